@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+LOCK := $(BIN)/uv pip compile -q pyproject.toml --universal --python-version 3.11 --generate-hashes \
+	--no-header --no-annotate
+
+.PHONY: demo test lint e2e bench chaos soak crd lock
+
+demo: $(READY)
+	@exec $(BIN)/python -m e2e.demo $(ARGS)
+
+# The tests mostly wait for tokens to expire, so more workers than cores pay off.
+test: $(READY)
+	$(BIN)/python -m e2e.tools test
+	$(BIN)/pytest tests -n 4 --dist loadgroup $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+e2e: $(READY)
+	$(BIN)/python -m e2e.cluster $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m e2e.bench $(ARGS)
+
+soak: $(READY)
+	$(BIN)/python -m e2e.bench.soak $(ARGS)
+
+chaos: $(READY)
+	$(BIN)/python -m e2e.chaos $(ARGS)
+
+crd: $(READY)
+	$(BIN)/credhealer crd > crds/credentialhealths.yaml
+	cp crds/credentialhealths.yaml charts/credhealer/files/
+
+lock: $(READY)
+	$(LOCK) -o operator/requirements.txt
+	$(LOCK) --group dev -c operator/requirements.txt -o tests/requirements.txt
+
+$(READY): tests/requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
+		"credhealer needs Python 3.11 or later: name one with make PYTHON=python3.12")'
+	@echo "Installing the locked Python packages into $(VENV)"
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install -q --disable-pip-version-check --require-hashes -r tests/requirements.txt
+	@$(BIN)/pip install -q --disable-pip-version-check --no-deps --no-build-isolation -e .
+	@touch $@

@@ -1,0 +1,1 @@
+"""The sidecar that keeps one token file per kubeconfig Secret."""

@@ -1,0 +1,113 @@
+"""Options that several commands share, and the way a command gives up."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from credhealer.core.names import DEFAULT_TOKEN_DIR
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+DNS_NAME = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
+
+
+class CannotRun(click.ClickException):
+    """One sentence that gives the cause and the remedy, and exit status 2."""
+
+    exit_code = 2
+
+
+class Shaped(click.ParamType[str]):
+    """Text that must match a pattern. In the environment, commas or spaces separate several."""
+
+    def __init__(self, name: str, pattern: str, expected: str) -> None:
+        self.name = name
+        self._pattern = re.compile(pattern)
+        self._expected = expected
+
+    def split_envvar_value(self, rv: str) -> Sequence[str]:
+        return rv.replace(",", " ").split()
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not self._pattern.fullmatch(value):
+            self.fail(f"{value!r} is not {self._expected}.", param, ctx)
+        return str(value)
+
+
+NAMESPACE = Shaped("NS", DNS_LABEL, "a namespace's name (lower-case letters, digits and dashes)")
+OBJECT = Shaped("NS/NAME", f"{DNS_LABEL}/{DNS_NAME}", "a namespace and a name, such as fleet/prod")
+
+
+def option(*flags: str, **settings: Any) -> Callable[[Command], Command]:
+    """A click option that can also be set as CREDHEALER_<ITS_LONG_NAME>."""
+    long_name = next(flag for flag in flags if flag.startswith("--")).split("/")[0][2:]
+    variable = "CREDHEALER_" + long_name.upper().replace("-", "_")
+    return click.option(*flags, envvar=variable, show_envvar=True, **settings)
+
+
+def _absolute(_ctx: click.Context, _param: click.Parameter, folder: str | None) -> str | None:
+    # A consumer resolves a relative path against its own working directory, which is not ours.
+    return posixpath.normpath(os.path.abspath(folder)) if folder else None
+
+
+def _address(_ctx: click.Context, _param: click.Parameter, text: str | None) -> tuple[str, int] | None:
+    if not text:
+        return None
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and int(port) < 65536):
+        raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8080 or :8080.")
+    return host.strip("[]"), int(port)
+
+
+def access_options(command: Command) -> Command:
+    """Adds `kubeconfig` and `context`."""
+    command = option("--context", metavar="NAME", help="The kubeconfig's context to use.")(command)
+    return option(
+        "--kubeconfig",
+        metavar="FILE",
+        help="How to reach the cluster. Default: $KUBECONFIG, ~/.kube/config, or the pod's ServiceAccount.",
+    )(command)
+
+
+def log_options(command: Command) -> Command:
+    """Adds `log_level` and `log_format`."""
+    levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+    command = option("--log-format", type=click.Choice(["json", "text"]), default="json")(command)
+    return option("--log-level", type=levels, default="info")(command)
+
+
+def namespaces_option(command: Command) -> Command:
+    """Adds `namespaces`."""
+    return option(
+        "--namespace",
+        "-n",
+        "namespaces",
+        type=NAMESPACE,
+        multiple=True,
+        help="Serve only this namespace; repeatable. Default: all.",
+    )(command)
+
+
+def own_namespace_option(command: Command) -> Command:
+    """Adds `own_namespace`."""
+    return option(
+        "--own-namespace", type=NAMESPACE, help="Where its Lease lives. Default: the pod's or the context's."
+    )(command)
+
+
+def token_dir_option(
+    default: str | None = DEFAULT_TOKEN_DIR, purpose: str = ""
+) -> Callable[[Command], Command]:
+    """Adds `token_dir`, as an absolute path."""
+    purpose = purpose or "The folder of token files, as consumers see it."
+    return option("--token-dir", metavar="DIR", default=default, callback=_absolute, help=purpose)
+
+
+def listen_option(purpose: str) -> Callable[[Command], Command]:
+    """Adds `listen`, as (host, port) or None. An empty host means every interface."""
+    return option("--listen", metavar="HOST:PORT", callback=_address, help=purpose)

@@ -1,0 +1,1 @@
+"""The operator: it observes the cluster and carries out the plans that `core` makes."""

@@ -1,0 +1,118 @@
+"""What is known of a Secret, its kubeconfig and its Cluster, with the credential itself left out.
+
+These are kept in memory for a whole fleet, so they are small. Times are seconds since the epoch.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class AuthType(StrEnum):
+    EKS_TOKEN = "EKSToken"
+    JWT = "JWT"
+    OKE_TOKEN = "OKEToken"
+    OPAQUE_TOKEN = "OpaqueToken"
+    CLIENT_CERTIFICATE = "ClientCertificate"
+    EXEC = "Exec"
+    AUTH_PROVIDER = "AuthProvider"
+    BASIC = "Basic"
+    NONE = "None"
+
+
+class ChangeType(StrEnum):
+    TOKEN_ONLY = "TokenOnly"
+    ENDPOINT = "Endpoint"
+    CERTIFICATE_AUTHORITY = "CertificateAuthority"
+    CLIENT_CERTIFICATE = "ClientCertificate"
+    IDENTITY = "Identity"
+
+
+class Severity(StrEnum):
+    ERROR = "Error"
+    WARNING = "Warning"
+
+
+class Finding(NamedTuple):
+    reason: str
+    severity: Severity
+    message: str
+
+
+class Validity(NamedTuple):
+    """When a credential starts and ends. Either may be unknown."""
+
+    start: float | None = None
+    end: float | None = None
+
+
+class Fingerprints(NamedTuple):
+    """Short one-way digests of a kubeconfig's parts, from which a change can be classified.
+
+    `identity` and `token` are keyed with the Secret's UID, which readers of a status cannot see, so
+    that a weak password cannot be guessed from them. They compare only while `secret` is the same.
+    """
+
+    secret: str
+    endpoint: str
+    certificate_authority: str
+    client_certificate: str
+    identity: str
+    token: str
+
+
+class CredentialFacts(NamedTuple):
+    """A kubeconfig that could be read, along its current context."""
+
+    auth_type: AuthType
+    server: str  # less any user name, password, query or fragment
+    validity: Validity
+    ca_validity: Validity
+    has_inline_token: bool
+    token_file: str | None  # the user's `tokenFile`: our link or somebody else's
+    token_file_name: str | None  # what the agent calls this Secret's file; None if it keeps none
+    fingerprints: Fingerprints
+
+
+class Inspection(NamedTuple):
+    """All that can be said of one kubeconfig without a clock or a cluster."""
+
+    credential: CredentialFacts | None  # None if it cannot be read; `findings` then says why
+    findings: tuple[Finding, ...] = ()
+
+
+class SecretFacts(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    resource_version: str
+    cluster_label: str | None
+    opted_in: bool
+    link_annotation: str | None
+    mirror_annotation: str | None
+    immutable: bool
+    key: str | None  # where the kubeconfig is; None if it is under no key that counts
+    applied_by: str | None  # the server-side-apply manager that owns that key
+    owner: str | None  # "Kind/name" of its controller, or else of its first owner
+    written: float | None  # when anybody but us last wrote it, or else when it was created
+
+
+class ClusterFacts(NamedTuple):
+    name: str
+    endpoint: str | None  # `controlPlaneEndpoint` as "host:port", less any scheme
+    provisioned: bool  # it has come far enough that its Secret should exist
+    paused: bool
+    deleting: bool
+    link_annotation: str | None
+    mirror_annotation: str | None
+    control_plane: str | None  # "Kind/name"
+
+
+class Subject(NamedTuple):
+    """One credential to be judged: a Secret, a Cluster with no Secret, or a plain file (neither)."""
+
+    namespace: str
+    name: str
+    secret: SecretFacts | None
+    cluster: ClusterFacts | None
+    inspection: Inspection | None  # None only while a Cluster's Secret is missing
+    management_on_loopback: bool = False

@@ -1,0 +1,35 @@
+"""The labels, annotations and other names that are stored in a cluster, and so never change."""
+
+GROUP = "credhealer.io"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+KIND = "CredentialHealth"
+PLURAL = "credentialhealths"
+
+CLUSTER_NAME_LABEL = "cluster.x-k8s.io/cluster-name"
+CLUSTER_SECRET_SUFFIX = "-kubeconfig"
+CLUSTER_SECRET_KEY = "value"
+
+WATCH_LABEL = f"{GROUP}/watch"
+LINK_ANNOTATION = f"{GROUP}/link"
+MIRROR_ANNOTATION = f"{GROUP}/mirror"
+KEY_ANNOTATION = f"{GROUP}/kubeconfig-key"
+
+# Together these select every Secret that may be in scope. Label selectors have no "or".
+CLUSTER_SECRET_SELECTOR = CLUSTER_NAME_LABEL
+OPTED_IN_SELECTOR = f"{WATCH_LABEL}=true"
+
+MIRROR_SUFFIX = "-mirror"
+MIRROR_LABEL = f"{GROUP}/is-mirror"
+
+AGENT_LABEL = f"{GROUP}/agent"
+AGENT_TOKEN_DIR_ANNOTATION = f"{GROUP}/token-dir"
+AGENT_NAMESPACES_ANNOTATION = f"{GROUP}/namespaces"
+ALL_NAMESPACES = "*"
+
+INSTALL_ANNOTATION = f"{GROUP}/install"
+
+FIELD_MANAGER = "credhealer"
+WIRING_FIELD_MANAGER = "credhealer-wiring"
+
+DEFAULT_TOKEN_DIR = "/var/run/credhealer"

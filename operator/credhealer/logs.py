@@ -1,0 +1,64 @@
+"""Logging that cannot carry a credential.
+
+The text of an exception, and the debug output of a library, may quote a Secret. So only our own
+messages are logged, and a traceback keeps its frames and its type but loses its text.
+"""
+
+import logging
+import sys
+import threading
+import time
+import traceback
+from types import TracebackType
+
+from pythonjsonlogger.json import JsonFormatter
+
+_OWN = "credhealer"
+
+
+def _frames(error: BaseException) -> str:
+    places = [f"{frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)]
+    return f"{type(error).__name__} at {' < '.join(reversed(places))}"
+
+
+class _Scrubber(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.partition(".")[0] == _OWN:
+            message = record.getMessage()
+        else:
+            message = f"{record.funcName} logged a message, withheld because it may quote a Secret"
+        if record.exc_info and record.exc_info[1]:
+            message = f"{message}: {_frames(record.exc_info[1])}"
+        record.msg = message if message.isprintable() else repr(message)
+        record.args = record.exc_info = record.exc_text = record.stack_info = None
+        return True
+
+
+def _log_crash(_kind: type[BaseException], error: BaseException | None, _at: TracebackType | None) -> None:
+    logging.getLogger(_OWN).critical("stopped by an unexpected error", exc_info=error)
+
+
+def configure(level: str, log_format: str) -> None:
+    formatter: logging.Formatter
+    if log_format == "json":
+        fields = ["asctime", "levelname", "name", "message"]
+        renamed = {"asctime": "time", "levelname": "level", "name": "logger"}
+        # Reserving every other attribute drops the objects that libraries attach to a record.
+        formatter = JsonFormatter(
+            fields, rename_fields=renamed, reserved_attrs=[*_RECORD_FIELDS, *_KOPF_FIELDS]
+        )
+    else:
+        formatter = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s")
+    formatter.converter = time.gmtime
+    formatter.default_time_format, formatter.default_msec_format = "%Y-%m-%dT%H:%M:%S", "%s.%03dZ"
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(formatter)
+    handler.addFilter(_Scrubber())
+    logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    logging.getLogger(_OWN).setLevel(level.upper())
+    sys.excepthook = _log_crash
+    threading.excepthook = lambda crash: _log_crash(crash.exc_type, crash.exc_value, None)
+
+
+_RECORD_FIELDS = (*vars(logging.makeLogRecord({})), "asctime", "message")
+_KOPF_FIELDS = ("settings", "k8s_skip", "k8s_ref")
