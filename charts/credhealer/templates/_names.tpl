@@ -1,0 +1,63 @@
+{{/* Names, labels and images. */}}
+
+{{- define "credhealer.name" -}}
+{{ .Values.nameOverride | default .Chart.Name }}
+{{- end }}
+
+{{/* Cut to 52 characters, which leaves room for every suffix within Kubernetes' 63. */}}
+{{- define "credhealer.fullname" -}}
+{{- $name := include "credhealer.name" . }}
+{{- $derived := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) }}
+{{- .Values.fullnameOverride | default $derived | replace "." "-" | trunc 52 | trimAll "-" }}
+{{- end }}
+
+{{/* Roles land outside the release's namespace, where another install may have the same name. */}}
+{{- define "credhealer.rbacName" -}}
+credhealer:{{ .Release.Namespace }}:{{ include "credhealer.fullname" . }}
+{{- end }}
+
+{{- define "credhealer.serviceAccountName" -}}
+{{- if and (not .Values.serviceAccount.create) (not .Values.serviceAccount.name) }}
+{{- fail "serviceAccount.create is false, so set serviceAccount.name. The namespace's default ServiceAccount must not be given access to Secrets." }}
+{{- end }}
+{{- .Values.serviceAccount.name | default (include "credhealer.fullname" .) }}
+{{- end }}
+
+{{/* Selects every pod of the release, those of its Jobs too. */}}
+{{- define "credhealer.releaseLabels" -}}
+app.kubernetes.io/name: {{ include "credhealer.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "credhealer.selectorLabels" -}}
+{{ include "credhealer.releaseLabels" . }}
+app.kubernetes.io/component: operator
+{{- end }}
+
+{{- define "credhealer.labels" -}}
+{{- $own := dict
+  "app.kubernetes.io/version" .Chart.AppVersion
+  "app.kubernetes.io/managed-by" .Release.Service
+  "helm.sh/chart" (printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_.") }}
+{{- merge (include "credhealer.selectorLabels" . | fromYaml) $own (.Values.commonLabels | default dict) | toYaml }}
+{{- end }}
+
+{{/* Takes {repository, tag, digest}. The tag stays beside a digest, for people to read. */}}
+{{- define "credhealer.imageReference" -}}
+{{ .repository }}{{ with .tag }}:{{ . }}{{ end }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{- define "credhealer.image" -}}
+{{- $image := deepCopy .Values.image }}
+{{- if not (or $image.tag $image.digest) }}{{ $_ := set $image "tag" .Chart.AppVersion }}{{ end }}
+{{- include "credhealer.imageReference" $image }}
+{{- end }}
+
+{{/* An agent with a tag or digest of its own inherits neither: the operator's digest would win over its tag. */}}
+{{- define "credhealer.agentImage" -}}
+{{- $own := .Values.agent.image }}
+{{- $repository := $own.repository | default .Values.image.repository }}
+{{- $version := ternary $own .Values.image (not (empty (or $own.tag $own.digest))) }}
+{{- $image := dict "repository" $repository "tag" $version.tag "digest" $version.digest }}
+{{- include "credhealer.image" (dict "Chart" .Chart "Values" (dict "image" $image)) }}
+{{- end }}

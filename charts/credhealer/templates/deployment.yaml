@@ -1,0 +1,92 @@
+{{- $scope := include "credhealer.scope" . | fromJson }}
+{{- $selector := dict "matchLabels" (include "credhealer.selectorLabels" . | fromYaml) }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "credhealer.fullname" . | quote }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "credhealer.labels" . | nindent 4 }}
+  annotations:
+    # The next upgrade reads this to learn what has left the values.
+    credhealer.io/scope: {{ pick $scope "mode" "namespaces" "wired" "former" | toJson | quote }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  selector: {{- toYaml $selector | nindent 4 }}
+  template:
+    metadata:
+      labels: {{- merge (include "credhealer.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "credhealer.serviceAccountName" . | quote }}
+      {{- include "credhealer.podSettings" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- range .Values.topologySpreadConstraints }}
+        - {{ merge (deepCopy .) (ternary dict (dict "labelSelector" $selector) (hasKey . "labelSelector")) | toJson }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {{- toYaml $selector | nindent 12 }}
+        {{- end }}
+        {{- end }}
+      containers:
+        - name: operator
+          {{- include "credhealer.containerSettings" . | nindent 10 }}
+          args:
+            - run
+            {{- include "credhealer.scopeArguments" (dict "root" . "scope" $scope) | nindent 12 }}
+            - --listen=:{{ int .Values.metrics.port }}
+            - --token-dir={{ .Values.agent.tokenDir }}
+            - --qps={{ int .Values.qps }}
+            - --lease-duration={{ int .Values.leaseDurationSeconds }}
+            - --agent-timeout={{ int .Values.agent.timeoutSeconds }}
+            - --max-capi-version={{ .Values.consumers.clusterAPI.maxVersion }}
+            {{- range $scope.consumers }}
+            - --consumer={{ .namespace }}/{{ .name }}{{ with .container }}/{{ . }}{{ end }}
+            {{- end }}
+            {{- range $scope.former }}
+            - --former-consumer={{ .namespace }}/{{ .name }}
+            {{- end }}
+            {{- if $scope.wired }}
+            - --wiring-timeout={{ int .Values.consumers.wiringTimeoutSeconds }}
+            - --agent-image={{ include "credhealer.agentImage" . }}
+            - --agent-image-pull-policy={{ .Values.agent.image.pullPolicy | default .Values.image.pullPolicy }}
+            - {{ printf "--agent-resources=%s" (.Values.agent.resources | default dict | toJson) | quote }}
+            {{- range .Values.agent.imagePullSecrets }}
+            - --agent-pull-secret={{ .name }}
+            {{- end }}
+            {{- range .Values.agent.namespaces }}
+            - --agent-namespace={{ . }}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.probing.enabled }}
+            - --probe
+            - --probe-interval={{ int .Values.probing.intervalSeconds }}
+            {{- range .Values.probing.allow }}
+            - {{ printf "--probe-allow=%s" . | quote }}
+            {{- end }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ int .Values.metrics.port }}}
+          # Five minutes to start, for a throttled node or an API server that is away.
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          # A minute: the standby has long since taken over, so a hasty restart would gain nothing.
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5

@@ -1,0 +1,34 @@
+{{- define "credhealer.ownNamespaceRules" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ printf "%s-leader" (include "credhealer.fullname" .) | quote }}]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
+{{- end }}
+
+{{- $name := include "credhealer.rbacName" . }}
+{{- $account := include "credhealer.serviceAccountName" . }}
+{{- $scope := include "credhealer.scope" . | fromJson }}
+{{- include "credhealer.access" (dict "root" . "name" $name "account" $account "scope" $scope) }}
+{{- include "credhealer.grant" (dict
+  "root" . "name" (print $name ":leases") "account" $account "namespace" .Release.Namespace
+  "rules" (include "credhealer.ownNamespaceRules" .)) }}
+{{- if and .Values.rbac.aggregateToView (not .Values.namespaces) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}:view
+  labels:
+    {{- include "credhealer.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [credhealer.io]
+    resources: [credentialhealths]
+    verbs: [get, list, watch]
+{{- end }}

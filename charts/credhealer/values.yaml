@@ -1,0 +1,156 @@
+# docs/values.md explains each value. A value that is not listed here fails the install.
+
+# heal links Secrets and wires consumers. observe only reports, and may write neither.
+mode: heal
+
+# Serve only these namespaces, with Roles and no ClusterRole. Empty means all.
+namespaces: []
+
+image:
+  # No image is published: build one from the Dockerfile, and push or load it.
+  repository: credhealer
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:..., which pins the image whatever its tag points to.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The Deployments that get the agent. Adding or removing the agent restarts their pods.
+consumers:
+  clusterAPI:
+    enabled: false
+    # Nothing is linked while a wired Cluster API is of a newer minor version.
+    maxVersion: "1.14"
+    core:
+      enabled: true
+      namespace: capi-system
+      name: capi-controller-manager
+    kubeadmBootstrap:
+      enabled: true
+      namespace: capi-kubeadm-bootstrap-system
+      name: capi-kubeadm-bootstrap-controller-manager
+    kubeadmControlPlane:
+      enabled: true
+      namespace: capi-kubeadm-control-plane-system
+      name: capi-kubeadm-control-plane-controller-manager
+  # Further Deployments, as {namespace, name} or {namespace, name, container}.
+  extra: []
+  # Deployments to take the agent out of, as {namespace, name}. `helm upgrade` finds them by itself;
+  # this is for tools that render the chart with `helm template`.
+  former: []
+  # false leaves the Deployments alone, for wiring that is kept in Git.
+  wire: true
+  # How long the agent may keep a new pod unready before it is taken out again.
+  wiringTimeoutSeconds: 120
+
+agent:
+  # Empty means the operator's image. Pin it to upgrade the operator without restarting consumers.
+  image:
+    repository: ""
+    tag: ""
+    digest: ""
+    pullPolicy: ""
+  # These must exist in each consumer's namespace.
+  imagePullSecrets: []
+  # The token files count towards the memory, at 4 KiB each.
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  # Only for a consumer that may not read the Secrets of all namespaces.
+  namespaces: []
+  tokenDir: /var/run/credhealer
+  # How long an agent's Lease may go unrenewed before links are taken out.
+  timeoutSeconds: 60
+
+# Sends one authenticated request to the server that each kubeconfig names.
+probing:
+  enabled: false
+  intervalSeconds: 300
+  # Loopback and link-local ranges (CIDRs) that may be dialled all the same.
+  allow: []
+
+log:
+  level: info
+  format: json
+
+# Requests a second to the API server, at most.
+qps: 200
+
+replicas: 2
+leaseDurationSeconds: 15
+
+metrics:
+  port: 8080
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Where your copy of docs/runbooks.md is served.
+    runbookURL: ""
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+crds:
+  # The CRD is installed and upgraded unless something else already owns it. It is never deleted.
+  install: true
+  # Claim a CRD that something else installed. Helm also needs --take-ownership.
+  takeOver: false
+
+rbac:
+  # Lets the built-in view, edit and admin roles read CredentialHealths. Not with `namespaces`.
+  aggregateToView: true
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+# The Jobs that run `credhealer revert`: before an uninstall, and after an upgrade that narrows the scope.
+revert:
+  enabled: true
+  # Below Helm's own 5 minutes, so that the Job's failure is what gets reported.
+  timeoutSeconds: 280
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: false
+  # Who may scrape, as NetworkPolicy peers. Empty means anyone.
+  metricsFrom: []
+  # NetworkPolicy rules. Empty means DNS and TCP 443 and 6443, or everything when probing.
+  egress: []
+
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {memory: 384Mi}
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# Empty spreads the replicas over nodes and zones where it can.
+topologySpreadConstraints: []
+affinity: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+commonLabels: {}
+extraEnv: []
+nameOverride: ""
+fullnameOverride: ""
