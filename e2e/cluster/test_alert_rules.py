@@ -1,0 +1,241 @@
+"""Each alert fires when it should and is otherwise silent. These need promtool, and no cluster."""
+
+import json
+import math
+
+import pytest
+import yaml
+
+from e2e.cluster.promtool import RULES, during, expect_firing, play, promtool, series
+
+DAY = 86400
+YEAR = 365 * DAY
+EKS = "AWSManagedControlPlane"
+OVERDUE = f"RotationOverdue severity=critical owner_kind={EKS}"
+EXPIRED_QUIETLY = f"CredentialExpired severity=warning owner_kind={EKS}"
+
+
+def always(value):
+    return lambda _minute: value
+
+
+def replica(instance="a", leader=1, blind=(), stuck=0, job="credhealer"):
+    target = {"job": job, "instance": instance}
+    history = {series("credhealer_leader", **target): always(leader)}
+    for resource in ("secrets", "clusters"):
+        name = series("credhealer_watch_healthy", resource=resource, **target)
+        history[name] = always(int(resource not in blind))
+    if leader:
+        history[series("credhealer_agents", state="stuck", **target)] = always(stuck)
+    return history
+
+
+def of(metric, name="prod", instance="a", **labels):
+    """One credential's series. Each credential has a namespace of its own."""
+    identity = {"cluster_namespace": f"ns-{name}", "cluster_name": name, "secret": f"{name}-kubeconfig"}
+    metric = f"credhealer_credential_{metric}"
+    return series(metric, job="credhealer", instance=instance, **identity, **labels)
+
+
+def condition(kind, status, reason, name="prod", instance="a"):
+    return {of("condition", name, instance, type=kind, status=status, reason=reason): always(1)}
+
+
+def token(name="prod", instance="a", stalls=math.inf, reason="RotationOverdue", owner=EKS):
+    """A 15-minute token that is replaced every 11 minutes, until the one written at `stalls`."""
+
+    def issued(minute):
+        return min(minute // 11 * 11, stalls) * 60
+
+    return {
+        of("info", name, instance, auth_type="EKSToken", owner_kind=owner): always(1),
+        of("issued_timestamp_seconds", name, instance): issued,
+        of("expiry_timestamp_seconds", name, instance): lambda minute: issued(minute) + 900,
+        of("changes_total", name, instance, type="TokenOnly"): lambda minute: issued(minute) // 660,
+        **during(condition("Fresh", "True", "OnTime", name, instance), 0, stalls + 12),
+        **during(condition("Fresh", "False", reason, name, instance), stalls + 12),
+        **during(condition("Ready", "False", "TokenExpired", name, instance), stalls + 15),
+    }
+
+
+def long_lived(life, left, auth_type="ClientCertificate", prefix=""):
+    return {
+        of("info", auth_type=auth_type, owner_kind="Talos"): always(1),
+        of(f"{prefix}issued_timestamp_seconds"): always(left - life),
+        of(f"{prefix}expiry_timestamp_seconds"): always(left),
+    }
+
+
+def capi_errors(minutes):
+    labels = {"cluster_namespace": "ns-prod", "cluster_name": "prod", "status": "error", "job": "capi"}
+    name = series("capi_cluster_cache_healthchecks_total", **labels)
+    return {name: lambda now: sum(minute <= now for minute in minutes) or None}
+
+
+def test_the_rules_and_the_dashboards_queries_are_valid_promql(tmp_path):
+    panels = json.loads(RULES.with_name("dashboard.json").read_text())["panels"]
+    queries = [target["expr"].replace("$__rate_interval", "1m") for p in panels for target in p["targets"]]
+    rules = [{"record": f"panel:{number}", "expr": query} for number, query in enumerate(queries)]
+    (tmp_path / "panels.yaml").write_text(yaml.safe_dump({"groups": [{"name": "panels", "rules": rules}]}))
+    promtool("check", "rules", "--lint-fatal", str(RULES), str(tmp_path / "panels.yaml"))
+
+
+def test_a_healthy_15_minute_token_never_fires_anything():
+    history = replica() | replica("b", leader=0) | token() | condition("Reloadable", "True", "Linked")
+    expect_firing(history, {half / 2: [] for half in range(120)})
+
+
+def test_a_stalled_token_pages_two_minutes_before_it_expires():
+    expect_firing(replica() | token(stalls=0), {11.5: [], 13: [OVERDUE]})
+
+
+def test_the_page_ends_when_rotation_resumes():
+    history = replica() | token() | during(condition("Fresh", "False", "RotationOverdue"), 2, 5)
+    expect_firing(history, {4: [OVERDUE], 9: []})
+
+
+def test_one_outage_pages_once_for_twenty_clusters_from_overdue_to_long_expired():
+    history = replica()
+    for number in range(20):
+        name, stalls = f"c{number}", 11 * (number % 2)
+        history |= token(name, stalls=stalls)
+        history |= during(condition("Reachable", "False", "Unauthorized", name), stalls + 15)
+        history |= during(condition("Reloadable", "False", "NotReady", name), stalls + 15)
+        history |= during(condition("Mirrored", "False", "SourceNotReady", name), stalls + 15)
+    late = [OVERDUE, EXPIRED_QUIETLY, "MirrorStale severity=warning reason=SourceNotReady"]
+    expect_firing(history, dict.fromkeys(range(13, 18), [OVERDUE]) | dict.fromkeys(range(21, 50), late))
+
+
+def test_a_second_providers_outage_is_a_second_page():
+    history = replica() | token(stalls=0) | token("aks", stalls=0, owner="Azure")
+    expect_firing(history, {13: [OVERDUE, "RotationOverdue severity=critical owner_kind=Azure"]})
+
+
+@pytest.mark.parametrize("takeover", [21.5, 19], ids=["with a gap", "with an overlap"])
+def test_a_change_of_leader_neither_ends_a_page_nor_repeats_it(takeover):
+    history = during(replica("a") | token(stalls=0), 0, 20)
+    history |= during(replica("b") | token(instance="b", stalls=0), takeover)
+    expect_firing(history, {half / 2: [OVERDUE, EXPIRED_QUIETLY] for half in range(36, 60)})
+
+
+def test_a_page_counts_each_credential_once_and_names_its_owner_and_runbook():
+    history = replica() | token(stalls=0) | token("dev", stalls=0) | token(instance="b", stalls=0)
+    annotations = {
+        "summary": "Short-lived tokens have stopped rotating.",
+        "description": f"2 token(s) written for {EKS} were not replaced on time. "
+        "Their clusters cannot be managed once they expire.",
+        "runbook_url": "docs/runbooks.md#credhealerrotationoverdue",
+    }
+    alert = {"exp_labels": {"severity": "critical", "owner_kind": EKS}, "exp_annotations": annotations}
+    check = {"eval_time": "13m", "alertname": "CredhealerRotationOverdue", "exp_alerts": [alert]}
+    play(history, 13, alert_rule_test=[check])
+
+
+def test_a_paused_cluster_warns_when_its_token_expires_and_never_pages():
+    expect_firing(replica() | token(stalls=0, reason="Paused"), {14: [], 20: [EXPIRED_QUIETLY]})
+
+
+def test_an_expiry_that_nothing_has_paged_for_pages():
+    page = "CredentialExpired severity=critical owner_kind=Talos"
+    expect_firing(replica() | long_lived(YEAR, 300, "JWT"), {4: [], 8: [page]})
+
+
+EXPIRING = "CertificateExpiring severity=critical owner_kind=Talos"
+
+
+@pytest.mark.parametrize(
+    ("life", "left", "prefix", "alerts"),
+    [
+        (YEAR, 20 * DAY, "", []),
+        (YEAR, 17 * DAY, "", [EXPIRING]),
+        (10 * YEAR, 31 * DAY, "", []),
+        (DAY, 2 * 3600, "", []),
+        (DAY, 3600, "", [EXPIRING]),
+        (YEAR, -DAY, "", [EXPIRING, "CredentialExpired severity=warning owner_kind=Talos"]),
+        (10 * YEAR, 181 * DAY, "ca_", []),
+        (10 * YEAR, 179 * DAY, "ca_", ["CAExpiring severity=warning"]),
+        (YEAR, 40 * DAY, "ca_", []),
+        (YEAR, 35 * DAY, "ca_", ["CAExpiring severity=warning"]),
+    ],
+)
+def test_the_thresholds_of_certificates_and_cas_scale_with_their_life(life, left, prefix, alerts):
+    expect_firing(replica() | long_lived(life, left, prefix=prefix), {6: alerts})
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason", "alert"),
+    [
+        ("Fresh", "RenewalOverdue", f"RenewalOverdue severity=warning owner_kind={EKS}"),
+        ("Ready", "Malformed", "CredentialNotReady severity=warning reason=Malformed"),
+        ("Reachable", "Timeout", "ServerUnreachable severity=warning reason=Timeout"),
+        ("Mirrored", "WriteFailed", "MirrorStale severity=critical reason=WriteFailed"),
+        ("Mirrored", "NameTaken", "MirrorStale severity=warning reason=NameTaken"),
+        ("Reloadable", "NoAgent", "NotReloadable severity=warning reason=NoAgent"),
+    ],
+)
+def test_a_false_condition_fires_if_it_lasts_and_not_if_it_passes(kind, reason, alert):
+    healthy, broken = replica() | token(), condition(kind, "False", reason)
+    expect_firing(healthy | during(broken, 12), {11: [], 30: [alert]})
+    expect_firing(healthy | during(broken, 12, 13), dict.fromkeys(range(12, 30), []))
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "reason"),
+    [
+        ("Ready", "Unknown", "Provisioning"),
+        ("Reachable", "False", "ProbeNotAllowed"),
+        ("Mirrored", "False", "ObserveOnly"),
+        ("Reloadable", "False", "ObserveOnly"),
+        ("Reloadable", "False", "OptedOut"),
+    ],
+)
+def test_what_was_chosen_or_is_not_known_is_silent(kind, status, reason):
+    expect_firing(replica() | token() | condition(kind, status, reason), {30: []})
+
+
+def test_a_token_that_never_rotates_need_not_be_reloadable():
+    history = replica() | condition("Reloadable", "False", "AwaitingRotation")
+    expect_firing(history | {of("changes_total", type="TokenOnly"): always(0)}, {30: []})
+
+
+DISCONNECTING = "StillDisconnecting severity=warning"
+
+
+@pytest.mark.parametrize(
+    ("errors", "linked_at", "expected"),
+    [
+        pytest.param(range(1, 90, 15), 0, {40: [], 70: [DISCONNECTING], 160: []}, id="15-minute tokens"),
+        pytest.param(range(1, 250, 60), 0, {250: [DISCONNECTING]}, id="hourly tokens"),
+        pytest.param(range(1, 80, 15), 65, {60: [], 85: []}, id="once more after linking"),
+        pytest.param([1, 16, 29.5, 30, 30.5, 31, 31], 0, {40: []}, id="a passing outage"),
+    ],
+)
+def test_only_repeated_failures_of_a_linked_cluster_count_as_disconnecting(errors, linked_at, expected):
+    linked = during(condition("Reloadable", "True", "Linked"), linked_at)
+    expect_firing(replica() | linked | capi_errors(errors), expected)
+
+
+def test_a_stuck_agent_is_one_warning_however_many_links_it_costs():
+    history = replica(stuck=1) | token() | condition("Reloadable", "False", "AgentStuck")
+    expect_firing(history, {1: [], 30: ["AgentStuck severity=warning"]})
+
+
+def test_an_absent_operator_pages_and_a_restart_does_not():
+    history = during(replica("a"), 0, 2) | during(replica("b"), 4, 10)
+    expect_firing(history, dict.fromkeys(range(12), []) | {14: ["OperatorAbsent severity=critical"]})
+
+
+def test_an_install_with_no_leader_pages_though_another_install_has_one():
+    history = replica("a", leader=0) | replica("b", leader=0) | replica("c", job="other")
+    expect_firing(history, {1: [], 4: ["NoLeader severity=critical"]})
+
+
+def test_a_blind_leader_pages_for_itself_and_does_not_blame_the_provider():
+    history = replica(blind=["secrets"]) | token(stalls=0)
+    expect_firing(history, {1: [], 20: ["OperatorBlind severity=critical"]})
+
+
+def test_a_lesser_watch_or_a_blind_standby_warns_and_masks_nothing():
+    history = replica(blind=["clusters"]) | replica("b", leader=0, blind=["secrets"]) | token(stalls=0)
+    warnings = [f"OperatorBlind severity=warning resource={each}" for each in ("clusters", "secrets")]
+    expect_firing(history, {5: [], 13: [OVERDUE, *warnings]})
