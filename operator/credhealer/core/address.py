@@ -1,0 +1,74 @@
+"""Server addresses: where one leads, and how to show it without the credentials that a URL can hold."""
+
+import ipaddress
+import re
+from typing import NamedTuple
+
+_URL = re.compile(
+    r"(?:(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*+)://)?"
+    r"(?:[^/?#]*@)?"
+    r"(?P<authority>(?:\[(?P<ipv6>[0-9A-Fa-f:.]++(?:%[\w.-]++)?)\]|(?P<host>[\w.~-]++))(?::(?P<port>[0-9]{0,5}))?)"
+    r"(?P<path>/[^?#]*+)?(?:[?#].*+)?"
+)
+# A host name has at most 253 characters, and the longest path of a known proxy about 200.
+_LONGEST_URL = 2048
+_DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080}
+# Docker Desktop puts the last in the hosts file, as 127.0.0.1.
+_LOOPBACK_NAMES = ("localhost", "localhost.localdomain", "ip6-localhost", "kubernetes.docker.internal")
+_WORKSTATION_NAMES = (
+    "host.docker.internal",
+    "gateway.docker.internal",
+    "host.containers.internal",
+    "host.minikube.internal",
+    "host.k3d.internal",
+    "host.lima.internal",
+)
+
+
+class Address(NamedTuple):
+    scheme: str  # "" if none is written
+    host: str  # in lower case, with no brackets and no trailing dot
+    port: int | None  # as written, or else the scheme's
+    shown: str  # the URL less any user name, password, query or fragment
+
+
+def parse_address(url: str) -> Address | None:
+    match = _URL.fullmatch(url) if len(url) <= _LONGEST_URL and url.isprintable() else None
+    if match is None:
+        return None
+    scheme, authority, ipv6, host, port, path = match.groups("")
+    if port and int(port) > 65535:
+        return None
+    scheme = scheme.lower()
+    # With a slash in a password, what looks like a path is the rest of that password.
+    shown = f"{scheme}://" * bool(scheme) + authority + ("" if "@" in path else path)
+    number = int(port) if port else _DEFAULT_PORTS.get(scheme)
+    return Address(scheme, (ipv6 or host).lower().removesuffix("."), number, shown)
+
+
+def host_and_port(host: str, port: int | None) -> str:
+    return f"[{host}]:{port or 443}" if ":" in host else f"{host}:{port or 443}"
+
+
+def is_loopback(url: str) -> bool:
+    """Whether a URL names the machine that dials it. No name is resolved."""
+    address = parse_address(url)
+    return address is not None and is_loopback_host(address.host)
+
+
+def is_loopback_host(host: str) -> bool:
+    if host in _LOOPBACK_NAMES or host.endswith(".localhost"):
+        return True
+    if not (host[-1:].isdigit() or ":" in host):
+        return False
+    try:
+        ip = ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    ip = getattr(ip, "ipv4_mapped", None) or ip
+    return ip.is_loopback or ip.is_unspecified
+
+
+def is_workstation_host(host: str) -> bool:
+    """Whether it is a name by which containers on a workstation reach that workstation."""
+    return host in _WORKSTATION_NAMES

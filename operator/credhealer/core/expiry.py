@@ -1,0 +1,159 @@
+"""Tells the kinds of bearer token apart, and reads when one was issued and expires. Nothing is verified."""
+
+import binascii
+import json
+import math
+import re
+from typing import Any, NamedTuple
+from urllib.parse import unquote_plus
+
+from credhealer.core.facts import AuthType, Validity
+from credhealer.core.times import bounded, seconds
+
+UNKNOWN = Validity()
+
+_EKS_PREFIX = "k8s-aws-v1."
+_EKS_LONGEST = 4096
+# The authenticator allows this long after X-Amz-Date, whatever X-Amz-Expires says.
+_EKS_LIFETIME = 15 * 60
+_EKS_DATE = re.compile(r"[0-9]{8}T[0-9]{6}Z")
+_EKS_PARAMETER = re.compile(r"&x-amz-(date|expires|signedheaders)=([^&#]*)", re.IGNORECASE | re.ASCII)
+_OKE_DATE = re.compile(r"[?&]date=([^&#]{1,100})")
+_PLACEHOLDER = re.compile(r"REDACTED|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|<.*>")
+_FROM_URL_SAFE = bytes.maketrans(b"-_+/=", b"+/!!!")
+# How `{"`, `https://`, `eyJ` and the EKS prefix begin in base64.
+_JSON, _URL, _ENCODED_AGAIN = ("eyJ", "eyA", "ewo", "ew0"), "aHR0cHM6Ly", ("ZXlKaGJHY2", "azhzLWF3cy12MS")
+_CONTROLS = bytes([*range(32), 127])
+_RENEW = "Have its producer write a new one."
+
+
+class Token(NamedTuple):
+    auth_type: AuthType
+    validity: Validity = UNKNOWN
+    defect: str | None = None  # why no server will take it, and what to do
+
+
+def read_token(token: str) -> Token:
+    # HTTP drops blanks at the end of a header.
+    token = token.rstrip(" \t")
+    word = token.strip()
+    if word.startswith(_EKS_PREFIX):
+        read = _eks(word)
+    elif word.startswith(_JSON):
+        read = _jwt(word)
+    elif word.startswith(_URL):
+        read = _oke(word)
+    else:
+        read = Token(AuthType.OPAQUE_TOKEN, defect=_mistake(word))
+    if not token or " " in token or not _is_printable(token):
+        defect = (
+            "The token has a space, a line break or a control character in it, so it cannot be sent. "
+            "Store it on one line, without the word Bearer."
+        )
+        return read._replace(defect=defect)
+    return read
+
+
+def _is_printable(token: str) -> bool:
+    data = token.encode()
+    return len(data.translate(None, _CONTROLS)) == len(data)
+
+
+def _mistake(token: str) -> str | None:
+    if _PLACEHOLDER.fullmatch(token):
+        return (
+            "The token is a placeholder. Render the template, or export the kubeconfig again "
+            "with kubectl config view --raw."
+        )
+    if token.startswith(_ENCODED_AGAIN):
+        return "The token is still base64, as it was in the Secret that it came from. Decode it once."
+    return None
+
+
+def _unpadded(text: str) -> bytes | None:
+    try:
+        packed = text.encode().translate(_FROM_URL_SAFE)
+        return binascii.a2b_base64(packed + b"=" * (-len(packed) % 4), strict_mode=True)
+    except ValueError:
+        return None
+
+
+def _eks(token: str) -> Token:
+    def broken(cause: str, validity: Validity = UNKNOWN) -> Token:
+        return Token(AuthType.EKS_TOKEN, validity, f"The EKS token {cause}, so EKS refuses it. {_RENEW}")
+
+    if len(token) > _EKS_LONGEST:
+        return broken(f"is longer than {_EKS_LONGEST:,} bytes")
+    url = _unpadded(token[len(_EKS_PREFIX) :])
+    if url is None or not url.startswith(b"https://"):
+        return broken("is not an https URL in unpadded base64url")
+    query = "&" + url.decode("latin-1").partition("?")[2]
+    parameters = {name.lower(): value for name, value in _EKS_PARAMETER.findall(query)}
+    date = parameters.get("date", "")
+    start = seconds(date) if _EKS_DATE.fullmatch(date) else None
+    if start is None:
+        return broken("has no valid X-Amz-Date")
+    validity = Validity(start, bounded(start + _EKS_LIFETIME))
+    expires = parameters.get("expires", "")
+    if not (expires.isascii() and expires.isdigit() and int(expires) <= _EKS_LIFETIME):
+        return broken(f"has no X-Amz-Expires between 0 and {_EKS_LIFETIME}", validity)
+    if "x-k8s-aws-id" not in parameters.get("signedheaders", "").lower().replace("%3b", ";").split(";"):
+        return broken("does not sign the x-k8s-aws-id header", validity)
+    return Token(AuthType.EKS_TOKEN, validity)
+
+
+def _json_object(part: str) -> dict[str, Any] | None:
+    try:
+        value = json.loads(_unpadded(part.rstrip("=")) or b"")
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _claimed_time(claim: object) -> float | None:
+    if isinstance(claim, bool) or not isinstance(claim, int | float):
+        return None
+    return None if isinstance(claim, float) and math.isnan(claim) else bounded(claim)
+
+
+def _jwt(token: str) -> Token:
+    parts = token.split(".", 5)
+    header = _json_object(parts[0])
+    # An encrypted JWT has five parts, and only its audience can read its claims.
+    if header is None or "alg" not in header or len(parts) > 3:
+        return Token(AuthType.OPAQUE_TOKEN)
+    claims = _json_object(parts[1]) if len(parts) == 3 else None
+    if claims is None:
+        return Token(AuthType.JWT, defect=f"The JWT is cut short, or its claims are not JSON. {_RENEW}")
+    start, end = _claimed_time(claims.get("iat", claims.get("nbf"))), _claimed_time(claims.get("exp"))
+    if end is None and claims.get("exp") is not None:
+        return Token(AuthType.JWT, defect=f"The JWT's exp claim is not a number. {_RENEW}")
+    if start is not None and end is not None and start >= end:
+        start = None
+    return Token(AuthType.JWT, Validity(start, end))
+
+
+def _oke(token: str) -> Token:
+    """An OKE token says when it was signed, but not how long it lasts."""
+    from email.utils import parsedate_to_datetime  # costs 2 MiB, which only an OKE fleet should pay
+
+    date = _OKE_DATE.search((_unpadded(token.rstrip("=")) or b"").decode("latin-1"))
+    if date is None:
+        return Token(AuthType.OPAQUE_TOKEN)
+    written = unquote_plus(date[1])
+    try:
+        start = seconds(written) or seconds(parsedate_to_datetime(written).isoformat())
+    except (ValueError, OverflowError):
+        start = None
+    return Token(AuthType.OKE_TOKEN, Validity(start))
+
+
+def auth_provider_validity(settings: dict[str, str]) -> Validity:
+    """Of the token that an auth-provider has cached in the kubeconfig."""
+    for name in ("id-token", "access-token"):
+        if (validity := read_token(settings.get(name, "")).validity).end is not None:
+            return validity
+    expires_on = settings.get("expires-on", "")
+    if re.fullmatch(r"[0-9]{1,12}", expires_on):
+        return Validity(None, bounded(int(expires_on)))
+    return Validity(None, seconds(settings.get("expiry")))

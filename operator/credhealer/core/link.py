@@ -1,0 +1,191 @@
+"""The link: a `tokenFile` beside the inline token, and the name of the file that it points to."""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from credhealer.core import yamledit, yamlscalars
+from credhealer.core.kubeconfig import Fields, Kubeconfig, UnreadableKubeconfig, parse
+from credhealer.core.yamlerrors import encoding_of
+from credhealer.core.yamltree import Mapping
+
+_KEY = "tokenFile"
+_OUR_NAME = re.compile(r"credhealer-[0-9a-f]{8,}")
+# Each removal costs a parse. A kubeconfig has one link of ours, or a few after files were merged.
+_MOST_LINKS = 8
+_SHARED = "its user is shared with another through a YAML anchor, or is laid out in an unusual way"
+
+canonical = json.JSONEncoder(
+    sort_keys=True,
+    separators=(",", ":"),
+    check_circular=False,
+    default=lambda data: hashlib.sha256(data).hexdigest(),
+).encode
+
+
+class CannotEdit(Exception):
+    """The edit would change more than the link. `message` says why, and quotes nothing."""
+
+    def __init__(self, cause: str) -> None:
+        self.message = f"The kubeconfig cannot be edited safely: {cause}."
+        super().__init__(self.message)
+
+
+def is_our_link(path: str | None) -> bool:
+    return path is not None and _OUR_NAME.fullmatch(path.rpartition("/")[2]) is not None
+
+
+def identity(kubeconfig: Kubeconfig) -> Fields:
+    """The current user, less the token and our link."""
+    user = _unlinked(kubeconfig.user)
+    user.pop("token", None)
+    return user
+
+
+def token_file_name(uid: str, kubeconfig: Kubeconfig) -> str:
+    """A stored format: operators and agents of different versions must agree on it."""
+    meaning = canonical(["credhealer token file 1", uid, kubeconfig.cluster, identity(kubeconfig)])
+    return "credhealer-" + hashlib.sha256(meaning.encode()).hexdigest()[:32]
+
+
+def is_linkable(kubeconfig: Kubeconfig) -> bool:
+    """Whether the current user has an inline token, and no `tokenFile` of somebody else's."""
+    return bool(kubeconfig.token) and (not kubeconfig.token_file or is_our_link(kubeconfig.token_file))
+
+
+def has_link(kubeconfig: Kubeconfig) -> bool:
+    """Whether any user has our link, even one that the current context has since left."""
+    return any(is_our_link(user.get(_KEY)) for user in kubeconfig.config.get("users", {}).values())
+
+
+def link(kubeconfig: Kubeconfig, path: str) -> bytes:
+    """The text with the current user linked to `path`, and no other link of ours. Raises CannotEdit."""
+    if not is_linkable(kubeconfig):
+        raise CannotEdit("its user has no inline token, or has a tokenFile of somebody else's")
+    if has_link(kubeconfig):
+        if kubeconfig.token_file == path and sum(1 for _ in _linked_users(kubeconfig)) == 1:
+            return kubeconfig.raw
+        kubeconfig = _without_links(kubeconfig)
+    name = kubeconfig.context.get("user", "")
+    entry = next(entry for entry in _entries(kubeconfig) if (entry.get("name") or "") == name)
+    user: Mapping = entry["user"]
+    text = _text(kubeconfig)
+    in_braces = user.start.flow_style
+    obvious = False
+    if type(written := entry.members["user"][1]) is yaml.AliasEvent:
+        text = yamledit.add_to_alias(text, written, _KEY, path)
+    elif _KEY not in user:
+        obvious = not in_braces and yamledit.indentation(text, user.first_key) is not None
+        text = yamledit.add_before(text, user.first_key, in_braces, _KEY, path)
+    elif in_braces:
+        # JSON has no comment in which to keep the empty member, so it does not come back.
+        return link(_without_empty_member(kubeconfig, user), path)
+    else:
+        text = yamledit.add_over(text, user.members[_KEY][0], _KEY, path)
+    raw = _encoded(kubeconfig, text)
+    document, limits = kubeconfig.document, kubeconfig.limits
+    has_room = len(raw) <= limits.size and document.nodes + 2 <= limits.nodes
+    if not (obvious and has_room and not document.shares and yamledit.is_bare(path)):
+        users = {**kubeconfig.config["users"], name: {**kubeconfig.user, _KEY: path}}
+        if _reread(kubeconfig, raw).config != {**kubeconfig.config, "users": users}:
+            raise CannotEdit(_SHARED)
+    return raw
+
+
+def unlink(kubeconfig: Kubeconfig) -> bytes:
+    """The text with our link taken from every user. Raises CannotEdit."""
+    return _without_links(kubeconfig).raw
+
+
+def _without_links(kubeconfig: Kubeconfig) -> Kubeconfig:
+    if not has_link(kubeconfig):
+        return kubeconfig
+    users = {name: _unlinked(user) for name, user in kubeconfig.config["users"].items()}
+    wanted = {**kubeconfig.config, "users": users}
+    for _ in range(_MOST_LINKS):
+        text = yamledit.remove(_text(kubeconfig), *next(_linked_users(kubeconfig)).members[_KEY])
+        kubeconfig = _reread(kubeconfig, _encoded(kubeconfig, text))
+        if not has_link(kubeconfig):
+            break
+    if kubeconfig.config != wanted:
+        raise CannotEdit(_SHARED)
+    return kubeconfig
+
+
+def _without_empty_member(kubeconfig: Kubeconfig, user: Mapping) -> Kubeconfig:
+    text = yamledit.remove(_text(kubeconfig), *user.members[_KEY])
+    edited = _reread(kubeconfig, _encoded(kubeconfig, text))
+    entries = (entry["user"] for entry in _entries(edited))
+    if edited.config != kubeconfig.config or any(
+        other.start.start_mark.index == user.start.start_mark.index and _KEY in other for other in entries
+    ):
+        raise CannotEdit(_SHARED)
+    return edited
+
+
+def _unlinked(user: Fields) -> Fields:
+    return {key: value for key, value in user.items() if key != _KEY or not is_our_link(value)}
+
+
+def _entries(kubeconfig: Kubeconfig) -> Iterator[Mapping]:
+    return (entry for entry in kubeconfig.document.root["users"] if entry and entry.get("user"))
+
+
+def _linked_users(kubeconfig: Kubeconfig) -> Iterator[Mapping]:
+    return (entry["user"] for entry in _entries(kubeconfig) if is_our_link(entry["user"].get(_KEY)))
+
+
+def _text(kubeconfig: Kubeconfig) -> str:
+    bom, encoding = encoding_of(kubeconfig.raw)
+    try:
+        return kubeconfig.raw[len(bom) :].decode(encoding)
+    except UnicodeDecodeError:
+        raise CannotEdit("it has binary data after its first YAML document") from None
+
+
+def _encoded(original: Kubeconfig, text: str) -> bytes:
+    bom, encoding = encoding_of(original.raw)
+    return bom + text.encode(encoding)
+
+
+def _reread(original: Kubeconfig, raw: bytes) -> Kubeconfig:
+    try:
+        return parse(raw, original.limits)
+    except UnreadableKubeconfig as error:
+        raise CannotEdit("it would grow too large" if error.reason == "TooLarge" else _SHARED) from None
+
+
+class _Dumper(yaml.CSafeDumper):
+    """Writes for Go, which takes more words for numbers and booleans than PyYAML does."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = None if yamlscalars.plain(text) == text else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(bytes, lambda dumper, data: dumper.represent_text(base64.b64encode(data).decode()))
+
+
+def token_file_form(kubeconfig: Kubeconfig, path: str) -> bytes:
+    """The current context alone, with `path` in place of its token if it has one."""
+    user = identity(kubeconfig) | ({_KEY: path} if kubeconfig.token else {})
+    context = {"cluster": "default", "user": "default", **kubeconfig.context}
+    name = kubeconfig.config.get("current-context", "default")
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": context["cluster"], "cluster": kubeconfig.cluster}],
+        "users": [{"name": context["user"], "user": user}],
+        "contexts": [{"name": name, "context": context}],
+        "current-context": name,
+    }
+    return yaml.dump(config, Dumper=_Dumper, width=-1).encode()

@@ -1,0 +1,81 @@
+"""Findings about exec plugins and auth-providers, from their settings alone. Nothing is ever run."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from credhealer.core.facts import Finding, Severity
+from credhealer.core.kubeconfig import Fields
+
+_USE_A_TOKEN = "Store a token or a client certificate in its place, and have its producer renew it."
+# A message names a command only from this list: any other text in a kubeconfig may be a credential.
+_KNOWN_COMMANDS = (
+    *("aws", "aws-iam-authenticator", "doctl", "gcloud", "gke-gcloud-auth-plugin", "kubectl", "kubelogin"),
+    *("kubectl-oidc_login", "oci", "pinniped", "rancher", "tsh"),
+)
+_REMOVED_PROVIDERS = ("azure", "gcp", "openstack")
+
+
+def plugin_findings(user: Fields) -> Iterator[Finding]:
+    plugin, provider = user.get("exec"), user.get("auth-provider")
+    # With a token or a certificate beside it, client-go does not call the plugin.
+    is_needed = not user.keys() & {"token", "tokenFile", "client-certificate", "client-certificate-data"}
+    if is_needed and ((plugin and _plugin_prompts(plugin)) or (provider and _provider_prompts(provider))):
+        message = (
+            f"Signing in needs a person, at a browser or a prompt, and a controller has none. {_USE_A_TOKEN}"
+        )
+        yield Finding("InteractiveLogin", Severity.ERROR, message)
+    if plugin:
+        named = f" ({_command(plugin)})" if _command(plugin) in _KNOWN_COMMANDS else ""
+        message = (
+            f"The user has an exec plugin{named}, which was not run. Flux drops it, and Cluster API 1.14 "
+            f"rejects it. {_USE_A_TOKEN if is_needed else 'Remove it: the user has another credential.'}"
+        )
+        yield Finding("ExecPlugin", Severity.ERROR, message)
+    if provider:
+        name = provider["name"]
+        named = f"the {name}" if name in (*_REMOVED_PROVIDERS, "oidc") else "an"
+        fate = (
+            "client-go has removed"
+            if name in _REMOVED_PROVIDERS
+            else "cannot save a renewed token to a Secret"
+        )
+        message = (
+            f"The user has {named} auth-provider, which {fate}. Cluster API 1.14 rejects it. {_USE_A_TOKEN}"
+        )
+        yield Finding("AuthProvider", Severity.ERROR, message)
+
+
+def _command(plugin: Fields) -> str:
+    return str(re.split(r"[/\\]", plugin["command"][-100:])[-1]).lower().removesuffix(".exe")
+
+
+def _option(arguments: list[str], *flags: str) -> str | None:
+    """The last value given to a flag, as `--flag value` or `--flag=value`."""
+    found = None
+    for argument, following in pairwise([*arguments, ""]):
+        flag, equals, value = argument.partition("=")
+        if flag in flags:
+            found = value if equals else following
+    return found
+
+
+def _plugin_prompts(plugin: Fields) -> bool:
+    command, arguments = _command(plugin), plugin.get("args", [])
+    if plugin.get("interactiveMode") == "Always":
+        return True
+    # Two unrelated programs are called kubelogin. This is the one for any OIDC issuer.
+    if _option(arguments, "--oidc-issuer-url") is not None:
+        is_unattended = _option(arguments, "--grant-type") == "client-credentials"
+        return not (is_unattended or _option(arguments, "--password"))
+    if command == "kubelogin":
+        environment = {variable.get("name"): variable.get("value") for variable in plugin.get("env", [])}
+        method = environment.get("AAD_LOGIN_METHOD") or _option(arguments, "--login", "-l")
+        return method in (None, "devicecode", "interactive")
+    return command == "pinniped" and arguments[:2] == ["login", "oidc"]
+
+
+def _provider_prompts(provider: Fields) -> bool:
+    cached = provider.get("config", {})
+    has_token = any(cached.get(name) for name in ("access-token", "id-token", "refresh-token"))
+    return provider["name"] in ("azure", "oidc") and not has_token

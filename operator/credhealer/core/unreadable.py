@@ -1,0 +1,72 @@
+"""The error for text that is no usable kubeconfig, and the disguises that such text often wears."""
+
+import binascii
+import re
+
+SOPS_MARK = "ENC[AES256_GCM,"
+
+_ENCRYPTION_MARKS = {
+    SOPS_MARK.encode(): "SOPS",
+    b"-----BEGIN AGE ENCRYPTED FILE-----": "age",
+    b"age-encryption.org/v1\n": "age",
+    b"-----BEGIN PGP MESSAGE-----": "PGP",
+    b"$ANSIBLE_VAULT;": "Ansible Vault",
+    b"\0GITCRYPT\0": "git-crypt",
+}
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]++={0,2}")
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+# Each layer is three quarters of the one before, and nobody encodes by mistake more often than this.
+_MOST_LAYERS = 3
+
+
+class UnreadableKubeconfig(Exception):
+    """`reason` is a finding's. `message` gives the cause and the remedy, and never quotes the input."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+
+
+def malformed(cause: str, remedy: str, line: int | None = None) -> UnreadableKubeconfig:
+    place = f"Line {line}" if line else "The text"
+    return UnreadableKubeconfig("Malformed", f"{place} {cause}. {remedy}.")
+
+
+def too_large(excess: str) -> UnreadableKubeconfig:
+    return UnreadableKubeconfig(
+        "TooLarge",
+        f"The text has {excess}, so it was not read. "
+        "Keep only the context in use: kubectl config view --raw --minify.",
+    )
+
+
+def encrypted(tool: str) -> UnreadableKubeconfig:
+    how = "sops --decrypt, or spec.decryption in its Flux Kustomization" if tool == "SOPS" else f"by {tool}"
+    return UnreadableKubeconfig(
+        "Encrypted", f"The kubeconfig is still encrypted with {tool}. Decrypt it before use ({how})."
+    )
+
+
+def disguise(raw: bytes) -> UnreadableKubeconfig | None:
+    """A better explanation for bytes that could not be read, if they are encrypted or encoded."""
+    for mark, tool in _ENCRYPTION_MARKS.items():
+        if mark in raw:
+            return encrypted(tool)
+    if raw.startswith(b"\x1f\x8b"):
+        return malformed("is compressed with gzip", "Store the kubeconfig uncompressed")
+    for _ in range(_MOST_LAYERS):
+        packed = raw.removeprefix(b"\xef\xbb\xbf").translate(_URL_SAFE, b" \t\r\n\"'")
+        if not _BASE64.fullmatch(packed):
+            break
+        try:
+            raw = binascii.a2b_base64(packed + b"==")
+        except binascii.Error:
+            break
+        if b"clusters" in raw or b"apiVersion" in raw:
+            return UnreadableKubeconfig(
+                "DoubleEncoded",
+                "The kubeconfig is still base64: it was encoded once too often. Store it as plain text "
+                "in a file or under a Secret's stringData, or encoded once under data.",
+            )
+    return None

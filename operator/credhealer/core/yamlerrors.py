@@ -1,0 +1,61 @@
+"""Explains why text is not YAML, in our own words: the parser's errors may quote a credential."""
+
+import codecs
+
+import yaml
+
+from credhealer.core.unreadable import UnreadableKubeconfig, malformed
+
+_INDENTATION = ("is not indented or punctuated as YAML needs", "Line it up with its neighbours")
+_CAUSES = {
+    "escape": ("has a backslash that starts no valid escape", "Double it, or use single quotes"),
+    "hexdecimal": ("has a backslash that starts no valid escape", "Double it, or use single quotes"),
+    "end of stream": ("opens a quote that is never closed", "Close it, or restore what was cut off"),
+    "document indicator": ("opens a quote that is never closed", "Close it"),
+    "expected ','": ("lacks a comma or a closing bracket", "Add it, or restore what was cut off"),
+    "node content": ("lacks a value", "Add it, or restore what was cut off"),
+    "expected ':'": ("is not a key and a value", "Add the colon, or join a value that was wrapped"),
+    "mapping values": ("has a colon where none may be", "Check its indentation, or quote the value"),
+    "cannot start any token": ("has a value that starts with a reserved character", "Quote the value"),
+}
+# For these the parser notices only further on, and the mistake is where the construct began.
+_AT_THE_START = ("end of stream", "document indicator", "expected ':'")
+
+
+def encoding_of(raw: bytes) -> tuple[bytes, str]:
+    """The byte-order mark, if any, and the encoding that a YAML parser takes it to mean."""
+    if raw.startswith(codecs.BOM_UTF16_LE):
+        return codecs.BOM_UTF16_LE, "utf-16-le"
+    if raw.startswith(codecs.BOM_UTF16_BE):
+        return codecs.BOM_UTF16_BE, "utf-16-be"
+    return codecs.BOM_UTF8 if raw.startswith(codecs.BOM_UTF8) else b"", "utf-8"
+
+
+def explain(error: yaml.YAMLError, raw: bytes) -> UnreadableKubeconfig:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return _bad_characters(raw, getattr(error, "position", 0))
+    problem, mark = error.problem or "", error.problem_mark
+    bom, encoding = encoding_of(raw)
+    text = raw[len(bom) :].decode(encoding, errors="replace")
+    line = text[mark.index - mark.column : mark.index + 1]
+    if "tab character" in problem or line.endswith("\t"):
+        return malformed("has a tab, which YAML forbids there", "Indent with spaces", mark.line + 1)
+    if "\xa0" in line:
+        return malformed("has a no-break space", "Replace it with a plain space", mark.line + 1)
+    if error.context_mark and any(words in problem for words in _AT_THE_START):
+        mark = error.context_mark
+    cause, remedy = next((said for words, said in _CAUSES.items() if words in problem), _INDENTATION)
+    return malformed(cause, remedy, mark.line + 1)
+
+
+def _bad_characters(raw: bytes, position: int) -> UnreadableKubeconfig:
+    remedy = "Save the kubeconfig as UTF-8 text"
+    head = raw[:64]
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return malformed("is UTF-32", remedy, 1)
+    if encoding_of(raw)[1] != "utf-8":
+        return malformed("is UTF-16 with a broken or forbidden character", remedy)
+    if any(set(head[first::2]) == {0} and 0 not in head[1 - first :: 2] for first in (0, 1)):
+        return malformed("is UTF-16 with no byte-order mark", remedy, 1)
+    line = raw.count(b"\n", 0, position) + 1
+    return malformed("has binary data, a control character or bytes that are not UTF-8", remedy, line)
