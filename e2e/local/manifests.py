@@ -1,0 +1,172 @@
+"""Builders of kubeconfigs, Secrets, Clusters and Flux objects, and minimal CRDs for them."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
+
+from e2e import ROOT
+
+Manifest = dict[str, Any]
+
+CLUSTER_GROUP = "cluster.x-k8s.io"
+CLUSTER_LABEL = f"{CLUSTER_GROUP}/cluster-name"
+FLUX_VERSIONS = {
+    "Kustomization": "kustomize.toolkit.fluxcd.io/v1",
+    "HelmRelease": "helm.toolkit.fluxcd.io/v2",
+}
+
+
+def encode(value: bytes | str) -> str:
+    return base64.b64encode(value.encode() if isinstance(value, str) else value).decode()
+
+
+def dump(document: Manifest) -> bytes:
+    """YAML as client-go writes it: sorted keys, block style and no folded lines."""
+    return yaml.dump(document, Dumper=yaml.CSafeDumper, width=2**30).encode()
+
+
+def load(text: bytes | str) -> Manifest:
+    document: Manifest = yaml.load(text, Loader=yaml.CSafeLoader)
+    return document
+
+
+def kubeconfig(
+    server: str,
+    ca: bytes | None,
+    user: Manifest | str,
+    name: str = "test",
+    namespace: str | None = None,
+    cluster: Manifest | None = None,
+) -> bytes:
+    """`user` is a token or the user's fields; `cluster` holds further fields, such as proxy-url."""
+    context, user_name = f"{name}-admin@{name}", f"{name}-admin"
+    endpoint = {"server": server} | ({"certificate-authority-data": encode(ca)} if ca else {})
+    pair = {"cluster": name, "user": user_name} | ({"namespace": namespace} if namespace else {})
+    return dump(
+        {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": name, "cluster": endpoint | (cluster or {})}],
+            "contexts": [{"name": context, "context": pair}],
+            "current-context": context,
+            "preferences": {},
+            "users": [{"name": user_name, "user": {"token": user} if isinstance(user, str) else user}],
+        }
+    )
+
+
+def certificate_user(pair: tuple[bytes, bytes]) -> Manifest:
+    return {"client-certificate-data": encode(pair[0]), "client-key-data": encode(pair[1])}
+
+
+def secret(namespace: str, name: str, data: Mapping[str, bytes | str], **metadata: Any) -> Manifest:
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"namespace": namespace, "name": name, **metadata},
+        "data": {key: encode(value) for key, value in data.items()},
+    }
+
+
+def cluster_secret(
+    namespace: str, cluster_name: str, value: bytes | str | Mapping[str, bytes | str], **metadata: Any
+) -> Manifest:
+    """`<cluster_name>-kubeconfig` with its label. `value` is the kubeconfig, or all the data."""
+    metadata["labels"] = {CLUSTER_LABEL: cluster_name, **metadata.get("labels", {})}
+    data = value if isinstance(value, Mapping) else {"value": value}
+    manifest = secret(namespace, f"{cluster_name}-kubeconfig", data, **metadata)
+    return manifest | {"type": f"{CLUSTER_GROUP}/secret"}
+
+
+def secret_value(manifest: Manifest, key: str = "value") -> bytes:
+    return base64.b64decode(manifest["data"][key])
+
+
+def user_of(raw: bytes) -> Manifest:
+    """The fields of the first user of a kubeconfig."""
+    user: Manifest = load(raw)["users"][0]["user"]
+    return user
+
+
+def cluster(
+    namespace: str,
+    name: str,
+    server: str | None = None,
+    version: str = "v1beta2",
+    provisioned: bool = True,
+    paused: bool = False,
+    **metadata: Any,
+) -> Manifest:
+    control_plane = {"kind": "AWSManagedControlPlane", "name": f"{name}-control-plane"}
+    spec: Manifest = {"paused": paused, "controlPlaneRef": control_plane}
+    if server:
+        address = urlsplit(server)
+        spec["controlPlaneEndpoint"] = {"host": address.hostname, "port": address.port or 443}
+    status: Manifest = {"phase": "Provisioned" if provisioned else "Provisioning"}
+    if version == "v1beta1":
+        status |= {"infrastructureReady": provisioned, "controlPlaneReady": provisioned}
+    else:
+        steps = ("infrastructureProvisioned", "controlPlaneInitialized")
+        status["initialization"] = dict.fromkeys(steps, provisioned)
+    return {
+        "apiVersion": f"{CLUSTER_GROUP}/{version}",
+        "kind": "Cluster",
+        "metadata": {"namespace": namespace, "name": name, **metadata},
+        "spec": spec,
+        "status": status,
+    }
+
+
+def flux_object(
+    namespace: str, name: str, secret_name: str, kind: str = "Kustomization", key: str | None = None
+) -> Manifest:
+    reference = {"name": secret_name} | ({"key": key} if key else {})
+    return {
+        "apiVersion": FLUX_VERSIONS[kind],
+        "kind": kind,
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {"interval": "10m", "kubeConfig": {"secretRef": reference}},
+    }
+
+
+def crd(group: str, kind: str, versions: Sequence[str]) -> Manifest:
+    """A CRD that takes any fields and stores its last version.
+
+    It has no status subresource, so an object is created with its status, and no conversion.
+    """
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    plural = f"{kind.lower()}s"
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [
+                {"name": version, "served": True, "storage": version == versions[-1], "schema": schema}
+                for version in versions
+            ],
+        },
+    }
+
+
+def cluster_crd(versions: Sequence[str] = ("v1beta1", "v1beta2")) -> Manifest:
+    return crd(CLUSTER_GROUP, "Cluster", versions)
+
+
+def flux_crds() -> list[Manifest]:
+    parts = {kind: api_version.split("/") for kind, api_version in FLUX_VERSIONS.items()}
+    return [crd(group, kind, [version]) for kind, (group, version) in parts.items()]
+
+
+def credhealer_crds() -> list[Manifest]:
+    return [load(path.read_bytes()) for path in sorted((ROOT / "crds").glob("*.yaml"))]
+
+
+def all_crds() -> list[Manifest]:
+    return [*credhealer_crds(), cluster_crd(), *flux_crds()]

@@ -1,0 +1,193 @@
+"""Finds the programs that the tests run, and fetches or builds those that are missing.
+
+python -m e2e.tools test | demo | NAME...
+"""
+
+import asyncio
+import fcntl
+import functools
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from e2e import ROOT
+
+_USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+CACHE = Path(os.environ.get("E2E_CACHE") or _USER_CACHE / "credhealer").absolute()
+GO_MODULE = ROOT / "e2e" / "go"
+GO_PROGRAMS = ("kubeclient", "capiconsumer", "fluxloader")
+
+
+class MissingTool(Exception):
+    """Says which program could not be had, and what to do."""
+
+
+class Source(NamedTuple):
+    package: str  # on conda-forge
+    oldest: tuple[int, int] | None = None  # an installed copy serves from this version on; None: never
+    version_args: tuple[str, ...] = ("--version",)
+
+
+_SERVER = "kubernetes-server=1.34.3"  # it brings kubelet, kubeadm and kube-proxy
+SOURCES = {
+    "etcd": Source("etcd=3.4.16", (3, 4)),
+    "kube-apiserver": Source(_SERVER, (1, 31)),
+    "kube-controller-manager": Source(_SERVER, (1, 34)),
+    "kube-scheduler": Source(_SERVER, (1, 34)),
+    "kube-proxy": Source(_SERVER, (1, 34)),
+    "kubelet": Source(_SERVER, (1, 34)),
+    "kubeadm": Source(_SERVER, (1, 34), ("version", "--output=short")),
+    "kubectl": Source("kubernetes-client=1.34.3", (1, 33), ("version", "--client")),
+    "coredns": Source("coredns=1.8.4", (1, 8)),
+    "kind": Source("kubernetes-kind=0.31.0", (0, 30)),
+    "helm": Source("kubernetes-helm=4.2.0", (4, 0), ("version", "--short")),
+    "sops": Source("go-sops=3.13.1", (3, 10), ("--version", "--disable-version-check")),
+    "go": Source("go-nocgo=1.26.3", (1, 26), ("version",)),
+    "tofu": Source("opentofu=1.11.5", (1, 9)),
+    "terraform-provider-helm": Source("terraform-provider-helm=3.1.2"),
+    "terraform-provider-kubernetes": Source("terraform-provider-kubernetes=3.1.0"),
+}
+INSTALLED_ONLY = ("prometheus", "promtool")
+
+_DEMO = ("etcd", "kube-apiserver", "kubectl", "kubeclient")
+GROUPS = {
+    "demo": _DEMO,
+    "test": (*_DEMO, "promtool", "helm", "sops", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
+}
+
+
+@functools.cache
+def tool(name: str) -> Path:
+    """A program of SOURCES, INSTALLED_ONLY or GO_PROGRAMS."""
+    if name in GO_PROGRAMS:
+        return _built(name)
+    if name in INSTALLED_ONLY:
+        if found := shutil.which(name):
+            return Path(found)
+        raise MissingTool(f"{name} is not on the PATH. Install Prometheus: apt-get install prometheus.")
+    if name not in SOURCES:
+        known = ", ".join([*GROUPS, *SOURCES, *INSTALLED_ONLY, *GO_PROGRAMS])
+        raise MissingTool(f"There is no tool called {name!r}. Choose from {known}.")
+    return _installed(name) or _fetched(name)
+
+
+def provider_mirror(name: str) -> Path:
+    """A folder for `tofu init -plugin-dir` that holds the provider hashicorp/<name>."""
+    return next(p for p in tool(f"terraform-provider-{name}").parents if p.name == "hashicorp").parent.parent
+
+
+def conda_prefix(*packages: str) -> Path:
+    """A folder in which these conda-forge packages, such as "python=3.12", are installed."""
+    prefix = CACHE / "tools" / re.sub(r"[^\w.]+", "-", "+".join(packages))
+    with _once(prefix / ".complete", prefix.name) as needed:
+        if needed:
+            _say(f"Fetching {', '.join(packages)} from conda-forge into {CACHE}")
+            shutil.rmtree(prefix, ignore_errors=True)
+            # In a process of its own, since the caller may be running an event loop.
+            install = "import sys; from e2e.tools import _install; _install(sys.argv[1], sys.argv[2:])"
+            done = subprocess.run([sys.executable, "-c", install, prefix, *packages], cwd=ROOT)
+            if done.returncode:
+                raise MissingTool(
+                    f"Could not fetch {', '.join(packages)} from conda-forge. "
+                    "Check the network, or put its programs on the PATH."
+                )
+            (prefix / ".complete").touch()
+    return prefix
+
+
+def _install(prefix: str, packages: Sequence[str]) -> None:
+    import rattler
+
+    async def install() -> None:
+        records = await rattler.solve(
+            ["conda-forge"],
+            packages,
+            gateway=rattler.Gateway(cache_dir=CACHE / "repodata"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=False)
+
+    try:
+        asyncio.run(install())
+    except Exception as error:
+        sys.exit(f"{type(error).__name__}: {error}")
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
+
+
+def _installed(name: str) -> Path | None:
+    source = SOURCES[name]
+    for folders in (os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH")):
+        found = shutil.which(name, path=folders) if folders else None
+        # The Google Cloud SDK's kubectl is a dispatcher that picks another kubectl on each call.
+        if not found or not source.oldest or "google-cloud-sdk" in Path(found).resolve().parts:
+            continue
+        said = subprocess.run([found, *source.version_args], capture_output=True, text=True, cwd="/")
+        version = re.search(r"(\d+)\.(\d+)", said.stdout)
+        if version and (int(version[1]), int(version[2])) >= source.oldest:
+            return Path(found).absolute()
+    return None
+
+
+def _fetched(name: str) -> Path:
+    prefix = conda_prefix(SOURCES[name].package)
+    if name.startswith("terraform-provider-"):
+        return next(path for path in prefix.glob(f"**/hashicorp/**/{name}*") if path.is_file())
+    return prefix / "bin" / name
+
+
+def _built(name: str) -> Path:
+    # Inlining and debug information take much of a cold build's time and change no behaviour.
+    flags = ["-trimpath", "-buildvcs=false", "-gcflags=all=-l -dwarf=false", "-ldflags=-s -w"]
+    sources = [GO_MODULE / "go.mod", GO_MODULE / "go.sum", *sorted((GO_MODULE / name).glob("*.go"))]
+    digest = hashlib.sha256(repr([flags, [path.read_bytes() for path in sources]]).encode()).hexdigest()
+    binary = CACHE / "go" / digest[:16] / name
+    # One lock for all: the programs share most packages, which parallel builds would each compile.
+    with _once(binary, "go") as needed:
+        if needed:
+            go = tool("go")
+            _say(f"Building e2e/go/{name}; a first build takes minutes")
+            environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off"}
+            environment.pop("GOROOT", None)  # it may belong to a Go that was too old
+            partial = binary.with_suffix(".partial")
+            command: list[str | Path] = [go, "build", *flags, "-o", partial, f"./{name}"]
+            if subprocess.run(command, cwd=GO_MODULE, env=environment).returncode:
+                raise MissingTool(f"Could not build e2e/go/{name}: see Go's message above.")
+            partial.rename(binary)
+    return binary
+
+
+@contextmanager
+def _once(result: Path, lock_name: str) -> Iterator[bool]:
+    """Yields whether `result` has still to be made, and if so holds a lock against other processes."""
+    if result.exists():
+        yield False
+        return
+    (CACHE / "locks").mkdir(parents=True, exist_ok=True)
+    with (CACHE / "locks" / lock_name).open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield not result.exists()
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def prefetch(names: Sequence[str]) -> None:
+    """Gets each tool or group of tools."""
+    for name in names:
+        for member in GROUPS.get(name, (name,)):
+            tool(member)
+
+
+if __name__ == "__main__":
+    try:
+        prefetch(sys.argv[1:] or sys.exit(__doc__))
+    except MissingTool as missing:
+        sys.exit(str(missing))
