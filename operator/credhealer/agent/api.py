@@ -1,0 +1,180 @@
+"""A small blocking client for the Kubernetes API. No error from it carries a response's body."""
+
+import http.client
+import json
+import os
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import unquote, urlencode
+
+from credhealer import __version__
+from credhealer.agent import access
+from credhealer.agent.access import Access, NoAccess
+
+Manifest = dict[str, Any]
+
+RELOAD_SECONDS = 2  # threads that fail together read the kubeconfig, or run its plugin, once
+
+
+class Failure(Exception):
+    """Its text is ours, and safe to log. `status` is 0 when there was no answer."""
+
+    def __init__(self, text: str, status: int = 0, retry_after: float = 0) -> None:
+        super().__init__(text)
+        self.text, self.status, self.retry_after = text, status, retry_after
+
+
+class Oversized(Failure):
+    pass
+
+
+def refusal(status: int, retry_after: float = 0) -> Failure:
+    remedy = {401: "; check the agent's own credential", 403: "; grant that to the agent's account"}
+    return Failure(f"the API server answered {status}{remedy.get(status, '')}", status, retry_after)
+
+
+class Login:
+    """Loads access when it is first needed, and again after a failure that new access may mend."""
+
+    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+        self._source = kubeconfig, context
+        self._lock = threading.Lock()
+        self._access: Access | None = None
+        self._loaded = 0.0
+
+    def get(self) -> Access:
+        with self._lock:
+            if self._access is None:
+                try:
+                    self._access, self._loaded = access.load(*self._source), time.monotonic()
+                except NoAccess as error:
+                    raise Failure(error.args[0]) from None
+            return self._access
+
+    def doubt(self) -> None:
+        with self._lock:
+            if time.monotonic() - self._loaded > RELOAD_SECONDS:
+                self._access = None
+
+
+class _Connection(http.client.HTTPConnection):
+    def __init__(self, way: Access, timeout: float) -> None:
+        host, port = way.server.hostname or "", way.server.port or (443 if way.tls else 80)
+        self.way = way
+        if not way.proxy:
+            super().__init__(host, port, timeout)
+            return
+        super().__init__(way.proxy.hostname or "", way.proxy.port or 80, timeout)
+        login = access.basic(unquote(way.proxy.username or ""), unquote(way.proxy.password or ""))
+        self.set_tunnel(host, port, {"Proxy-Authorization": login} if way.proxy.username else {})
+
+    def connect(self) -> None:
+        super().connect()
+        if self.way.tls:
+            self.sock = self.way.tls.wrap_socket(self.sock, server_hostname=self.way.tls_name)
+
+
+class Api:
+    """One kept-alive connection, for one thread. `timeout` bounds each silence, not a whole request."""
+
+    def __init__(self, login: Login, timeout: float) -> None:
+        self.login = login
+        self._timeout = timeout
+        self._connection: _Connection | None = None
+
+    def call(
+        self, method: str, path: str, body: Manifest | None = None, *, max_bytes: int = 2**22, **query: object
+    ) -> Manifest:
+        with self._exchange(method, path, query, body) as response:
+            content = response.read(max_bytes)
+            if not response.isclosed():
+                raise Oversized("the API server's answer was too large")
+            text = content.decode()
+            del content
+            return dict(json.loads(text))
+
+    def watch(self, path: str, **query: object) -> Generator[Manifest, None, None]:
+        """Yields an empty event once it is accepted. Ends only if the server ends it in good order."""
+        with self._exchange("GET", path, {"watch": "true", **query}, None) as response:
+            yield {}
+            unfinished: list[bytes] = []
+            while piece := response.read1(65536):
+                *lines, rest = piece.split(b"\n")
+                for line in lines:
+                    yield json.loads(b"".join((*unfinished, line)))
+                    unfinished.clear()
+                unfinished.append(rest)
+
+    @contextmanager
+    def _exchange(
+        self, method: str, path: str, query: dict[str, object], body: Manifest | None
+    ) -> Iterator[http.client.HTTPResponse]:
+        finished = False
+        try:
+            response = self._send(method, f"{path}?{urlencode(query)}" if query else path, body)
+            if response.status >= 300:
+                if response.status == 401:
+                    self.login.doubt()
+                delay = response.getheader("Retry-After", "")
+                raise refusal(response.status, float(delay) if delay.isdecimal() else 0)
+            yield response
+            finished = True
+        except NoAccess as error:
+            raise Failure(error.args[0]) from None
+        except (OSError, http.client.HTTPException, ValueError, TypeError) as error:
+            self.login.doubt()
+            raise Failure(_describe(error)) from None
+        finally:
+            if not finished:
+                self._close()
+
+    def _send(self, method: str, target: str, body: Manifest | None) -> http.client.HTTPResponse:
+        way = self.login.get()
+        if self._connection and self._connection.way is way:
+            with suppress(ConnectionError, ssl.SSLEOFError):  # the server may have closed it while idle
+                return _request(self._connection, method, target, body)
+        self._close()
+        self._connection = _Connection(way, self._timeout)
+        return _request(self._connection, method, target, body)
+
+    def _close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+
+def _request(
+    connection: _Connection, method: str, target: str, body: Manifest | None
+) -> http.client.HTTPResponse:
+    server = connection.way.server
+    content = json.dumps(body).encode() if body else None
+    headers = [
+        ("Host", server.netloc.rpartition("@")[2]),
+        ("Accept", "application/json"),
+        ("User-Agent", f"credhealer-agent/{__version__}"),
+        *connection.way.headers(),
+    ]
+    if content:
+        headers += [("Content-Type", "application/json"), ("Content-Length", str(len(content)))]
+    connection.putrequest(method, server.path.rstrip("/") + target, skip_host=True)
+    for name, value in headers:
+        connection.putheader(name, value)
+    connection.endheaders(content)
+    return connection.getresponse()
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "the API server's certificate is not trusted; check the CA and the server's name"
+    if isinstance(error, socket.gaierror):
+        return "the API server's name does not resolve"
+    if isinstance(error, TimeoutError):
+        return "the API server went silent"
+    if isinstance(error, OSError) and not isinstance(error, ssl.SSLError) and error.errno:
+        return f"the API server cannot be reached ({os.strerror(error.errno)})"
+    return f"the exchange with the API server broke off ({type(error).__name__})"

@@ -1,0 +1,110 @@
+"""The Lease by which an agent tells the operator that its files are current."""
+
+import hashlib
+import os
+import threading
+import time
+from datetime import UTC, datetime
+
+from credhealer.agent.api import Api, Failure, Manifest
+from credhealer.agent.backoff import Backoff
+from credhealer.agent.settings import Settings
+from credhealer.core import names
+
+
+def lease_name(settings: Settings) -> str:
+    """The same after a restart, so that an agent takes over its own Lease."""
+    stable = settings.pod_name
+    if not stable or len(stable) > 236:  # a name has at most 253 characters
+        place = os.fsencode(f"{stable or os.uname().nodename}\0{settings.token_dir}")
+        stable = hashlib.sha256(place).hexdigest()[:16]
+    return f"credhealer-agent-{stable}"
+
+
+class Lease:
+    def __init__(self, settings: Settings, api: Api) -> None:
+        self._settings = settings
+        self._api = api
+        self._name = lease_name(settings)
+        self._lock = threading.Lock()
+        self._version: str | None = None
+        self._released = False
+
+    def keep(self, current: threading.Event) -> None:
+        """Renews it for ever, but only while the files are current."""
+        backoff = Backoff("get, create and update the agent's Lease")
+        while True:
+            current.wait()
+            try:
+                with self._lock:
+                    if not self._released:
+                        self._renew()
+            except Failure as failure:
+                backoff.wait(failure)
+            else:
+                backoff.failures = 0
+                time.sleep(self._settings.lease_interval)
+
+    def release(self, *, only_if_unchanged: bool) -> None:
+        """Deletes it. An orphaned watcher leaves it alone if a successor has renewed it."""
+        with self._lock:
+            self._released = True
+            if only_if_unchanged and not self._version:
+                return
+            options = {"preconditions": {"resourceVersion": self._version}} if only_if_unchanged else None
+            try:
+                self._api.call("DELETE", f"{self._collection()}/{self._name}", options)
+            except Failure as failure:
+                if failure.status not in (404, 409):
+                    raise
+
+    def _renew(self) -> None:
+        path = f"{self._collection()}/{self._name}"
+        if self._version:
+            try:
+                self._write("PUT", path)
+                return
+            except Failure as failure:
+                if failure.status not in (404, 409):
+                    raise
+        try:
+            found = self._api.call("GET", path)
+        except Failure as failure:
+            if failure.status != 404:
+                raise
+            self._version = None
+            self._write("POST", self._collection())
+        else:
+            self._version = found["metadata"]["resourceVersion"]
+            self._write("PUT", path)
+
+    def _write(self, method: str, path: str) -> None:
+        self._version = self._api.call(method, path, self._manifest())["metadata"]["resourceVersion"]
+
+    def _collection(self) -> str:
+        namespace = self._settings.own_namespace or self._api.login.get().namespace
+        return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+
+    def _manifest(self) -> Manifest:
+        settings = self._settings
+        metadata: Manifest = {
+            "name": self._name,
+            "resourceVersion": self._version,
+            "labels": {names.AGENT_LABEL: "true"},
+            "annotations": {
+                names.AGENT_TOKEN_DIR_ANNOTATION: settings.token_dir,
+                names.AGENT_NAMESPACES_ANNOTATION: ",".join(settings.namespaces) or names.ALL_NAMESPACES,
+            },
+        }
+        if settings.pod_name and settings.pod_uid:
+            pod = {"apiVersion": "v1", "kind": "Pod", "name": settings.pod_name, "uid": settings.pod_uid}
+            metadata["ownerReferences"] = [pod]
+        return {
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": metadata,
+            "spec": {
+                "holderIdentity": settings.pod_name or os.uname().nodename,
+                "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            },
+        }
