@@ -1,0 +1,283 @@
+"""One asynchronous client for the API, on plain dicts.
+
+It uses the `kubernetes` library's configuration and transport, and skips its typed models, which
+cost more memory and CPU than all the rest of a rotation.
+"""
+
+import asyncio
+import contextlib
+import copy
+import ssl
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any, Self
+from urllib.parse import urlencode, urlsplit
+
+import aiohttp
+import orjson
+from kubernetes.aio.client.rest import RESTClientObject
+from yarl import URL
+
+from credhealer import __version__
+from credhealer.core.names import FIELD_MANAGER
+from credhealer.kube.access import Access, load_access
+from credhealer.kube.errors import AccessError, NotFound, NotLeader, Unreachable, refusal
+from credhealer.kube.resources import Manifest, Resource
+from credhealer.kube.throttle import Throttle
+
+USER_AGENT = f"credhealer/{__version__}"
+DEFAULT_QPS = 200.0
+# A page of Secrets is in memory three times over while it is parsed.
+PAGE_SIZE = 100
+# Far above a busy server's latency, far below a token's life.
+REQUEST_TIMEOUT = 15.0
+# The server ends each watch after this long, so one that lasts much longer has silently died.
+WATCH_SECONDS = 20
+WATCH_TIMEOUT = 25.0
+# Tries of one request when the answer is 401 or 429.
+_ATTEMPTS = 3
+# Rereading credentials can run a plugin, so a burst of 401s does it once.
+_RELOAD_SPACING = 1.0
+
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+
+
+class Connection:
+    """The transport and the credentials, which every `Api` made from one `connect` shares."""
+
+    def __init__(self, access: Access, kubeconfig: str | None, context: str | None) -> None:
+        self.access = access
+        self._source = (kubeconfig, context)
+        self._loaded = time.monotonic()
+        access.configuration.client_session_kwargs = {"trust_env": False, "read_bufsize": 2**16}
+        access.configuration.connection_pool_maxsize = 0  # each watch holds a connection
+        access.configuration.disable_strict_ssl_verification = True  # as Go: old CAs lack key identifiers
+        try:
+            self.transport = RESTClientObject(access.configuration)
+        except (ssl.SSLError, OSError):
+            raise AccessError(
+                "The kubeconfig's certificates cannot be loaded: run `credhealer check` on it to see why."
+            ) from None
+
+    def headers(self) -> dict[str, str]:
+        authorization = self.access.authorization
+        return {"User-Agent": USER_AGENT, **({"Authorization": authorization} if authorization else {})}
+
+    async def reload_credentials(self) -> None:
+        """Picks up a rotated ServiceAccount token, or a plugin's next one. The server stays the same."""
+        if time.monotonic() - self._loaded < _RELOAD_SPACING:
+            return
+        self._loaded = time.monotonic()
+        with contextlib.suppress(AccessError):
+            fresh = (await load_access(*self._source)).configuration
+            if fresh.host == self.access.configuration.host:
+                self.access.configuration.api_key = fresh.api_key
+
+
+class Api:
+    def __init__(self, connection: Connection, qps: float) -> None:
+        self.connection = connection
+        self.server: str = connection.access.configuration.host
+        self.namespace = connection.access.namespace
+        self.throttle = Throttle(qps)
+        self.requests: Counter[tuple[str, str, int]] = Counter()
+        self._may_write_for: Callable[[], float] = lambda: REQUEST_TIMEOUT
+
+    def fenced(self, may_write_for: Callable[[], float]) -> Self:
+        """A client whose writes start only while that many seconds remain, and are given up when none do."""
+        other = copy.copy(self)
+        other._may_write_for = may_write_for
+        return other
+
+    def with_own_throttle(self) -> Self:
+        """A client whose requests do not wait behind this one's."""
+        other = copy.copy(self)
+        other.throttle = Throttle(DEFAULT_QPS)
+        return other
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Manifest | None:
+        try:
+            return await self._call("get", resource, resource.path(namespace, name))
+        except NotFound:
+            return None
+
+    async def pages(
+        self, resource: Resource, namespace: str | None = None, labels: str = "", fields: str = ""
+    ) -> AsyncIterator[Manifest]:
+        query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
+        while True:
+            page = await self._call("list", resource, resource.path(namespace), query)
+            query["continue"] = page["metadata"].get("continue", "")
+            yield page
+            if not query["continue"]:
+                return
+
+    async def list(
+        self, resource: Resource, namespace: str | None = None, labels: str = "", fields: str = ""
+    ) -> AsyncIterator[Manifest]:
+        async for page in self.pages(resource, namespace, labels, fields):
+            for item in page["items"] or ():
+                yield item
+
+    async def discover(self, resource: Resource) -> Resource | None:
+        """The resource at a version that is served, or None if its CRD is not installed."""
+        if not resource.is_custom:
+            return resource
+        try:
+            group = await self._call("discover", resource, f"/apis/{resource.group}")
+            versions = [resource.version] if resource.version else [v["version"] for v in group["versions"]]
+            for version in versions:
+                served = await self._call("discover", resource, f"/apis/{resource.group}/{version}")
+                if any(entry["name"] == resource.plural for entry in served["resources"]):
+                    return resource._replace(version=version)
+        except NotFound:
+            pass
+        return None
+
+    async def create(self, resource: Resource, body: Manifest) -> Manifest:
+        path = resource.path(body["metadata"]["namespace"])
+        return await self._call("create", resource, path, {"fieldManager": FIELD_MANAGER}, body)
+
+    async def update(self, resource: Resource, body: Manifest, subresource: str = "") -> Manifest:
+        path = resource.path(body["metadata"]["namespace"], body["metadata"]["name"], subresource)
+        return await self._call("update", resource, path, {"fieldManager": FIELD_MANAGER}, body)
+
+    async def patch(
+        self,
+        resource: Resource,
+        namespace: str,
+        name: str,
+        body: Manifest,
+        *,
+        style: str = MERGE_PATCH,
+        manager: str = FIELD_MANAGER,
+        subresource: str = "",
+    ) -> Manifest:
+        query = {"fieldManager": manager, "force": "true" if style == APPLY_PATCH else ""}
+        return await self._call(
+            "patch", resource, resource.path(namespace, name, subresource), query, body, style
+        )
+
+    async def delete(self, resource: Resource, namespace: str, name: str, resource_version: str = "") -> None:
+        options = {"preconditions": {"resourceVersion": resource_version}} if resource_version else {}
+        with contextlib.suppress(NotFound):
+            await self._call("delete", resource, resource.path(namespace, name), body=options)
+
+    @contextlib.asynccontextmanager
+    async def watch(
+        self, resource: Resource, namespace: str | None, since: str, labels: str = "", fields: str = ""
+    ) -> AsyncIterator[AsyncIterator[Manifest]]:
+        """One watch request, entered once the server has accepted it."""
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(WATCH_SECONDS),
+            "resourceVersion": since,
+            "labelSelector": labels,
+            "fieldSelector": fields,
+        }
+        try:
+            async with await self._send("watch", resource, resource.path(namespace), query) as response:
+                yield _events(response)
+        except (*NETWORK_ERRORS, orjson.JSONDecodeError) as error:
+            raise self.unreachable(error) from None
+
+    async def _call(
+        self,
+        verb: str,
+        resource: Resource,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: Manifest | None = None,
+        content_type: str = "application/json",
+    ) -> Manifest:
+        try:
+            async with await self._send(verb, resource, path, query, body, content_type) as response:
+                answer: Manifest = orjson.loads(await response.read())
+                return answer
+        except (*NETWORK_ERRORS, orjson.JSONDecodeError) as error:
+            raise self.unreachable(error) from None
+
+    async def _send(
+        self,
+        verb: str,
+        resource: Resource,
+        path: str,
+        query: Mapping[str, str] | None,
+        body: Manifest | None = None,
+        content_type: str = "application/json",
+    ) -> aiohttp.ClientResponse:
+        parameters = urlencode({key: value for key, value in query.items() if value}) if query else ""
+        url: Any = URL(f"{self.server}{path}?{parameters}", encoded=True)
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            await self.throttle.wait()
+            headers = {**self.connection.headers(), "Content-Type": content_type}
+            sent = await self.connection.transport.request(
+                _METHODS.get(verb, "GET"), url, headers, body, _request_timeout=self._timeout(verb)
+            )
+            response: aiohttp.ClientResponse = sent.response
+            self.requests[verb, resource.plural, response.status] += 1
+            if response.status < 300:
+                return response
+            await response.read()  # so that the connection can be used again
+            if not await self.recover(response) or not attempts_left:
+                break
+        raise refusal(response.status, f"{verb} {path}")
+
+    async def recover(self, response: aiohttp.ClientResponse) -> bool:
+        """Does what a refusal asks for, and says whether another try may succeed."""
+        if response.status == 401:
+            await self.connection.reload_credentials()
+        elif response.status == 429 or "Retry-After" in response.headers:
+            self.throttle.pause(response.headers.get("Retry-After"))
+        return response.status in (401, 429)
+
+    def _timeout(self, verb: str) -> aiohttp.ClientTimeout:
+        if verb not in _METHODS:
+            return aiohttp.ClientTimeout(WATCH_TIMEOUT if verb == "watch" else REQUEST_TIMEOUT)
+        remaining = self._may_write_for()
+        if remaining <= 0:
+            raise NotLeader("This replica no longer leads, so it did not write.")
+        # Left to itself, aiohttp rounds a timeout up to a whole second.
+        return aiohttp.ClientTimeout(min(remaining, REQUEST_TIMEOUT), ceil_threshold=REQUEST_TIMEOUT + 1)
+
+    def unreachable(self, error: BaseException) -> Unreachable:
+        causes: dict[type[BaseException], str] = {
+            TimeoutError: "it timed out",
+            aiohttp.ClientSSLError: "TLS failed",
+            aiohttp.ClientConnectorDNSError: "its name does not resolve",
+            aiohttp.ClientConnectorError: "no connection could be made",
+        }
+        cause = next(
+            (text for kind, text in causes.items() if isinstance(error, kind)), "the answer broke off"
+        )
+        host = urlsplit(self.server).netloc.rpartition("@")[2]
+        return Unreachable(f"The API server at {host} cannot be reached ({cause}): check that it is up.")
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Manifest]:
+    # aiohttp's own line reader refuses a line as long as a large Secret.
+    unfinished = b""
+    async for chunk in response.content.iter_any():
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        for line in lines:
+            yield orjson.loads(line)
+        if len(lines) > 1:
+            await asyncio.sleep(0)  # a backlog must not keep other tasks from running
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    kubeconfig: str | None = None, context: str | None = None, qps: float = DEFAULT_QPS
+) -> AsyncIterator[Api]:
+    connection = Connection(await load_access(kubeconfig, context), kubeconfig, context)
+    try:
+        yield Api(connection, qps)
+    finally:
+        await connection.transport.close()

@@ -1,0 +1,49 @@
+"""What can go wrong with the API. No error keeps a response's body, since that may quote a Secret."""
+
+from http import HTTPStatus
+
+
+class KubeError(Exception):
+    """Its text is one sentence, safe to log and to print."""
+
+
+class AccessError(KubeError):
+    """There is no usable kubeconfig or ServiceAccount."""
+
+
+class Unreachable(KubeError):
+    """The API server gave no answer."""
+
+
+class NotLeader(KubeError):
+    """A write was held back, because another replica may be writing by now."""
+
+
+class ApiError(KubeError):
+    """The API server refused a request."""
+
+    def __init__(self, status: int, request: str) -> None:
+        self.status = status
+        phrase = next((known.phrase for known in HTTPStatus if known == status), "Error")
+        super().__init__(
+            f"The API server answered {status} {phrase} to {request}{_REMEDIES.get(status, '')}."
+        )
+
+
+class NotFound(ApiError):
+    pass
+
+
+class Conflict(ApiError):
+    pass
+
+
+_REMEDIES = {
+    401: ": renew the credential that is used to reach it",
+    403: ": grant that right, or narrow the scope with --namespace",
+}
+
+
+def refusal(status: int, request: str) -> ApiError:
+    kind = {404: NotFound, 409: Conflict}.get(status, ApiError)
+    return kind(status, request)

@@ -1,0 +1,43 @@
+"""The kinds of object that credhealer reads or writes, and their paths in the API."""
+
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from credhealer.core import names
+
+Manifest = dict[str, Any]
+
+
+class Resource(NamedTuple):
+    group: str
+    version: str  # empty for another project's CRD: `Api.discover` finds the served one
+    plural: str
+
+    @property
+    def is_custom(self) -> bool:
+        return self.group not in ("", "apps", "coordination.k8s.io")
+
+    def path(self, namespace: str | None, name: str = "", subresource: str = "") -> str:
+        root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
+        path = f"{root}/namespaces/{namespace}/{self.plural}" if namespace else f"{root}/{self.plural}"
+        if name:
+            path += f"/{quote(name, safe='')}"
+        return f"{path}/{subresource}" if subresource else path
+
+
+SECRETS = Resource("", "v1", "secrets")
+PODS = Resource("", "v1", "pods")
+EVENTS = Resource("", "v1", "events")
+DEPLOYMENTS = Resource("apps", "v1", "deployments")
+LEASES = Resource("coordination.k8s.io", "v1", "leases")
+CREDENTIAL_HEALTHS = Resource(names.GROUP, names.VERSION, names.PLURAL)
+CLUSTERS = Resource("cluster.x-k8s.io", "", "clusters")
+KUSTOMIZATIONS = Resource("kustomize.toolkit.fluxcd.io", "", "kustomizations")
+HELM_RELEASES = Resource("helm.toolkit.fluxcd.io", "", "helmreleases")
+
+FLUX_KINDS = {KUSTOMIZATIONS: "Kustomization", HELM_RELEASES: "HelmRelease"}
+
+
+def revision(resource_version: str) -> int:
+    """A resourceVersion as a number, to order two versions of one resource; 0 if it is not one."""
+    return int(resource_version) if resource_version.isdecimal() else 0
