@@ -1,0 +1,287 @@
+"""The rules for when a Secret is linked, and the `Reloadable` condition that reports on them."""
+
+import posixpath
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from credhealer.core import names
+from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
+from credhealer.core.history import History, link_policy
+from credhealer.core.link import is_our_link
+from credhealer.core.models import Verdict, cluster_name
+
+_SHORT_LIFE = 24 * 3600
+
+LINKED = Verdict(True, "Linked", "Consumers with an agent reread the token from its file.")
+
+
+class Agents(Enum):
+    NONE = auto()
+    UNPROVEN = auto()  # there is a Lease, but we have not yet seen it renewed, nor waited long enough
+    LIVE = auto()
+    STUCK = auto()
+
+
+class Coverage(NamedTuple):
+    """How well one namespace's token files are kept."""
+
+    agents: Agents
+    stuck: str = ""  # which agent
+    gap: str = ""  # which consumer has no agent, and what to do
+    unsupported: str = ""  # which consumer is too new, and what to do
+
+
+class Arrangement(NamedTuple):
+    """What the operator knows besides the Secret and its Cluster."""
+
+    observe: bool
+    token_dir: str
+    coverage: Coverage
+    flux_readers: tuple[str, ...] | None = ()  # None while Flux's objects cannot be listed
+    budget_spent: bool = False
+    write_failure: str = ""
+
+
+class Action(Enum):
+    LINK = auto()
+    KEEP = auto()  # add no link, but leave one that is right
+    UNLINK = auto()
+
+
+class Plan(NamedTuple):
+    action: Action
+    verdict: Verdict
+    path: str | None = None  # the link that is right for this Secret
+
+
+class Case(NamedTuple):
+    subject: Subject
+    secret: SecretFacts
+    credential: CredentialFacts
+    history: History
+    arrangement: Arrangement
+    previous: Verdict | None
+    is_linked: bool
+    is_forced: bool
+    now: float
+
+
+def _refuse(reason: str, message: str) -> Plan:
+    return Plan(Action.UNLINK, Verdict(False, reason, message))
+
+
+def _mirror_advice(case: Case) -> str:
+    return (
+        f"{case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps "
+        "(its readers depend on the operator being up)"
+    )
+
+
+def token_is_not_long_lived(case: Case) -> Plan | None:
+    start, end = case.credential.validity
+    if case.is_forced or case.history.rotates or end is None or end - (start or case.now) <= _SHORT_LIFE:
+        return None
+    return Plan(Action.UNLINK, Verdict(True, "NotNeeded", "The token lasts for more than a day."))
+
+
+def nobody_opted_out(case: Case) -> Plan | None:
+    policy = link_policy(case.subject)
+    if policy == "never":
+        return _refuse(
+            "OptedOut", f"{names.LINK_ANNOTATION} is never. Remove the annotation to allow a link."
+        )
+    if policy not in (None, "always", "auto"):
+        # A misspelt "never" must not be taken for consent.
+        return _refuse("OptedOut", f"{names.LINK_ANNOTATION} is not never, always or auto. Correct it.")
+    return None
+
+
+def secret_is_mutable(case: Case) -> Plan | None:
+    if case.secret.immutable:
+        return _refuse("Immutable", "The Secret is immutable. Have its producer create it without that.")
+    return None
+
+
+def token_is_a_clusters_and_rotates(case: Case) -> Plan | None:
+    if case.is_forced:
+        return None
+    force = f"annotate the Secret with {names.LINK_ANNOTATION}=always"
+    if cluster_name(case.subject) is None:
+        return _refuse(
+            "OptedOut", f"Only a Cluster's kubeconfig is linked unasked. To link this one, {force}."
+        )
+    if case.credential.validity.end is None and not case.history.rotates:
+        message = (
+            f"The token does not say when it ends. It is linked once it has rotated; to link it now, {force}."
+        )
+        return _refuse("AwaitingRotation", message)
+    return None
+
+
+def nobody_applies_the_key(case: Case) -> Plan | None:
+    if case.is_forced or not case.secret.applied_by:
+        return None
+    return _refuse(
+        "ManagedByApply",
+        f"{case.secret.applied_by} owns the key by server-side apply, and a link would make its next apply "
+        f"conflict. If it applies with force, annotate the Secret with {names.LINK_ANNOTATION}=always.",
+    )
+
+
+def flux_does_not_read_it(case: Case) -> Plan | None:
+    readers = case.arrangement.flux_readers
+    if case.is_forced or not readers:
+        return None
+    others = f" (and {len(readers) - 1} more)" if len(readers) > 1 else ""
+    return _refuse(
+        "StrictConsumer",
+        f"{readers[0]}{others} reads this Secret, and Flux rejects any tokenFile. To allow a link, "
+        f"set its spec.kubeConfig.secretRef.name to {_mirror_advice(case)}.",
+    )
+
+
+def consumers_are_supported(case: Case) -> Plan | None:
+    unsupported = case.arrangement.coverage.unsupported
+    return _refuse("UnsupportedConsumer", unsupported) if unsupported else None
+
+
+def writing_is_allowed(case: Case) -> Plan | None:
+    if case.arrangement.observe:
+        return _refuse("ObserveOnly", "The operator only observes. Set its mode to heal to have this linked.")
+    return None
+
+
+def no_agent_is_stuck(case: Case) -> Plan | None:
+    coverage = case.arrangement.coverage
+    if coverage.agents is not Agents.STUCK:
+        return None
+    return _refuse(
+        "AgentStuck",
+        f"The agent of the Lease {coverage.stuck} has stopped renewing it, so its files may be stale and links "
+        "are taken out. Read its log or delete its pod; if it is gone for good, delete the Lease.",
+    )
+
+
+def an_agent_is_alive(case: Case) -> Plan | None:
+    coverage = case.arrangement.coverage
+    if coverage.agents is Agents.NONE:
+        message = coverage.gap or (
+            "No agent keeps token files for this namespace. Wire a consumer: set the chart's "
+            "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside it with the same --token-dir."
+        )
+        return Plan(Action.KEEP, Verdict(False, "NoAgent", message))
+    if coverage.agents is Agents.UNPROVEN:
+        # After a restart, what we said before stands until the Lease shows otherwise.
+        standing = ("Linked", "AgentStuck", "NoAgent") if case.is_linked else ("AgentStuck", "NoAgent")
+        if case.previous and case.previous.reason in standing:
+            return Plan(Action.KEEP, case.previous)
+        message = "An agent has a Lease, but has not been seen to renew it. If this lasts, read its log."
+        return Plan(Action.KEEP, Verdict(None, "NoAgent", message))
+    return None
+
+
+def flux_is_known(case: Case) -> Plan | None:
+    if case.is_forced or case.is_linked or case.arrangement.flux_readers is not None:
+        return None
+    message = (
+        "Flux may be installed, but its Kustomizations and HelmReleases cannot be listed, and one that reads "
+        "this Secret would reject a link. Allow the operator to list and watch them."
+    )
+    return Plan(Action.KEEP, Verdict(None, "StrictConsumer", message))
+
+
+def nobody_fights_the_link(case: Case) -> Plan | None:
+    # A link put back during a fight counts only once it has lasted, or the condition would flap.
+    was_contested = case.previous is not None and case.previous.reason == "Contested"
+    if not case.arrangement.budget_spent or (case.is_linked and not was_contested):
+        return None
+    message = (
+        "Something removes the link as fast as it is written, so it is put back only now and then. Annotate "
+        f"the Secret with {names.LINK_ANNOTATION}=never, or have its producer keep the user's tokenFile."
+    )
+    return Plan(Action.KEEP, Verdict(False, "Contested", message))
+
+
+_RULES: tuple[Callable[[Case], Plan | None], ...] = (
+    token_is_not_long_lived,
+    nobody_opted_out,
+    secret_is_mutable,
+    token_is_a_clusters_and_rotates,
+    nobody_applies_the_key,
+    flux_does_not_read_it,
+    consumers_are_supported,
+    writing_is_allowed,
+    no_agent_is_stuck,
+    an_agent_is_alive,
+    flux_is_known,
+    nobody_fights_the_link,
+)
+
+
+def plan_link(
+    subject: Subject,
+    findings: list[Finding],
+    history: History,
+    arrangement: Arrangement,
+    previous: Verdict | None,
+    now: float,
+) -> Plan:
+    """What should become of the link, and what `Reloadable` says of the Secret as it stands."""
+    secret, credential = subject.secret, subject.inspection and subject.inspection.credential
+    is_broken = bool(findings) and findings[0].severity is Severity.ERROR
+    if is_broken or not credential:
+        message = "Only a sound kubeconfig is linked: see Ready."
+        return Plan(Action.UNLINK, Verdict(False if is_broken else None, "NotReady", message))
+    if not credential.token_file_name:
+        return Plan(Action.UNLINK, Verdict(True, "NotNeeded", "There is no inline token to reload."))
+    if secret is None:
+        return _refuse("ObserveOnly", "Only a Secret can be linked. To follow one, use `credhealer export`.")
+    path = posixpath.join(arrangement.token_dir, credential.token_file_name)
+    is_linked, is_forced = credential.token_file == path, link_policy(subject) == "always"
+    case = Case(subject, secret, credential, history, arrangement, previous, is_linked, is_forced, now)
+    for rule in _RULES:
+        if plan := rule(case):
+            return plan._replace(path=path)
+    if not is_linked:
+        failure = arrangement.write_failure or "The link has not been written yet."
+        return Plan(Action.LINK, Verdict(False, "WriteFailed", failure), path)
+    gap = arrangement.coverage.gap
+    return Plan(Action.LINK, Verdict(False, "NoAgent", gap) if gap else LINKED, path)
+
+
+def reloadable_from_outside(
+    subject: Subject, findings: list[Finding], history: History, reported: Verdict | None, now: float
+) -> Verdict:
+    """For one who cannot see the agents: the Secret speaks first, and then the operator's last report."""
+    credential = subject.inspection and subject.inspection.credential
+    link = credential.token_file if credential else None
+    is_linked = link is not None and is_our_link(link)
+    folder = posixpath.dirname(link) if link and is_linked else names.DEFAULT_TOKEN_DIR
+    blind = Arrangement(observe=False, token_dir=folder, coverage=Coverage(Agents.NONE))
+    plan = plan_link(subject, findings, history, blind, None, now)
+    if plan.verdict.reason != "NoAgent":
+        return plan.verdict
+    if (
+        reported
+        and reported.reason in _ONLY_THE_OPERATOR_KNOWS
+        and (is_linked or reported.reason != "Linked")
+    ):
+        return reported
+    if is_linked:
+        return Verdict(
+            None, "NoAgent", "It is linked, but only the operator can tell whether an agent is alive."
+        )
+    return plan.verdict
+
+
+_ONLY_THE_OPERATOR_KNOWS = (
+    "Linked",
+    "NoAgent",
+    "AgentStuck",
+    "StrictConsumer",
+    "UnsupportedConsumer",
+    "Contested",
+    "ObserveOnly",
+    "WriteFailed",
+)

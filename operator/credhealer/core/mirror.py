@@ -1,0 +1,76 @@
+"""A mirror: a copy of a kubeconfig Secret for pods that mount it, and for readers that refuse a link."""
+
+import base64
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from credhealer.core import names
+from credhealer.core.facts import SecretFacts, Subject
+from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.link import token_file_form, unlink
+
+LONGEST_NAME = 253
+_TOKEN_KEY = "token-file"
+
+
+def is_requested(subject: Subject) -> bool:
+    """By the annotation on the Secret, or else on its Cluster."""
+    own = subject.secret and subject.secret.mirror_annotation
+    asked = own or (subject.cluster and subject.cluster.mirror_annotation)
+    return asked is not None and asked.strip().lower() == "true"
+
+
+def mirror_data(kubeconfig: Kubeconfig) -> dict[str, str]:
+    """The AWS provider's three keys. Raises CannotEdit."""
+    contents = {
+        "value": unlink(kubeconfig),
+        "relative": token_file_form(kubeconfig, f"./{_TOKEN_KEY}"),
+        _TOKEN_KEY: (kubeconfig.token or "").encode(),
+    }
+    return {key: base64.b64encode(content).decode() for key, content in contents.items()}
+
+
+def mirror_manifest(source: SecretFacts, data: dict[str, str]) -> dict[str, Any]:
+    """It has none of the source's labels or annotations, so that nothing takes it for the source."""
+    owner = {"apiVersion": "v1", "kind": "Secret", "name": source.name, "uid": source.uid, "controller": True}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {
+            "namespace": source.namespace,
+            "name": source.name + names.MIRROR_SUFFIX,
+            "labels": {names.MIRROR_LABEL: "true"},
+            "ownerReferences": [owner],
+        },
+        "data": data,
+    }
+
+
+def is_our_mirror(manifest: Mapping[str, Any]) -> bool:
+    """Two marks of three suffice, so that it is ours after one is edited away, and a copy never is."""
+    metadata = manifest["metadata"]
+    source = metadata["name"].removesuffix(names.MIRROR_SUFFIX)
+    marks = (
+        (metadata.get("labels") or {}).get(names.MIRROR_LABEL) == "true",
+        any(o["kind"] == "Secret" and o["name"] == source for o in metadata.get("ownerReferences") or ()),
+        any(entry.get("manager") == names.FIELD_MANAGER for entry in metadata.get("managedFields") or ()),
+    )
+    return source != metadata["name"] and sum(marks) >= 2
+
+
+def content_digest(manifest: Mapping[str, Any]) -> bytes:
+    """Of all that we keep right in a mirror, so that the mirror itself need not stay in memory."""
+    metadata = manifest["metadata"]
+    content = (
+        sorted((key, value or "") for key, value in (manifest.get("data") or {}).items()),
+        [owner["uid"] for owner in metadata.get("ownerReferences") or ()],
+        (metadata.get("labels") or {}).get(names.MIRROR_LABEL),
+    )
+    return hashlib.sha256(ascii(content).encode()).digest()[:16]
+
+
+def flux_secret(manifest: Mapping[str, Any]) -> str | None:
+    """The Secret that a Kustomization or HelmRelease takes its kubeconfig from."""
+    name = (((manifest.get("spec") or {}).get("kubeConfig") or {}).get("secretRef") or {}).get("name")
+    return name if isinstance(name, str) and name else None

@@ -1,0 +1,160 @@
+"""The CredentialHealth resource. Its CRD, and the text of `kubectl explain`, are generated from these."""
+
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from credhealer.core import names
+from credhealer.core.facts import AuthType, ChangeType, Severity, Subject
+
+Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+Truth = Literal["True", "False", "Unknown"]
+
+TRUTHS: dict[bool | None, Truth] = {True: "True", False: "False", None: "Unknown"}
+
+
+class Verdict(NamedTuple):
+    """A condition, less its type and time. A `status` of None is Unknown."""
+
+    status: bool | None
+    reason: str
+    message: str
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
+        defer_build=True,
+    )
+
+    def manifest(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class Condition(Model):
+    type: str
+    """Ready: no finding is an Error. Fresh: its producer renews it on time. Reloadable: a rotation needs
+    no reconnect. Reachable, when probing: the server accepts it. Mirrored, when a mirror is wanted: the
+    mirror is current."""
+    status: Truth
+    """True, False, or Unknown."""
+    reason: str
+    """The cause, in one word that programs can rely on."""
+    message: str
+    """The cause and the remedy, for people."""
+    last_transition_time: Time
+    """When the status last changed."""
+
+    @property
+    def verdict(self) -> Verdict:
+        status = None if self.status == "Unknown" else self.status == "True"
+        return Verdict(status, self.reason, self.message)
+
+
+class ReportedFinding(Model):
+    reason: str
+    """The kind of fault, in one word that programs can rely on."""
+    severity: Severity
+    """An Error makes Ready False. A Warning does not."""
+    message: str
+    """What is wrong, and what to do."""
+
+
+class Change(Model):
+    type: ChangeType
+    """What changed. After any but TokenOnly, consumers must reconnect."""
+    time: Time
+    """When the Secret was written."""
+
+
+class Digests(Model):
+    secret: str
+    """Of the Secret's UID."""
+    endpoint: str
+    """Of the server's address."""
+    certificate_authority: str
+    """Of what the server is verified against."""
+    client_certificate: str
+    """Of the client certificate, without its key."""
+    identity: str
+    """Of the user, less its token. It is keyed with the Secret's UID."""
+    token: str
+    """Of the token. It is keyed with the Secret's UID."""
+
+
+class Spec(Model):
+    secret_name: str
+    """The Secret that holds the kubeconfig, in the same namespace."""
+    cluster_name: str | None = None
+    """The Cluster API Cluster whose kubeconfig it is, if any."""
+
+
+class Status(Model):
+    auth_type: AuthType | None = None
+    """The kind of credential that the current context's user has."""
+    server: str | None = None
+    """The API server that the current context names."""
+    expiration_time: Time | None = None
+    """When the credential ends. Absent where it does not say."""
+    last_change: Change | None = None
+    """The last change in the kubeconfig's meaning. Reformatting and linking are no change."""
+    last_rotation_time: Time | None = None
+    """When the token alone last changed."""
+    token_rotations: int = 0
+    """How many times the token alone has been seen to change."""
+    rotation_intervals: list[int] | None = None
+    """The seconds between the latest rotations, oldest first, from which Fresh learns what is on time."""
+    rotates: bool | None = None
+    """The token has been seen to rotate, here or before the Secret was moved, so it is short-lived."""
+    findings: list[ReportedFinding] = Field(default_factory=list)
+    """Everything that is wrong, Errors first."""
+    conditions: list[Condition] = Field(
+        default_factory=list,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    """Ready, Fresh and Reloadable, and where they apply Reachable and Mirrored."""
+    fingerprints: Digests | None = None
+    """One-way digests of the last kubeconfig that could be read, by which a change is classified after a
+    restart. Neither a credential nor the name of a token file can be had from them."""
+
+    def condition(self, type_: str) -> Condition | None:
+        for condition in self.conditions:
+            if condition.type == type_:
+                return condition
+        return None
+
+
+class CredentialHealth(Model):
+    """The state of one kubeconfig Secret, whose name it has. credhealer writes it, and undoes any edit."""
+
+    spec: Spec
+    """The credential that is described."""
+    status: Status | None = None
+    """What credhealer found."""
+
+
+def cluster_name(subject: Subject) -> str | None:
+    """The Cluster whose kubeconfig this is, whether or not that Cluster exists."""
+    if subject.cluster:
+        return subject.cluster.name
+    label = subject.secret and subject.secret.cluster_label
+    return label if label and subject.name == label + names.CLUSTER_SECRET_SUFFIX else None
+
+
+def spec_of(subject: Subject) -> dict[str, str]:
+    cluster = cluster_name(subject)
+    return {"secretName": subject.name, **({"clusterName": cluster} if cluster else {})}
+
+
+def credential_health(subject: Subject, status: Status) -> dict[str, Any]:
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": names.KIND,
+        "metadata": {"name": subject.name, **({"namespace": subject.namespace} if subject.namespace else {})},
+        "spec": spec_of(subject),
+        "status": status.manifest(),
+    }
