@@ -79,7 +79,7 @@ def tool(name: str) -> Path:
 
 
 def provider_mirror(name: str) -> Path:
-    """A folder for `tofu init -plugin-dir` that holds the provider hashicorp/<name>."""
+    """A folder for `tofu init -plugin-dir` that holds registry.terraform.io/hashicorp/<name>."""
     return next(p for p in tool(f"terraform-provider-{name}").parents if p.name == "hashicorp").parent.parent
 
 

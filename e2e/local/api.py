@@ -94,7 +94,7 @@ class Api:
             headers=self._headers | {"Content-Type": content_type},
         )
         is_json = response.headers.get("Content-Type", "").startswith("application/json")
-        answer = json.loads(response.data) if is_json else response.data.decode(errors="replace")
+        answer: Any = json.loads(response.data) if is_json else response.data.decode(errors="replace")
         if response.status >= 400:
             raise ApiError(response.status, f"{method} {path}: {answer['message'] if is_json else answer}")
         return answer

@@ -19,6 +19,11 @@ def client_go_parse(kubeconfigs: Sequence[bytes]) -> list[Report]:
     return _answers([tool("kubeclient"), "parse"], kubeconfigs)
 
 
+def client_go_validate(kubeconfigs: Sequence[bytes]) -> list[Report]:
+    """For each, why client-go `refused` to build a client, if it did. It opens the files that they name."""
+    return _answers([tool("kubeclient"), "validate"], kubeconfigs)
+
+
 def flux_load(kubeconfigs: Sequence[bytes], connect: bool = False) -> list[Report]:
     """For each, whether Flux's loader `accepted` it and `connected` with it, or else its `error`."""
     return _answers([tool("fluxloader"), f"--connect={connect}"], kubeconfigs)
