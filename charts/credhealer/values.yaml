@@ -53,10 +53,10 @@ agent:
     pullPolicy: ""
   # These must exist in each consumer's namespace.
   imagePullSecrets: []
-  # The token files count towards the memory, at 4 KiB each.
+  # The token files count towards the memory, so the limit sets how many fit: 128Mi holds about 15,000.
   resources:
-    requests: {cpu: 10m, memory: 64Mi}
-    limits: {memory: 256Mi}
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {memory: 128Mi}
   # Only for a consumer that may not read the Secrets of all namespaces.
   namespaces: []
   tokenDir: /var/run/credhealer

@@ -1,0 +1,76 @@
+"""A Helm release of the chart, and what its operator says of itself."""
+
+import json
+from dataclasses import dataclass
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from e2e.cluster import CHART, IMAGE_REPOSITORY, IMAGE_TAG, pods
+from e2e.local.api import Api
+from e2e.local.manifests import Manifest
+from e2e.local.wait import wait_for
+
+IMAGE = {"repository": IMAGE_REPOSITORY, "tag": IMAGE_TAG}
+PORT = 8080
+
+
+@dataclass
+class Release:
+    api: Api
+    namespace: str
+    name: str = "credhealer"
+
+    @property
+    def stamp(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def install(self, *flags: str, **values: object) -> str:
+        """Returns the chart's notes, once the operator is ready and has a leader."""
+        return self._deploy("install", flags, {"image": IMAGE} | values)
+
+    def upgrade(self, **values: object) -> str:
+        return self._deploy("upgrade", ("--reuse-values",), values)
+
+    def uninstall(self) -> None:
+        pods.run("helm", "uninstall", self.name, f"--namespace={self.namespace}")
+
+    def pods(self) -> list[Manifest]:
+        labels = {"app.kubernetes.io/instance": self.name, "app.kubernetes.io/component": "operator"}
+        return pods.selected(self.api, self.namespace, labels)
+
+    def leader(self) -> Manifest | None:
+        """The pod that the Lease names."""
+        lease = self.api.find("Lease", self.namespace, f"{self.name}-leader")
+        holder = lease["spec"].get("holderIdentity", "") if lease else ""
+        return next((pod for pod in self.pods() if holder.startswith(pods.name_of(pod))), None)
+
+    def wait_until_running(self) -> None:
+        def running() -> bool:
+            deployment = self.api.get("Deployment", self.namespace, self.name)
+            return pods.rolled_out(deployment) and self.leader() is not None
+
+        wait_for(running, f"{self.stamp} to be ready and have a leader", pods.ROLLOUT)
+
+    def metric(self, pod: Manifest, name: str, **labels: str) -> float:
+        """The sum of the series that have those labels."""
+        families = text_string_to_metric_families(pods.fetch(self.api, pod, PORT, "/metrics"))
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def requests(self, **labels: str) -> float:
+        return sum(self.metric(pod, "credhealer_api_requests_total", **labels) for pod in self.pods())
+
+    def assert_rights_suffice(self) -> None:
+        assert self.requests(code="200") > 0
+        assert self.requests(code="403") == 0
+
+    def _deploy(self, verb: str, flags: tuple[str, ...], values: Manifest) -> str:
+        arguments = [
+            self.name,
+            str(CHART),
+            f"--namespace={self.namespace}",
+            f"--set-json={json.dumps(values)}",
+        ]
+        notes = pods.run("helm", verb, *arguments, *flags)
+        self.wait_until_running()
+        return notes

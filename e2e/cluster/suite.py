@@ -1,0 +1,68 @@
+"""Runs on the cluster's network: starts a workload cluster that pods can reach, and then pytest.
+
+python -m e2e.cluster.suite ADDRESS [PYTEST_ARGS...]
+"""
+
+import contextlib
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from os import environ
+from pathlib import Path
+
+from e2e.local.plane import ControlPlane
+
+HERE = Path(__file__).parent
+# An install that serves every namespace would claim the other tests' Secrets, so it gets a round of its own.
+# The tests mostly wait, for rollouts and for tokens to expire, so more workers than cores pay off.
+FIRST_ROUND = ("test_whole_cluster.py", "test_alert_rules.py")
+WORKERS = 4
+NOTHING_SELECTED = 5  # pytest's exit status
+
+
+def main(address: str, pytest_args: list[str]) -> int:
+    first = [HERE / name for name in FIRST_ROUND]
+    second = sorted(set(HERE.glob("test_*.py")) - set(first))
+    with ControlPlane(hosts=[address]) as workload, socket.create_server((address, 0)) as listener:
+        threading.Thread(target=relay, args=(listener, workload.port), daemon=True).start()
+        environ["E2E_WORKLOAD_SERVER"] = f"https://{address}:{listener.getsockname()[1]}"
+        environ["E2E_WORKLOAD_CA"] = workload.ca.decode()
+        results = {pytest(files, pytest_args) for files in (first, second)}
+    return max(results - {NOTHING_SELECTED}, default=NOTHING_SELECTED, key=abs)
+
+
+def pytest(files: list[Path], args: list[str]) -> int:
+    spread = [f"--numprocesses={min(len(files), WORKERS)}", "--dist=loadfile", "--no-loadscope-reorder"]
+    with subprocess.Popen([sys.executable, "-m", "pytest", "-v", *spread, *files, *args]) as run:
+        try:
+            return run.wait()
+        finally:
+            run.send_signal(signal.SIGINT)
+
+
+def relay(listener: socket.socket, port: int) -> None:
+    """Passes each connection on to the workload cluster, which listens on loopback alone."""
+    with contextlib.suppress(OSError):
+        while True:
+            pod, _ = listener.accept()
+            server = socket.create_connection(("127.0.0.1", port))
+            for ends in ((pod, server), (server, pod)):
+                threading.Thread(target=pump, args=ends, daemon=True).start()
+
+
+def pump(source: socket.socket, sink: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while chunk := source.recv(65536):
+            sink.sendall(chunk)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main(sys.argv[1], sys.argv[2:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,97 @@
+"""A real Prometheus finds both replicas through the chart's Service and evaluates the chart's rules."""
+
+import json
+import uuid
+
+import urllib3
+
+from e2e.cluster import CHART
+from e2e.local.process import Process, free_port
+from e2e.local.wait import wait_for
+from e2e.tools import tool
+
+# What is left of a 15-minute token that should have been replaced by now.
+STALLED_LIFETIME = 175
+
+
+def scrape_config(namespace, proxy):
+    """It scrapes through the API server, since a pod's address cannot be reached from outside kind."""
+    pod, port = "__meta_kubernetes_pod_name", "__meta_kubernetes_pod_container_port_number"
+    return {
+        "job_name": "credhealer",
+        "scrape_interval": "5s",
+        "kubernetes_sd_configs": [
+            {"role": "endpoints", "api_server": f"http://{proxy}", "namespaces": {"names": [namespace]}}
+        ],
+        "relabel_configs": [
+            {"action": "keep", "source_labels": ["__meta_kubernetes_endpoint_port_name"], "regex": "metrics"},
+            {"target_label": "instance", "source_labels": [pod]},
+            {"target_label": "__address__", "replacement": proxy},
+            {
+                "target_label": "__metrics_path__",
+                "source_labels": [pod, port],
+                "separator": ":",
+                "replacement": f"/api/v1/namespaces/{namespace}/pods/$1/proxy/metrics",
+            },
+        ],
+    }
+
+
+def start_prometheus(scene, namespace, folder):
+    """Returns a function that answers a query with a list of (labels, value)."""
+    proxy_port, address = free_port(), f"127.0.0.1:{free_port()}"
+    config = {
+        "rule_files": [str(CHART / "files" / "rules.yaml")],
+        "scrape_configs": [scrape_config(namespace, f"127.0.0.1:{proxy_port}")],
+    }
+    (folder / "prometheus.yml").write_text(json.dumps(config))
+    proxy = Process([tool("kubectl"), "proxy", f"--port={proxy_port}"], folder / "proxy.log")
+    scene.cleanup.enter_context(proxy)
+    proxy.wait_for(lambda: "Starting to serve" in proxy.log, "it served")
+    flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
+    prometheus = Process([tool("prometheus"), *flags], folder / "prometheus.log", cwd=folder)
+    scene.cleanup.enter_context(prometheus)
+    prometheus.wait_for(lambda: "Server is ready" in prometheus.log, "it was ready")
+
+    def query(expression):
+        answer = urllib3.request(
+            "GET", f"http://{address}/api/v1/query", fields={"query": expression}, timeout=60
+        )
+        return [(series["metric"], float(series["value"][1])) for series in answer.json()["data"]["result"]]
+
+    return query
+
+
+def owned_by(kind):
+    """The garbage collector leaves alone what is owned by a kind that it does not know."""
+    version = "controlplane.cluster.x-k8s.io/v1beta2"
+    return [
+        {"apiVersion": version, "kind": kind, "name": "owner", "uid": str(uuid.uuid4()), "controller": True}
+    ]
+
+
+def test_a_stalled_provider_fires_one_alert_and_a_healthy_one_none(scene, tmp_path):
+    namespace = scene.namespace("fleet")
+    healthy = scene.provider(namespace, "healthy", ownerReferences=owned_by("HealthyControlPlane"))
+    stalled = [
+        scene.provider(namespace, name, ownerReferences=owned_by("StalledControlPlane")) for name in "ab"
+    ]
+    release = scene.install([namespace], replicas=2)
+    query = start_prometheus(scene, release.namespace, tmp_path)
+
+    wait_for(lambda: sorted(value for _, value in query("credhealer_leader")) == [0, 1], "both replicas")
+    wait_for(
+        lambda: len(query("credhealer_credential_expiry_timestamp_seconds")) == 3, "each credential, once"
+    )
+    assert query('credhealer_credential_condition{type="Fresh", status="False"}') == []
+
+    for provider in stalled:
+        provider.lifetime = STALLED_LIFETIME
+        provider.rotate()
+    healthy.rotate()
+
+    overdue = 'ALERTS{alertstate="firing", alertname="CredhealerRotationOverdue"}'
+    wait_for(lambda: query(overdue), "the alert", 2 * STALLED_LIFETIME)
+    ((alert, _),) = query('ALERTS{alertstate="firing", severity="critical"}')
+    assert alert["owner_kind"] == "StalledControlPlane"
+    assert query("credhealer_credential_expiry_timestamp_seconds < time()") == []
