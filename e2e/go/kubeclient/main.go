@@ -9,13 +9,15 @@ import (
 )
 
 func main() {
-	err := errors.New("usage: kubeclient poll [flags] | kubeclient parse")
+	err := errors.New("usage: kubeclient poll [flags] | kubeclient parse | kubeclient validate")
 	if len(os.Args) > 1 {
 		switch os.Args[1] {
 		case "poll":
 			err = poll(os.Args[2:])
 		case "parse":
 			err = parse(os.Stdin, os.Stdout)
+		case "validate":
+			err = validate(os.Stdin, os.Stdout)
 		}
 	}
 	if err != nil {

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 _URL = re.compile(
-    r"(?:(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*+)://)?"
+    r"(?:(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*+)://)?+"
     r"(?:[^/?#]*@)?"
     r"(?P<authority>(?:\[(?P<ipv6>[0-9A-Fa-f:.]++(?:%[\w.-]++)?)\]|(?P<host>[\w.~-]++))(?::(?P<port>[0-9]{0,5}))?)"
     r"(?P<path>/[^?#]*+)?(?:[?#].*+)?"

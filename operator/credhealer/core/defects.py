@@ -136,7 +136,7 @@ def needs_no_plugin(reading: Reading) -> Findings:
 
 def is_self_contained(reading: Reading) -> Findings:
     cluster, user = reading.kubeconfig.cluster, reading.kubeconfig.user
-    files = [
+    files: list[str] = [
         key
         for key in ("certificate-authority", "client-certificate", "client-key")
         if key in cluster or key in user

@@ -1,6 +1,8 @@
 """Explains why text is not YAML, in our own words: the parser's errors may quote a credential."""
 
 import codecs
+from collections.abc import Callable
+from typing import Any
 
 import yaml
 
@@ -14,6 +16,7 @@ _CAUSES = {
     "document indicator": ("opens a quote that is never closed", "Close it"),
     "expected ','": ("lacks a comma or a closing bracket", "Add it, or restore what was cut off"),
     "node content": ("lacks a value", "Add it, or restore what was cut off"),
+    "unexpected ':'": ("has a colon with no space after it", "Add the space, or quote the value"),
     "expected ':'": ("is not a key and a value", "Add the colon, or join a value that was wrapped"),
     "mapping values": ("has a colon where none may be", "Check its indentation, or quote the value"),
     "cannot start any token": ("has a value that starts with a reserved character", "Quote the value"),
@@ -31,13 +34,38 @@ def encoding_of(raw: bytes) -> tuple[bytes, str]:
     return codecs.BOM_UTF8 if raw.startswith(codecs.BOM_UTF8) else b"", "utf-8"
 
 
+def _text(raw: bytes) -> str:
+    bom, encoding = encoding_of(raw)
+    return raw[len(bom) :].decode(encoding, errors="replace")
+
+
+def as_strict_as_go(next_event: Callable[[], Any], raw: bytes) -> Callable[[], Any]:
+    """Refuses two things that libyaml has come to allow since Go's parser was made from it."""
+    text = _text(raw)
+    in_brackets = [False]
+
+    def checked() -> Any:
+        event = next_event()
+        if isinstance(event, yaml.CollectionStartEvent):
+            in_brackets.append(bool(event.flow_style))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            in_brackets.pop()
+        elif isinstance(event, yaml.ScalarEvent) and event.start_mark and event.end_mark:
+            line, written = event.start_mark.line + 1, text[event.start_mark.index : event.end_mark.index]
+            if event.style == '"' and "\\/" in written.replace("\\\\", ""):
+                raise malformed("escapes a slash, which client-go refuses", "Remove the backslash", line)
+            if not event.style and in_brackets[-1] and "?" in event.value:
+                raise malformed("has a bare question mark between brackets", "Quote the value", line)
+        return event
+
+    return checked
+
+
 def explain(error: yaml.YAMLError, raw: bytes) -> UnreadableKubeconfig:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return _bad_characters(raw, getattr(error, "position", 0))
     problem, mark = error.problem or "", error.problem_mark
-    bom, encoding = encoding_of(raw)
-    text = raw[len(bom) :].decode(encoding, errors="replace")
-    line = text[mark.index - mark.column : mark.index + 1]
+    line = _text(raw)[mark.index - mark.column : mark.index + 1]
     if "tab character" in problem or line.endswith("\t"):
         return malformed("has a tab, which YAML forbids there", "Indent with spaces", mark.line + 1)
     if "\xa0" in line:

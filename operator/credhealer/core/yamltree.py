@@ -13,7 +13,7 @@ from yaml._yaml import CParser
 
 from credhealer.core import yamlscalars
 from credhealer.core.unreadable import malformed, too_large
-from credhealer.core.yamlerrors import encoding_of, explain
+from credhealer.core.yamlerrors import as_strict_as_go, encoding_of, explain
 
 # PyYAML's stubs make every mark optional, which an event from the parser never is.
 Event = Any
@@ -61,6 +61,8 @@ def documents(raw: bytes, limits: Limits) -> Iterator[Document]:
     if b"%" in raw and raw.count("%TAG".encode(encoding_of(raw)[1])) > _MOST_TAG_DIRECTIVES:
         raise too_large(f"more than {_MOST_TAG_DIRECTIVES} %TAG directives")
     next_event: Callable[[], Event] = CParser(raw).get_event
+    if b"?" in raw or b"\\" in raw:
+        next_event = as_strict_as_go(next_event, raw)
     nodes, size = 0, len(raw)
     try:
         next_event()
@@ -71,6 +73,9 @@ def documents(raw: bytes, limits: Limits) -> Iterator[Document]:
             next_event()
             yield Document(root, nodes, shares)
     except yaml.YAMLError as error:
+        # The scanner reads ahead of the events, and may meet its own, higher limit first.
+        if "nesting depth" in (getattr(error, "problem", None) or ""):
+            raise too_large(f"more than {limits.depth} levels of nesting") from None
         raise explain(error, raw) from None
     except UnicodeDecodeError:
         raise malformed("has a tag that is not UTF-8", "Remove the tag") from None
@@ -130,7 +135,7 @@ def _compose(
 
         if nodes > most_nodes:
             raise too_large(f"more than {most_nodes:,} YAML values, counting what aliases expand to")
-        if type(value) is float and not math.isfinite(value):
+        if type(value) is float and not math.isfinite(value) and (key_event or type(parent) is not Mapping):
             raise malformed("has a number that JSON cannot hold", "Quote it", _line(event))
         if type(parent) is Mapping:
             if key_event is None:
