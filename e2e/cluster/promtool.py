@@ -3,12 +3,14 @@
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-RULES = Path(__file__).parents[2] / "charts/credhealer/files/rules.yaml"
+from e2e.cluster import CHART
+from e2e.tools import tool
+
+RULES = CHART / "files/rules.yaml"
 SCRAPES_PER_MINUTE = 2
 
 # A series' value at a given minute, or None while it is not exported.
@@ -30,7 +32,7 @@ def during(history: History, start: float, end: float = float("inf")) -> History
 
 
 def promtool(*arguments: str) -> None:
-    result = subprocess.run(["promtool", *arguments], capture_output=True, text=True, check=False)
+    result = subprocess.run([tool("promtool"), *arguments], capture_output=True, text=True, check=False)
     if result.returncode:
         raise AssertionError(result.stdout + result.stderr)
 

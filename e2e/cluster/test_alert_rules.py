@@ -12,7 +12,7 @@ DAY = 86400
 YEAR = 365 * DAY
 EKS = "AWSManagedControlPlane"
 OVERDUE = f"RotationOverdue severity=critical owner_kind={EKS}"
-EXPIRED_QUIETLY = f"CredentialExpired severity=warning owner_kind={EKS}"
+EXPIRED = f"CredentialExpired severity=warning owner_kind={EKS}"
 
 
 def always(value):
@@ -102,8 +102,10 @@ def test_one_outage_pages_once_for_twenty_clusters_from_overdue_to_long_expired(
         history |= during(condition("Reachable", "False", "Unauthorized", name), stalls + 15)
         history |= during(condition("Reloadable", "False", "NotReady", name), stalls + 15)
         history |= during(condition("Mirrored", "False", "SourceNotReady", name), stalls + 15)
-    late = [OVERDUE, EXPIRED_QUIETLY, "MirrorStale severity=warning reason=SourceNotReady"]
-    expect_firing(history, dict.fromkeys(range(13, 18), [OVERDUE]) | dict.fromkeys(range(21, 50), late))
+    late = [OVERDUE, EXPIRED, "MirrorStale severity=warning reason=SourceNotReady"]
+    expect_firing(
+        history, {minute: [OVERDUE] for minute in range(13, 18)} | dict.fromkeys(range(21, 50), late)
+    )
 
 
 def test_a_second_providers_outage_is_a_second_page():
@@ -115,13 +117,13 @@ def test_a_second_providers_outage_is_a_second_page():
 def test_a_change_of_leader_neither_ends_a_page_nor_repeats_it(takeover):
     history = during(replica("a") | token(stalls=0), 0, 20)
     history |= during(replica("b") | token(instance="b", stalls=0), takeover)
-    expect_firing(history, {half / 2: [OVERDUE, EXPIRED_QUIETLY] for half in range(36, 60)})
+    expect_firing(history, {half / 2: [OVERDUE, EXPIRED] for half in range(36, 60)})
 
 
 def test_a_page_counts_each_credential_once_and_names_its_owner_and_runbook():
     history = replica() | token(stalls=0) | token("dev", stalls=0) | token(instance="b", stalls=0)
     annotations = {
-        "summary": "Short-lived tokens have stopped rotating.",
+        "summary": "Tokens have stopped rotating.",
         "description": f"2 token(s) written for {EKS} were not replaced on time. "
         "Their clusters cannot be managed once they expire.",
         "runbook_url": "docs/runbooks.md#credhealerrotationoverdue",
@@ -132,12 +134,18 @@ def test_a_page_counts_each_credential_once_and_names_its_owner_and_runbook():
 
 
 def test_a_paused_cluster_warns_when_its_token_expires_and_never_pages():
-    expect_firing(replica() | token(stalls=0, reason="Paused"), {14: [], 20: [EXPIRED_QUIETLY]})
+    expect_firing(replica() | token(stalls=0, reason="Paused"), {14: [], 20: [EXPIRED]})
 
 
-def test_an_expiry_that_nothing_has_paged_for_pages():
-    page = "CredentialExpired severity=critical owner_kind=Talos"
-    expect_firing(replica() | long_lived(YEAR, 300, "JWT"), {4: [], 8: [page]})
+def test_the_token_of_a_cluster_that_is_being_deleted_expires_in_silence():
+    expect_firing(replica() | token(stalls=0, reason="Deleting"), {14: [], 30: []})
+
+
+def test_an_overdue_long_lived_token_warns_and_pages_only_on_its_last_day():
+    overdue = replica() | condition("Fresh", "False", "RotationOverdue")
+    warning, page = "RenewalOverdue severity=warning", "RotationOverdue severity=critical"
+    expect_firing(overdue | long_lived(YEAR, 2 * DAY, "JWT"), {6: [f"{warning} owner_kind=Talos"]})
+    expect_firing(overdue | long_lived(YEAR, DAY / 2, "JWT"), {6: [f"{page} owner_kind=Talos"]})
 
 
 EXPIRING = "CertificateExpiring severity=critical owner_kind=Talos"
@@ -176,7 +184,7 @@ def test_the_thresholds_of_certificates_and_cas_scale_with_their_life(life, left
 def test_a_false_condition_fires_if_it_lasts_and_not_if_it_passes(kind, reason, alert):
     healthy, broken = replica() | token(), condition(kind, "False", reason)
     expect_firing(healthy | during(broken, 12), {11: [], 30: [alert]})
-    expect_firing(healthy | during(broken, 12, 13), dict.fromkeys(range(12, 30), []))
+    expect_firing(healthy | during(broken, 12, 13), {minute: [] for minute in range(12, 30)})
 
 
 @pytest.mark.parametrize(
@@ -222,7 +230,7 @@ def test_a_stuck_agent_is_one_warning_however_many_links_it_costs():
 
 def test_an_absent_operator_pages_and_a_restart_does_not():
     history = during(replica("a"), 0, 2) | during(replica("b"), 4, 10)
-    expect_firing(history, dict.fromkeys(range(12), []) | {14: ["OperatorAbsent severity=critical"]})
+    expect_firing(history, {minute: [] for minute in range(12)} | {14: ["OperatorAbsent severity=critical"]})
 
 
 def test_an_install_with_no_leader_pages_though_another_install_has_one():

@@ -9,13 +9,15 @@ groups:
     # A 15-minute token is overdue with about 3 minutes left, so this group cannot wait for a minute.
     interval: 15s
     rules:
-      # An operator that cannot watch Secrets sees no rotations. CredhealerOperatorBlind pages for that.
+      # It goes on firing after they expire. A token with more than a day left can wait for the morning.
+      # An operator that cannot watch Secrets sees no rotations: CredhealerOperatorBlind pages for that.
       - alert: CredhealerRotationOverdue
         expr: |
           count by (owner_kind) (group by (owner_kind, cluster_namespace, secret) (
             credhealer_credential_info
             and on (cluster_namespace, secret)
             credhealer_credential_condition{type="Fresh", status="False", reason="RotationOverdue"}
+            unless on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds - time() > 86400
             unless on (job, instance) credhealer_watch_healthy{resource="secrets"} == 0
           ))
         for: 30s
@@ -23,7 +25,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Short-lived tokens have stopped rotating.
+          summary: Tokens have stopped rotating.
           description: >-
             {{ $value }} token(s) written for {{ or $labels.owner_kind "no known owner" }} were not
             replaced on time. Their clusters cannot be managed once they expire.
@@ -31,33 +33,13 @@ groups:
 
   - name: credhealer-credentials
     rules:
-      # An expiry pages only if no other alert has paged for it, and its Cluster was not paused.
-      - alert: CredhealerCredentialExpired
-        expr: |
-          count by (owner_kind) (group by (owner_kind, cluster_namespace, secret) (
-            credhealer_credential_info{auth_type!="ClientCertificate"}
-            and on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds < time()
-            unless on (cluster_namespace, secret)
-            credhealer_credential_condition{type="Fresh", reason=~"RotationOverdue|Paused"}
-            unless on (job, instance) credhealer_watch_healthy{resource="secrets"} == 0
-          ))
-        for: 2m
-        keep_firing_for: 3m
-        labels:
-          severity: critical
-        annotations:
-          summary: Credentials have expired.
-          description: '{{ $value }} credential(s) written for {{ or $labels.owner_kind "no known owner" }} have expired.'
-          runbook_url: docs/runbooks.md#credhealercredentialexpired
+      # It does not page: CredhealerRotationOverdue or CredhealerCertificateExpiring already has.
       - alert: CredhealerCredentialExpired
         expr: |
           count by (owner_kind) (group by (owner_kind, cluster_namespace, secret) (
             credhealer_credential_info
             and on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds < time()
-            and on (cluster_namespace, secret) (
-              credhealer_credential_condition{type="Fresh", reason=~"RotationOverdue|Paused"}
-              or credhealer_credential_info{auth_type="ClientCertificate"}
-            )
+            unless on (cluster_namespace, secret) credhealer_credential_condition{type="Fresh", reason="Deleting"}
             unless on (job, instance) credhealer_watch_healthy{resource="secrets"} == 0
           ))
         for: 2m
@@ -65,7 +47,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Credentials that were overdue or paused have expired.
+          summary: Credentials have expired.
           description: '{{ $value }} credential(s) written for {{ or $labels.owner_kind "no known owner" }} have expired.'
           runbook_url: docs/runbooks.md#credhealercredentialexpired
 
@@ -73,8 +55,11 @@ groups:
         expr: |
           count by (owner_kind) (group by (owner_kind, cluster_namespace, secret) (
             credhealer_credential_info
-            and on (cluster_namespace, secret)
-            credhealer_credential_condition{type="Fresh", status="False", reason="RenewalOverdue"}
+            and on (cluster_namespace, secret) (
+              credhealer_credential_condition{type="Fresh", status="False", reason="RenewalOverdue"}
+              or credhealer_credential_condition{type="Fresh", status="False", reason="RotationOverdue"}
+              and on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds - time() > 86400
+            )
           ))
         for: 5m
         keep_firing_for: 3m

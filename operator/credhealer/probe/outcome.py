@@ -1,0 +1,22 @@
+"""How a probe ends early.
+
+Messages go into a status. So they quote nothing that a server or an exception said, and stay the
+same from one probe to the next.
+"""
+
+from credhealer.core.models import Verdict
+
+
+class Failed(Exception):
+    """The server cannot be used with this kubeconfig."""
+
+    def __init__(self, reason: str, message: str, status: bool | None = False) -> None:
+        super().__init__(reason)
+        self.verdict = Verdict(status, reason, message)
+
+
+class NotProbed(Failed):
+    """No request was made, so nothing is known of the server."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__("ProbeNotAllowed", f"Not probed: {why}", status=None)

@@ -1,0 +1,153 @@
+"""One probe from start to verdict, and the bounds on many at once."""
+
+import asyncio
+import errno
+import logging
+import socket
+from collections.abc import Callable, Sequence
+from ipaddress import ip_address
+
+from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.models import Verdict
+from credhealer.probe import tls, wire
+from credhealer.probe.guard import Address, Network, evident_address, permitted
+from credhealer.probe.outcome import Failed, NotProbed
+from credhealer.probe.target import Endpoint, Target, target_of
+from credhealer.probe.threads import Threads
+
+log = logging.getLogger(__name__)
+
+# From a host name to its addresses. It may block, and raises OSError if there are none.
+Resolver = Callable[[str], Sequence[str]]
+
+# Enough for a load balancer in three zones, or for one address of each family.
+_MAX_ADDRESSES = 4
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+_DOT_HINT = (
+    " The server's host ends in a dot, which many proxies and service meshes match to no route:"
+    " remove the dot, or add that spelling to their routes."
+)
+
+
+def system_resolver(host: str) -> list[str]:
+    return [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+
+
+class Prober:
+    """Runs at most `concurrency` probes at once, each with one socket and `timeout` seconds.
+
+    With `guard`, it dials no loopback or link-local address that is outside `allowed`.
+    """
+
+    def __init__(
+        self,
+        guard: bool,
+        allowed: Sequence[Network] = (),
+        concurrency: int = 16,
+        timeout: float = 10.0,  # twice what Cluster API gives its own health check, which has no handshake
+        resolver: Resolver | None = None,
+    ) -> None:
+        self._guard = guard
+        self._allowed = allowed
+        self._slots = asyncio.Semaphore(concurrency)
+        self._timeout = timeout
+        self._resolver = resolver or system_resolver
+
+    async def probe(self, kubeconfig: Kubeconfig | Callable[[], Kubeconfig]) -> Verdict:
+        """Waits for a slot, then probes. Given a function, it fetches the kubeconfig after the wait."""
+        await self._slots.acquire()
+        threads = Threads()
+        try:
+            return await self._probe(target_of(kubeconfig() if callable(kubeconfig) else kubeconfig), threads)
+        except Failed as failure:
+            return failure.verdict
+        except Exception:
+            log.exception("a probe could not be made")
+            return NotProbed("credhealer ran out of open files, or met an error that its log names.").verdict
+        finally:
+            # A lookup that was given up on still holds a thread and a socket, so it keeps the slot.
+            threads.when_finished(self._slots.release)
+
+    async def _probe(self, target: Target, threads: Threads) -> Verdict:
+        if target.proxy and (evident := evident_address(target.server.host)):
+            self._screen(target.server, [evident])
+        context = await threads.call(lambda: tls.context(target))
+        deadline = asyncio.get_running_loop().time() + self._timeout
+        first_hop = target.proxy or target.server
+        addresses = self._screen(first_hop, await self._resolve(first_hop, threads, deadline))
+        reader, writer = await self._dial(first_hop, addresses, deadline)
+        try:
+            async with asyncio.timeout_at(deadline):
+                return _judge(target.server, *await wire.ask(reader, writer, target, context))
+        except TimeoutError:
+            message = f"{first_hop} took the connection, but gave no answer within {self._timeout:g} s."
+            raise Failed("Timeout", f"{message} Check the server and its load balancer.") from None
+        except Failed as failure:
+            _, reason, message = failure.verdict
+            if reason == "Unavailable" and target.server.host.endswith("."):
+                raise Failed(reason, message + _DOT_HINT) from None
+            raise
+        finally:
+            writer.transport.abort()  # A polite close waits for the peer.
+
+    async def _resolve(self, peer: Endpoint, threads: Threads, deadline: float) -> list[Address]:
+        try:
+            return [ip_address(peer.host)]
+        except ValueError:
+            pass
+        try:
+            async with asyncio.timeout_at(deadline):
+                found = await threads.call(lambda: self._resolver(peer.host))
+        except OSError as error:
+            if error.errno in _OUT_OF_RESOURCES:
+                raise
+            found = []
+        if not found:
+            message = f"The name of {peer} does not resolve. Check that it still exists, and the DNS here."
+            raise Failed("DNSFailure", message)
+        return [ip_address(each) for each in dict.fromkeys(found)]
+
+    def _screen(self, peer: Endpoint, addresses: list[Address]) -> list[Address]:
+        passed = [each for each in addresses if not self._guard or permitted(each, self._allowed)]
+        if not passed:
+            raise NotProbed(f"{peer} is a loopback or link-local address. To allow it, use --probe-allow.")
+        return passed[:_MAX_ADDRESSES]
+
+    async def _dial(
+        self, peer: Endpoint, addresses: list[Address], deadline: float
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """Connects to the very addresses that were screened, in turn, each with a share of the time."""
+        timed_out = False
+        for tried, address in enumerate(addresses):
+            share = (deadline - asyncio.get_running_loop().time()) / (len(addresses) - tried)
+            try:
+                async with asyncio.timeout(share):
+                    return await asyncio.open_connection(str(address), peer.port, limit=wire.MAX_ANSWER)
+            except TimeoutError:
+                timed_out = True
+            except OSError as error:
+                if error.errno in _OUT_OF_RESOURCES:
+                    raise
+        if timed_out:
+            message = f"{peer} took no connection within {self._timeout:g} s."
+            raise Failed("Timeout", f"{message} Check firewalls, network policies and allowed source ranges.")
+        message = f"{peer} refused the connection, or there is no route to it."
+        raise Failed("ConnectionRefused", f"{message} Check that it is running, on that port.")
+
+
+def _judge(server: Endpoint, status: int, is_kubernetes: bool) -> Verdict:
+    if is_kubernetes:
+        return Verdict(True, "Accepted", f"{server} accepts the credential.")
+    if status == 401:
+        remedy = "It has expired, was revoked or is for another cluster: have its producer issue a new one."
+        raise Failed("Unauthorized", f"{server} rejects the credential (401). {remedy}")
+    if status == 403:
+        remedy = "Look for a proxy that drops the credential, or a missing system:discovery binding."
+        raise Failed("Unauthorized", f"{server} forbids what any signed-in user may read (403). {remedy}")
+    if status >= 500 or status == 429:
+        detail = "Check the server's health, and any proxy or mesh before it."
+    elif 300 <= status < 400:
+        detail = "Redirects are not followed: give the API server's own address."
+    else:
+        detail = "That is not a Kubernetes API's answer: check the server's address and path."
+    raise Failed("Unavailable", f"{server} answered {status}. {detail}")

@@ -1,0 +1,114 @@
+"""The bytes of a probe: a tunnel through a proxy, TLS, one request and the start of its answer.
+
+An HTTP client library would resolve names again, read whole answers and blur which step failed.
+"""
+
+import asyncio
+import base64
+import re
+import ssl
+from ipaddress import ip_address
+
+from credhealer.probe import tls
+from credhealer.probe.outcome import Failed
+from credhealer.probe.target import Endpoint, Target
+
+# Ample for the headers and the first line of a discovery document. The rest is never read.
+MAX_ANSWER = 16 * 1024
+
+
+async def ask(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, target: Target, context: ssl.SSLContext
+) -> tuple[int, bool]:
+    """The server's status code, and whether the answer is a Kubernetes API's."""
+    if proxy := target.proxy:
+        if proxy.scheme == "https":
+            await _start_tls(writer, context, proxy, target.tls_name)
+        try:
+            await (_socks if proxy.scheme == "socks5" else _connect)(reader, writer, proxy, target.server)
+        except (OSError, EOFError, asyncio.LimitOverrunError):
+            raise _proxy_failure(proxy, target.server, "gave no usable answer") from None
+    await _start_tls(writer, context, target.server, target.tls_name)
+    try:
+        writer.write(target.request)
+        status = await _status(reader)
+        return status, status == 200 and await _is_discovery(reader)
+    except ssl.SSLError as error:  # In TLS 1.3, a client certificate is refused after the handshake.
+        raise _tls_failure(target.server, error) from None
+    except (OSError, EOFError, asyncio.LimitOverrunError):
+        message = f"{target.server} gave no HTTP answer. Check the server, and any proxy or mesh before it."
+        raise Failed("Unavailable", message) from None
+
+
+async def _start_tls(
+    writer: asyncio.StreamWriter, context: ssl.SSLContext, peer: Endpoint, name: str
+) -> None:
+    try:
+        await writer.start_tls(context, server_hostname=(name or peer.host).rstrip("."))
+    except OSError as error:
+        raise _tls_failure(peer, error) from None
+
+
+def _tls_failure(peer: Endpoint, error: OSError) -> Failed:
+    return Failed("TLSFailure", f"TLS with {peer} failed: {tls.explain(error)}")
+
+
+def _proxy_failure(proxy: Endpoint, server: Endpoint, what: str) -> Failed:
+    message = f"Asked for a tunnel to {server}, {proxy} {what}. Check proxy-url and the proxy's rules."
+    return Failed("Unavailable", message)
+
+
+async def _status(reader: asyncio.StreamReader) -> int:
+    line = re.match(rb"HTTP/1\.\d (\d{3})\b", await reader.readuntil(b"\r\n\r\n"))
+    if not line:
+        raise EOFError
+    return int(line[1])
+
+
+async def _is_discovery(reader: asyncio.StreamReader) -> bool:
+    body = b""
+    while b'"APIVersions"' not in body:
+        if not (more := await reader.read(MAX_ANSWER - len(body))):
+            return False
+        body += more
+    return True
+
+
+async def _connect(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, proxy: Endpoint, server: Endpoint
+) -> None:
+    request = f"CONNECT {server.authority} HTTP/1.1\r\nHost: {server.authority}\r\n".encode()
+    if proxy.login:
+        request += b"Proxy-Authorization: Basic " + base64.b64encode(b":".join(proxy.login)) + b"\r\n"
+    writer.write(request + b"\r\n")
+    if (status := await _status(reader)) != 200:
+        raise _proxy_failure(proxy, server, f"answered {status}")
+
+
+async def _socks(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, proxy: Endpoint, server: Endpoint
+) -> None:
+    """RFC 1928, with the login of RFC 1929."""
+    writer.write(b"\x05\x02\x00\x02" if proxy.login else b"\x05\x01\x00")
+    method = await reader.readexactly(2)
+    if method == b"\x05\x02" and proxy.login:
+        writer.write(b"\x01" + b"".join(_counted(part) for part in proxy.login))
+        if (await reader.readexactly(2))[1] != 0:
+            raise _proxy_failure(proxy, server, "refused the login")
+    elif method != b"\x05\x00":
+        raise _proxy_failure(proxy, server, "wants a login, or does not speak SOCKS5")
+    try:
+        address = ip_address(server.host)
+        destination = (b"\x01" if address.version == 4 else b"\x04") + address.packed
+    except ValueError:
+        destination = b"\x03" + _counted(server.host.encode())
+    writer.write(b"\x05\x01\x00" + destination + server.port.to_bytes(2))
+    _, code, _, kind = await reader.readexactly(4)
+    if code != 0:
+        raise _proxy_failure(proxy, server, f"answered with SOCKS error {code}")
+    bound_length = {1: 4, 4: 16}.get(kind) or (await reader.readexactly(1))[0]
+    await reader.readexactly(bound_length + 2)
+
+
+def _counted(field: bytes) -> bytes:
+    return bytes([len(field)]) + field
