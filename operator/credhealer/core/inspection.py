@@ -43,7 +43,10 @@ def inspect_secret(
         return unreadable("KeyMissing", _key_missing(manifest, of_cluster)), None
     if manifest["data"][key].startswith(SOPS_MARK):
         return unreadable("Encrypted", encrypted("SOPS").message), None
-    message = "The value under data is not base64. Encode it, or move it to stringData."
+    message = (
+        "The Secret's value is not base64 under data, or not text under stringData. "
+        "Encode it, or write it as a `|` block under stringData."
+    )
     return unreadable("Malformed", message), None
 
 
