@@ -105,6 +105,6 @@ class Lease:
             "metadata": metadata,
             "spec": {
                 "holderIdentity": settings.pod_name or os.uname().nodename,
-                "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+                "renewTime": datetime.fromtimestamp(time.time(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
             },
         }

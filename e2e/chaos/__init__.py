@@ -1,0 +1,1 @@
+"""Seeded random faults during continuous rotation, and the tools that inject them."""
