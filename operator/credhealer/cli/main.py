@@ -6,7 +6,7 @@ import click
 
 from credhealer import __version__
 
-COMMANDS = ("agent", "check", "crd", "export", "revert", "run")
+COMMANDS = ("agent", "check", "crd", "export", "revert", "run", "wiring")
 
 
 class LazyGroup(click.Group):

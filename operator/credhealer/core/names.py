@@ -28,6 +28,10 @@ AGENT_NAMESPACES_ANNOTATION = f"{GROUP}/namespaces"
 ALL_NAMESPACES = "*"
 
 INSTALL_ANNOTATION = f"{GROUP}/install"
+MODE_ANNOTATION = f"{GROUP}/mode"
+WIRING_HASH_ANNOTATION = f"{GROUP}/wiring-hash"
+WIRING_WITHDRAWN_ANNOTATION = f"{GROUP}/wiring-withdrawn"
+WIRED_CONSUMERS_ANNOTATION = f"{GROUP}/wired-consumers"
 
 FIELD_MANAGER = "credhealer"
 WIRING_FIELD_MANAGER = "credhealer-wiring"

@@ -26,8 +26,10 @@ class Assessment(NamedTuple):
         return condition.verdict if condition else None
 
 
-def assess(subject: Subject, now: float, previous: Status | None) -> Assessment:
-    return Assessment(checks.findings(subject, now), advance(recall(previous), subject, now), previous, now)
+def assess(subject: Subject, now: float, previous: Status | None, past: History | None = None) -> Assessment:
+    """`past` is for one who has seen changes that `previous` does not hold yet."""
+    history = advance(past or recall(previous), subject, now)
+    return Assessment(checks.findings(subject, now), history, previous, now)
 
 
 def plan(subject: Subject, assessment: Assessment, arrangement: Arrangement) -> Plan:

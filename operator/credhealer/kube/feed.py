@@ -41,11 +41,10 @@ class Feed:
         labels: str = "",
         fields: str = "",
         wanted: Callable[[Manifest], bool] = lambda _: True,
-        on_phase: Callable[[], None] = lambda: None,
     ) -> None:
         self.resource, self.namespace, self.labels, self.fields = resource, namespace, labels, fields
         self.phase = Phase.UNLISTED
-        self._put, self._remove, self._wanted, self._on_phase = put, remove, wanted, on_phase
+        self._put, self._remove, self._wanted = put, remove, wanted
         self._revisions: dict[str, int] = {}
         self._unseen: set[str] | None = None  # during a list, what it has not shown yet
         self._last_contact = time.monotonic()
@@ -59,6 +58,15 @@ class Feed:
     @property
     def known(self) -> bool:
         return self.phase in (Phase.LISTED, Phase.ABSENT)
+
+    @property
+    def attempted(self) -> bool:
+        return self.phase is not Phase.UNLISTED or self._trouble is not None
+
+    @property
+    def recent(self) -> bool:
+        """Current, or out of touch for no longer than an API server takes to restart."""
+        return self.known and time.monotonic() - self._last_contact < 2 * _SILENCE_LIMIT
 
     @property
     def healthy(self) -> bool:
@@ -117,4 +125,3 @@ class Feed:
         if phase is not self.phase:
             self.phase = phase
             log.debug("%s: %s", self, phase.name.lower())
-            self._on_phase()

@@ -1,0 +1,101 @@
+"""`credhealer run`."""
+
+import asyncio
+import ipaddress
+from typing import Any
+
+import click
+
+from credhealer import logs
+from credhealer.cli import options
+from credhealer.cli.options import CannotRun, Shaped, option
+from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME, agent_options, take_agent_settings
+from credhealer.core.budget import LINK_BUDGET
+from credhealer.core.consumers import TESTED_CAPI, Consumer
+
+_POSITIVE = click.FloatRange(min=0, min_open=True, max=10**9)
+_VERSION = Shaped("MAJOR.MINOR", r"v?[0-9]{1,4}\.[0-9]{1,4}", "a minor version, such as 1.14")
+_NETWORK = Shaped("CIDR", r"\S+", "an address or a network")
+
+
+def _networks(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> list[object]:
+    try:
+        return [ipaddress.ip_network(text, strict=False) for text in texts]
+    except ValueError:
+        raise click.BadParameter("give addresses or networks, such as 127.0.0.1 or 169.254.0.0/24.") from None
+
+
+def _seconds(flag: str, default: float, purpose: str) -> Any:
+    return option(flag, type=_POSITIVE, metavar="SECONDS", default=default, help=purpose)
+
+
+@click.command()
+@option("--mode", type=click.Choice(["heal", "observe"]), default="heal", help="observe writes only status.")
+@options.namespaces_option
+@option("--consumer", "consumers", type=CONSUMER, multiple=True, help="A Deployment to heal; repeatable.")
+@option(
+    "--former-consumer", "former_consumers", type=CONSUMER, multiple=True, help="One to unwire; repeatable."
+)
+@agent_options
+@option(
+    "--max-capi-version",
+    type=_VERSION,
+    default="{}.{}".format(*TESTED_CAPI),
+    help="Link nothing while a consumer is a newer Cluster API than this.",
+)
+@option("--probe", is_flag=True, help="Try each credential against its server.")
+@option(
+    "--probe-allow",
+    type=_NETWORK,
+    multiple=True,
+    callback=_networks,
+    help="A loopback or link-local network that may be probed; repeatable.",
+)
+@_seconds("--probe-interval", 300, "Between probes of one credential.")
+@_seconds("--agent-timeout", 60, "An agent whose Lease goes unrenewed for this long is stuck.")
+@_seconds("--wiring-timeout", 120, "Wiring that keeps a pod unready for this long is taken back.")
+@_seconds(
+    "--link-interval",
+    LINK_BUDGET.interval,
+    f"Between links of one Secret, after {LINK_BUDGET.burst} at once.",
+)
+@_seconds("--lease-duration", 15, "A standby takes over this long after the leader's last renewal.")
+@option(
+    "--qps",
+    type=_POSITIVE,
+    metavar="N",
+    default=200,
+    help="The most requests a second that reconciling makes.",
+)
+@option("--install-name", type=OBJECT_NAME, default="credhealer", help="Replicas of one install share it.")
+@options.token_dir_option()
+@options.own_namespace_option
+@options.listen_option("Serve /metrics, /healthz and /readyz here.")
+@options.access_options
+@options.log_options
+def run(log_level: str, log_format: str, **flags: Any) -> None:
+    """Run the operator: link kubeconfig Secrets, keep their mirrors, and report on every credential."""
+    logs.configure(log_level, log_format)
+    flags["agent"] = take_agent_settings(flags)
+    flags["max_capi_version"] = flags["max_capi_version"].lstrip("v").split(".")
+    for name in ("consumers", "former_consumers"):
+        flags[name] = list(
+            {str(consumer): consumer for consumer in map(Consumer.parse, flags[name])}.values()
+        )
+    asyncio.run(_operate(**flags))
+
+
+async def _operate(
+    kubeconfig: str | None, context: str | None, qps: float, own_namespace: str | None, **flags: Any
+) -> None:
+    # Imported here, so that --help does not wait for kopf.
+    from credhealer.controller.app import CannotListen, Operator
+    from credhealer.controller.settings import Settings
+    from credhealer.kube.client import connect
+    from credhealer.kube.errors import AccessError
+
+    try:
+        async with connect(kubeconfig, context, qps) as api:
+            await Operator(api, Settings(own_namespace=own_namespace or api.namespace, **flags)).run()
+    except (AccessError, CannotListen) as error:
+        raise CannotRun(str(error)) from None

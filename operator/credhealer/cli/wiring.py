@@ -1,0 +1,23 @@
+"""`credhealer wiring`."""
+
+from typing import Any
+
+import click
+import yaml
+
+from credhealer.cli.options import CannotRun, option, token_dir_option
+from credhealer.cli.wiring_options import OBJECT_NAME, agent_options, take_agent_settings
+from credhealer.core.wiring import pod_additions
+
+
+@click.command()
+@agent_options
+@option("--container", type=OBJECT_NAME, default="manager", help="The consumer's own container.")
+@token_dir_option()
+def wiring(container: str, **flags: Any) -> None:
+    """Print the wiring as a strategic-merge patch, for a Deployment that is kept in Git."""
+    agent = take_agent_settings(flags)
+    if agent is None:
+        raise CannotRun("The patch needs the agent's image: pass --agent-image.")
+    patch = {"spec": {"template": {"spec": pod_additions(agent, container)}}}
+    click.echo(yaml.safe_dump(patch, sort_keys=False), nl=False)

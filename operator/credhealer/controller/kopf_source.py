@@ -1,0 +1,96 @@
+"""kopf as a source of events, with one handler that passes them to a feed.
+
+kopf is given no way to write or to remember: it keeps no annotations, finalizers or copies of a
+Secret. When it gives up, as it does on a removed CRD or an expired page, it is started again.
+"""
+
+import asyncio
+import itertools
+import os
+from typing import Any
+
+import kopf
+from kopf._core.reactor.inventory import ResourceMemories, ResourceMemory
+
+from credhealer.controller import stop_signal
+from credhealer.controller.kopf_session import Observer
+from credhealer.kube.client import PAGE_SIZE, REQUEST_TIMEOUT, WATCH_SECONDS, WATCH_TIMEOUT, Api
+from credhealer.kube.errors import Unreachable
+from credhealer.kube.feed import Feed
+from credhealer.kube.resources import Resource
+from credhealer.kube.watch import RETRY_DELAY, whenever_served
+
+# kopf's own name for itself comes from the passwd file, which has no entry for a pod's user.
+os.environ.setdefault("POD_ID", "credhealer")
+
+
+class _NoMemories(ResourceMemories):
+    """kopf would keep a record for every labelled Secret, and most of those are bootstrap data."""
+
+    async def recall(self, *args: Any, **kwargs: Any) -> ResourceMemory:
+        return await super().recall(*args, **{**kwargs, "ephemeral": True})
+
+
+class _NoDiffs(kopf.MultiDiffBaseStorage):
+    """kopf would copy and compare each object for change handlers, of which there are none."""
+
+    def build(self, **_: Any) -> Any:
+        return None
+
+
+def _settings(resource: Resource, labels: str) -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    if labels:
+        settings.watching.label_selectors[resource.group, resource.version, resource.plural] = labels
+    settings.watching.chunk_size = PAGE_SIZE
+    settings.watching.server_timeout = WATCH_SECONDS
+    settings.watching.client_timeout = WATCH_TIMEOUT
+    settings.networking.request_timeout = REQUEST_TIMEOUT
+    settings.networking.error_backoffs = itertools.repeat(RETRY_DELAY)
+    settings.queueing.idle_timeout = 0.1  # an idle worker holds its last object
+    settings.scanning.disabled = True  # it needs cluster-wide rights; `whenever_served` finds a late CRD
+    settings.posting.enabled = False
+    settings.persistence.finalizer = "credhealer.io/unused"  # or it strips other kopf operators' finalizer
+    settings.persistence.diffbase_storage = _NoDiffs([])
+    settings.process.ultimate_exiting_timeout = None  # or stopping kopf would kill the process
+    return settings
+
+
+def _registry(resource: Resource, observer: Observer) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+
+    @kopf.on.login(registry=registry)
+    async def login(**_: Any) -> kopf.AiohttpSession:
+        return kopf.AiohttpSession(server=observer.server, aiohttp_session=observer.open_session())
+
+    @kopf.on.event(resource.group, resource.version, resource.plural, registry=registry)
+    async def deliver(event: kopf.RawEvent, **_: Any) -> None:
+        observer.deliver(event["type"], dict(event["object"]))
+
+    return registry
+
+
+async def follow_with_kopf(api: Api, feeds: list[Feed]) -> None:
+    """Keeps the feeds current until it is cancelled. They differ only in their namespace."""
+    namespaces = [feed.namespace for feed in feeds if feed.namespace]
+
+    async def stream(resource: Resource) -> None:
+        async with Observer(api, resource, feeds) as observer:
+            tasks = await kopf.spawn_tasks(
+                registry=_registry(resource, observer),
+                settings=_settings(resource, feeds[0].labels),
+                memories=_NoMemories(),
+                standalone=True,
+                clusterwide=not namespaces,
+                namespaces=namespaces,
+            )
+            stop_signal.listen()  # kopf has just taken the signals for itself
+            try:
+                await asyncio.wait([*tasks, observer.resource_gone], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+        raise Unreachable(f"The watch on {resource.plural} ended, and is being started again.")
+
+    await whenever_served(api, feeds, stream)

@@ -1,0 +1,82 @@
+"""Creates, updates and deletes mirrors, and says how each stands."""
+
+import logging
+
+from credhealer.controller.entry import Entry
+from credhealer.controller.fleet import Fleet
+from credhealer.core import names
+from credhealer.core.facts import SecretFacts
+from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.mirror import LONGEST_NAME, content_digest, is_our_mirror, mirror_data, mirror_manifest
+from credhealer.core.models import Verdict
+from credhealer.kube.client import Api
+from credhealer.kube.errors import Conflict, NotFound
+from credhealer.kube.resources import SECRETS, Manifest
+
+log = logging.getLogger(__name__)
+
+
+class Mirrors:
+    def __init__(self, api: Api, fleet: Fleet, observe: bool) -> None:
+        self._api, self._fleet, self._observe = api, fleet, observe
+
+    def standing(self, entry: Entry, is_sound: bool) -> Verdict | None:
+        """The verdict on a mirror that is wanted, or None if it must be written first."""
+        name = entry.name + names.MIRROR_SUFFIX
+        if self._observe:
+            return Verdict(
+                False, "ObserveOnly", f"The operator only observes. Set its mode to heal to get {name}."
+            )
+        if len(name) > LONGEST_NAME:
+            return Verdict(False, "NameTooLong", "The mirror's name would be too long. Shorten the Secret's.")
+        if not is_sound:
+            state = "keeps its last good content" if entry.mirror else "is made once that is mended"
+            return Verdict(False, "SourceNotReady", f"The source is not usable (see Ready). {name} {state}.")
+        if entry.mirror and entry.mirror.digest == entry.mirror_digest:
+            return _current(name)
+        return None
+
+    async def write(self, entry: Entry, source: SecretFacts, kubeconfig: Kubeconfig) -> Verdict:
+        """Raises CannotEdit."""
+        wanted = mirror_manifest(source, mirror_data(kubeconfig))
+        name, digest = wanted["metadata"]["name"], content_digest(wanted)
+        entry.mirror_digest = digest
+        if entry.mirror is None and (found := await self._api.get(SECRETS, source.namespace, name)):
+            if not is_our_mirror(found):
+                message = f"A Secret {name} exists that credhealer did not make. Rename or delete it."
+                return Verdict(False, "NameTaken", message)
+            self._fleet.put_mirror(found, fetched=True)
+        if entry.mirror is None or entry.mirror.digest != digest:
+            try:
+                self._fleet.put_mirror(await self._store(entry, wanted))
+            except (Conflict, NotFound):
+                entry.mirror = None  # the next try looks at it afresh
+                raise
+            log.debug("wrote the mirror of %s", entry.key)
+        return _current(name)
+
+    async def delete(self, entry: Entry) -> None:
+        if entry.mirror is None or self._observe:
+            return
+        name = entry.name + names.MIRROR_SUFFIX
+        # Looked at again, because a Secret that is somebody else's by now must not go.
+        found = await self._api.get(SECRETS, entry.namespace, name)
+        if found and is_our_mirror(found):
+            await self._api.delete(SECRETS, entry.namespace, name, found["metadata"]["resourceVersion"])
+            log.info("deleted the mirror of %s", entry.key)
+        entry.mirror = None
+
+    async def _store(self, entry: Entry, wanted: Manifest) -> Manifest:
+        if entry.mirror and entry.mirror.immutable:
+            await self.delete(entry)
+        if entry.mirror is None:
+            return await self._api.create(SECRETS, wanted)
+        patch = {
+            "metadata": {**wanted["metadata"], "resourceVersion": entry.mirror.resource_version},
+            "data": dict.fromkeys(entry.mirror.keys) | wanted["data"],
+        }
+        return await self._api.patch(SECRETS, entry.namespace, wanted["metadata"]["name"], patch)
+
+
+def _current(name: str) -> Verdict:
+    return Verdict(True, "Current", f"{name} is current. Its readers depend on the operator being up.")

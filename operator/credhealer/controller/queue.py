@@ -1,0 +1,97 @@
+"""The work queue: a key waits once, is worked on by one worker, and the most urgent goes first."""
+
+import asyncio
+import heapq
+import math
+import time
+from collections import deque
+
+# In a backlog, every link and mirror goes before any status.
+ACT, REPORT = 0, 1
+
+Rank = tuple[int, float]
+
+
+class WorkQueue:
+    def __init__(self) -> None:
+        self._heap: list[tuple[Rank, str]] = []
+        self._ranks: dict[str, Rank] = {}  # the keys that wait, those still being worked on included
+        self._busy: set[str] = set()
+        self._idle_workers: deque[asyncio.Future[None]] = deque()
+        self._alarms: dict[str, float] = {}
+        self._delays: dict[str, asyncio.TimerHandle] = {}
+
+    def __len__(self) -> int:
+        return len(self._ranks) + len(self._busy - self._ranks.keys())
+
+    def add(self, key: str, expiry: float | None = None, stage: int = ACT) -> None:
+        rank = (stage, math.inf if expiry is None else expiry)
+        if key in self._ranks and self._ranks[key] <= rank:
+            return
+        self._ranks[key] = rank
+        if key not in self._busy:
+            self._push(key)
+
+    def add_after(self, seconds: float, key: str, expiry: float | None = None) -> None:
+        """The soonest of several delays holds. Whoever asked for a later one asks again then."""
+        loop = asyncio.get_running_loop()
+        if earlier := self._delays.get(key):
+            if earlier.when() <= loop.time() + seconds:
+                return
+            earlier.cancel()
+        self._delays[key] = loop.call_later(seconds, self._delay_ended, key, expiry)
+
+    def set_alarm(self, key: str, moment: float | None) -> None:
+        """For a time on the wall clock, which unlike a delay must follow that clock when it is set."""
+        if moment is None:
+            self._alarms.pop(key, None)
+        else:
+            self._alarms[key] = moment
+
+    def ring_alarms(self) -> None:
+        now = time.time()
+        for key in [key for key, moment in self._alarms.items() if moment <= now]:
+            self.add(key, self._alarms.pop(key))
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._heap)
+
+    @property
+    def has_actions_waiting(self) -> bool:
+        self._drop_superseded()
+        return bool(self._heap) and self._heap[0][0][0] == ACT
+
+    async def take(self) -> str:
+        while True:
+            self._drop_superseded()
+            if self._heap:
+                _, key = heapq.heappop(self._heap)
+                del self._ranks[key]
+                self._busy.add(key)
+                return key
+            self._idle_workers.append(waiter := asyncio.get_running_loop().create_future())
+            await waiter
+
+    def done(self, key: str) -> None:
+        self._busy.remove(key)
+        if key in self._ranks:
+            self._push(key)
+
+    def _push(self, key: str) -> None:
+        heapq.heappush(self._heap, (self._ranks[key], key))
+        while self._idle_workers:
+            if not (waiter := self._idle_workers.pop()).done():
+                waiter.set_result(None)
+                return
+
+    def _drop_superseded(self) -> None:
+        while self._heap:
+            rank, key = self._heap[0]
+            if self._ranks.get(key) == rank and key not in self._busy:
+                return
+            heapq.heappop(self._heap)
+
+    def _delay_ended(self, key: str, expiry: float | None) -> None:
+        del self._delays[key]
+        self.add(key, expiry)

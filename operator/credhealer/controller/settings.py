@@ -1,0 +1,46 @@
+"""How one install of the operator is configured."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, IPvAnyNetwork
+
+from credhealer.core.consumers import Consumer, Version
+from credhealer.core.wiring import AgentSettings
+
+
+class Settings(BaseModel):
+    """`credhealer run --help` describes each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    mode: Literal["heal", "observe"]
+    namespaces: tuple[str, ...]
+    own_namespace: str
+    install_name: str
+    token_dir: str
+    listen: tuple[str, int] | None
+    consumers: tuple[Consumer, ...]
+    former_consumers: tuple[Consumer, ...]
+    agent: AgentSettings | None
+    max_capi_version: Version
+    agent_timeout: float
+    wiring_timeout: float
+    lease_duration: float
+    link_interval: float
+    probe: bool
+    probe_allow: tuple[IPvAnyNetwork, ...]
+    probe_interval: float
+
+    @property
+    def observe(self) -> bool:
+        return self.mode == "observe"
+
+    @property
+    def stamp(self) -> str:
+        """Marks what this install owns."""
+        return f"{self.own_namespace}/{self.install_name}"
+
+    @property
+    def scopes(self) -> list[str | None]:
+        """One watch is made for each. None is every namespace."""
+        return [*dict.fromkeys(self.namespaces)] or [None]

@@ -1,0 +1,158 @@
+"""Wiring: the agent and its volume, added to a consumer's Deployment."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from credhealer.core import names
+
+Manifest = dict[str, Any]
+
+AGENT_CONTAINER = "credhealer-agent"
+TOKEN_VOLUME = "credhealer-tokens"
+DEFAULT_RESOURCES = {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"memory": "128Mi"}}
+# The user of Cluster API's controllers, and of our image.
+_USER = 65532
+
+
+class AgentSettings(NamedTuple):
+    image: str
+    token_dir: str
+    pull_policy: str = "IfNotPresent"
+    pull_secrets: tuple[str, ...] = ()
+    resources: Mapping[str, Any] = DEFAULT_RESOURCES
+    namespaces: tuple[str, ...] = ()
+
+
+def _agent(settings: AgentSettings) -> Manifest:
+    pod_fields = {"OWN_NAMESPACE": "namespace", "POD_NAME": "name", "POD_UID": "uid"}
+    env: list[Manifest] = [
+        {"name": f"CREDHEALER_{name}", "valueFrom": {"fieldRef": {"fieldPath": f"metadata.{field}"}}}
+        for name, field in pod_fields.items()
+    ]
+    if "memory" in settings.resources.get("limits", {}):
+        limit = {"resourceFieldRef": {"resource": "limits.memory"}}
+        env.append({"name": "CREDHEALER_MEMORY_LIMIT", "valueFrom": limit})
+    scope = [f"--namespace={namespace}" for namespace in settings.namespaces]
+    # No probes: a container that fails one takes the consumer's webhooks out of service.
+    return {
+        "name": AGENT_CONTAINER,
+        "image": settings.image,
+        "imagePullPolicy": settings.pull_policy,
+        "command": ["credhealer"],
+        "args": ["agent", f"--token-dir={settings.token_dir}", *scope],
+        "env": env,
+        "resources": dict(settings.resources),
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "runAsGroup": _USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "volumeMounts": [{"name": TOKEN_VOLUME, "mountPath": settings.token_dir}],
+    }
+
+
+def pod_additions(settings: AgentSettings, container: str) -> Manifest:
+    """The part of a pod's spec that is ours. `container` is the consumer's own."""
+    mount = {"name": TOKEN_VOLUME, "mountPath": settings.token_dir, "readOnly": True}
+    pull_secrets = [{"name": name} for name in settings.pull_secrets]
+    return {
+        "containers": [{"name": container, "volumeMounts": [mount]}, _agent(settings)],
+        "volumes": [{"name": TOKEN_VOLUME, "emptyDir": {"medium": "Memory"}}],
+        **({"imagePullSecrets": pull_secrets} if pull_secrets else {}),
+    }
+
+
+def wiring_hash(additions: Manifest) -> str:
+    return hashlib.sha256(json.dumps(additions, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def applied(deployment: Manifest, annotations: Mapping[str, str], additions: Manifest | None) -> Manifest:
+    """What to apply. The UID keeps it from creating a Deployment, or changing a successor to this one."""
+    metadata = {key: deployment["metadata"][key] for key in ("namespace", "name", "uid")}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {**metadata, **({"annotations": dict(annotations)} if annotations else {})},
+        **({"spec": {"template": {"spec": additions}}} if additions else {}),
+    }
+
+
+def pod_spec(deployment: Manifest) -> Manifest:
+    spec: Manifest = deployment["spec"]["template"]["spec"]
+    return spec
+
+
+def annotation(deployment: Manifest, name: str) -> str | None:
+    value: str | None = (deployment["metadata"].get("annotations") or {}).get(name)
+    return value
+
+
+def named(items: list[Manifest] | None, name: str) -> Manifest | None:
+    return next((item for item in items or () if item.get("name") == name), None)
+
+
+def has_agent(deployment: Manifest) -> bool:
+    return named(pod_spec(deployment)["containers"], AGENT_CONTAINER) is not None
+
+
+def has_our_marks(deployment: Manifest) -> bool:
+    managers = [entry.get("manager") for entry in deployment["metadata"].get("managedFields") or ()]
+    return (
+        names.WIRING_FIELD_MANAGER in managers or annotation(deployment, names.INSTALL_ANNOTATION) is not None
+    )
+
+
+def consumer_container(deployment: Manifest, wanted: str | None) -> Manifest | None:
+    own = [
+        container for container in pod_spec(deployment)["containers"] if container["name"] != AGENT_CONTAINER
+    ]
+    return named(own, wanted) if wanted else named(own, "manager") or next(iter(own), None)
+
+
+def obstacle(deployment: Manifest, container: Manifest, token_dir: str) -> str | None:
+    """Why wiring would harm this Deployment, or could not work in it."""
+    mounts = container.get("volumeMounts") or ()
+    if any(mount["mountPath"].rstrip("/") == token_dir and mount["name"] != TOKEN_VOLUME for mount in mounts):
+        return "it already mounts something at the token folder. Choose another folder"
+    if pod_spec(deployment).get("automountServiceAccountToken") is False:
+        return "its pods get no ServiceAccount token, which the agent needs. Set automountServiceAccountToken"
+    return None
+
+
+def is_in_place(wanted: Any, actual: Any) -> bool:
+    """Whether `actual` has all of `wanted`. The server adds defaults, and respells quantities."""
+    if isinstance(wanted, dict):
+        return isinstance(actual, dict) and all(
+            key == "resources" or is_in_place(value, actual.get(key)) for key, value in wanted.items()
+        )
+    if isinstance(wanted, list) and wanted and isinstance(wanted[0], dict):
+        return all(any(is_in_place(item, other) for other in actual or ()) for item in wanted)
+    return bool(wanted == actual)
+
+
+def leftovers(deployment: Manifest) -> Manifest | None:
+    """A strategic patch for what an empty apply has left, because an edit or a restore took it over.
+
+    Wiring that somebody else applies, as from Git, is theirs and stays.
+    """
+    spec, managed = pod_spec(deployment), deployment["metadata"].get("managedFields") or ()
+    if any(entry["operation"] == "Apply" and AGENT_CONTAINER in json.dumps(entry) for entry in managed):
+        return None
+    containers: list[Manifest] = []
+    for container in spec["containers"]:
+        mounts = [mount for mount in container.get("volumeMounts") or () if mount["name"] == TOKEN_VOLUME]
+        if container["name"] == AGENT_CONTAINER:
+            containers.append({"name": AGENT_CONTAINER, "$patch": "delete"})
+        elif mounts:
+            removals = [{"mountPath": mount["mountPath"], "$patch": "delete"} for mount in mounts]
+            containers.append({"name": container["name"], "volumeMounts": removals})
+    if not containers and not named(spec.get("volumes"), TOKEN_VOLUME):
+        return None
+    removal = {"containers": containers, "volumes": [{"name": TOKEN_VOLUME, "$patch": "delete"}]}
+    return {"spec": {"template": {"spec": removal}}}
