@@ -2,13 +2,14 @@
 
 import asyncio
 import ipaddress
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from credhealer import logs
 from credhealer.cli import options
-from credhealer.cli.options import CannotRun, Shaped, option
+from credhealer.cli.options import CannotRun, Command, Shaped, option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME, agent_options, take_agent_settings
 from credhealer.core.budget import LINK_BUDGET
 from credhealer.core.consumers import TESTED_CAPI, Consumer
@@ -25,7 +26,7 @@ def _networks(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ..
         raise click.BadParameter("give addresses or networks, such as 127.0.0.1 or 169.254.0.0/24.") from None
 
 
-def _seconds(flag: str, default: float, purpose: str) -> Any:
+def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Command]:
     return option(flag, type=_POSITIVE, metavar="SECONDS", default=default, help=purpose)
 
 

@@ -89,7 +89,8 @@ class AgentTracker:
         # The agent's clock is believed only this far: a Lease that looks old must first be seen to move.
         looks_recent = abs(time.time() - (seconds(renewed) or 0)) < self._timeout
         state = Agents.LIVE if before or looks_recent else Agents.UNPROVEN
-        pod = next((owner for owner in metadata.get("ownerReferences") or () if owner["kind"] == "Pod"), {})
+        owners: list[Manifest] = metadata.get("ownerReferences") or []
+        pod = next((owner for owner in owners if owner["kind"] == "Pod"), {})
         served = metadata["annotations"].get(names.AGENT_NAMESPACES_ANNOTATION, "").split(",")
         agent = Agent(key, state, frozenset(name.strip() for name in served), pod.get("uid"))
         self._watched[key] = _Watched(agent, pod.get("name"), renewed)

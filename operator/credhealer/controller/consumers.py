@@ -80,16 +80,17 @@ class Consumers:
         version, ceiling = container and capi_version(deployment, container), self._settings.max_capi_version
         if version and version > ceiling:
             return "Unsupported", (
-                f"{consumer} is Cluster API {version[0]}.{version[1]}, and a link is known to be safe only up "
-                f"to {ceiling[0]}.{ceiling[1]}. Upgrade credhealer, or test it yourself and raise the chart's "
-                "consumers.clusterAPI.maxVersion (--max-capi-version)."
+                f"{consumer} is Cluster API {version[0]}.{version[1]}, and a link is known to be safe only "
+                f"up to {ceiling[0]}.{ceiling[1]}. Upgrade credhealer, or test it yourself and raise the "
+                "chart's consumers.clusterAPI.maxVersion (--max-capi-version)."
             )
         if wiring.has_agent(deployment):
             return "Wired", ""
         if cause := wiring.annotation(deployment, names.WIRING_WITHDRAWN_ANNOTATION):
             return "Withdrawn", (
-                f"The wiring of {consumer} was taken back, because {cause[:200]}. Mend that. It is tried again "
-                f"when the agent's settings change, or the annotation {names.WIRING_WITHDRAWN_ANNOTATION} is removed."
+                f"The wiring of {consumer} was taken back, because {cause[:200]}. Mend that. It is tried "
+                "again when the agent's settings change, or the annotation "
+                f"{names.WIRING_WITHDRAWN_ANNOTATION} is removed."
             )
         if self._settings.agent is None:
             return (

@@ -102,7 +102,7 @@ class Server:
         return response
 
     async def _healthz(self, _: web.Request) -> web.StreamResponse:
-        # A restart cures no blindness, so this says only that the loop turns. A task that dies ends the process.
+        # A restart cures no blindness, so this says only that the loop turns.
         return web.Response(text="ok\n")
 
     async def _readyz(self, _: web.Request) -> web.StreamResponse:

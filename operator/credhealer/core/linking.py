@@ -158,8 +158,8 @@ def no_agent_is_stuck(case: Case) -> Plan | None:
         return None
     return _refuse(
         "AgentStuck",
-        f"The agent of the Lease {coverage.stuck} has stopped renewing it, so its files may be stale and links "
-        "are taken out. Read its log or delete its pod; if it is gone for good, delete the Lease.",
+        f"The agent of the Lease {coverage.stuck} has stopped renewing it, so its files may be stale and "
+        "links are taken out. Read its log or delete its pod; if it is gone for good, delete the Lease.",
     )
 
 
@@ -168,7 +168,8 @@ def an_agent_is_alive(case: Case) -> Plan | None:
     if coverage.agents is Agents.NONE:
         message = coverage.gap or (
             "No agent keeps token files for this namespace. Wire a consumer: set the chart's "
-            "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside it with the same --token-dir."
+            "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside it, "
+            "with the same --token-dir."
         )
         return Plan(Action.KEEP, Verdict(False, "NoAgent", message))
     if coverage.agents is Agents.UNPROVEN:

@@ -45,7 +45,7 @@ def judge(
     reachable: Verdict | None = None,
     mirrored: Verdict | None = None,
 ) -> Status:
-    """Equal to `previous` unless something has changed. With no `arrangement`, the agents are out of sight."""
+    """Equal to `previous` unless something has changed. With no `arrangement`, agents are out of sight."""
     return conclude(subject, assess(subject, now, previous), arrangement, reachable, mirrored)
 
 

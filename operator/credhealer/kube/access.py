@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.config import incluster_config, kube_config
+from kubernetes.aio.config.config_exception import ConfigException
 
 from credhealer.kube.errors import AccessError
 
@@ -71,7 +72,7 @@ def _from_service_account() -> Access:
     try:
         incluster_config.load_incluster_config(client_configuration=configuration)
         return Access(configuration, _POD_NAMESPACE.read_text().strip())
-    except (OSError, incluster_config.ConfigException):
+    except (OSError, ConfigException):
         raise AccessError(
             "The pod's ServiceAccount token cannot be read: set automountServiceAccountToken to true."
         ) from None
