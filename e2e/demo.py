@@ -1,0 +1,175 @@
+"""Shows two long-lived client-go clients outliving a token: one plain, one healed by credhealer."""
+
+import argparse
+import shlex
+import signal
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NoReturn
+
+from rich.console import Console
+from rich.text import Text
+
+from e2e.local.consumers import Poller, Report
+from e2e.local.eks import eks_expiry
+from e2e.local.manifests import all_crds
+from e2e.local.plane import ControlPlane
+from e2e.local.provider import Provider, Rotation
+from e2e.local.services import Service, start_credhealer
+from e2e.tools import MissingTool, prefetch, tool
+
+# client-go rereads a token file every 50 s, so a token must outlast that and one rotation, with a margin.
+LIFETIME, ROTATION_PERIOD = 75, 5
+# The API server remembers a good token for 10 s; the rest is time to see the 401s add up.
+AFTER_EXPIRY = 20
+NAMESPACE = "fleet"
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def step(message: str) -> None:
+    console.print(f"\n==> {message}", style="bold")
+
+
+def show_health(plane: ControlPlane) -> None:
+    step("kubectl get credentialhealth -A")
+    console.print(plane.kubectl("get", "credentialhealth", "-A"), end="")
+
+
+def start_services(stack: ExitStack, plane: ControlPlane, folder: Path) -> None:
+    plane.api.install_crds(all_crds())
+    own = plane.api.new_namespace("credhealer")
+    services: list[Service] = []
+    # By default, a provider that erases the link every few seconds is taken to be fighting it.
+    for name, subcommand, flags in (("operator", "run", ["--link-interval=1"]), ("agent", "agent", [])):
+        access, log_file = plane.account(own, name).kubeconfig, folder / f"{name}.log"
+        service = start_credhealer(
+            subcommand, access, log_file, *flags, own_namespace=own, token_dir=folder / "tokens"
+        )
+        services.append(stack.enter_context(service))
+    for service in services:
+        service.wait_until_ready()
+
+
+def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider]:
+    plane.api.new_namespace(NAMESPACE)
+    plain, healed = (
+        Provider(plane.api, NAMESPACE, name, plane.server, plane.ca, lifetime=LIFETIME)
+        for name in ("plain", "healed")
+    )
+    plain.create(annotations={"credhealer.io/link": "never"})
+    healed.create()
+    plain.wait_for_condition("Reloadable", "OptedOut")
+    healed.wait_for_condition("Reloadable", "Linked")
+    return plain, healed
+
+
+def source(provider: Provider) -> str:
+    return f"{provider.namespace}/{provider.secret_name}"
+
+
+def cell(report: Report) -> Text:
+    failures = report["unauthorized"] + report["failed"]
+    text = f"{report['ok']:3} ok {report['unauthorized']:3} x 401"
+    text += f" {report['failed']} failed" if report["failed"] else ""
+    return Text(f"{text:20}", style="red" if failures else "green")
+
+
+def watch_clients(clients: Poller, plain: Provider, healed: Provider, expiry: float) -> None:
+    console.print(f"{'first token':18}{'rotations':12}{'plain client':20}healed client", style="bold")
+    while True:
+        left = expiry - time.time()
+        state = f"{left:3.0f} s left" if left > 0 else "expired"
+        cells = [cell(clients.latest(source(provider))) for provider in (plain, healed)]
+        console.print(Text.assemble(f"{state:18}{len(healed.tokens) - 1:<12}", *cells))
+        if left < -AFTER_EXPIRY:
+            return
+        time.sleep(ROTATION_PERIOD)
+
+
+def conclude(plain: Report, healed: Report) -> bool:
+    step("Result")
+    for name, report in (("plain", plain), ("healed", healed)):
+        requests = report["ok"] + report["unauthorized"] + report["failed"]
+        console.print(f"The {name} client got a 401 for {report['unauthorized']} of {requests} requests.")
+    shown = plain["unauthorized"] > 0 and healed["ok"] > 0 and not healed["unauthorized"] + healed["failed"]
+    if not shown:
+        console.print("That is not as it should be. Run make demo ARGS=--keep to see the logs.", style="red")
+    return shown
+
+
+def linger(plane: ControlPlane, folder: Path) -> NoReturn:
+    step("Still running, until Ctrl-C. In another terminal:")
+    for command in (
+        f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
+        f'export PATH={shlex.quote(str(tool("kubectl").parent))}:"$PATH"',
+        "kubectl get credentialhealth -A -o wide",
+        f"ls -l {shlex.quote(str(folder / 'tokens'))}",
+        f"tail -f {shlex.quote(str(folder))}/*.log",
+    ):
+        console.print(f"    {command}")
+    while True:
+        signal.pause()
+
+
+def run(stack: ExitStack, keep: bool) -> bool:
+    step("Getting etcd, kube-apiserver, kubectl and a client-go program (slow only the first time)")
+    prefetch(["demo"])
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="credhealer-demo-")))
+    step("Starting a control plane on loopback, which expires EKS-format tokens")
+    plane = stack.enter_context(ControlPlane(folder / "plane"))
+    step("Starting the operator and an agent")
+    start_services(stack, plane, folder)
+    step("Creating two Clusters: `healed`, and `plain`, which opts out")
+    plain, healed = create_clusters(plane)
+    show_health(plane)
+
+    step(f"Starting a client for each. Tokens live {LIFETIME} s and rotate every {ROTATION_PERIOD} s")
+    secrets = [source(plain), source(healed)]
+    clients = stack.enter_context(
+        Poller(folder / "clients.log", secrets=secrets, kubeconfig=plane.kubeconfig)
+    )
+    for secret in secrets:
+        clients.latest(secret)
+    expiry = max(eks_expiry(provider.token) or 0 for provider in (plain, healed))
+    stack.enter_context(Rotation([plain, healed], ROTATION_PERIOD))
+    watch_clients(clients, plain, healed, expiry)
+    show_health(plane)
+    shown = conclude(*map(clients.latest, secrets))
+    if keep:
+        linger(plane, folder)
+    return shown
+
+
+def ignore_ending_signals() -> None:
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def interrupt(number: int, _frame: object) -> NoReturn:
+    ignore_ending_signals()  # a second Ctrl-C must not cut the cleaning up short
+    raise SystemExit(128 + number)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make demo", description=__doc__)
+    parser.add_argument("--keep", action="store_true", help="keep running afterwards, to look around")
+    keep = parser.parse_args().keep
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, interrupt)
+    with ExitStack() as stack:
+        try:
+            sys.exit(0 if run(stack, keep) else 1)
+        except (MissingTool, ChildProcessError, TimeoutError) as error:
+            sys.exit(f"The demo could not run: {error}")
+        finally:
+            ignore_ending_signals()
+            step("Stopping everything and removing its files")
+
+
+if __name__ == "__main__":
+    main()
