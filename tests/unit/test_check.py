@@ -7,6 +7,8 @@ import pty
 import socket
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -113,6 +115,11 @@ def test_a_value_that_the_api_would_refuse_is_malformed(field):
     assert found(dump(secret() | {field: {"value": value}})) == [("a", "Malformed")]
 
 
+@pytest.mark.parametrize("kind", ["secret", "SECRET", "Secret "])
+def test_a_secret_with_a_misspelt_kind_is_not_passed_over(kind):
+    assert found(dump(secret() | {"kind": kind})) == [("file", "Malformed")]
+
+
 def test_a_broken_document_hides_neither_itself_nor_those_before_it():
     assert found(dump(secret()) + b"---\na:\n\tb: c\n") == [("file", "Malformed"), ("a",)]
 
@@ -165,7 +172,9 @@ def test_manifests_with_no_kubeconfig_raise_no_alarm():
 
 def on_a_terminal(*args, **environment):
     screen, terminal = pty.openpty()
-    with subprocess.Popen([*CREDHEALER, "check", *args], stdout=terminal, env=os.environ | environment):
+    with subprocess.Popen(
+        [*CREDHEALER, "check", *args], stdout=terminal, stderr=terminal, env=os.environ | environment
+    ):
         os.close(terminal)
         shown = b""
         # Linux ends a terminal's output with an error.
@@ -185,6 +194,18 @@ def test_the_table_has_colour_only_on_a_terminal_and_none_from_a_name(tmp_path):
     heading, row = piped.splitlines()[:2]
     assert row.split()[:5] == ["fleet", r"[red]\x1b[2J\nx", "False", "TokenExpired", "EKSToken"]
     assert row[heading.index("EXPIRES") :].split()[1] == "ago"
+
+
+def test_a_long_run_shows_its_progress_on_a_terminal(tmp_path):
+    def stall():
+        with listener.accept()[0]:
+            time.sleep(1)  # longer than a run may be and show no progress
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=stall, daemon=True).start()
+        (tmp_path / "config").write_bytes(kubeconfig(server=f"https://127.0.0.1:{listener.getsockname()[1]}"))
+        shown = on_a_terminal(tmp_path / "config", "--probe")
+    assert "Probed 1 of 1\r\x1b[KNAME" in shown
 
 
 def test_checking_a_file_as_a_kubectl_plugin_imports_no_api_client():

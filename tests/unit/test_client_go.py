@@ -15,28 +15,16 @@ current-context: a
 contexts: [{name: a, context: {cluster: c, user: u}}]
 clusters: [{name: c, cluster: {server: "https://api.example.test"}}]
 """
-SCALARS = (
-    r"""
+WORDS = r"""
     y Y yEs no On OFF null ~ Null nULL 0 -1 +1 007 08 0o17 0O17 0x1F 0X1f 0b11 -0b11 0b2 1_000 _1 1__ 0x_1
     1e3 1E+3 1e999 .5 ._5 .5_5 5. . - +. 1.2.3 1:30 .inf -.Inf .NaN .Nan 2026-01-01 2026-01-01T00:00:00Z = <<
     9223372036854775808 99999999999999999999999 0xFFFFFFFFFFFFFFFF 0x1FFFFFFFFFFFFFFFF -0xFFFFFFFFFFFFFFFF
     "\/" "\ud83d\ude00" "\U0001F600" "\x41" "\e" "\N" "\q" [] {} [1] [1,255] [256] [-1] [true] [null]
     QQ== QR== QQ= QQ QUJD QUJD= QUJD==== Q=== QQ==QQ== "QQ\n==" "Q\tQ==" QUI- =QQ=
-""".split()
-    + [
-        *(
-            "!!str 12",
-            "!!int 12",
-            "!!int a",
-            "!!float 1",
-            "!!bool yes",
-            "!!null ~",
-            "!!null a",
-            "!!binary QQ==",
-        ),
-        *("!!binary !", "!!timestamp 2026-01-01", "!!timestamp a", "!own 12", "! 12", "!!map a", "!!str [a]"),
-    ]
-)
+"""
+TAGGED = """!!str 12, !!int 12, !!int a, !!float 1, !!bool yes, !!null ~, !!null a, !!binary QQ==, !!binary !,
+    !!timestamp 2026-01-01, !!timestamp a, !own 12, ! 12, !!map a, !!str [a]"""
+SCALARS = [*WORDS.split(), *map(str.strip, TAGGED.split(","))]
 USERS = [
     "{token: a, token: b}",
     "{token: a, <<: {token: b}}",

@@ -166,6 +166,11 @@ def test_a_link_in_a_shared_anchor_is_removed_from_all_who_share_it():
     assert users(unlink(parse(HEAD + text.encode()))) == {"a": {"token": "t"}, "b": {"token": "t"}}
 
 
+def test_links_are_removed_from_every_user():
+    plain = HEAD + b"users:\n- name: a\n  user: {token: t}\n- name: b\n  user: {token: u}\n"
+    assert unlink(parse(plain.replace(b"{token", f"{{tokenFile: {LINK}, token".encode()))) == plain
+
+
 def test_a_link_follows_the_current_context_to_another_user():
     raw = HEAD + b"users:\n- name: a\n  user: {token: t}\n- name: b\n  user: {token: u}\n"
     switched = link(parse(raw), OTHER_LINK).replace(b"current-context: a", b"current-context: b")

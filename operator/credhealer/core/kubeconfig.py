@@ -8,7 +8,7 @@ from credhealer.core.yamltree import Document, Limits, documents
 
 __all__ = ["FILE_LIMITS", "SECRET_LIMITS", "Fields", "Kubeconfig", "UnreadableKubeconfig", "parse"]
 
-# A provider's kubeconfig has about 6 KiB, 45 values and 7 levels. The worst text within these limits
+# An EKS kubeconfig has about 4 KiB, 40 values and 4 levels. The worst text within these limits
 # takes milliseconds, so that one Secret cannot hold up the others.
 SECRET_LIMITS = Limits(size=256 * 1024, nodes=4_000, depth=64)
 # A person's own file may list a whole fleet, and holds up nobody else.

@@ -16,8 +16,6 @@ from credhealer.core.yamltree import Mapping
 
 _KEY = "tokenFile"
 _OUR_NAME = re.compile(r"credhealer-[0-9a-f]{8,}")
-# Each removal costs a parse. A kubeconfig has one link of ours, or a few after files were merged.
-_MOST_LINKS = 8
 _SHARED = "its user is shared with another through a YAML anchor, or is laid out in an unusual way"
 
 canonical = json.JSONEncoder(
@@ -107,11 +105,13 @@ def _without_links(kubeconfig: Kubeconfig) -> Kubeconfig:
         return kubeconfig
     users = {name: _unlinked(user) for name, user in kubeconfig.config["users"].items()}
     wanted = {**kubeconfig.config, "users": users}
-    for _ in range(_MOST_LINKS):
-        text = yamledit.remove(_text(kubeconfig), *next(_linked_users(kubeconfig)).members[_KEY])
-        kubeconfig = _reread(kubeconfig, _encoded(kubeconfig, text))
-        if not has_link(kubeconfig):
-            break
+    # Users that share a link through an anchor give it once. From the end, so that positions stay true.
+    members = (user.members[_KEY] for user in _linked_users(kubeconfig))
+    by_position = {member[0].start_mark.index: member for member in members}
+    text = _text(kubeconfig)
+    for position in sorted(by_position, reverse=True):
+        text = yamledit.remove(text, *by_position[position])
+    kubeconfig = _reread(kubeconfig, _encoded(kubeconfig, text))
     if kubeconfig.config != wanted:
         raise CannotEdit(_SHARED)
     return kubeconfig

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from credhealer.core.unreadable import SOPS_MARK, too_large
+from credhealer.core.unreadable import SOPS_MARK, malformed, too_large
 from credhealer.core.yamlerrors import encoding_of
-from credhealer.core.yamltree import Limits, documents
+from credhealer.core.yamltree import Limits, Mapping, documents
 
 Manifest = dict[str, Any]
 
@@ -74,6 +74,9 @@ def _objects(value: Any, listed_as: Manifest | None, depth: int) -> Iterator[Man
         yield {"kind": kind, "metadata": _metadata(fields), "spec": spec, "status": fields.get("status")}
     elif kind not in ("", "Config") and "apiVersion" in fields and "contexts" not in fields:
         yield {"kind": "Other"}
+        if kind.lower() == "secret" or not (kind.isascii() and kind.isalnum()):
+            line = value.line("kind") if isinstance(value, Mapping) else None
+            raise malformed("has a `kind` that is misspelt", "Write it exactly, as in kind: Secret", line)
 
 
 def _mapping(value: Any) -> Manifest:

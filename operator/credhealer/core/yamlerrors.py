@@ -1,6 +1,7 @@
 """Explains why text is not YAML, in our own words: the parser's errors may quote a credential."""
 
 import codecs
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from credhealer.core.unreadable import UnreadableKubeconfig, malformed
 
 _INDENTATION = ("is not indented or punctuated as YAML needs", "Line it up with its neighbours")
 _CAUSES = {
+    "Unicode": ("has a Unicode escape that client-go refuses", "Write the character itself"),
     "escape": ("has a backslash that starts no valid escape", "Double it, or use single quotes"),
     "hexdecimal": ("has a backslash that starts no valid escape", "Double it, or use single quotes"),
     "end of stream": ("opens a quote that is never closed", "Close it, or restore what was cut off"),
@@ -21,6 +23,7 @@ _CAUSES = {
     "mapping values": ("has a colon where none may be", "Check its indentation, or quote the value"),
     "cannot start any token": ("has a value that starts with a reserved character", "Quote the value"),
 }
+_JSON_COMMENT = re.compile(r"^[ \t]*+// ", re.MULTILINE)
 # For these the parser notices only further on, and the mistake is where the construct began.
 _AT_THE_START = ("end of stream", "document indicator", "expected ':'")
 
@@ -65,11 +68,16 @@ def explain(error: yaml.YAMLError, raw: bytes) -> UnreadableKubeconfig:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return _bad_characters(raw, getattr(error, "position", 0))
     problem, mark = error.problem or "", error.problem_mark
-    line = _text(raw)[mark.index - mark.column : mark.index + 1]
-    if "tab character" in problem or line.endswith("\t"):
+    text = _text(raw)
+    if text.startswith("```", mark.index):
+        return malformed("is a Markdown fence", "Remove it, and the one that pairs with it", mark.line + 1)
+    if comment := _JSON_COMMENT.search(text, 0, mark.index + 2):
+        number = text.count("\n", 0, comment.start()) + 1
+        return malformed("is a // comment, which neither JSON nor YAML has", "Remove it", number)
+    if "tab character" in problem or text.startswith("\t", mark.index):
         return malformed("has a tab, which YAML forbids there", "Indent with spaces", mark.line + 1)
-    if "\xa0" in line:
-        return malformed("has a no-break space", "Replace it with a plain space", mark.line + 1)
+    if (at := text.rfind("\xa0", 0, mark.index + 1)) >= 0 and (gap := text.count("\n", at, mark.index)) < 2:
+        return malformed("has a no-break space", "Replace it with a plain space", mark.line + 1 - gap)
     if error.context_mark and any(words in problem for words in _AT_THE_START):
         mark = error.context_mark
     cause, remedy = next((said for words, said in _CAUSES.items() if words in problem), _INDENTATION)

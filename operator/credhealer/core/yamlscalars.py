@@ -19,9 +19,7 @@ _WORDS: dict[str, Scalar] = {
     **dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan),
 }
 _NUMBER_STARTS = frozenset("+-.0123456789")
-_INTEGER = re.compile(
-    r"([-+]?)(?:0[bB]0*([01]{1,64})|0[oO]?0*([0-7]{1,22})|0[xX]0*([0-9a-fA-F]{1,16})|(0|[1-9][0-9]{0,19}))"
-)
+_INTEGER = re.compile(r"([-+]?)(?:0[bB]([01]++)|0[oO]?([0-7]++)|0[xX]([0-9a-fA-F]++)|(0|[1-9][0-9]*+))")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?")
 # Any run of digits that is longer overflows a float, unless it is padding.
 _LONGEST_NUMBER = 1024
