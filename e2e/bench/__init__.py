@@ -1,0 +1,1 @@
+"""The benchmark and the soak. They need Linux, for /proc and inotify."""

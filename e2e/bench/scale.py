@@ -1,0 +1,182 @@
+"""Takes one fleet through a start, steady rotation, scrapes, a burst and a restart, and then the floor."""
+
+import asyncio
+import itertools
+import json
+import math
+import statistics
+import sys
+import time
+from collections.abc import Collection, Sequence
+
+from e2e import ROOT
+from e2e.bench import usage
+from e2e.bench.fleet import Fleet, Member, in_parallel
+from e2e.bench.observer import Observer, observing
+from e2e.bench.stage import Stage, delays, say, scrape
+from e2e.local.process import Process
+from e2e.local.services import Service
+
+Figures = dict[str, float]
+
+MEASURES = ("rotation", "scrape", "burst", "restart", "unrelated")
+# The AWS provider rotates each token about this often.
+PROVIDER_PERIOD = 600
+# Long enough for a write that is merely late to arrive, and for every Lease to be renewed.
+_QUIET = 10
+
+
+def p99_ms(seconds: Sequence[float]) -> float:
+    return sorted(seconds)[math.ceil(0.99 * len(seconds)) - 1] * 1000
+
+
+class Run:
+    """Each step adds to `figures`, and leaves the fleet linked and its statuses written."""
+
+    def __init__(self, stage: Stage, fleet: Fleet, seen: Observer, rotations: int, rate: float) -> None:
+        self.stage, self.fleet, self.seen, self.rotations, self.rate = stage, fleet, seen, rotations, rate
+        self.figures: Figures = {"rate": rate, "rotations": rotations}
+        self._turns = itertools.cycle(fleet.members)
+
+    async def start(self) -> None:
+        self.agent = await self.stage.start("agent")
+        started = time.monotonic()
+        self.operator = await self.stage.start("run")
+        await self._work_off("start", started, [(member, started) for member in self.fleet.members])
+
+    async def rotation(self) -> None:
+        self.figures |= await self._steady(self.operator, "operator")
+
+    async def floor(self) -> None:
+        member, status_file = self.fleet.members[0], self.stage.folder / "status.json"
+        health = self.stage.plane.api.get("CredentialHealth", member.namespace, member.secret_name)
+        status_file.write_text(json.dumps(health["status"]))
+        command = [sys.executable, "-m", "e2e.bench.floor", str(self.stage.accounts["floor"].kubeconfig)]
+        with Process([*command, str(status_file)], self.stage.logs / "floor.log", cwd=ROOT) as floor:
+            await asyncio.to_thread(floor.wait_for, lambda: "watching" in floor.log, "it was watching")
+            self.figures |= await self._steady(floor, "floor")
+
+    async def scrape(self) -> None:
+        times = []
+        for _ in range(3):
+            started = time.monotonic()
+            self.figures["scrape_mib"] = len(await scrape(self.operator)) / usage.MIB
+            times.append(time.monotonic() - started)
+        self.figures["scrape_s"] = statistics.median(times)
+        rotating = asyncio.create_task(self._rotate(self.rotations // 2))
+        while not rotating.done():
+            await scrape(self.operator)
+            await asyncio.sleep(0.37)  # out of step with the rotations, so that the two meet in every phase
+        self.figures["scraped_link_p99_ms"] = p99_ms(
+            await delays(self.seen.linked_at, await rotating, "linked")
+        )
+
+    async def burst(self) -> None:
+        started, writes = time.monotonic(), []
+
+        async def rotate(member: Member) -> None:
+            writes.append((member, await self.fleet.rotate(member)))
+
+        await in_parallel(rotate, self.fleet.members)
+        self.figures["burst_written_s"] = time.monotonic() - started
+        await self._work_off("burst", started, writes)
+
+    async def restart(self, name: str = "restart") -> None:
+        """Starts the operator again over a fleet that needs nothing, and then lets it idle."""
+        before, started = await self.stage.writes(), time.monotonic()
+        self.operator = await self.stage.start("run")
+        await asyncio.wait_for(
+            self._until_all_reported(self.operator), 600
+        )  # as long as a first start may take
+        self.figures[f"{name}_s"] = time.monotonic() - started
+        cpu = usage.cpu_seconds(self.operator)
+        await asyncio.sleep(_QUIET)
+        self.figures[f"{name}_idle_millicores"] = (usage.cpu_seconds(self.operator) - cpu) / _QUIET * 1000
+        self.figures[f"{name}_writes"] = await self.stage.writes() - before
+        self.figures[f"{name}_peak_mib"] = await self.stop()
+
+    async def idle(self) -> None:
+        before = await self.stage.writes()
+        await asyncio.sleep(_QUIET)
+        self.figures["idle_writes"] = await self.stage.writes() - before
+
+    async def stop(self) -> float:
+        """Stops the operator, and returns its peak memory."""
+        peak = usage.peak_mib(self.operator)
+        await asyncio.to_thread(self.operator.stop)
+        return peak
+
+    async def _until_all_reported(self, operator: Service) -> None:
+        while (await scrape(operator)).count(b"\ncredhealer_credential_info{") < len(self.fleet.members):
+            await asyncio.sleep(max(0.2, len(self.fleet.members) / 5000))  # Asking costs it time too.
+
+    async def _rotate(self, count: int) -> list[tuple[Member, float]]:
+        writes = await self.fleet.rotate_steadily(itertools.islice(self._turns, count), self.rate)
+        await delays(self.seen.reported_at, writes, "reported")
+        return writes
+
+    async def _steady(self, healer: Process, name: str) -> Figures:
+        await self._rotate(10)  # to open connections and warm caches
+        before = await self.stage.writes()
+        cpu, agent_cpu = usage.cpu_seconds(healer), usage.cpu_seconds(self.agent)
+        writes = await self._rotate(self.rotations)
+        cpu, agent_cpu = usage.cpu_seconds(healer) - cpu, usage.cpu_seconds(self.agent) - agent_cpu
+        links = await delays(self.seen.linked_at, writes, "linked")
+        files = await delays(self.seen.file_written_at, writes, "given a token file")
+        figures = {
+            f"{name}_cpu_ms": cpu / len(writes) * 1000,
+            f"{name}_link_p50_ms": statistics.median(links) * 1000,
+            f"{name}_link_p99_ms": p99_ms(links),
+        }
+        if healer is self.operator:
+            figures |= {
+                "agent_cpu_ms": agent_cpu / len(writes) * 1000,
+                "file_p50_ms": statistics.median(files) * 1000,
+                "file_p99_ms": p99_ms(files),
+                "writes_per_rotation": (await self.stage.writes() - before) / len(writes),
+            }
+        return figures
+
+    async def _work_off(self, name: str, started: float, writes: Sequence[tuple[Member, float]]) -> None:
+        for step, when in (("linked", self.seen.linked_at), ("reported", self.seen.reported_at)):
+            waits = await delays(when, writes, step)
+            last = max(sent + wait for (_, sent), wait in zip(writes, waits, strict=True))
+            self.figures[f"{name}_{step}_s"] = last - started
+
+
+async def measure(
+    stage: Stage, fleet: Fleet, measures: Collection[str], rotations: int, rate: float
+) -> Figures:
+    def announce(step: str) -> None:
+        say(f"{len(fleet.members):,} clusters: {step}")
+
+    announce("writing the kubeconfigs")  # only now, so that their tokens are new
+    await fleet.create_secrets()
+    async with observing(stage.session, stage.token_dir) as seen:
+        run = Run(stage, fleet, seen, rotations, rate)
+        announce("start")
+        await run.start()
+        for name, step in (("rotation", run.rotation), ("scrape", run.scrape), ("burst", run.burst)):
+            if name in measures:
+                announce(name)
+                await step()
+        if "restart" in measures:
+            await run.idle()
+        run.figures["operator_peak_mib"] = await run.stop()
+        if "restart" in measures or "unrelated" in measures:
+            announce("restart")
+            await run.restart()
+            run.figures["operator_peak_mib"] = max(
+                run.figures[f"{n}_peak_mib"] for n in ("operator", "restart")
+            )
+        if "rotation" in measures:
+            announce("the floor")
+            await run.floor()
+    run.figures["agent_peak_mib"] = usage.peak_mib(run.agent)
+    run.figures["token_volume_mib"] = usage.volume_mib(stage.token_dir)
+    run.figures["agent_restarts"] = run.agent.metric("credhealer_agent_watcher_restarts_total") or 0
+    if "unrelated" in measures:
+        announce("restart without the unrelated Secrets")
+        await fleet.delete_unrelated()
+        await run.restart("alone")
+    return run.figures

@@ -1,0 +1,40 @@
+"""The benchmark and the soak can fail."""
+
+import pytest
+
+from e2e.bench import soak, targets
+from e2e.bench.scale import p99_ms
+
+
+def missed(rows):
+    return [row.measure for row in rows if row.met is False]
+
+
+@pytest.mark.parametrize(
+    ("key", "at", "expected"),
+    [
+        pytest.param("Operator memory", lambda n: min(n, 50), [], id="warming up"),
+        pytest.param("Operator memory", lambda n: 90 + 40 * (n % 10 == 9), [], id="spikes"),
+        pytest.param("Agent memory", lambda n: 40 + n / 20, ["Agent's memory, growth"], id="a slow leak"),
+        pytest.param(
+            "Operator open files", lambda n: n // 12, ["Operator's open files, growth"], id="sockets"
+        ),
+    ],
+)
+def test_the_soak_fails_on_growth_and_only_on_growth(key, at, expected):
+    flat = {f"{who} {what}": 10 for who in ("Operator", "Agent") for what in ("memory", "open files")}
+    assert missed(soak.growth_rows(1000, [flat | {key: at(n)} for n in range(180)])) == expected
+
+
+def test_a_figure_is_held_against_the_floor_of_its_own_run():
+    figures = {"operator_cpu_ms": 5, "file_p99_ms": 5, "floor_cpu_ms": 2, "floor_link_p99_ms": 3}
+    assert missed(targets.fleet_rows(1000, figures)) == ["Operator CPU a rotation"]
+
+
+def test_growth_that_is_more_than_linear_is_a_miss():
+    fleets = {1000: {"start_reported_s": 10, "scrape_s": 1}, 10000: {"start_reported_s": 300, "scrape_s": 11}}
+    assert missed(targets.growth_rows(fleets)) == ["Growth of start from 1,000"]
+
+
+def test_the_p99_of_200_leaves_out_the_two_slowest():
+    assert p99_ms(range(200, 0, -1)) == 198_000
