@@ -78,4 +78,6 @@ def start_credhealer(
     flags = [f"--kubeconfig={kubeconfig}", f"--own-namespace={own_namespace}", f"--token-dir={token_dir}"]
     flags += [f"--namespace={namespace}" for namespace in namespaces]
     log_file.parent.mkdir(parents=True, exist_ok=True)
+    # The kubernetes library keeps the CA in a temporary file, which a killed process leaves behind.
+    env = {"TMPDIR": str(log_file.parent), **(env or {})}
     return Service([*program, subcommand, *flags, *args], log_file, env, cwd=log_file.parent)
