@@ -1,0 +1,69 @@
+"""The rules, the dashboard and the docs name only metrics and labels that are really exported."""
+
+import json
+import re
+
+import yaml
+
+from e2e import ROOT
+from e2e.local.consumers import CapiConsumer
+from e2e.local.eks import eks_token
+
+FILES = ROOT / "charts/credhealer/files"
+SELECTOR = re.compile(r"\b((?:credhealer|capi|process)_\w+)(?:\{([^}]*)\})?")
+GROUPING = re.compile(r"\b(?:by|on) \(([^)]*)\)")
+ADDED_BY_PROMETHEUS = {"job", "instance", "namespace"}
+
+
+def queries():
+    groups = yaml.safe_load((FILES / "rules.yaml").read_text())["groups"]
+    dashboard = json.loads((FILES / "dashboard.json").read_text())
+    return [
+        *(rule["expr"] for group in groups for rule in group["rules"]),
+        *(target["expr"] for panel in dashboard["panels"] for target in panel["targets"]),
+        *(variable["query"] for variable in dashboard["templating"]["list"]),
+    ]
+
+
+def test_every_metric_and_label_that_is_named_exists(
+    plane, api, namespace, operator, provider, cleanup, tmp_path
+):
+    container = {"name": "manager", "image": "consumer.test/manager"}
+    pod = {"metadata": {"labels": {"app": "c"}}, "spec": {"containers": [container]}}
+    spec = {"selector": {"matchLabels": {"app": "c"}}, "template": pod}
+    metadata = {"namespace": namespace, "name": "consumer"}
+    api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
+    prod, stalled = provider(), provider("stalled")
+    running = operator(f"--consumer={namespace}/consumer")
+    capi = cleanup.enter_context(CapiConsumer(plane.kubeconfig, tmp_path / "capi.log", [namespace]))
+    prod.wait_for_condition("Ready", "Valid")
+    prod.rotate()
+    stalled.rotate(eks_token(lifetime=-60))
+    stalled.wait_for_condition("Ready", "TokenExpired")
+    running.wait_for(
+        lambda: running.metric("credhealer_credential_changes_total", cluster_name="prod"), "a rotation"
+    )
+    capi.wait_until_ready().wait_for(lambda: capi.samples("capi_cluster_cache_healthchecks_total"), "a check")
+
+    exported = {}
+    for sample in running.samples() + capi.samples("capi_cluster_cache_healthchecks_total"):
+        exported.setdefault(sample.name, set(ADDED_BY_PROMETHEUS)).update(sample.labels)
+    for query in queries():
+        selectors = SELECTOR.findall(query)
+        for name, matchers in selectors:
+            assert name in exported, query
+            assert set(re.findall(r'(\w+)[=!~]+"', matchers)) <= exported[name], query
+        grouped_by = set(re.findall(r"\w+", " ".join(GROUPING.findall(query))))
+        assert grouped_by <= set().union(*(exported[name] for name, _ in selectors)), query
+
+    documented = set(
+        re.findall(r"^\| `(credhealer_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
+    )
+    assert documented == {name for name in exported if name.startswith("credhealer_")}
+
+    # The values on which the rules turn. One page for an outage needs Fresh to stay False after the end.
+    overdue = {"type": "Fresh", "status": "False", "reason": "RotationOverdue", "cluster_name": "stalled"}
+    running.wait_for(lambda: running.metric("credhealer_credential_condition", **overdue), "it was overdue")
+    assert running.metric("credhealer_watch_healthy", resource="secrets") >= 1
+    assert running.metric("credhealer_agents", state="stuck") == 0
+    assert running.metric("credhealer_credential_info", owner_kind="AWSManagedControlPlane") == 2
