@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import itertools
 import math
 import time
 from collections import deque
@@ -14,7 +15,8 @@ Rank = tuple[int, float]
 
 class WorkQueue:
     def __init__(self) -> None:
-        self._heap: list[tuple[Rank, str]] = []
+        self._heap: list[tuple[Rank, int, str]] = []
+        self._arrivals = itertools.count()  # equals go in turn, or the last names would starve
         self._ranks: dict[str, Rank] = {}  # the keys that wait, those still being worked on included
         self._busy: set[str] = set()
         self._idle_workers: deque[asyncio.Future[None]] = deque()
@@ -66,7 +68,7 @@ class WorkQueue:
         while True:
             self._drop_superseded()
             if self._heap:
-                _, key = heapq.heappop(self._heap)
+                *_, key = heapq.heappop(self._heap)
                 del self._ranks[key]
                 self._busy.add(key)
                 return key
@@ -79,7 +81,7 @@ class WorkQueue:
             self._push(key)
 
     def _push(self, key: str) -> None:
-        heapq.heappush(self._heap, (self._ranks[key], key))
+        heapq.heappush(self._heap, (self._ranks[key], next(self._arrivals), key))
         while self._idle_workers:
             if not (waiter := self._idle_workers.pop()).done():
                 waiter.set_result(None)
@@ -87,7 +89,7 @@ class WorkQueue:
 
     def _drop_superseded(self) -> None:
         while self._heap:
-            rank, key = self._heap[0]
+            rank, _, key = self._heap[0]
             if self._ranks.get(key) == rank and key not in self._busy:
                 return
             heapq.heappop(self._heap)
