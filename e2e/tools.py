@@ -59,7 +59,7 @@ INSTALLED_ONLY = ("prometheus", "promtool")
 _DEMO = ("etcd", "kube-apiserver", "kubectl", "kubeclient")
 GROUPS = {
     "demo": _DEMO,
-    "test": (*_DEMO, "promtool", "helm", "sops", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
+    "test": (*_DEMO, "helm", "sops", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
 }
 
 
