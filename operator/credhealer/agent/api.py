@@ -131,18 +131,18 @@ class Api:
             raise Failure(_describe(error)) from None
         finally:
             if not finished:
-                self._close()
+                self.close()
 
     def _send(self, method: str, target: str, body: Manifest | None) -> http.client.HTTPResponse:
         way = self.login.get()
         if self._connection and self._connection.way is way:
             with suppress(ConnectionError, ssl.SSLEOFError):  # the server may have closed it while idle
                 return _request(self._connection, method, target, body)
-        self._close()
+        self.close()
         self._connection = _Connection(way, self._timeout)
         return _request(self._connection, method, target, body)
 
-    def _close(self) -> None:
+    def close(self) -> None:
         if self._connection:
             self._connection.close()
             self._connection = None

@@ -82,6 +82,7 @@ def fill(store: Store, api: Api) -> None:
     """Lists for each new watch, and reads again the Secrets whose files are missing: no token is kept."""
     backoff = Backoff("list Secrets")
     while True:
+        api.close()  # a connection that sits idle for hours may be dropped without a word
         store.needs_filling.wait()
         store.needs_filling.clear()
         failures = []

@@ -25,7 +25,6 @@ from credhealer.agent.store import Store
 log = logging.getLogger("credhealer.agent.watcher")
 
 TICK_SECONDS = 0.25  # how soon a deleted folder, a silent watch or a dead supervisor is noticed
-LIST_SECONDS = 60  # the API server's own limit for a request
 LEASE_SECONDS = 10  # leaves several tries within the operator's 60 s
 RELEASE_SECONDS = 8  # an orphan has nobody to kill it if the server does not answer
 STACK_BYTES = 2**19
@@ -43,13 +42,14 @@ def watch(settings: Settings, supervisor: int) -> NoReturn:
     store = Store(Folder(settings.token_dir, capacity), len(scopes), settings.stale_after, supervisor)
     store.review()
     login = Login(settings.kubeconfig, settings.context)
-    lease = Lease(settings, Api(login, LEASE_SECONDS))
+    lease = Lease(settings, Api(login, min(LEASE_SECONDS, settings.stale_after)))
     watch_seconds = max(int(settings.stale_after / 2), 1)
     for namespace, selector in scopes:
         # Giving up on a silent connection early leaves time to resume on another before the files go.
         api = Api(login, (watch_seconds + settings.stale_after) / 2)
         _start(secrets.Follower(store, api, namespace, selector).run, watch_seconds)
-    _start(secrets.fill, store, Api(login, LIST_SECONDS))
+    # A page may take the server long to find; by default this is its own limit for a request, 60 s.
+    _start(secrets.fill, store, Api(login, 3 * settings.stale_after))
     _start(lease.keep, store.current)
     if settings.listen:
         from credhealer.agent.endpoints import serve

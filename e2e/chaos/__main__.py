@@ -1,0 +1,72 @@
+"""python -m e2e.chaos [--seed N]... [--faults N]: exits 1 if an invariant was broken."""
+
+import shutil
+import signal
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import click
+
+from e2e.chaos.faults import FAULTS
+from e2e.chaos.rig import Rig
+from e2e.chaos.run import Run, plan
+from e2e.tools import MissingTool, prefetch
+
+say = partial(print, flush=True)
+
+
+def summary(run: Run) -> dict[str, str]:
+    consumers, pairs = run.consumers, run.rig.pairs
+    steady = {source: control for source, control in pairs.items() if "steady" in source}
+
+    def refused(sources: list[str]) -> int:
+        return sum(consumers.latest.get(source, {}).get("unauthorized", 0) for source in sources)
+
+    return {
+        "Faults": f"{run.injected.total()} of {len(run.injected)} kinds, {run.overlapping} overlapping",
+        "Rotations": str(run.rig.fleet.rotations),
+        "Consumer's requests": f"{consumers.counts['requests']}, {consumers.counts['linked']} on a link",
+        "401s with 70 s tokens": f"{refused([*steady])}, against the control's {refused([*steady.values()])}",
+        "Longest failure beside a served control": f"{consumers.overall.longest:.1f} s",
+        "Longest stale file that the agent could remove": f"{run.files.stale.longest:.1f} s",
+        "Files read": str(run.files.reads),
+        "Output searched": f"{run.outputs.characters / 1e6:.1f} MB",
+        "Slowest convergence": f"{max(run.convergences, default=0):.0f} s, of {len(run.convergences)}",
+        "Broken invariants": ", ".join(run.rig.violations) or "none",
+    }
+
+
+def run_one(seed: int, faults: int, kinds: tuple[str, ...], keep: bool) -> bool:
+    folder = Path(tempfile.mkdtemp(prefix=f"credhealer-chaos-{seed}-"))
+    say(f"Seed {seed}: starting a control plane, two operators and an agent; logs are in {folder}")
+    with Rig(folder, say) as rig:
+        run = Run(rig)
+        with run.watching():
+            run.play(plan(seed, faults, kinds))
+    say("".join(f"  {name:48}{value}\n" for name, value in summary(run).items()))
+    if rig.violations:
+        say(f"Seed {seed} FAILED. The logs are kept in {folder}")
+    elif not keep:
+        shutil.rmtree(folder)
+    return not rig.violations
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--seed", "seeds", type=int, multiple=True, default=[1], help="Repeatable: a run for each.")
+@click.option("--faults", type=click.IntRange(0), default=len(FAULTS), help="How many in each run.")
+@click.option("--kind", "kinds", type=click.Choice(list(FAULTS)), multiple=True, help="Only these kinds.")
+@click.option("--keep", is_flag=True, help="Keep the logs of a run that passes too.")
+def main(seeds: tuple[int, ...], faults: int, kinds: tuple[str, ...], keep: bool) -> None:
+    """Injects seeded random faults into credhealer while tokens rotate, and checks its invariants."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        prefetch(["etcd", "kube-apiserver", "kubeclient"])
+    except MissingTool as missing:
+        sys.exit(str(missing))
+    passed = [run_one(seed, faults, kinds or tuple(FAULTS), keep) for seed in seeds]
+    sys.exit(0 if all(passed) else 1)
+
+
+main()

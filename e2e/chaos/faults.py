@@ -1,0 +1,261 @@
+"""The faults. Each takes the rig, its own random numbers and a duration, and has ended when it returns.
+
+A fault that credhealer must get out of by itself, such as a frozen watcher or a dropped watch, is not undone.
+"""
+
+import random
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
+
+import psutil
+
+from e2e.chaos.fleet import MIRRORED, MOVING
+from e2e.chaos.proxy import Request, anything, watches
+from e2e.chaos.rig import SYSTEM, Part, Rig
+from e2e.local import manifests
+from e2e.local.manifests import Manifest
+from e2e.local.wait import wait_for
+
+# Faults that share a lane take turns; all others overlap. A fault takes its lanes in this order.
+LANES = ("supervisor", "watcher", "agent-link", "volume", "server", "operator-link", "leader", "standby")
+OPERATOR_LANES = LANES[4:]
+
+Inject = Callable[[Rig, random.Random, float], None]
+
+
+class Fault(NamedTuple):
+    inject: Inject
+    lanes: tuple[str, ...]
+    waits_for_operator: bool = False  # it holds the operator's lanes only to keep other faults off them
+
+
+_choosing = threading.Lock()
+_chosen: set[Part] = set()
+
+
+@contextmanager
+def _replica(rig: Rig, leader: bool) -> Iterator[Part]:
+    """The replica in that role or, during an election, whichever is free."""
+    with _choosing:
+        free = [replica for replica in rig.replicas if replica not in _chosen]
+        chosen = next((replica for replica in free if replica.leads() == leader), free[0])
+        _chosen.add(chosen)
+    try:
+        yield chosen
+    finally:
+        _chosen.remove(chosen)
+
+
+def kill_replica(leader: bool, rig: Rig, _: random.Random, seconds: float) -> None:
+    with _replica(rig, leader) as replica:
+        replica.service.close()
+        time.sleep(seconds / 2)
+        replica.start()
+
+
+def freeze_replica(leader: bool, rig: Rig, _: random.Random, seconds: float) -> None:
+    with _replica(rig, leader) as replica:
+        replica.service.freeze()
+        time.sleep(seconds)
+        replica.service.thaw()
+
+
+def signal_watcher(number: int, rig: Rig, _: random.Random, seconds: float) -> None:
+    with suppress(psutil.Error):
+        wait_for(rig.watcher, "a watcher").send_signal(number)
+    time.sleep(seconds / 2)
+
+
+def freeze_supervisor(rig: Rig, _: random.Random, seconds: float) -> None:
+    wait_for(rig.watcher, "a watcher")
+    rig.agent.service.signal(signal.SIGSTOP)
+    time.sleep(seconds)
+    rig.agent.service.signal(signal.SIGCONT)
+
+
+def kill_supervisor(rig: Rig, _: random.Random, seconds: float) -> None:
+    orphaned = rig.agent.service
+    orphaned.kill()
+    time.sleep(seconds / 2)
+    rig.agent.start()
+    with suppress(ProcessLookupError):
+        orphaned.thaw()  # a watcher that another fault froze wakes up beside its successor
+
+
+@contextmanager
+def _until_links_are_out(rig: Rig, seconds: float) -> Iterator[None]:
+    """An outage that only the operator can make harmless. If it does not, the consumer is locked out."""
+
+    def linked() -> bool:
+        with rig.fleet.lock:
+            return any(provider.link() for provider in rig.fleet.providers())
+
+    def is_at_work() -> bool:
+        leases = rig.api.items("Lease", SYSTEM, labelSelector="credhealer.io/agent")
+        return bool(leases and rig.agent.glance("/readyz") and linked())
+
+    with suppress(TimeoutError):  # other faults may keep the agent from ever being at work
+        wait_for(is_at_work, timeout=20)
+    yield
+    time.sleep(seconds)
+    with suppress(TimeoutError):
+        wait_for(lambda: not linked(), timeout=60)  # long enough for a lockout to pass its window
+
+
+def kill_agent(rig: Rig, _: random.Random, seconds: float) -> None:
+    with _until_links_are_out(rig, seconds):
+        rig.agent.service.close()
+    rig.agent.start()
+
+
+def freeze_agent(rig: Rig, _: random.Random, seconds: float) -> None:
+    with _until_links_are_out(rig, seconds):
+        rig.agent.service.freeze()
+    rig.agent.service.thaw()
+
+
+def read_only_folder(rig: Rig, _: random.Random, seconds: float) -> None:
+    with ExitStack() as fault, _until_links_are_out(rig, seconds):
+        rig.volume_is_read_only = True
+        fault.callback(setattr, rig, "volume_is_read_only", False)
+        fault.enter_context(rig.volume.read_only())
+
+
+def full_folder(rig: Rig, _: random.Random, seconds: float) -> None:
+    with rig.volume.full():
+        time.sleep(seconds)
+
+
+def deleted_folder(rig: Rig, chance: random.Random, seconds: float) -> None:
+    for _ in range(chance.randint(1, 3)):
+        shutil.rmtree(rig.token_dir, ignore_errors=True)
+        time.sleep(seconds / 6)
+
+
+def _side(rig: Rig, agent: bool) -> list[Part]:
+    return [rig.agent] if agent else rig.replicas
+
+
+def dropped_watch(agent: bool, rig: Rig, _: random.Random, seconds: float) -> None:
+    for part in _side(rig, agent):
+        part.proxy.swallow(watches)
+    time.sleep(seconds / 2)
+
+
+def partition(agent: bool, rig: Rig, chance: random.Random, seconds: float) -> None:
+    match = chance.choice((anything, watches))
+    with ExitStack() as fault:
+        for part in _side(rig, agent):
+            fault.enter_context(part.proxy.partitioned(match))
+        time.sleep(seconds * (2 if agent else 1))
+
+
+def burst(status: int, agent: bool, rig: Rig, chance: random.Random, seconds: float) -> None:
+    share, retry_after = chance.choice((0.5, 1, 1)), chance.choice((1, 2)) if status == 429 else None
+
+    def match(request: Request) -> bool:
+        return (status != 409 or request.method != "GET") and chance.random() < share
+
+    with ExitStack() as fault:
+        for part in _side(rig, agent):
+            fault.enter_context(part.proxy.refusing(status, match, retry_after))
+            if status != 409:
+                part.proxy.cut(watches)
+        time.sleep(seconds)
+
+
+def skewed_clock(agent: bool, rig: Rig, chance: random.Random, seconds: float) -> None:
+    parts = _side(rig, agent)
+    for part in parts:
+        part.skew(chance.choice((-1, 1)) * chance.choice((90, 1200, 86400)))
+    time.sleep(seconds)
+    for part in parts:
+        part.skew(0)
+
+
+def restart_server(rig: Rig, _: random.Random, seconds: float) -> None:
+    with rig.fleet.lock:
+        rig.plane.stop()
+        time.sleep(seconds / 4)
+        rig.plane.start()
+
+
+def compaction(rig: Rig, _: random.Random, seconds: float) -> None:
+    with ExitStack() as gap:
+        for part in rig.parts:
+            gap.enter_context(part.proxy.refusing(503, watches))
+            part.proxy.cut(watches)
+        rig.fleet.replace_passing()
+        rig.fleet.rotate(MIRRORED)
+        time.sleep(seconds / 3)
+        for part in rig.parts:
+            part.proxy.compact()
+
+
+def rotate_accounts(rig: Rig, _: random.Random, _seconds: float) -> None:
+    for part in rig.parts:
+        part.account.rotate()
+
+
+def move_secrets(rig: Rig, chance: random.Random, _seconds: float) -> None:
+    for name in (MIRRORED, MOVING, chance.choice(("brief-b", "brief-c", "steady-b"))):
+        rig.fleet.move(name)
+
+
+def new_endpoint(rig: Rig, chance: random.Random, _seconds: float) -> None:
+    rig.fleet.change_endpoint(chance.choice((MIRRORED, MOVING, "brief-b")))
+
+
+def remove_crds(crds: Callable[[], list[Manifest]], rig: Rig, _: random.Random, seconds: float) -> None:
+    kind, names = "CustomResourceDefinition", [crd["metadata"]["name"] for crd in crds()]
+    for name in names:
+        rig.api.delete(kind, None, name)
+    wait_for(lambda: not any(rig.api.find(kind, None, name) for name in names), "the CRDs to go")
+    time.sleep(seconds / 2)
+    rig.api.install_crds(crds())
+    with rig.fleet.lock:
+        rig.fleet.create_clusters()
+        rig.fleet.create_flux_reader()
+
+
+def _on_both_sides(name: str, inject: Callable[[bool, Rig, random.Random, float], None]) -> dict[str, Fault]:
+    return {
+        f"agent-{name}": Fault(partial(inject, True), ("agent-link",)),
+        f"operator-{name}": Fault(partial(inject, False), ("operator-link",)),
+    }
+
+
+FAULTS: dict[str, Fault] = {
+    "kill-leader": Fault(partial(kill_replica, True), ("leader",)),
+    "kill-standby": Fault(partial(kill_replica, False), ("standby",)),
+    "freeze-leader": Fault(partial(freeze_replica, True), ("leader",)),
+    "freeze-standby": Fault(partial(freeze_replica, False), ("standby",)),
+    "kill-watcher": Fault(partial(signal_watcher, signal.SIGKILL), ("watcher",)),
+    "freeze-watcher": Fault(partial(signal_watcher, signal.SIGSTOP), ("watcher",)),
+    "kill-supervisor": Fault(kill_supervisor, ("supervisor",)),
+    "freeze-supervisor": Fault(freeze_supervisor, ("supervisor",)),
+    "kill-agent": Fault(kill_agent, ("supervisor", "watcher", *OPERATOR_LANES), True),
+    "freeze-agent": Fault(freeze_agent, ("supervisor", "watcher", *OPERATOR_LANES), True),
+    "read-only-folder": Fault(read_only_folder, ("volume", *OPERATOR_LANES), True),
+    "full-folder": Fault(full_folder, ("volume",)),
+    "deleted-folder": Fault(deleted_folder, ("volume",)),
+    "restart-server": Fault(restart_server, ("server",)),
+    "compaction": Fault(compaction, ("server",)),
+    "rotate-accounts": Fault(rotate_accounts, ("server",)),
+    "move-secrets": Fault(move_secrets, ("server",)),
+    "new-endpoint": Fault(new_endpoint, ("server",)),
+    "remove-cluster-crd": Fault(partial(remove_crds, lambda: [manifests.cluster_crd()]), ("server",)),
+    "remove-flux-crds": Fault(partial(remove_crds, manifests.flux_crds), ("server",)),
+    "remove-own-crd": Fault(partial(remove_crds, manifests.credhealer_crds), ("server",)),
+    **_on_both_sides("dropped-watch", dropped_watch),
+    **_on_both_sides("partition", partition),
+    **_on_both_sides("skewed-clock", skewed_clock),
+}
+for _status in (401, 403, 409, 429, 503):
+    FAULTS |= _on_both_sides(str(_status), partial(burst, _status))

@@ -1,0 +1,155 @@
+"""Everything that runs in a chaos run: a control plane, two operators, an agent, and their consumers."""
+
+import os
+import struct
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+import urllib3
+
+from e2e.chaos.fleet import MARKER, Fleet
+from e2e.chaos.proxy import Proxy
+from e2e.chaos.tokens import RotatingAccount
+from e2e.chaos.volume import Volume
+from e2e.local.consumers import Poller
+from e2e.local.eks import eks_token
+from e2e.local.manifests import all_crds
+from e2e.local.plane import ControlPlane
+from e2e.local.services import Service, start_credhealer
+
+FLEET, SYSTEM = "fleet", "credhealer"
+
+# The product's own timers, shortened so that a run sees them go off many times.
+STALE_AFTER = 4
+AGENT_TIMEOUT = 6
+AGENT_FLAGS = (f"--stale-after={STALE_AFTER}", "--lease-interval=1", f"--memory-limit={128 * 2**20}")
+OPERATOR_FLAGS = (f"--agent-timeout={AGENT_TIMEOUT}", "--lease-duration=5", "--link-interval=1")
+
+_GLANCE_SECONDS = 3  # a frozen process accepts a connection and never answers
+
+
+class Part:
+    """An operator replica or the agent, with a proxy, an account and a clock that outlast its restarts."""
+
+    def __init__(self, rig: "Rig", name: str, subcommand: str, flags: Sequence[str]) -> None:
+        self.name = name
+        self.proxy = rig.stack.enter_context(Proxy(rig.plane))
+        self.proxy.echo = eks_token(marker=MARKER)
+        self.account = RotatingAccount(rig.plane, SYSTEM, name, rig.folder / name, self.proxy.server)
+        self.log_file = rig.folder / f"{name}.log"
+        self._rig, self._subcommand, self._flags = rig, subcommand, flags
+        self._skew_file = rig.folder / name / "skew"
+        self._skew_file.write_bytes(bytes(8))
+        self.start()
+
+    def start(self) -> None:
+        path = [str(Path(__file__).parent / "skew"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        service = start_credhealer(
+            self._subcommand,
+            self.account.kubeconfig,
+            self.log_file,
+            "--log-level=debug",
+            *self._flags,
+            own_namespace=SYSTEM,
+            token_dir=self._rig.token_dir,
+            env={"PYTHONPATH": os.pathsep.join(path), "CLOCK_SKEW_FILE": str(self._skew_file)},
+        )
+        self.service: Service = self._rig.stack.enter_context(service)
+
+    def skew(self, seconds: float) -> None:
+        with self._skew_file.open("r+b") as file:
+            file.write(struct.pack("d", seconds))
+
+    def glance(self, path: str) -> str | None:
+        """The body of a prompt 200."""
+        with suppress(urllib3.exceptions.HTTPError), urllib3.PoolManager(retries=False) as pool:
+            response = pool.request("GET", self.service.url + path, timeout=_GLANCE_SECONDS)
+            return response.data.decode() if response.status == 200 else None
+        return None
+
+    def leads(self) -> bool:
+        return "\ncredhealer_leader 1" in (self.glance("/metrics") or "")
+
+
+class Rig:
+    def __init__(self, folder: Path, say: Callable[[str], None], agent_flags: Sequence[str] = ()) -> None:
+        self.folder = folder
+        self.violations: dict[str, list[str]] = {}
+        self.volume_is_read_only = False
+        self.consumer: Poller | None = None
+        self._say = say
+        self._began = time.monotonic()
+        self._watcher: tuple[Service, psutil.Process] | None = None
+        self._reporting = threading.RLock()
+        with ExitStack() as self.stack:
+            self.plane = self.stack.enter_context(ControlPlane(folder / "plane"))
+            self.api = self.plane.api
+            self.api.install_crds(all_crds())
+            for namespace in (FLEET, SYSTEM):
+                self.api.new_namespace(namespace)
+            self.volume = self.stack.enter_context(Volume(folder / "volume"))
+            self.token_dir = self.volume.path / "tokens"
+            self.fleet = Fleet(self.plane, FLEET, self.report)
+            self.agent = Part(self, "agent", "agent", [*AGENT_FLAGS, *agent_flags])
+            self.replicas = [Part(self, f"operator-{n}", "run", OPERATOR_FLAGS) for n in (1, 2)]
+            self.parts = [self.agent, *self.replicas]
+            polled = [member for member in self.fleet.members.values() if member.control]
+            self.pairs = {
+                f"{FLEET}/{member.provider.secret_name}": f"{FLEET}/{member.control.secret_name}"
+                for member in polled
+                if member.control
+            }
+            self.stack = self.stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stack.close()
+
+    def start_consumer(self) -> None:
+        sources, access = [*self.pairs, *self.pairs.values()], self.plane.kubeconfig
+        consumer = Poller(self.folder / "consumer.log", (), sources, access, rebuild=True, interval=0.5)
+        self.consumer = self.stack.enter_context(consumer)
+
+    def say(self, text: str) -> None:
+        clock = time.strftime("%H:%M:%S", time.gmtime())
+        with self._reporting:
+            self._say(f"{clock} {time.monotonic() - self._began:6.1f}s  {text}")
+
+    def report(self, invariant: str, text: str) -> None:
+        with self._reporting:
+            if text not in self.violations.setdefault(invariant, []):
+                self.violations[invariant].append(text)
+                self.say(f"BROKEN {invariant}: {text}")
+
+    def watcher(self) -> psutil.Process | None:
+        """The newest that the present supervisor has had, which may be dead."""
+        service = self.agent.service
+        known = self._watcher[1] if self._watcher and self._watcher[0] is service else None
+        if known is None or state_of(known.pid) == psutil.STATUS_DEAD:
+            with suppress(psutil.Error, IndexError):
+                known = psutil.Process(service.pid).children()[0]
+                self._watcher = (service, known)
+        return known
+
+    def agent_is_helpless(self) -> bool:
+        """Whether nothing in the agent can remove a file, so that only the operator can prevent a lockout."""
+        watcher = self.watcher()
+        if self.volume_is_read_only or watcher is None:
+            return True
+        states = {state_of(watcher.pid), state_of(self.agent.service.pid)}
+        return states <= {psutil.STATUS_DEAD, psutil.STATUS_STOPPED}
+
+
+def state_of(pid: int) -> str:
+    try:
+        state: str = psutil.Process(pid).status()
+    except psutil.Error:
+        return psutil.STATUS_DEAD
+    return psutil.STATUS_DEAD if state == psutil.STATUS_ZOMBIE else state
