@@ -173,10 +173,10 @@ def burst(status: int, agent: bool, rig: Rig, chance: random.Random, seconds: fl
 def skewed_clock(agent: bool, rig: Rig, chance: random.Random, seconds: float) -> None:
     parts = _side(rig, agent)
     for part in parts:
-        part.skew(chance.choice((-1, 1)) * chance.choice((90, 1200, 86400)))
+        part.clock.skew(chance.choice((-1, 1)) * chance.choice((90, 1200, 86400)))
     time.sleep(seconds)
     for part in parts:
-        part.skew(0)
+        part.clock.skew(0)
 
 
 def restart_server(rig: Rig, _: random.Random, seconds: float) -> None:

@@ -1,7 +1,5 @@
 """Everything that runs in a chaos run: a control plane, two operators, an agent, and their consumers."""
 
-import os
-import struct
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +10,7 @@ from typing import Self
 import psutil
 import urllib3
 
+from e2e.chaos.clock import Clock
 from e2e.chaos.fleet import MARKER, Fleet
 from e2e.chaos.proxy import Proxy
 from e2e.chaos.tokens import RotatingAccount
@@ -43,12 +42,10 @@ class Part:
         self.account = RotatingAccount(rig.plane, SYSTEM, name, rig.folder / name, self.proxy.server)
         self.log_file = rig.folder / f"{name}.log"
         self._rig, self._subcommand, self._flags = rig, subcommand, flags
-        self._skew_file = rig.folder / name / "skew"
-        self._skew_file.write_bytes(bytes(8))
+        self.clock = Clock(rig.folder / name / "skew")
         self.start()
 
     def start(self) -> None:
-        path = [str(Path(__file__).parent / "skew"), *filter(None, [os.environ.get("PYTHONPATH")])]
         service = start_credhealer(
             self._subcommand,
             self.account.kubeconfig,
@@ -57,13 +54,9 @@ class Part:
             *self._flags,
             own_namespace=SYSTEM,
             token_dir=self._rig.token_dir,
-            env={"PYTHONPATH": os.pathsep.join(path), "CLOCK_SKEW_FILE": str(self._skew_file)},
+            env=self.clock.environment,
         )
         self.service: Service = self._rig.stack.enter_context(service)
-
-    def skew(self, seconds: float) -> None:
-        with self._skew_file.open("r+b") as file:
-            file.write(struct.pack("d", seconds))
 
     def glance(self, path: str) -> str | None:
         """The body of a prompt 200."""
@@ -77,7 +70,13 @@ class Part:
 
 
 class Rig:
-    def __init__(self, folder: Path, say: Callable[[str], None], agent_flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        say: Callable[[str], None],
+        agent_flags: Sequence[str] = (),
+        operator_flags: Sequence[str] = (),
+    ) -> None:
         self.folder = folder
         self.violations: dict[str, list[str]] = {}
         self.volume_is_read_only = False
@@ -96,7 +95,9 @@ class Rig:
             self.token_dir = self.volume.path / "tokens"
             self.fleet = Fleet(self.plane, FLEET, self.report)
             self.agent = Part(self, "agent", "agent", [*AGENT_FLAGS, *agent_flags])
-            self.replicas = [Part(self, f"operator-{n}", "run", OPERATOR_FLAGS) for n in (1, 2)]
+            self.replicas = [
+                Part(self, f"operator-{n}", "run", [*OPERATOR_FLAGS, *operator_flags]) for n in (1, 2)
+            ]
             self.parts = [self.agent, *self.replicas]
             polled = [member for member in self.fleet.members.values() if member.control]
             self.pairs = {

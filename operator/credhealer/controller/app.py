@@ -5,6 +5,7 @@ import contextlib
 import gc
 import itertools
 import logging
+import time
 
 from credhealer import __version__
 from credhealer.controller import stop_signal
@@ -31,6 +32,8 @@ _TICK = 0.25
 # Going through a whole fleet's alarms is worth doing only this often.
 _TICKS_PER_ALARM_CHECK = 4
 _TICKS_PER_CLEAN_UP = 2400
+# Seconds. Slewing moves a clock far less than this in a tick, and a status is no finer.
+_CLOCK_STEP = 1.0
 
 
 class CannotListen(Exception):
@@ -113,16 +116,19 @@ class Operator:
 
     async def _keep_time(self) -> None:
         """Queues the credentials that the clock, the agents or a change of leader has touched."""
-        was_leading = False
+        was_leading, clock_offset = False, time.time() - time.monotonic()
         for tick in itertools.count():
             changed, is_leading = self._surroundings.refresh(), self._election.leading
             if is_leading != was_leading:
                 log.info("this replica now %s", "leads" if is_leading else "stands by")
-            if changed or is_leading != was_leading:
+            # A moment that has passed has no alarm, so a clock that is put back would go unnoticed.
+            offset_before, clock_offset = clock_offset, time.time() - time.monotonic()
+            touches_all = is_leading != was_leading or clock_offset < offset_before - _CLOCK_STEP
+            if changed or touches_all:
                 for entry in self._fleet.entries.values():
                     if is_leading != was_leading:
                         entry.disown()
-                    if is_leading != was_leading or entry.namespace in changed:
+                    if touches_all or entry.namespace in changed:
                         self._fleet.touch(entry.key)
             was_leading = is_leading
             if tick % _TICKS_PER_ALARM_CHECK == 0:
