@@ -16,7 +16,7 @@ from credhealer.agent.folder import sweep
 from credhealer.agent.settings import Settings, command, from_argument
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-START_SECONDS = 60  # imports on a throttled CPU; the folder is empty meanwhile, so waiting is safe
+START_SECONDS = 20  # for imports on a throttled CPU; no file is written before the first heartbeat
 STOP_SECONDS = 4  # twice this fits in the 10 s that Cluster API's pods get to stop
 MAX_PAUSE_SECONDS = 30  # between watchers that keep failing, so that they do not list Secrets in a loop
 REMINDER_SECONDS = 300  # a mistake in the options stays within sight of `kubectl logs --tail`
@@ -72,7 +72,7 @@ class Supervisor:
                 self._spawn("watch", (os.POSIX_SPAWN_DUP2, beating, 1))
             finally:
                 os.close(beating)
-            deadline = time.monotonic() + START_SECONDS
+            deadline = time.monotonic() + self.settings.stale_after + START_SECONDS
             listening = [beats]
             while self.child and not self.stopping:
                 if self._wait(deadline - time.monotonic(), *listening):

@@ -41,6 +41,7 @@ def watch(settings: Settings, supervisor: int) -> NoReturn:
 
     store = Store(Folder(settings.token_dir, capacity), len(scopes), settings.stale_after, supervisor)
     store.review()
+    _beat()
     login = Login(settings.kubeconfig, settings.context)
     lease = Lease(settings, Api(login, min(LEASE_SECONDS, settings.stale_after)))
     watch_seconds = max(int(settings.stale_after / 2), 1)
@@ -58,14 +59,18 @@ def watch(settings: Settings, supervisor: int) -> NoReturn:
 
     while not stop and os.getppid() == supervisor:
         store.review()
-        with suppress(BlockingIOError, BrokenPipeError):
-            os.write(1, b".")
+        _beat()
         time.sleep(TICK_SECONDS)
 
     store.close()
     if not sweep(settings.token_dir):
         os._exit(1)
     _release(lease, orphaned=os.getppid() != supervisor)
+
+
+def _beat() -> None:
+    with suppress(BlockingIOError, BrokenPipeError):
+        os.write(1, b".")
 
 
 def _release(lease: Lease, *, orphaned: bool) -> NoReturn:
