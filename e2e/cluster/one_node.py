@@ -56,7 +56,7 @@ class OneNode:
     def build(self, tag: str, folder: Path) -> None:
         """As `docker build` and `kind load`. It runs inside the node, with no network."""
         # chroot isolation: RUN lines need neither cgroups nor a network of their own.
-        options = ["--pull-never", "--layers", "--isolation=chroot", f"--volume={_wheels()}:/wheels:ro"]
+        options = ["--pull-never", "--isolation=chroot", f"--volume={_wheels()}:/wheels:ro"]
         if "FROM scratch" not in (folder / "Dockerfile").read_text():
             _load_base()
         _on_node("buildah", "build", *options, f"--tag={tag}", str(folder))

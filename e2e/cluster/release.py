@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 
 from e2e.cluster import CHART, IMAGE_REPOSITORY, IMAGE_TAG, pods
 from e2e.local.api import Api
@@ -12,6 +13,9 @@ from e2e.local.wait import wait_for
 
 IMAGE = {"repository": IMAGE_REPOSITORY, "tag": IMAGE_TAG}
 PORT = 8080
+REQUESTS = "credhealer_api_requests_total"
+# The tests rotate tokens every few seconds, which the default write budget would take for a fight.
+QUICK_LINKS = [{"name": "CREDHEALER_LINK_INTERVAL", "value": "1"}]
 
 
 @dataclass
@@ -26,7 +30,7 @@ class Release:
 
     def install(self, *flags: str, **values: object) -> str:
         """Returns the chart's notes, once the operator is ready and has a leader."""
-        return self._deploy("install", flags, {"image": IMAGE} | values)
+        return self._deploy("install", flags, {"image": IMAGE, "extraEnv": QUICK_LINKS} | values)
 
     def upgrade(self, **values: object) -> str:
         return self._deploy("upgrade", ("--reuse-values",), values)
@@ -51,18 +55,22 @@ class Release:
 
         wait_for(running, f"{self.stamp} to be ready and have a leader", pods.ROLLOUT)
 
-    def metric(self, pod: Manifest, name: str, **labels: str) -> float:
-        """The sum of the series that have those labels."""
+    def samples(self, pod: Manifest, name: str, **labels: str) -> list[Sample]:
+        """The series that have that name and at least those labels."""
         families = text_string_to_metric_families(pods.fetch(self.api, pod, PORT, "/metrics"))
         samples = [sample for family in families for sample in family.samples if sample.name == name]
-        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+        return [sample for sample in samples if labels.items() <= sample.labels.items()]
+
+    def metric(self, pod: Manifest, name: str, **labels: str) -> float:
+        return sum(sample.value for sample in self.samples(pod, name, **labels))
 
     def requests(self, **labels: str) -> float:
-        return sum(self.metric(pod, "credhealer_api_requests_total", **labels) for pod in self.pods())
+        return sum(self.metric(pod, REQUESTS, **labels) for pod in self.pods())
 
     def assert_rights_suffice(self) -> None:
         assert self.requests(code="200") > 0
-        assert self.requests(code="403") == 0
+        refused = [sample.labels for pod in self.pods() for sample in self.samples(pod, REQUESTS, code="403")]
+        assert not refused, f"The chart's RBAC refused {refused}"
 
     def _deploy(self, verb: str, flags: tuple[str, ...], values: Manifest) -> str:
         arguments = [

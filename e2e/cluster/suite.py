@@ -16,9 +16,7 @@ from e2e.local.plane import ControlPlane
 
 HERE = Path(__file__).parent
 # An install that serves every namespace would claim the other tests' Secrets, so it gets a round of its own.
-# The tests mostly wait, for rollouts and for tokens to expire, so more workers than cores pay off.
 FIRST_ROUND = ("test_whole_cluster.py", "test_alert_rules.py")
-WORKERS = 4
 NOTHING_SELECTED = 5  # pytest's exit status
 
 
@@ -34,8 +32,9 @@ def main(address: str, pytest_args: list[str]) -> int:
 
 
 def pytest(files: list[Path], args: list[str]) -> int:
-    spread = [f"--numprocesses={min(len(files), WORKERS)}", "--dist=loadfile", "--no-loadscope-reorder"]
-    with subprocess.Popen([sys.executable, "-m", "pytest", "-v", *spread, *files, *args]) as run:
+    # The tests mostly wait, for rollouts and for tokens to expire, so each file gets a worker.
+    spread = [f"--numprocesses={len(files)}", "--dist=loadfile"]
+    with subprocess.Popen([sys.executable, "-m", "pytest", *spread, *files, *args]) as run:
         try:
             return run.wait()
         finally:

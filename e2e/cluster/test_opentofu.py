@@ -21,7 +21,7 @@ def test_opentofu_installs_the_chart_plans_no_drift_and_destroys_it(api, scene, 
     }
     resource = {"name": release.name, "namespace": release.namespace, "chart": str(CHART)}
     module = {
-        "terraform": {"required_providers": {"helm": {"source": "hashicorp/helm"}}},
+        "terraform": {"required_providers": {"helm": {"source": "registry.terraform.io/hashicorp/helm"}}},
         "provider": {"helm": {"kubernetes": {"config_path": os.environ["KUBECONFIG"]}}},
         "resource": {"helm_release": {"credhealer": resource | {"values": [json.dumps(values)]}}},
     }

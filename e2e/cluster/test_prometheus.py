@@ -1,4 +1,4 @@
-"""A real Prometheus finds both replicas through the chart's Service and evaluates the chart's rules."""
+"""A real Prometheus scrapes both replicas behind the chart's Service, and evaluates the chart's rules."""
 
 import json
 import uuid
@@ -6,6 +6,7 @@ import uuid
 import urllib3
 
 from e2e.cluster import CHART
+from e2e.local.api import path_of
 from e2e.local.process import Process, free_port
 from e2e.local.wait import wait_for
 from e2e.tools import tool
@@ -14,27 +15,23 @@ from e2e.tools import tool
 STALLED_LIFETIME = 175
 
 
-def scrape_config(namespace, proxy):
-    """It scrapes through the API server, since a pod's address cannot be reached from outside kind."""
-    pod, port = "__meta_kubernetes_pod_name", "__meta_kubernetes_pod_container_port_number"
-    return {
-        "job_name": "credhealer",
-        "scrape_interval": "5s",
-        "kubernetes_sd_configs": [
-            {"role": "endpoints", "api_server": f"http://{proxy}", "namespaces": {"names": [namespace]}}
-        ],
-        "relabel_configs": [
-            {"action": "keep", "source_labels": ["__meta_kubernetes_endpoint_port_name"], "regex": "metrics"},
-            {"target_label": "instance", "source_labels": [pod]},
-            {"target_label": "__address__", "replacement": proxy},
-            {
-                "target_label": "__metrics_path__",
-                "source_labels": [pod, port],
-                "separator": ":",
-                "replacement": f"/api/v1/namespaces/{namespace}/pods/$1/proxy/metrics",
-            },
-        ],
-    }
+def scrape_config(api, namespace, proxy):
+    """The Service's endpoints, listed here because Debian builds Prometheus without Kubernetes discovery.
+
+    They are scraped through the API server, since a pod's address cannot be reached from outside kind.
+    """
+
+    def both_listed():
+        slices = api.items("discovery.k8s.io/v1/EndpointSlice", namespace)
+        return next((found for found in slices if len(found["endpoints"] or ()) == 2), None)
+
+    listed = wait_for(both_listed, "the Service to have two endpoints")
+    (port,) = [port["port"] for port in listed["ports"] if port["name"] == "metrics"]
+    targets = []
+    for pod in (endpoint["targetRef"]["name"] for endpoint in listed["endpoints"]):
+        path = path_of("Pod", namespace, f"{pod}:{port}", "proxy/metrics")
+        targets.append({"targets": [proxy], "labels": {"instance": pod, "__metrics_path__": path}})
+    return {"job_name": "credhealer", "scrape_interval": "5s", "static_configs": targets}
 
 
 def start_prometheus(scene, namespace, folder):
@@ -42,7 +39,7 @@ def start_prometheus(scene, namespace, folder):
     proxy_port, address = free_port(), f"127.0.0.1:{free_port()}"
     config = {
         "rule_files": [str(CHART / "files" / "rules.yaml")],
-        "scrape_configs": [scrape_config(namespace, f"127.0.0.1:{proxy_port}")],
+        "scrape_configs": [scrape_config(scene.api, namespace, f"127.0.0.1:{proxy_port}")],
     }
     (folder / "prometheus.yml").write_text(json.dumps(config))
     proxy = Process([tool("kubectl"), "proxy", f"--port={proxy_port}"], folder / "proxy.log")

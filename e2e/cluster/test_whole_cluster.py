@@ -1,6 +1,6 @@
 """The life of one install that serves every namespace, from the README's command to the uninstall.
 
-The tests run in order. The failover, the upgrade and the second install all happen while the first tokens
+The tests run in order. The failover, the upgrades and the second install all happen while the first tokens
 are running out, which saves minutes and shows that none of them costs a connection.
 """
 
@@ -21,7 +21,7 @@ CRD = ("CustomResourceDefinition", None, "credentialhealths.credhealer.io")
 CLUSTER_API = "--set=consumers.clusterAPI.enabled=true"
 RBAC = "app.kubernetes.io/name=credhealer"
 # PID 1 ignores a SIGKILL from its own container, but not the kernel's for running out of CPU time.
-KILL_PID_1 = "import resource, time; resource.prlimit(1, resource.RLIMIT_CPU, (1, 1)); time.sleep(200)"
+KILL_PID_1 = "import resource, time; resource.prlimit(1, resource.RLIMIT_CPU, (0, 0)); time.sleep(200)"
 
 
 @pytest.fixture(scope="module")
@@ -89,20 +89,20 @@ def test_the_standby_takes_over_from_a_killed_leader(api, release, fleet, record
     assert release.metric(leader, "credhealer_credential_info") == 2
     assert release.metric(standby, "credhealer_credential_info") == 0
 
-    with pytest.raises(ChildProcessError, match="gave 137"):
-        pods.python(leader, "operator", KILL_PID_1)
-    killed = time.monotonic()
-    tokens_then = len(fleet.new.tokens)
-
-    wait_for(lambda: release.metric(standby, "credhealer_leader") == 1, "the standby to lead")
-    leading = time.monotonic()
-    wait_for(lambda: len(fleet.new.tokens) > tokens_then and fleet.new.link(), "a new token to be linked")
-    record_property(
-        "Failover", f"{leading - killed:.1f} s to lead, {time.monotonic() - killed:.1f} s to link again"
-    )
+    # With no node for a replacement, only the standby can take over.
+    pods.run("kubectl", "cordon", leader["spec"]["nodeName"])
+    try:
+        with pytest.raises(ChildProcessError, match="gave 137"):
+            pods.python(leader, "operator", KILL_PID_1)
+        killed, tokens_then = time.monotonic(), len(fleet.new.tokens)
+        api.delete("Pod", release.namespace, pods.name_of(leader))
+        wait_for(lambda: release.metric(standby, "credhealer_leader") == 1, "the standby to lead")
+        led = time.monotonic() - killed
+        wait_for(lambda: len(fleet.new.tokens) > tokens_then and fleet.new.link(), "a new token to be linked")
+        record_property("Failover", f"{led:.1f} s to lead, {time.monotonic() - killed:.1f} s to link again")
+    finally:
+        pods.run("kubectl", "uncordon", leader["spec"]["nodeName"])
     wait_for(lambda: release.metric(standby, "credhealer_credential_info") == 2, "its metrics")
-    wait_for(lambda: sum(map(pods.restarts, release.pods())) == 1, "the killed container to be restarted")
-    release.wait_until_running()
 
 
 def test_an_upgrade_keeps_links_status_and_the_consumers_pod(release, fleet):
@@ -138,11 +138,33 @@ def test_a_second_install_leaves_the_first_ones_work_alone(api, bare_scene, rele
     assert api.get(*CRD)["metadata"]["annotations"]["meta.helm.sh/release-namespace"] == release.namespace
 
 
+def test_a_connection_from_before_the_link_is_remade_once_on_it(fleet):
+    # Its manager may have started before its agent, and then pays for one last reconnect.
+    wait_for(lambda: fleet.capi.counts(fleet.old)["linked"], "a linked connection", 3 * SHORT_LIFETIME)
+    assert fleet.capi.history(fleet.old) in (["linked"], ["plain", "disconnected", "linked"])
+
+
+def test_the_install_can_be_narrowed_to_one_namespace_and_widened_again(api, bare_scene, release, fleet):
+    outside = bare_scene.provider(bare_scene.namespace("outside"), "outside", cluster=False)
+    outside.wait_for_condition("Reloadable", "Linked")
+
+    notes = release.upgrade(namespaces=[fleet.new.namespace])
+    assert "capi-kubeadm-bootstrap-system" in notes.partition("left out")[2]
+    assert api.items("ClusterRole", labelSelector=RBAC) == []
+    assert_plain(outside)
+    assert outside.health() is None
+    fleet.old.wait_for_link()
+    fleet.old.wait_for_condition("Reloadable", "Linked")
+
+    release.upgrade(namespaces=[])
+    outside.wait_for_link()
+    assert list(map(pods.name_of, fleet.capi.pods())) == [pods.name_of(fleet.pod)]
+
+
 def test_a_linked_connection_outlives_the_tokens_that_disconnect_the_control(fleet, record_property):
     wait_for(lambda: fleet.control.counts(fleet.new)["disconnects"] >= 2, "two expiries", 5 * SHORT_LIFETIME)
     assert fleet.capi.history(fleet.new) == ["linked"]
-    # Its manager may have started before its agent, and then pays for one last reconnect.
-    assert fleet.capi.history(fleet.old) in (["linked"], ["plain", "disconnected", "linked"])
+    assert "disconnected" not in " ".join(fleet.capi.history(fleet.old)).partition("linked")[2]
     healed, control = (consumer.counts(fleet.new)["disconnects"] for consumer in (fleet.capi, fleet.control))
     record_property("Disconnects", f"{healed} healed, {control} in the control")
 
@@ -186,3 +208,14 @@ def test_an_uninstall_leaves_what_the_owners_wrote_and_the_crd(api, release, fle
     assert not fleet.capi.wait_for_connection(fleet.new)["linked"]
     wait_for(lambda: not api.items("Lease", fleet.capi.namespace), "the agent's Lease to go")
     wait_for(lambda: not api.items("Pod", release.namespace), "the hook's pod to go")
+
+
+def test_a_reinstall_to_observe_adopts_the_crd_and_changes_nothing(api, release, fleet):
+    release.install(CLUSTER_API, mode="observe", replicas=1)
+    for provider in (fleet.old, fleet.new):
+        provider.wait_for_condition("Reloadable", "ObserveOnly")
+        assert_plain(provider)
+    fleet.capi.assert_untouched()
+    release.assert_rights_suffice()
+    release.uninstall()
+    assert api.items("CredentialHealth") == []

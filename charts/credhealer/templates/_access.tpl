@@ -55,6 +55,11 @@
   resourceNames: {{ toJson . }}
   verbs: [patch]
 {{- end }}
+{{- if $names.wired }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
 {{- end }}
 
 {{/* Takes {root, name, account, hook, namespace, rules}; an empty namespace gives a ClusterRole. */}}

@@ -2,11 +2,11 @@
 Undoes what an upgrade gives up, with rights that last only as long as the Job.
 It runs after the upgrade, when the old pods have lost the right to put anything back.
 */}}
-{{- define "credhealer.readLeaseRules" -}}
+{{- define "credhealer.leaderLeaseRules" -}}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [{{ printf "%s-leader" (include "credhealer.fullname" .) | quote }}]
-  verbs: [get]
+  verbs: [get, delete]
 {{- end }}
 
 {{- $scope := include "credhealer.abandonedScope" . | fromJson }}
@@ -24,6 +24,6 @@ metadata:
 {{- include "credhealer.access" (merge (dict "name" $role) $shared) }}
 {{- include "credhealer.grant" (merge (dict
   "name" (print $role ":leases") "namespace" .Release.Namespace
-  "rules" (include "credhealer.readLeaseRules" .)) $shared) }}
+  "rules" (include "credhealer.leaderLeaseRules" .)) $shared) }}
 {{- include "credhealer.revertJob" (merge (dict "name" $name) $shared) }}
 {{- end }}

@@ -10,6 +10,7 @@ if [ $$ != 1 ]; then
     mkdir "$d"; echo "$d" >>"$STATE/cgroups"
     case $c in
       cpuset) for f in cpus mems; do cat "$d/../cpuset.$f" >"$d/cpuset.$f"; done ;;   # starts empty, unusable
+      cpu) echo 16384 >"$d/cpu.shares" ;;   # or all its processes together would weigh as one
       memory) echo 6G >"$d/memory.limit_in_bytes" ;;
     esac
     echo $$ >"$d/cgroup.procs"

@@ -49,6 +49,7 @@ class Reversal:
     keep_wiring: bool
     dry_run: bool
     failures: int = 0
+    _stopped_operator: bool = False
     _theirs: set[str] = field(default_factory=set)
     _ours: list[str] = field(default_factory=list)
 
@@ -58,6 +59,7 @@ class Reversal:
 
     async def stop_operator(self, name: str) -> None:
         """A running operator would put back whatever is taken out."""
+        self._stopped_operator = True
         deployment = await self.api.get(DEPLOYMENTS, self.own_namespace, name)
         if deployment is None:
             return
@@ -199,7 +201,8 @@ class Reversal:
             return
         for key in self._ours:
             await self.api.delete(CREDENTIAL_HEALTHS, *key.split("/"))
-        if self.install_name and not self.keep_wiring:
+        # With --keep-wiring the install lives on, in fewer namespaces, unless it has just been stopped.
+        if self.install_name and (self._stopped_operator or not self.keep_wiring):
             await self.api.delete(LEASES, self.own_namespace, lease_name(self.install_name))
 
     async def _change(
