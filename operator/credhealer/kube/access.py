@@ -45,6 +45,11 @@ async def load_access(kubeconfig: str | None, context: str | None) -> Access:
     return access
 
 
+def discard_key_files() -> None:
+    """The loader copies inline keys to temporary files until exit, and a kill would leave them there."""
+    kube_config._cleanup_temp_files()
+
+
 async def _from_files(files: list[str], context: str | None) -> Access:
     configuration = Configuration()
     where = os.pathsep.join(files)

@@ -21,7 +21,7 @@ from yarl import URL
 
 from credhealer import __version__
 from credhealer.core.names import FIELD_MANAGER
-from credhealer.kube.access import Access, load_access
+from credhealer.kube.access import Access, discard_key_files, load_access
 from credhealer.kube.errors import AccessError, NotFound, NotLeader, Unreachable, refusal
 from credhealer.kube.resources import Manifest, Resource
 from credhealer.kube.throttle import Throttle
@@ -64,6 +64,8 @@ class Connection:
             raise AccessError(
                 "The kubeconfig's certificates cannot be loaded: run `credhealer check` on it to see why."
             ) from None
+        finally:
+            discard_key_files()
 
     def headers(self) -> dict[str, str]:
         authorization = self.access.authorization
@@ -76,6 +78,7 @@ class Connection:
         self._loaded = time.monotonic()
         with contextlib.suppress(AccessError):
             fresh = (await load_access(*self._source)).configuration
+            discard_key_files()
             if fresh.host == self.access.configuration.host:
                 self.access.configuration.api_key = fresh.api_key
 
