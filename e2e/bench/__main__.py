@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack
 
@@ -12,7 +11,7 @@ from e2e.bench import rebuilds, scale, targets
 from e2e.bench.fleet import Fleet
 from e2e.bench.report import Report
 from e2e.bench.scale import Figures
-from e2e.bench.stage import OPERATOR_FLAGS, Stage, new_stage, say
+from e2e.bench.stage import OPERATOR_FLAGS, Stage, new_stage, run_to_end, say
 from e2e.tools import prefetch
 
 MEASURES = ("rebuilds", "start", *scale.MEASURES)
@@ -87,7 +86,7 @@ def main(sizes: Sequence[int], measures: Sequence[str], **settings: int) -> None
     prefetch(["etcd", "kube-apiserver", *(["capiconsumer"] if "rebuilds" in measures else [])])
     # The largest goes first, so that its idle control plane is gone when the others are timed.
     sizes = sorted(set(sizes), reverse=True) if set(measures) != {"rebuilds"} else []
-    sys.exit(asyncio.run(_run(sizes, measures, **settings)))
+    run_to_end(_run(sizes, measures, **settings))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Takes one fleet through a start, steady rotation, scrapes, a burst and a restart, and then the floor."""
+"""Takes one fleet through a start, steady rotation and its floor, scrapes, a burst and restarts."""
 
 import asyncio
 import itertools
@@ -13,9 +13,8 @@ from e2e import ROOT
 from e2e.bench import usage
 from e2e.bench.fleet import Fleet, Member, in_parallel
 from e2e.bench.observer import Observer, observing
-from e2e.bench.stage import Stage, delays, say, scrape
+from e2e.bench.stage import PATIENCE, Stage, delays, say, scrape
 from e2e.local.process import Process
-from e2e.local.services import Service
 
 Figures = dict[str, float]
 
@@ -45,16 +44,22 @@ class Run:
         await self._work_off("start", started, [(member, started) for member in self.fleet.members])
 
     async def rotation(self) -> None:
-        self.figures |= await self._steady(self.operator, "operator")
+        await self._steady(self.operator, "operator")
+        await self.stop()
+        rotated = await self._floor()
+        started = time.monotonic()
+        self.operator = await self.stage.start("run")
+        await self._until_all_reported()
+        await delays(self.seen.reported_at, [(member, started) for member in rotated], "taken back")
 
-    async def floor(self) -> None:
+    async def _floor(self) -> list[Member]:
         member, status_file = self.fleet.members[0], self.stage.folder / "status.json"
         health = self.stage.plane.api.get("CredentialHealth", member.namespace, member.secret_name)
         status_file.write_text(json.dumps(health["status"]))
         command = [sys.executable, "-m", "e2e.bench.floor", str(self.stage.accounts["floor"].kubeconfig)]
         with Process([*command, str(status_file)], self.stage.logs / "floor.log", cwd=ROOT) as floor:
             await asyncio.to_thread(floor.wait_for, lambda: "watching" in floor.log, "it was watching")
-            self.figures |= await self._steady(floor, "floor")
+            return await self._steady(floor, "floor")
 
     async def scrape(self) -> None:
         times = []
@@ -85,9 +90,7 @@ class Run:
         """Starts the operator again over a fleet that needs nothing, and then lets it idle."""
         before, started = await self.stage.writes(), time.monotonic()
         self.operator = await self.stage.start("run")
-        await asyncio.wait_for(
-            self._until_all_reported(self.operator), 600
-        )  # as long as a first start may take
+        await self._until_all_reported()
         self.figures[f"{name}_s"] = time.monotonic() - started
         cpu = usage.cpu_seconds(self.operator)
         await asyncio.sleep(_QUIET)
@@ -103,39 +106,42 @@ class Run:
     async def stop(self) -> float:
         """Stops the operator, and returns its peak memory."""
         peak = usage.peak_mib(self.operator)
+        self.figures["operator_peak_mib"] = max(peak, self.figures.get("operator_peak_mib", 0))
         await asyncio.to_thread(self.operator.stop)
         return peak
 
-    async def _until_all_reported(self, operator: Service) -> None:
-        while (await scrape(operator)).count(b"\ncredhealer_credential_info{") < len(self.fleet.members):
-            await asyncio.sleep(max(0.2, len(self.fleet.members) / 5000))  # Asking costs it time too.
+    async def _until_all_reported(self) -> None:
+        size = len(self.fleet.members)
+        async with asyncio.timeout(PATIENCE):
+            while (await scrape(self.operator)).count(b"\ncredhealer_credential_info{") < size:
+                await asyncio.sleep(max(0.2, size / 5000))  # Asking costs it time too.
 
     async def _rotate(self, count: int) -> list[tuple[Member, float]]:
         writes = await self.fleet.rotate_steadily(itertools.islice(self._turns, count), self.rate)
         await delays(self.seen.reported_at, writes, "reported")
         return writes
 
-    async def _steady(self, healer: Process, name: str) -> Figures:
-        await self._rotate(10)  # to open connections and warm caches
+    async def _steady(self, healer: Process, name: str) -> list[Member]:
+        warm_up = await self._rotate(10)  # to open connections and warm caches
         before = await self.stage.writes()
         cpu, agent_cpu = usage.cpu_seconds(healer), usage.cpu_seconds(self.agent)
         writes = await self._rotate(self.rotations)
         cpu, agent_cpu = usage.cpu_seconds(healer) - cpu, usage.cpu_seconds(self.agent) - agent_cpu
         links = await delays(self.seen.linked_at, writes, "linked")
         files = await delays(self.seen.file_written_at, writes, "given a token file")
-        figures = {
+        self.figures |= {
             f"{name}_cpu_ms": cpu / len(writes) * 1000,
             f"{name}_link_p50_ms": statistics.median(links) * 1000,
             f"{name}_link_p99_ms": p99_ms(links),
         }
         if healer is self.operator:
-            figures |= {
+            self.figures |= {
                 "agent_cpu_ms": agent_cpu / len(writes) * 1000,
                 "file_p50_ms": statistics.median(files) * 1000,
                 "file_p99_ms": p99_ms(files),
                 "writes_per_rotation": (await self.stage.writes() - before) / len(writes),
             }
-        return figures
+        return [member for member, _ in warm_up + writes]
 
     async def _work_off(self, name: str, started: float, writes: Sequence[tuple[Member, float]]) -> None:
         for step, when in (("linked", self.seen.linked_at), ("reported", self.seen.reported_at)):
@@ -162,16 +168,10 @@ async def measure(
                 await step()
         if "restart" in measures:
             await run.idle()
-        run.figures["operator_peak_mib"] = await run.stop()
-        if "restart" in measures or "unrelated" in measures:
-            announce("restart")
-            await run.restart()
-            run.figures["operator_peak_mib"] = max(
-                run.figures[f"{n}_peak_mib"] for n in ("operator", "restart")
-            )
-        if "rotation" in measures:
-            announce("the floor")
-            await run.floor()
+        await run.stop()
+    if "restart" in measures or "unrelated" in measures:
+        announce("restart")
+        await run.restart()
     run.figures["agent_peak_mib"] = usage.peak_mib(run.agent)
     run.figures["token_volume_mib"] = usage.volume_mib(stage.token_dir)
     run.figures["agent_restarts"] = run.agent.metric("credhealer_agent_watcher_restarts_total") or 0

@@ -2,7 +2,6 @@
 
 import asyncio
 import statistics
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -12,7 +11,7 @@ from e2e.bench import usage
 from e2e.bench.fleet import Fleet
 from e2e.bench.observer import observing
 from e2e.bench.report import Report
-from e2e.bench.stage import OPERATOR_FLAGS, delays, new_stage, say, scrape
+from e2e.bench.stage import OPERATOR_FLAGS, delays, new_stage, run_to_end, say, scrape
 from e2e.bench.targets import Row
 from e2e.local.services import Service
 
@@ -113,7 +112,7 @@ async def _run(clusters: int, minutes: float, period: float) -> int:
 )
 def main(clusters: int, minutes: float, period: float) -> None:
     """Rotates a fleet for a long time. Exits 1 if memory or open files grow."""
-    sys.exit(asyncio.run(_run(clusters, minutes, period)))
+    run_to_end(_run(clusters, minutes, period))
 
 
 if __name__ == "__main__":

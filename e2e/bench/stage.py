@@ -1,12 +1,14 @@
 """A control plane of its own for one measurement, and the programs that run against it."""
 
 import asyncio
+import signal
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import NoReturn
 
 import aiohttp
 
@@ -21,7 +23,7 @@ OPERATOR_FLAGS = ("--qps=5000", "--link-interval=1")
 _OWN_NAMESPACE = "credhealer"
 _ETCD_QUOTA = f"--quota-backend-bytes={8 * 2**30}"
 # A backlog of 10,000 takes minutes on two cores, and is worked off in an order of its own.
-_PATIENCE = 900
+PATIENCE = 900
 _STARTED = time.monotonic()
 
 When = Callable[[Member, float], float | None]
@@ -30,6 +32,12 @@ When = Callable[[Member, float], float | None]
 def say(message: str) -> None:
     minutes, seconds = divmod(int(time.monotonic() - _STARTED), 60)
     print(f"{minutes:2}:{seconds:02}  {message}", file=sys.stderr, flush=True)
+
+
+def run_to_end(work: Coroutine[None, None, int]) -> NoReturn:
+    """Exits with its status. SIGTERM cleans up as Ctrl-C does: a large fleet leaves gigabytes."""
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    sys.exit(asyncio.run(work))
 
 
 class Stage:
@@ -53,7 +61,7 @@ class Stage:
             namespaces=list(namespaces),
         )
         self.stack.enter_context(service)
-        await asyncio.to_thread(service.wait_for, service.ready, "it was ready", _PATIENCE)
+        await asyncio.to_thread(service.wait_for, service.ready, "it was ready", PATIENCE)
         return service
 
     async def writes(self) -> int:
@@ -81,7 +89,7 @@ async def delays(when: When, writes: Iterable[tuple[Member, float]], what: str) 
     """Waits until `when` has a time for each write, and returns how long after the write each was."""
     found = []
     for member, sent in writes:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + PATIENCE
         while (moment := when(member, sent)) is None:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{member.name} was never {what}")
