@@ -98,7 +98,7 @@ def test_500_dead_endpoints_under_256_open_files_delay_no_rotation(
     prod = provider()
     agent()
     limited = ("sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *CREDHEALER)
-    running = operator("--probe", "--probe-allow=127.0.0.0/8", program=limited)
+    running = operator(*PROBING, program=limited)
     prod.wait_for_link()
     wait_for(lambda: len(dialled.select(0)) >= 10, "probes to hang")
 
@@ -112,6 +112,7 @@ def test_500_dead_endpoints_under_256_open_files_delay_no_rotation(
     for listener in dead:
         listener.close()
 
+    # A round now outlasts the interval, and those that are due again must not crowd out the rest.
     def all_probed():
         reasons = list(reachable(api.items("CredentialHealth", namespace)).values())
         assert "ProbeNotAllowed" not in reasons  # as when a probe finds no file descriptor
@@ -119,4 +120,4 @@ def test_500_dead_endpoints_under_256_open_files_delay_no_rotation(
             dead
         )
 
-    running.wait_for(all_probed, "each dead endpoint had its verdict")
+    running.wait_for(all_probed, "each dead endpoint had its verdict", timeout=300)
