@@ -115,8 +115,8 @@ class Operator:
             task.result()
 
     async def _keep_time(self) -> None:
-        """Queues the credentials that the clock, the agents or a change of leader has touched."""
-        was_leading, clock_offset = False, time.time() - time.monotonic()
+        """Queues the credentials that the clock, the agents, our CRD or a change of leader has touched."""
+        was_leading, has_crd, clock_offset = False, True, time.time() - time.monotonic()
         for tick in itertools.count():
             changed, is_leading = self._surroundings.refresh(), self._election.leading
             if is_leading != was_leading:
@@ -124,6 +124,8 @@ class Operator:
             # A moment that has passed has no alarm, so a clock that is put back would go unnoticed.
             offset_before, clock_offset = clock_offset, time.time() - time.monotonic()
             touches_all = is_leading != was_leading or clock_offset < offset_before - _CLOCK_STEP
+            had_crd, has_crd = has_crd, self._sources.has_crd
+            touches_all |= has_crd and not had_crd
             if changed or touches_all:
                 for entry in self._fleet.entries.values():
                     if is_leading != was_leading:
