@@ -20,7 +20,7 @@ class Mirrors:
     def __init__(self, api: Api, fleet: Fleet, observe: bool) -> None:
         self._api, self._fleet, self._observe = api, fleet, observe
 
-    def standing(self, entry: Entry, is_sound: bool) -> Verdict | None:
+    def standing(self, entry: Entry, is_broken: bool) -> Verdict | None:
         """The verdict on a mirror that is wanted, or None if it must be written first."""
         name = entry.name + names.MIRROR_SUFFIX
         if self._observe:
@@ -29,7 +29,9 @@ class Mirrors:
             )
         if len(name) > LONGEST_NAME:
             return Verdict(False, "NameTooLong", "The mirror's name would be too long. Shorten the Secret's.")
-        if not is_sound:
+        if not (is_broken or entry.credential):
+            return Verdict(None, "SourceNotReady", f"There is no source yet (see Ready). {name} follows it.")
+        if is_broken:
             state = "keeps its last good content" if entry.mirror else "is made once that is mended"
             return Verdict(False, "SourceNotReady", f"The source is not usable (see Ready). {name} {state}.")
         if entry.mirror and entry.mirror.digest == entry.mirror_digest:

@@ -115,6 +115,8 @@ class Reconciler:
                 await self._converge(entry, outlook, kubeconfig)
             else:
                 self._fleet.touch(entry.key)
+        finally:
+            scope.expect(entry)
 
     def _stand_by(self, entry: Entry) -> None:
         if not self._is_leading():
@@ -202,10 +204,8 @@ class Reconciler:
             await self._mirrors.delete(entry)
         if not is_wanted:
             return None
-        is_sound = entry.credential and not any(
-            found.severity is Severity.ERROR for found in assessment.findings
-        )
-        verdict = self._mirrors.standing(entry, bool(is_sound))
+        is_broken = any(found.severity is Severity.ERROR for found in assessment.findings)
+        verdict = self._mirrors.standing(entry, is_broken)
         if verdict or subject.secret is None:
             return verdict
         if kubeconfig is None:

@@ -3,6 +3,7 @@
 from collections.abc import Coroutine, Iterator
 from typing import Any, NamedTuple
 
+from credhealer.controller.entry import Entry
 from credhealer.controller.fleet import Fleet
 from credhealer.controller.flux import FluxReaders
 from credhealer.controller.kopf_source import follow_with_kopf
@@ -28,6 +29,15 @@ class Scope(NamedTuple):
     @property
     def own(self) -> tuple[Feed, ...]:
         return self.cluster_secrets, self.clusters, self.opted_in_secrets, self.mirrors, self.healths
+
+    def expect(self, entry: Entry) -> None:
+        """What comes and goes while a watch is down is never shown by it, and would be believed for ever."""
+        if entry.is_watched and entry.secret and not entry.must_fetch:
+            (self.opted_in_secrets if entry.secret.opted_in else self.cluster_secrets).expect(entry.key)
+        if entry.mirror:
+            self.mirrors.expect(entry.key + names.MIRROR_SUFFIX)
+        if entry.health:
+            self.healths.expect(entry.key)
 
 
 def _scope(namespace: str | None, fleet: Fleet, flux: FluxReaders) -> Scope:

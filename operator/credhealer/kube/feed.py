@@ -105,6 +105,10 @@ class Feed:
             self._remove(key)
         self._enter(phase)
 
+    def expect(self, key: str) -> None:
+        """For an object that we read or wrote ourselves: if the next list lacks it, that is a removal."""
+        self._revisions.setdefault(key, 0)
+
     def deliver(self, event_type: str | None, manifest: Manifest) -> None:
         """Takes a watch event, or with no type an item of a list."""
         key, version = key_of(manifest), revision(manifest["metadata"]["resourceVersion"])
