@@ -99,8 +99,11 @@ class Wirer:
         if obstacle or not container:
             problems[consumer] = ("Unsuitable", f"{consumer} cannot be wired: {obstacle}.")
             return
-        problems.pop(consumer, None)
+        # The last problem stands during a retry, or every status that quotes it would be written twice.
+        before = problems.get(consumer)
         await self._converge(consumer, deployment, wiring.pod_additions(agent, container["name"]))
+        if problems.get(consumer) is before:
+            problems.pop(consumer, None)
 
     async def _converge(self, consumer: Consumer, deployment: Manifest, additions: Manifest) -> None:
         marks = {

@@ -96,10 +96,10 @@ def _harm_to(pod: Manifest, adds_pull_secrets: bool, has_ready_plain_pod: bool) 
 def harm(deployment: Manifest, pods: list[Manifest], adds_pull_secrets: bool) -> str | None:
     """How the present wiring keeps a pod from being ready, if it does."""
     wanted = named(pod_spec(deployment)["containers"], AGENT_CONTAINER) or {}
-    # Admission may rewrite an image's registry, so only the last part of its name is compared.
+    # Admission may rewrite an image's registry or add its digest, so neither is compared.
     image = wanted.get("image", "").rpartition("/")[2]
     agents = [(pod, named(pod["spec"]["containers"], AGENT_CONTAINER)) for pod in pods]
-    wired = [pod for pod, agent in agents if agent and image in agent["image"]]
+    wired = [pod for pod, agent in agents if agent and f"/{image}@" in f"/{agent['image']}@"]
     has_ready_plain_pod = any(
         _condition(pod, "Ready").get("status") == "True" for pod, agent in agents if not agent
     )
