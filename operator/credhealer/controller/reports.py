@@ -7,8 +7,8 @@ from credhealer.controller.events import post_event
 from credhealer.controller.fleet import Fleet
 from credhealer.controller.settings import Settings
 from credhealer.core import names
-from credhealer.core.events import transitions
-from credhealer.core.facts import ChangeType, Subject
+from credhealer.core.events import change_needing_reconnect, transitions
+from credhealer.core.facts import Subject
 from credhealer.core.models import Status, spec_of
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Conflict, NotFound
@@ -38,15 +38,9 @@ class Reporter:
             finally:
                 entry.status_in_flight = None
         entry.status = entry.health.status if entry.health and entry.health.status == packed else packed
-        change = status.last_change
-        if (
-            previous
-            and change
-            and change != previous.last_change
-            and change.type is not ChangeType.TOKEN_ONLY
-        ):
+        if change := change_needing_reconnect(previous, status):
             counts = entry.other_changes = entry.other_changes or {}
-            counts[change.type] = counts.get(change.type, 0) + 1
+            counts[change] = counts.get(change, 0) + 1
         for event in transitions(previous, status):
             log.log(
                 logging.INFO if event.type == "Normal" else logging.WARNING,

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from credhealer.core.facts import ChangeType
+from credhealer.core.classify import classify
+from credhealer.core.facts import ChangeType, Fingerprints
 from credhealer.core.models import Condition, Status
 
 _CHANGES = {
@@ -20,12 +21,18 @@ class Event(NamedTuple):
     message: str
 
 
+def change_needing_reconnect(before: Status | None, after: Status) -> ChangeType | None:
+    """From the fingerprints, since a rotation that follows at once takes its place in `lastChange`."""
+    if not (before and before.fingerprints and after.fingerprints):
+        return None
+    change = classify(Fingerprints(**vars(before.fingerprints)), Fingerprints(**vars(after.fingerprints)))
+    return change if change in _CHANGES else None
+
+
 def transitions(before: Status | None, after: Status) -> Iterator[Event]:
-    change = after.last_change
-    is_new = before and (before.last_change != change)
-    if is_new and change and change.type in _CHANGES:
-        message = f"{_CHANGES[change.type]} changed. A reload cannot carry that: consumers must reconnect."
-        yield Event("Normal", f"{change.type}Changed", message)
+    if change := change_needing_reconnect(before, after):
+        message = f"{_CHANGES[change]} changed. A reload cannot carry that: consumers must reconnect."
+        yield Event("Normal", f"{change}Changed", message)
     for condition in after.conditions:
         if _is_news(before.condition(condition.type) if before else None, condition):
             kind = "Warning" if condition.status == "False" else "Normal"
