@@ -14,6 +14,7 @@ from types import TracebackType
 from pythonjsonlogger.json import JsonFormatter
 
 _OWN = "credhealer"
+_RECORD_FIELDS = frozenset(vars(logging.makeLogRecord({})))
 
 
 def _frames(error: BaseException) -> str:
@@ -31,6 +32,8 @@ class _Scrubber(logging.Filter):
             message = f"{message}: {_frames(record.exc_info[1])}"
         record.msg = message if message.isprintable() else repr(message)
         record.args = record.exc_info = record.exc_text = record.stack_info = None
+        for attached in vars(record).keys() - _RECORD_FIELDS:
+            delattr(record, attached)  # the JSON formatter would print whatever a library has added
         return True
 
 
@@ -43,10 +46,7 @@ def configure(level: str, log_format: str) -> None:
     if log_format == "json":
         fields = ["asctime", "levelname", "name", "message"]
         renamed = {"asctime": "time", "levelname": "level", "name": "logger"}
-        # Reserving every other attribute drops the objects that libraries attach to a record.
-        formatter = JsonFormatter(
-            fields, rename_fields=renamed, reserved_attrs=[*_RECORD_FIELDS, *_KOPF_FIELDS]
-        )
+        formatter = JsonFormatter(fields, rename_fields=renamed)
     else:
         formatter = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s")
     formatter.converter = time.gmtime
@@ -58,7 +58,5 @@ def configure(level: str, log_format: str) -> None:
     logging.getLogger(_OWN).setLevel(level.upper())
     sys.excepthook = _log_crash
     threading.excepthook = lambda crash: _log_crash(crash.exc_type, crash.exc_value, None)
-
-
-_RECORD_FIELDS = (*vars(logging.makeLogRecord({})), "asctime", "message")
-_KOPF_FIELDS = ("settings", "k8s_skip", "k8s_ref")
+    sys.unraisablehook = lambda lost: logging.getLogger(_OWN).error("ignored", exc_info=lost.exc_value)
+    logging.captureWarnings(True)
