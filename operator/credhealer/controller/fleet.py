@@ -4,6 +4,7 @@ import sys
 import time
 
 from credhealer.controller.entry import Entry, StoredHealth, StoredMirror, pack
+from credhealer.controller.pending import PendingKubeconfigs
 from credhealer.controller.queue import WorkQueue
 from credhealer.core import names, secret
 from credhealer.core.cluster import cluster_facts
@@ -14,9 +15,6 @@ from credhealer.core.link import has_link
 from credhealer.kube.client import Api
 from credhealer.kube.feed import key_of
 from credhealer.kube.resources import SECRETS, Manifest, revision
-
-# A kubeconfig is held only from its event to its write. Past this many bytes, it is fetched again instead.
-_MOST_BYTES_HELD = 1024 * 1024
 
 
 def content_hash(uid: str, key: str | None, encoded: str | None) -> int:
@@ -31,8 +29,7 @@ class Fleet:
     def __init__(self, queue: WorkQueue) -> None:
         self.entries: dict[str, Entry] = {}
         self._queue = queue
-        self._held: dict[str, Kubeconfig] = {}
-        self._bytes_held = 0
+        self.pending = PendingKubeconfigs()
 
     def touch(self, key: str) -> None:
         if entry := self.entries.get(key):
@@ -40,14 +37,8 @@ class Fleet:
 
     def forget(self, entry: Entry) -> None:
         del self.entries[entry.key]
-        self.release(entry)
+        self.pending.drop(entry.key)
         self._queue.set_alarm(entry.key, None)
-
-    def release(self, entry: Entry) -> Kubeconfig | None:
-        """Hands over the kubeconfig of the Secret as the entry has it, if that is still held."""
-        kubeconfig = self._held.pop(entry.key, None)
-        self._bytes_held -= len(kubeconfig.raw) if kubeconfig else 0
-        return kubeconfig
 
     def put_secret(self, manifest: Manifest) -> None:
         entry = self._entry(key_of(manifest))
@@ -78,8 +69,8 @@ class Fleet:
                 entry.secret = entry.inspection = entry.mirror_digest = None
                 entry.is_watched = entry.has_link = False
                 entry.content = 0
-                self.release(entry)
-        return self.release(entry)
+                self.pending.drop(entry.key)
+        return self.pending.take(entry.key)
 
     def put_cluster(self, manifest: Manifest) -> None:
         entry = self._entry(key_of(manifest) + names.CLUSTER_SECRET_SUFFIX)
@@ -141,17 +132,16 @@ class Fleet:
         if entry.echo and entry.echo[0] == content and not reread:
             is_echo = before is not None and facts.applied_by == before.applied_by
             entry.inspection, entry.has_link, entry.echo = entry.echo[1], True, None
-            self.release(entry)
+            self.pending.drop(entry.key)
         elif content != entry.content or reread or facts.key is None:
             if content != entry.content:
                 self._keep_history(entry)
                 entry.mirror_digest = None
             entry.inspection, kubeconfig = inspect_secret(manifest, of_cluster)
             entry.has_link = kubeconfig is not None and has_link(kubeconfig)
-            self.release(entry)
-            if kubeconfig and (reread or self._bytes_held < _MOST_BYTES_HELD):
-                self._held[entry.key] = kubeconfig
-                self._bytes_held += len(kubeconfig.raw)
+            self.pending.drop(entry.key)
+            if kubeconfig:
+                self.pending.hold(entry.key, kubeconfig, is_needed_now=reread)
         entry.secret, entry.content, entry.is_watched = facts, content, secret.in_scope(manifest)
         if entry.is_watched:
             entry.fetches = 0

@@ -25,7 +25,7 @@ os.environ.setdefault("POD_ID", "credhealer")
 
 
 class _NoMemories(ResourceMemories):
-    """kopf would keep a record for every labelled Secret, and most of those are bootstrap data."""
+    """kopf would keep a record of each object for its daemons and timers, of which there are none."""
 
     async def recall(self, *args: Any, **kwargs: Any) -> ResourceMemory:
         return await super().recall(*args, **{**kwargs, "ephemeral": True})

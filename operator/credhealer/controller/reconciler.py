@@ -103,7 +103,7 @@ class Reconciler:
         if not (self._is_leading() and outlook.is_settled):
             self._stand_by(entry)
             return
-        kubeconfig, scope = self._fleet.release(entry), self._sources.scope(entry.namespace)
+        kubeconfig, scope = self._fleet.pending.take(entry.key), self._sources.scope(entry.namespace)
         # With a watch down, the clock would have us call a token expired that has long been replaced.
         is_in_sight = entry.is_watched and scope.cluster_secrets.healthy and scope.opted_in_secrets.healthy
         if entry.must_fetch or not is_in_sight:
@@ -120,7 +120,7 @@ class Reconciler:
 
     def _stand_by(self, entry: Entry) -> None:
         if not self._is_leading():
-            self._fleet.release(entry)
+            self._fleet.pending.drop(entry.key)
             entry.disown()
             if (entry.must_fetch or not entry.secret) and not (entry.cluster or entry.health or entry.mirror):
                 self._fleet.forget(entry)

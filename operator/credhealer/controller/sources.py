@@ -121,12 +121,16 @@ class Sources:
         }
 
     def watches(self, api: Api) -> Iterator[Coroutine[Any, Any, None]]:
-        """kopf takes one selector for a resource, and cannot select by name, so it has only the main two."""
+        """kopf delivers the Clusters and the opted-in Secrets.
+
+        It takes one selector for a resource and cannot select by name, so the rest use a plain watch. So
+        do the Clusters' Secrets, where kopf's work on each event would add a third to a rotation's CPU.
+        """
         scopes = self._scopes.values()
-        yield follow_with_kopf(api, [scope.cluster_secrets for scope in scopes])
+        yield follow_with_kopf(api, [scope.opted_in_secrets for scope in scopes])
         yield follow_with_kopf(api, [scope.clusters for scope in scopes])
         for scope in scopes:
-            for feed in (scope.opted_in_secrets, scope.mirrors, scope.healths, *scope.flux):
+            for feed in (scope.cluster_secrets, scope.mirrors, scope.healths, *scope.flux):
                 yield follow(api, feed)
         for feed in self._consumer_feeds:
             yield follow(api, feed)

@@ -125,7 +125,7 @@ class Api:
         self, resource: Resource, namespace: str | None = None, labels: str = "", fields: str = ""
     ) -> AsyncIterator[Manifest]:
         async for page in self.pages(resource, namespace, labels, fields):
-            for item in page["items"] or ():
+            for item in page.pop("items") or ():
                 yield item
 
     async def discover(self, resource: Resource) -> Resource | None:

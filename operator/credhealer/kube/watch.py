@@ -52,7 +52,7 @@ async def _list(api: Api, feed: Feed, resource: Resource) -> str:
     version = ""
     async for page in api.pages(resource, feed.namespace, feed.labels, feed.fields):
         version = page["metadata"]["resourceVersion"]
-        for item in page["items"] or ():
+        for item in page.pop("items") or ():  # popped, so that it is freed before the next page comes
             feed.deliver(None, item)
     feed.reached()
     feed.end_list()
