@@ -1,0 +1,41 @@
+"""Deployments and hand-made Pods. The control plane has nothing that would make or run one."""
+
+AGENT, IMAGE = "credhealer-agent", "registry.example.test/credhealer:1"
+
+
+def deployment(namespace, name, image="registry.example.test/manager:v1.14.0", labels=None, **pod_spec):
+    manager = {"name": "manager", "image": image, "volumeMounts": [{"name": "cert", "mountPath": "/cert"}]}
+    spec = {
+        "containers": [{"name": "proxy", "image": "registry.example.test/proxy:1"}, manager],
+        "volumes": [{"name": "cert", "secret": {"secretName": "cert"}}],
+    }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"namespace": namespace, "name": name, "labels": labels or {}},
+        "spec": {
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": spec | pod_spec},
+        },
+    }
+
+
+def pod(namespace, name, **spec):
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {"containers": [{"name": "main", "image": "registry.example.test/main:1"}], **spec},
+    }
+
+
+def pod_of(owner, name):
+    template = owner["spec"]["template"]
+    made = pod(owner["metadata"]["namespace"], name, **template["spec"])
+    made["metadata"]["labels"] = template["metadata"]["labels"]
+    return made
+
+
+def container(manifest, name):
+    containers = manifest["spec"]["template"]["spec"]["containers"]
+    return next((found for found in containers if found["name"] == name), None)
