@@ -251,6 +251,14 @@ def plan_link(
     return Plan(Action.LINK, Verdict(False, "NoAgent", gap) if gap else LINKED, path)
 
 
+def despite_refusal(plan: Plan, write_failure: str) -> Verdict:
+    """A link that should be out, and is not, matters more than the rule that wants it out."""
+    if write_failure and plan.action is not Action.LINK:
+        message = f"The link should come out ({plan.verdict.reason}), but is still there. {write_failure}"
+        return Verdict(False, "WriteFailed", message)
+    return plan.verdict
+
+
 def reloadable_from_outside(
     subject: Subject, findings: list[Finding], history: History, reported: Verdict | None, now: float
 ) -> Verdict:

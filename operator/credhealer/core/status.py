@@ -6,7 +6,7 @@ from credhealer.core import checks
 from credhealer.core.facts import Finding, Severity, Subject
 from credhealer.core.freshness import freshness, renewal_due
 from credhealer.core.history import History, advance, recall
-from credhealer.core.linking import Arrangement, Plan, plan_link, reloadable_from_outside
+from credhealer.core.linking import Arrangement, Plan, despite_refusal, plan_link, reloadable_from_outside
 from credhealer.core.models import TRUTHS, Status, Verdict
 from credhealer.core.times import rfc3339
 
@@ -58,7 +58,7 @@ def conclude(
 ) -> Status:
     findings, history, previous, now = assessment
     if arrangement:
-        reloadable = plan(subject, assessment, arrangement).verdict
+        reloadable = despite_refusal(plan(subject, assessment, arrangement), arrangement.write_failure)
     else:
         reported = assessment.said_before("Reloadable")
         reloadable = reloadable_from_outside(subject, findings, history, reported, now)

@@ -6,7 +6,7 @@ from e2e.chaos.proxy import watches
 from e2e.local import manifests
 from e2e.local.invariants import condition
 from e2e.local.wait import wait_for
-from tests.integration.operator.rig import LINK, MIRROR, WATCHED, eks_kubeconfig, is_secret_write
+from tests.integration.operator.rig import LINK, LINK, MIRROR, WATCHED, eks_kubeconfig, is_secret_write
 
 
 def lists_and_watches(request):
@@ -115,6 +115,19 @@ def test_a_429_is_waited_out_and_a_lasting_refusal_is_reported_until_it_ends(sit
         assert "403" in condition(health, "Reloadable")["message"]
         assert health["status"]["tokenRotations"] == 1
     prod.wait_for_condition("Reloadable", "Linked")
+
+
+def test_a_link_that_cannot_be_taken_out_is_not_reported_as_gone(site, proxy):
+    site.lease()
+    site.start(via=proxy)
+    prod = site.linked()
+
+    with proxy.refusing(403, is_secret_write):
+        site.annotate("Secret", prod.secret_name, LINK, "never")
+        assert "OptedOut" in site.becomes(prod.secret_name, "Reloadable", "WriteFailed")["message"]
+        assert prod.link()
+    prod.wait_for_condition("Reloadable", "OptedOut")
+    assert not prod.link()
 
 
 def test_a_backlog_keeps_to_the_rate_limit_and_links_go_first_by_their_expiry(site, proxy):
