@@ -6,7 +6,7 @@ from e2e.chaos.proxy import watches
 from e2e.local import manifests
 from e2e.local.invariants import condition
 from e2e.local.wait import wait_for
-from tests.integration.operator.rig import LINK, LINK, MIRROR, WATCHED, eks_kubeconfig, is_secret_write
+from tests.integration.operator.rig import LINK, MIRROR, WATCHED, eks_kubeconfig, is_secret_write
 
 
 def lists_and_watches(request):
