@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from e2e.chaos.fleet import MIRRORED, STRICT
 from e2e.chaos.rig import FLEET, SYSTEM, Rig
 from e2e.chaos.tokens import token_files
-from e2e.local.api import path_of
+from e2e.local.api import ApiError, path_of
 from e2e.local.eks import eks_expiry
 from e2e.local.invariants import condition
 from e2e.local.manifests import secret_value, user_of
@@ -18,10 +18,12 @@ from e2e.local.provider import Provider
 
 
 def differences(rig: Rig) -> list[str]:
-    with rig.fleet.lock:
-        return [
-            found for check in (_processes, _files, _secrets, _statuses, _metrics) for found in check(rig)
-        ]
+    checks = (_processes, _files, _secrets, _statuses, _metrics)
+    try:
+        with rig.fleet.lock:
+            return [found for check in checks for found in check(rig)]
+    except ApiError as error:  # a server that has just restarted answers 429 until its caches are filled
+        return [f"the API server answers {error.status}"]
 
 
 def _expected_reason(provider: Provider) -> str:
@@ -107,9 +109,9 @@ def _metrics(rig: Rig) -> Iterator[str]:
             provider = providers.get(labels.get("secret", ""))
             if name == "credhealer_agents" and value != (labels["state"] == "live"):
                 yield f"{value:g} agents are counted as {labels['state']}"
-            if provider and name.endswith("credential_expiry_timestamp_seconds"):
-                if value != eks_expiry(provider.token):
-                    yield f"the expiry metric of {provider.name} is old"
-            elif provider and labels.get("type") == "Reloadable":  # noqa: SIM102
-                if labels["reason"] != _expected_reason(provider):
-                    yield f"the Reloadable metric of {provider.name} says {labels['reason']}"
+            if provider is None:
+                continue
+            if name.endswith("credential_expiry_timestamp_seconds") and value != eks_expiry(provider.token):
+                yield f"the expiry metric of {provider.name} is old"
+            if labels.get("type") == "Reloadable" and labels["reason"] != _expected_reason(provider):
+                yield f"the Reloadable metric of {provider.name} says {labels['reason']}"

@@ -17,7 +17,7 @@ import psutil
 
 from e2e.chaos.fleet import MIRRORED, MOVING
 from e2e.chaos.proxy import Request, anything, watches
-from e2e.chaos.rig import SYSTEM, Part, Rig
+from e2e.chaos.rig import SYSTEM, Part, Rig, state_of
 from e2e.local import manifests
 from e2e.local.manifests import Manifest
 from e2e.local.wait import wait_for
@@ -80,12 +80,18 @@ def freeze_supervisor(rig: Rig, _: random.Random, seconds: float) -> None:
 
 
 def kill_supervisor(rig: Rig, _: random.Random, seconds: float) -> None:
-    orphaned = rig.agent.service
+    orphaned, orphan = rig.agent.service, rig.watcher()
     orphaned.kill()
     time.sleep(seconds / 2)
     rig.agent.start()
-    with suppress(ProcessLookupError):
-        orphaned.thaw()  # a watcher that another fault froze wakes up beside its successor
+
+    def has_ended() -> bool:
+        with suppress(ProcessLookupError):
+            orphaned.thaw()  # a watcher that another fault froze wakes up beside its successor
+        return orphan is None or state_of(orphan.pid) == psutil.STATUS_DEAD
+
+    wait_for(has_ended, "the orphaned watcher to end by itself")
+    orphaned.close()
 
 
 @contextmanager

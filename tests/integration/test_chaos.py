@@ -19,8 +19,8 @@ def test_a_seed_gives_one_plan_and_it_deals_every_kind():
 
 @pytest.mark.timeout(900)
 def test_each_invariant_catches_its_misdeed(tmp_path):
-    # An agent that trusts a silent watch for an hour has, in effect, lost that safeguard.
-    with Rig(tmp_path, print, agent_flags=["--stale-after=3600"]) as rig:
+    # To wait an hour for a silent watch, or a silent agent, is to have lost that safeguard.
+    with Rig(tmp_path, print, ["--stale-after=3600"], ["--agent-timeout=3600"]) as rig:
         run, fleet = Run(rig), rig.fleet
 
         def caught(invariant, text):
@@ -58,6 +58,9 @@ def test_each_invariant_catches_its_misdeed(tmp_path):
 
             caught("stale-file", "brief-b")
             caught("lockout", "the agent did not withdraw its file")
+            rig.agent.service.freeze()
+            caught("lockout", "the operator did not take its link out")
+            rig.agent.service.thaw()
 
             rig.api.create(manifests.secret(FLEET, "gone-kubeconfig-mirror", {}))
             run.settle(patience=1)

@@ -92,9 +92,10 @@ def test_tokens_keep_flowing_under_a_frozen_supervisor(
     assert watcher_of(running) == watcher
 
 
-def test_an_orphan_that_thaws_leaves_its_successor_in_charge(agent, provider, files_become, renewed):
+def test_an_orphan_that_thaws_leaves_its_successor_in_charge(agent, provider, files_become, leases, renewed):
     prod = provider()
     first = agent("--lease-interval=3600")
+    wait_for(leases, "its Lease")
     orphan = watcher_of(first)
     orphan.suspend()
     wait_for(lambda: orphan.status() == psutil.STATUS_STOPPED)

@@ -92,7 +92,7 @@ def test_following_outlasts_a_broken_or_deleted_source_and_a_deleted_folder(
     wait_for(lambda: exported_token() == prod.token, "the export")
     set_value(api, prod, "users: [{token: PLANTED")
     running.wait_for(lambda: "(Malformed)" in running.log, "it reported the source")
-    shutil.rmtree(folder)
+    shutil.rmtree(folder.rename(folder.with_name("gone")))
     wait_for(lambda: exported_token() == prod.token, "the last good files to come back")
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     (folder / "token-file").unlink()
@@ -169,7 +169,8 @@ def test_twenty_exports_into_one_folder_never_fail_a_reader(
     assert [single.wait() for single in singles] + [follower.stop() for follower in followers] == [0] * 20
     assert seen <= set(prod.tokens)
     assert len(seen) > 2
-    assert {report["status"] for report in client.reports()} == {200}
+    wait_for(lambda: client.latest()["ok"], "client-go to be served")
+    assert client.latest()["unauthorized"] == 0
     assert len(list(folder.iterdir())) == 3
 
 
