@@ -14,6 +14,7 @@ from e2e.local.wait import wait_for
 IMAGE = {"repository": IMAGE_REPOSITORY, "tag": IMAGE_TAG}
 PORT = 8080
 REQUESTS = "credhealer_api_requests_total"
+READS = ("discover", "get", "list", "watch")
 # The tests rotate tokens every few seconds, which the default write budget would take for a fight.
 QUICK_LINKS = [{"name": "CREDHEALER_LINK_INTERVAL", "value": "1"}]
 
@@ -66,6 +67,10 @@ class Release:
 
     def requests(self, **labels: str) -> float:
         return sum(self.metric(pod, REQUESTS, **labels) for pod in self.pods())
+
+    def resources_written(self) -> set[str]:
+        made = [sample.labels for pod in self.pods() for sample in self.samples(pod, REQUESTS)]
+        return {labels["resource"] for labels in made if labels["verb"] not in READS}
 
     def assert_rights_suffice(self) -> None:
         assert self.requests(code="200") > 0

@@ -55,11 +55,26 @@ class Scene:
 
     def connect_on_link(self, provider: Provider, *consumers: Consumer) -> None:
         """Creates the Cluster once its Secret is linked, so that the very first connection has the link."""
-        provider.rotate()
-        provider.wait_for_link()
-        self.api.create(manifests.cluster(provider.namespace, provider.name, provider.server))
+        # Meanwhile the token is kept fresh in the style that does not erase the link.
+        style, provider.style = provider.style, "gcp"
+        with Rotation([provider], ROTATION_PERIOD):
+            provider.wait_for_link()
+            self._let_catch_up(provider.namespace, consumers)
+            self.api.create(manifests.cluster(provider.namespace, provider.name, provider.server))
+            for consumer in consumers:
+                assert consumer.wait_for_connection(provider)["linked"]
+        provider.style = style
+
+    def _let_catch_up(self, namespace: str, consumers: Sequence[Consumer]) -> None:
+        """A consumer reads Secrets from a cache. Once it uses a new one, it has seen every earlier write."""
+        marker = self.provider(namespace, f"marker-{secrets.token_hex(3)}", cluster=False)
+        wait_for(marker.health, "the marker to be seen")
+        self.api.create(manifests.cluster(namespace, marker.name, marker.server))
         for consumer in consumers:
-            assert consumer.wait_for_connection(provider)["linked"]
+            consumer.wait_for_connection(marker)
+        self.api.delete("Cluster", namespace, marker.name)
+        self.api.delete("Secret", namespace, marker.secret_name)
+        wait_for(lambda: not marker.health(), "the marker to be forgotten")
 
     def keep_rotating(self, *providers: Provider) -> ExitStack:
         """Rotates until the result is closed, or the scene ends."""

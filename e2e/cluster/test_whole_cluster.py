@@ -13,6 +13,7 @@ from e2e.cluster import pods
 from e2e.cluster.consumer import AGENT, Consumer
 from e2e.cluster.release import Release
 from e2e.cluster.scene import SHORT_LIFETIME, assert_plain
+from e2e.local.eks import LIFETIME
 from e2e.local.invariants import condition
 from e2e.local.manifests import all_crds, cluster_crd
 from e2e.local.wait import holds_for, wait_for
@@ -127,9 +128,8 @@ def test_a_second_install_leaves_the_first_ones_work_alone(api, bare_scene, rele
     second.install(CLUSTER_API, replicas=1, agent={"resources": {"requests": {"cpu": "11m"}}})
     tokens_then = len(fleet.new.tokens)
     wait_for(lambda: len(fleet.new.tokens) >= tokens_then + 3, "three rotations")
-    for resource in ("secrets", "deployments", "credentialhealths", "credentialhealths/status"):
-        assert second.requests(verb="patch", resource=resource) == 0
-    assert release.requests(verb="patch", resource="secrets") > 0
+    assert second.resources_written() == {"leases"}
+    assert "secrets" in release.resources_written()
 
     second.uninstall()
     assert fleet.old.link()
@@ -191,7 +191,10 @@ def test_a_recreated_deployment_is_wired_again_once(api, release, fleet):
 def test_an_uninstall_leaves_what_the_owners_wrote_and_the_crd(api, release, fleet):
     for rotation in fleet.rotations:
         rotation.close()
-    fleet.new.wait_for_link()
+    for provider in (fleet.old, fleet.new):
+        provider.lifetime = LIFETIME  # the last token must outlast the remaining tests
+        provider.rotate()
+        provider.wait_for_link()
     release.uninstall()
 
     assert_plain(fleet.old)
