@@ -50,7 +50,7 @@ class _NeverExitsInAContainer(click.Command):
 )
 @option(
     "--lease-interval",
-    type=click.FloatRange(0.1, 3600),
+    type=options.NumberRange(0.1, 3600),
     metavar="SECONDS",
     default=_DEFAULTS.lease_interval,
     help="How often to renew its Lease.",

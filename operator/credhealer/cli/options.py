@@ -1,5 +1,6 @@
 """Options that several commands share, and the way a command gives up."""
 
+import math
 import os
 import posixpath
 import re
@@ -37,6 +38,14 @@ class Shaped(click.ParamType[str]):
         if not self._pattern.fullmatch(value):
             self.fail(f"{value!r} is not {self._expected}.", param, ctx)
         return str(value)
+
+
+class NumberRange(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):  # it is neither below nor above any bound
+            self.fail(f"{value!r} is not a number.", param, ctx)
+        return number
 
 
 NAMESPACE = Shaped("NS", DNS_LABEL, "a namespace's name (lower-case letters, digits and dashes)")

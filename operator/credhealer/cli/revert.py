@@ -33,7 +33,8 @@ from credhealer.core.consumers import Consumer
 def revert(log_level: str, log_format: str, **flags: Any) -> None:
     """Remove every link, then all wiring, and name who still reads a mirror.
 
-    Stop the operator first, or it puts them back. Exits 1 if something was left, and 2 if it could not run.
+    Stop the operator first, or it puts them back. Exits 1 if the API server refused a change, and 2
+    if it could not run. A link that cannot be edited out, as in an immutable Secret, is named and left.
     """
     logs.configure(log_level, log_format)
     if failures := asyncio.run(_revert(**flags)):

@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,16 +14,7 @@ from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME, agent_options, 
 from credhealer.core.budget import LINK_BUDGET
 from credhealer.core.consumers import TESTED_CAPI, Consumer
 
-
-class _Range(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        if math.isnan(number):  # it is neither below nor above any bound
-            self.fail(f"{value!r} is not a number.", param, ctx)
-        return number
-
-
-_POSITIVE = _Range(min=0, min_open=True, max=10**9)
+_POSITIVE = options.NumberRange(min=0, min_open=True, max=10**9)
 _VERSION = Shaped("MAJOR.MINOR", r"v?[0-9]{1,4}\.[0-9]{1,4}", "a minor version, such as 1.14")
 _NETWORK = Shaped("CIDR", r"\S+", "an address or a network")
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from credhealer.controller.settings import Settings
 from credhealer.core import names
-from credhealer.core.linking import Agents
+from credhealer.core.consumers import has_ended
+from credhealer.core.linking import AgentState
 from credhealer.core.times import seconds
 from credhealer.kube.client import Api
 from credhealer.kube.errors import ApiError, KubeError
@@ -28,7 +29,7 @@ _POD_CHECK_INTERVAL = 5.0
 
 class Agent(NamedTuple):
     lease: str
-    state: Agents
+    state: AgentState
     namespaces: frozenset[str]
     pod_uid: str | None
 
@@ -64,7 +65,7 @@ class AgentTracker:
 
     def agents(self) -> tuple[Agent, ...]:
         agents = (self._watched[key].agent for key in sorted(self._watched))
-        return tuple(agent for agent in agents if agent.state is not Agents.NONE)
+        return tuple(agent for agent in agents if agent.state is not AgentState.NONE)
 
     async def run(self) -> None:
         last = time.monotonic()
@@ -88,7 +89,7 @@ class AgentTracker:
             return
         # The agent's clock is believed only this far: a Lease that looks old must first be seen to move.
         looks_recent = abs(time.time() - (seconds(renewed) or 0)) < self._timeout
-        state = Agents.LIVE if before or looks_recent else Agents.UNPROVEN
+        state = AgentState.LIVE if before or looks_recent else AgentState.UNPROVEN
         owners: list[Manifest] = metadata.get("ownerReferences") or []
         pod = next((owner for owner in owners if owner["kind"] == "Pod"), {})
         served = metadata["annotations"].get(names.AGENT_NAMESPACES_ANNOTATION, "").split(",")
@@ -103,22 +104,22 @@ class AgentTracker:
 
     async def _examine(self, watched: _Watched) -> None:
         state, is_overdue = watched.agent.state, watched.silence >= self._timeout
-        if state is Agents.LIVE and not is_overdue:
+        if state is AgentState.LIVE and not is_overdue:
             return
-        is_turning = is_overdue and state in (Agents.LIVE, Agents.UNPROVEN)
+        is_turning = is_overdue and state in (AgentState.LIVE, AgentState.UNPROVEN)
         if not is_turning and time.monotonic() - watched.pod_checked < _POD_CHECK_INTERVAL:
             return
         watched.pod_checked = time.monotonic()
         if not await self._pod_runs(watched):
-            state = Agents.NONE
-        elif is_overdue and state is not Agents.STUCK:
+            state = AgentState.NONE
+        elif is_overdue and state is not AgentState.STUCK:
             # Taking out a fleet's links is too grave to rest on a watch that may have died unseen.
             namespace, _, name = watched.agent.lease.partition("/")
             lease = await self._api.get(LEASES, namespace, name)
             if lease is None:
-                state = Agents.NONE
+                state = AgentState.NONE
             elif lease.get("spec", {}).get("renewTime") == watched.renewed:
-                state = Agents.STUCK
+                state = AgentState.STUCK
                 log.warning("the agent of the Lease %s is stuck", watched.agent.lease)
             elif watched.agent.lease in self._watched:
                 self._put(lease)
@@ -137,4 +138,4 @@ class AgentTracker:
             return False
         # On a node that has died, a deleted pod says Running for ever.
         is_past_its_grace = (seconds(pod["metadata"].get("deletionTimestamp")) or float("inf")) < time.time()
-        return pod.get("status", {}).get("phase") not in ("Succeeded", "Failed") and not is_past_its_grace
+        return not (has_ended(pod) or is_past_its_grace)

@@ -39,6 +39,11 @@ class StoredHealth(NamedTuple):
     mode: str | None
     status: bytes
 
+    @property
+    def claims(self) -> tuple[str | None, ...]:
+        """What it says that it describes, and whose it says that it is."""
+        return self.secret_name, self.cluster_name, self.install, self.mode
+
     @classmethod
     def of(cls, manifest: Manifest, status: bytes) -> Self:
         metadata, spec = manifest["metadata"], manifest.get("spec") or {}

@@ -96,7 +96,7 @@ class Fleet:
         status = pack(manifest.get("status"))
         ours = next((own for own in (entry.status_in_flight, entry.status) if own == status), None)
         entry.health = StoredHealth.of(manifest, ours or status)
-        if not (ours and before and before[2:-1] == entry.health[2:-1]):
+        if not (ours and before and before.claims == entry.health.claims):
             self.touch(entry.key)
 
     def remove_health(self, key: str) -> None:

@@ -70,7 +70,7 @@ class Reporter:
         if (stored := entry.health) is None:
             body = {**_TYPE, "metadata": {**place, "annotations": stamps}, "spec": spec}
             self._fleet.put_health(await self._api.create(CREDENTIAL_HEALTHS, body))
-        elif (stored.secret_name, stored.cluster_name, stored.install, stored.mode) != wanted:
+        elif stored.claims != wanted:
             metadata = {"annotations": stamps, "resourceVersion": stored.resource_version}
             patch = {"metadata": metadata, "spec": {"clusterName": None, **spec}}
             self._fleet.put_health(

@@ -11,7 +11,7 @@ from credhealer.controller.links import write_kubeconfig
 from credhealer.controller.mirror_readers import mirror_reports
 from credhealer.controller.unwire import unwire
 from credhealer.core import names, secret, wiring
-from credhealer.core.consumers import Consumer, selects
+from credhealer.core.consumers import Consumer, has_ended, selects
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.link import CannotEdit, has_link, unlink
 from credhealer.kube.client import Api
@@ -92,7 +92,7 @@ class Reversal:
 
     async def _has_running_pods(self, deployment: Manifest) -> bool:
         pods = [pod async for pod in self.api.list(PODS, self.own_namespace) if selects(deployment, pod)]
-        return any(pod.get("status", {}).get("phase") not in ("Succeeded", "Failed") for pod in pods)
+        return not all(map(has_ended, pods))
 
     async def _list(self, resource: Resource, fields: str = "") -> AsyncIterator[Manifest]:
         for namespace in self.namespaces or (None,):
@@ -143,7 +143,8 @@ class Reversal:
             if isinstance(edit, CannotEdit) or manifest.get("immutable"):
                 cause = edit.message if isinstance(edit, CannotEdit) else "The Secret is immutable."
                 self.say(
-                    f"Secret {key_of(manifest)} keeps its link, which is harmless with no agent. {cause}"
+                    f"Secret {key_of(manifest)} keeps its link. {cause} client-go falls back on the inline "
+                    "token, but Flux refuses it until its producer writes it anew."
                 )
                 continue
             if not self.dry_run:

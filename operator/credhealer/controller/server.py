@@ -15,7 +15,7 @@ from credhealer.controller.metrics import credential_series
 from credhealer.controller.queue import WorkQueue
 from credhealer.controller.sources import Sources
 from credhealer.controller.surroundings import Surroundings
-from credhealer.core.linking import Agents
+from credhealer.core.linking import AgentState
 from credhealer.kube.client import Api
 from credhealer.kube.leader import Election
 
@@ -80,7 +80,7 @@ class Server:
 
     def _collect_as_leader(self) -> Iterator[Metric]:
         states = [agent.state for agent in self.surroundings.agents]
-        agents = {("live",): states.count(Agents.LIVE), ("stuck",): states.count(Agents.STUCK)}
+        agents = {("live",): states.count(AgentState.LIVE), ("stuck",): states.count(AgentState.STUCK)}
         yield _gauge("agents", "Agents, by the state of their Lease.", ["state"], dict(agents.items()))
         yield _gauge(
             "consumer_wired",

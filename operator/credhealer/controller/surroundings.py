@@ -5,7 +5,7 @@ from typing import NamedTuple
 from credhealer.controller.agents import Agent, AgentTracker
 from credhealer.controller.consumers import Consumers, Standing
 from credhealer.controller.sources import Sources
-from credhealer.core.linking import Agents, Coverage
+from credhealer.core.linking import AgentState, Coverage
 
 
 class Outlook(NamedTuple):
@@ -26,7 +26,10 @@ def _lacks_agent(standing: Standing, agents: list[Agent]) -> bool:
 def coverage(namespace: str, all_agents: tuple[Agent, ...], standings: tuple[Standing, ...]) -> Coverage:
     agents = [agent for agent in all_agents if agent.serves(namespace)]
     states = {agent.state for agent in agents}
-    state = next((one for one in (Agents.STUCK, Agents.UNPROVEN, Agents.LIVE) if one in states), Agents.NONE)
+    state = next(
+        (one for one in (AgentState.STUCK, AgentState.UNPROVEN, AgentState.LIVE) if one in states),
+        AgentState.NONE,
+    )
     gaps = [
         standing.problem
         or f"No pod of {standing.consumer} has a live agent for this namespace. If this lasts, read the "
@@ -36,7 +39,7 @@ def coverage(namespace: str, all_agents: tuple[Agent, ...], standings: tuple[Sta
     ]
     return Coverage(
         state,
-        stuck=next((agent.lease for agent in agents if agent.state is Agents.STUCK), ""),
+        stuck=next((agent.lease for agent in agents if agent.state is AgentState.STUCK), ""),
         gap=next(iter(gaps), ""),
         unsupported=next(
             (standing.problem for standing in standings if standing.reason == "Unsupported"), ""

@@ -31,6 +31,6 @@ async def unwire(api: Api, deployment: Manifest, keep_annotations: Mapping[str, 
     patch = wiring.leftovers(deployment) or {}
     if not patch and not stray:
         return deployment
-    patch["metadata"] = {"annotations": dict.fromkeys(stray)}
     metadata = deployment["metadata"]
+    patch["metadata"] = {"annotations": dict.fromkeys(stray), "resourceVersion": metadata["resourceVersion"]}
     return await api.patch(DEPLOYMENTS, metadata["namespace"], metadata["name"], patch, style=STRATEGIC_PATCH)

@@ -53,9 +53,12 @@ def selects(deployment: Manifest, pod: Manifest) -> bool:
     return bool((selector.get("matchLabels") or {}).items() <= labels.items())
 
 
+def has_ended(pod: Manifest) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
 def is_active(pod: Manifest) -> bool:
-    has_ended = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-    return not has_ended and "deletionTimestamp" not in pod["metadata"]
+    return not has_ended(pod) and "deletionTimestamp" not in pod["metadata"]
 
 
 def _condition(manifest: Manifest, type_: str) -> Manifest:

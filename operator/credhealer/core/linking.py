@@ -8,7 +8,6 @@ from typing import NamedTuple
 from credhealer.core import names
 from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
 from credhealer.core.history import History, link_policy
-from credhealer.core.link import is_our_link
 from credhealer.core.models import Verdict, cluster_name
 
 _SHORT_LIFE = 24 * 3600
@@ -16,7 +15,7 @@ _SHORT_LIFE = 24 * 3600
 LINKED = Verdict(True, "Linked", "Consumers with an agent reread the token from its file.")
 
 
-class Agents(Enum):
+class AgentState(Enum):
     NONE = auto()
     UNPROVEN = auto()  # there is a Lease, but we have not yet seen it renewed, nor waited long enough
     LIVE = auto()
@@ -26,7 +25,7 @@ class Agents(Enum):
 class Coverage(NamedTuple):
     """How well one namespace's token files are kept."""
 
-    agents: Agents
+    agents: AgentState
     stuck: str = ""  # which agent
     gap: str = ""  # which consumer has no agent, and what to do
     unsupported: str = ""  # which consumer is too new, and what to do
@@ -154,7 +153,7 @@ def writing_is_allowed(case: Case) -> Plan | None:
 
 def no_agent_is_stuck(case: Case) -> Plan | None:
     coverage = case.arrangement.coverage
-    if coverage.agents is not Agents.STUCK:
+    if coverage.agents is not AgentState.STUCK:
         return None
     return _refuse(
         "AgentStuck",
@@ -165,14 +164,14 @@ def no_agent_is_stuck(case: Case) -> Plan | None:
 
 def an_agent_is_alive(case: Case) -> Plan | None:
     coverage = case.arrangement.coverage
-    if coverage.agents is Agents.NONE:
+    if coverage.agents is AgentState.NONE:
         message = coverage.gap or (
             "No agent keeps token files for this namespace. Wire a consumer: set the chart's "
             "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside it, "
             "with the same --token-dir."
         )
         return Plan(Action.KEEP, Verdict(False, "NoAgent", message))
-    if coverage.agents is Agents.UNPROVEN:
+    if coverage.agents is AgentState.UNPROVEN:
         # After a restart, what we said before stands until the Lease shows otherwise.
         standing = ("Linked", "AgentStuck", "NoAgent") if case.is_linked else ("AgentStuck", "NoAgent")
         if case.previous and case.previous.reason in standing:
@@ -251,46 +250,9 @@ def plan_link(
     return Plan(Action.LINK, Verdict(False, "NoAgent", gap) if gap else LINKED, path)
 
 
-def despite_refusal(plan: Plan, write_failure: str) -> Verdict:
+def verdict_after_write(plan: Plan, write_failure: str) -> Verdict:
     """A link that should be out, and is not, matters more than the rule that wants it out."""
     if write_failure and plan.action is not Action.LINK:
         message = f"The link should come out ({plan.verdict.reason}), but is still there. {write_failure}"
         return Verdict(False, "WriteFailed", message)
     return plan.verdict
-
-
-def reloadable_from_outside(
-    subject: Subject, findings: list[Finding], history: History, reported: Verdict | None, now: float
-) -> Verdict:
-    """For one who cannot see the agents: the Secret speaks first, and then the operator's last report."""
-    credential = subject.inspection and subject.inspection.credential
-    link = credential.token_file if credential else None
-    is_linked = link is not None and is_our_link(link)
-    folder = posixpath.dirname(link) if link and is_linked else names.DEFAULT_TOKEN_DIR
-    blind = Arrangement(observe=False, token_dir=folder, coverage=Coverage(Agents.NONE))
-    plan = plan_link(subject, findings, history, blind, None, now)
-    if plan.verdict.reason != "NoAgent":
-        return plan.verdict
-    if (
-        reported
-        and reported.reason in _ONLY_THE_OPERATOR_KNOWS
-        and (is_linked or reported.reason != "Linked")
-    ):
-        return reported
-    if is_linked:
-        return Verdict(
-            None, "NoAgent", "It is linked, but only the operator can tell whether an agent is alive."
-        )
-    return plan.verdict
-
-
-_ONLY_THE_OPERATOR_KNOWS = (
-    "Linked",
-    "NoAgent",
-    "AgentStuck",
-    "StrictConsumer",
-    "UnsupportedConsumer",
-    "Contested",
-    "ObserveOnly",
-    "WriteFailed",
-)

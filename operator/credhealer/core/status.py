@@ -6,8 +6,9 @@ from credhealer.core import checks
 from credhealer.core.facts import Finding, Severity, Subject
 from credhealer.core.freshness import freshness, renewal_due
 from credhealer.core.history import History, advance, recall
-from credhealer.core.linking import Arrangement, Plan, despite_refusal, plan_link, reloadable_from_outside
+from credhealer.core.linking import Arrangement, Plan, plan_link, verdict_after_write
 from credhealer.core.models import TRUTHS, Status, Verdict
+from credhealer.core.outside_view import reloadable_from_outside
 from credhealer.core.times import rfc3339
 
 _VALID = Verdict(True, "Valid", "Nothing is wrong with the kubeconfig.")
@@ -58,7 +59,7 @@ def conclude(
 ) -> Status:
     findings, history, previous, now = assessment
     if arrangement:
-        reloadable = despite_refusal(plan(subject, assessment, arrangement), arrangement.write_failure)
+        reloadable = verdict_after_write(plan(subject, assessment, arrangement), arrangement.write_failure)
     else:
         reported = assessment.said_before("Reloadable")
         reloadable = reloadable_from_outside(subject, findings, history, reported, now)

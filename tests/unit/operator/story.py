@@ -4,7 +4,7 @@ from credhealer.core.cluster import cluster_facts
 from credhealer.core.events import transitions
 from credhealer.core.facts import Subject
 from credhealer.core.inspection import inspect_secret
-from credhealer.core.linking import Agents, Arrangement, Coverage
+from credhealer.core.linking import AgentState, Arrangement, Coverage
 from credhealer.core.models import Status
 from credhealer.core.secret import secret_facts
 from credhealer.core.status import assess, judge, next_change, plan
@@ -14,7 +14,7 @@ from e2e.local.invariants import check_status
 from tests import samples
 
 START = 1_800_000_000
-HEALING = Arrangement(observe=False, token_dir="/var/run/credhealer", coverage=Coverage(Agents.LIVE))
+HEALING = Arrangement(observe=False, token_dir="/var/run/credhealer", coverage=Coverage(AgentState.LIVE))
 
 
 class Story:

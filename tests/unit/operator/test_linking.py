@@ -3,13 +3,13 @@
 import pytest
 
 from credhealer.core.budget import LINK_BUDGET, WIRING_BUDGET
-from credhealer.core.linking import Action, Agents, Coverage
+from credhealer.core.linking import Action, AgentState, Coverage
 from tests.unit.operator.story import HEALING, Story
 
 LINK, KEEP, UNLINK = Action
 
 
-def covered(agents=Agents.LIVE, **rest):
+def covered(agents=AgentState.LIVE, **rest):
     return {"coverage": Coverage(agents, **rest)}
 
 
@@ -35,12 +35,12 @@ def linked_story(policy=None):
             (UNLINK, "UnsupportedConsumer"),
             False,
         ),
-        (covered(Agents.STUCK), (UNLINK, "AgentStuck"), (UNLINK, "AgentStuck"), False),
-        (covered(Agents.NONE), (KEEP, "NoAgent"), (KEEP, "NoAgent"), False),
-        (covered(Agents.UNPROVEN), (KEEP, "NoAgent"), (KEEP, "NoAgent"), False),
+        (covered(AgentState.STUCK), (UNLINK, "AgentStuck"), (UNLINK, "AgentStuck"), False),
+        (covered(AgentState.NONE), (KEEP, "NoAgent"), (KEEP, "NoAgent"), False),
+        (covered(AgentState.UNPROVEN), (KEEP, "NoAgent"), (KEEP, "NoAgent"), False),
         ({"budget_spent": True}, (KEEP, "Contested"), (LINK, "Linked"), False),
         (
-            covered(Agents.STUCK) | {"budget_spent": True},
+            covered(AgentState.STUCK) | {"budget_spent": True},
             (UNLINK, "AgentStuck"),
             (UNLINK, "AgentStuck"),
             False,
@@ -68,7 +68,7 @@ def test_a_consumer_with_no_agent_makes_reloadable_false_but_the_others_get_thei
 def test_after_a_restart_linked_stands_until_the_lease_shows_otherwise_but_not_without_the_link():
     story = linked_story()
     before = story.judge()
-    story.arrangement = HEALING._replace(**covered(Agents.UNPROVEN))
+    story.arrangement = HEALING._replace(**covered(AgentState.UNPROVEN))
     assert story.judge(after=5) == before
     assert story.issue(after=5).judge().condition("Reloadable").status == "Unknown"
 
