@@ -1,4 +1,4 @@
-"""The least that any operator must do for a rotation: watch, parse, write the link, write the status.
+"""The least that any operator must do for a rotation: watch, write the link, write the status.
 
 python -m e2e.bench.floor KUBECONFIG STATUS_FILE
 """
@@ -30,7 +30,7 @@ async def heal(session: aiohttp.ClientSession, secret: dict[str, Any], status: d
     raw = base64.b64decode(secret["data"]["value"])
     if b"tokenFile" in raw:  # its own write, coming back
         return
-    token = yaml.load(raw, Loader=yaml.CSafeLoader)["users"][0]["user"]["token"].encode()
+    token = raw.rpartition(b" token: ")[2].split()[0]
     linked = base64.b64encode(raw.replace(token, token + LINK)).decode()
     metadata = secret["metadata"]
     namespace, name = metadata["namespace"], metadata["name"]
