@@ -43,6 +43,7 @@ def test_namespaces_give_roles_only_and_each_holds_what_its_namespace_needs(rend
         (at, "patch", "deployments", name) for at, name in CONTROLLERS.items()
     }
     assert {right[0] for right in writes(chart, "leases")} == {"ops"}
+    assert {at for at, *right in chart.rights() if right[:2] == ["get", "leases"]} == {"ops", *CONTROLLERS}
 
 
 def test_without_consumers_it_has_no_right_to_deployments_or_others_pods(render):

@@ -113,9 +113,7 @@ class AgentTracker:
         if not await self._pod_runs(watched):
             state = AgentState.NONE
         elif is_overdue and state is not AgentState.STUCK:
-            # Taking out a fleet's links is too grave to rest on a watch that may have died unseen.
-            namespace, _, name = watched.agent.lease.partition("/")
-            lease = await self._api.get(LEASES, namespace, name)
+            lease = await self._reread(watched)
             if lease is None:
                 state = AgentState.NONE
             elif lease.get("spec", {}).get("renewTime") == watched.renewed:
@@ -124,6 +122,16 @@ class AgentTracker:
             elif watched.agent.lease in self._watched:
                 self._put(lease)
         watched.agent = watched.agent._replace(state=state)
+
+    async def _reread(self, watched: _Watched) -> Manifest | None:
+        """Taking out a fleet's links is too grave to rest on a watch that may have died unseen."""
+        namespace, _, name = watched.agent.lease.partition("/")
+        try:
+            return await self._api.get(LEASES, namespace, name)
+        except ApiError as error:
+            if error.status == 403:
+                return {"spec": {"renewTime": watched.renewed}}  # then the watch is all that we have
+            raise
 
     async def _pod_runs(self, watched: _Watched) -> bool:
         if watched.pod_name is None:

@@ -73,3 +73,13 @@ def test_silence_is_not_held_against_an_agent_while_leases_cannot_be_watched(sit
         # Over twice the timeout, since the first look at the Lease would find a renewal.
         holds_for(lambda: operator.log.count("is stuck") == before, 6, "the agent is not called stuck")
     prod.wait_for_condition("Reloadable", "AgentStuck")
+
+
+def test_an_agent_is_called_stuck_though_its_lease_may_only_be_watched(site, proxy):
+    site.start("--agent-timeout=2", "--link-interval=0.1", via=proxy)
+    prod = site.provider()
+
+    with proxy.refusing(403, lambda request: request.path.endswith("/leases/agent")):
+        wait_for(lambda: site.lease() or prod.link(), "a link")
+        wait_for(lambda: not prod.link(), "the link to come out")
+        prod.wait_for_condition("Reloadable", "AgentStuck")
