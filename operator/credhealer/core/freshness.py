@@ -3,7 +3,7 @@
 import statistics
 
 from credhealer.core.facts import AuthType, CredentialFacts, Subject, Validity
-from credhealer.core.history import History
+from credhealer.core.history import INTERVALS_KEPT, SHORT_LIFE, History
 from credhealer.core.models import Verdict
 from credhealer.core.times import rfc3339
 
@@ -46,7 +46,9 @@ def renewal_due(subject: Subject, history: History) -> float | None:
     if not credential or start is None:
         return end
     is_certificate = credential.auth_type is AuthType.CLIENT_CERTIFICATE
-    learned = None if is_certificate else _due_by_habit(history, credential)
+    # A token that lasts for days is replaced by people, whose habits say nothing of the next time.
+    is_long_lived = end is not None and end - start > SHORT_LIFE
+    learned = None if is_certificate or is_long_lived else _due_by_habit(history, credential)
     if end is None:
         return learned
     life = max(end - start, 0)
@@ -64,6 +66,8 @@ def _due_by_habit(history: History, credential: CredentialFacts) -> float | None
     longest = max(history.intervals)
     # Where the token states its end, its habit only matters if that is hours away.
     is_steady = longest <= 2 * min(history.intervals) and credential.validity.end is None
+    if len(history.intervals) < INTERVALS_KEPT and not is_steady and credential.validity.end is None:
+        return None  # a static token that was replaced a few times by hand
     patience = max(longest * _PERIODS_OF_PATIENCE, _LEAST_PATIENCE if is_steady else _SLOWEST_RECONCILE)
     return max(history.rotated, history.changed or 0) + patience
 

@@ -8,7 +8,9 @@ from credhealer.core.link import is_our_link
 from credhealer.core.models import Status
 from credhealer.core.times import seconds
 
-_INTERVALS_KEPT = 5
+INTERVALS_KEPT = 5
+# A token that lasts no longer than this is one that a controller rotates.
+SHORT_LIFE = 24 * 3600
 
 
 class History(NamedTuple):
@@ -63,5 +65,5 @@ def advance(past: History, subject: Subject, now: float) -> History:
     if change is not ChangeType.TOKEN_ONLY:
         return present
     interval = (max(round(when - past.rotated), 1),) if past.rotated else ()
-    intervals = (past.intervals + interval)[-_INTERVALS_KEPT:]
+    intervals = (past.intervals + interval)[-INTERVALS_KEPT:]
     return present._replace(rotated=when, rotations=past.rotations + 1, intervals=intervals, rotates=True)

@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 from credhealer.core import names
 from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
-from credhealer.core.history import History, link_policy
+from credhealer.core.history import SHORT_LIFE, History, link_policy
 from credhealer.core.models import Verdict, cluster_name
-
-_SHORT_LIFE = 24 * 3600
 
 LINKED = Verdict(True, "Linked", "Consumers with an agent reread the token from its file.")
 
@@ -79,7 +77,7 @@ def _mirror_advice(case: Case) -> str:
 
 def token_is_not_long_lived(case: Case) -> Plan | None:
     start, end = case.credential.validity
-    if case.is_forced or case.history.rotates or end is None or end - (start or case.now) <= _SHORT_LIFE:
+    if case.is_forced or case.history.rotates or end is None or end - (start or case.now) <= SHORT_LIFE:
         return None
     return Plan(Action.UNLINK, Verdict(True, "NotNeeded", "The token lasts for more than a day."))
 
