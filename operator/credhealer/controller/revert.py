@@ -34,6 +34,19 @@ _NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
 _ATTEMPTS = 10
 # A pod's default grace period, and time for the kubelet to report.
 _STOP_TIMEOUT = 90.0
+_WORKERS = 8
+# The report on mirrors comes after the real work, and must not use up an uninstall hook's time.
+_REPORT_TIMEOUT = 60.0
+
+
+async def _in_parallel(keys: list[str], act: Callable[[str], Awaitable[None]]) -> None:
+    pending = iter(keys)
+
+    async def work() -> None:
+        for key in pending:
+            await act(key)
+
+    await asyncio.gather(*(work() for _ in range(_WORKERS)))
 
 
 @dataclass
@@ -86,9 +99,18 @@ class Reversal:
             await self._unwire_all()
         if self._stamp and not self.failures:
             await self._delete_records()
-        for namespace in self.namespaces or (None,):
-            async for report in mirror_reports(self.api, namespace, self._theirs):
-                self.say(report)
+        await self._report_mirrors()
+
+    async def _report_mirrors(self) -> None:
+        try:
+            async with asyncio.timeout(_REPORT_TIMEOUT):
+                for namespace in self.namespaces or (None,):
+                    async for report in mirror_reports(self.api, namespace, self._theirs):
+                        self.say(report)
+        except (KubeError, TimeoutError):
+            self.say(
+                f"Not every mirror was named. List them with: kubectl get secret -A -l {names.MIRROR_LABEL}"
+            )
 
     async def _has_running_pods(self, deployment: Manifest) -> bool:
         pods = [pod async for pod in self.api.list(PODS, self.own_namespace) if selects(deployment, pod)]
@@ -112,13 +134,8 @@ class Reversal:
         linked = [
             key_of(found) async for found in self._list(SECRETS, _NOT_HELM_RELEASES) if self._edits(found)
         ]
-        pending = iter([key for key in linked if key not in self._theirs])
-
-        async def work() -> None:
-            for key in pending:
-                await self._change(SECRETS, key, self._unlink)
-
-        await asyncio.gather(*(work() for _ in range(8)))
+        ours = [key for key in linked if key not in self._theirs]
+        await _in_parallel(ours, lambda key: self._change(SECRETS, key, self._unlink))
 
     def _edits(self, manifest: Manifest) -> dict[str, bytes | CannotEdit]:
         """The keys that have a link, each with its text once that is out."""
@@ -200,8 +217,7 @@ class Reversal:
         self._tell("delete", "deleting", f"{len(self._ours)} CredentialHealth objects")
         if self.dry_run:
             return
-        for key in self._ours:
-            await self.api.delete(CREDENTIAL_HEALTHS, *key.split("/"))
+        await _in_parallel(self._ours, lambda key: self.api.delete(CREDENTIAL_HEALTHS, *key.split("/")))
         # With --keep-wiring the install lives on, in fewer namespaces, unless it has just been stopped.
         if self.install_name and (self._stopped_operator or not self.keep_wiring):
             await self.api.delete(LEASES, self.own_namespace, lease_name(self.install_name))
