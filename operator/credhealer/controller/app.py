@@ -116,23 +116,23 @@ class Operator:
 
     async def _keep_time(self) -> None:
         """Queues the credentials that the clock, the agents, our CRD or a change of leader has touched."""
-        was_leading, has_crd, clock_offset = False, True, time.time() - time.monotonic()
+        last_term, has_crd, clock_offset = None, True, time.time() - time.monotonic()
         for tick in itertools.count():
-            changed, is_leading = self._surroundings.refresh(), self._election.leading
-            if is_leading != was_leading:
-                log.info("this replica now %s", "leads" if is_leading else "stands by")
+            changed, term = self._surroundings.refresh(), self._election.term
+            if term != last_term:
+                log.info("this replica now %s", "leads" if term else "stands by")
             # A moment that has passed has no alarm, so a clock that is put back would go unnoticed.
             offset_before, clock_offset = clock_offset, time.time() - time.monotonic()
-            touches_all = is_leading != was_leading or clock_offset < offset_before - _CLOCK_STEP
+            touches_all = term != last_term or clock_offset < offset_before - _CLOCK_STEP
             had_crd, has_crd = has_crd, self._sources.has_crd
             touches_all |= has_crd and not had_crd
             if changed or touches_all:
                 for entry in self._fleet.entries.values():
-                    if is_leading != was_leading:
+                    if term != last_term:
                         entry.disown()
                     if touches_all or entry.namespace in changed:
                         self._fleet.touch(entry.key)
-            was_leading = is_leading
+            last_term = term
             if tick % _TICKS_PER_ALARM_CHECK == 0:
                 self._queue.ring_alarms()
             if tick % _TICKS_PER_CLEAN_UP == 0:

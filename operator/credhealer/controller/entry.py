@@ -119,6 +119,7 @@ class Entry:
     # What we have spent.
     links_repaid_at: float = 0
     unlinks_repaid_at: float = 0
+    mirror_repaid_at: float = 0
     failures: int = 0
     neglected_since: float | None = None
 

@@ -1,10 +1,12 @@
 """Creates, updates and deletes mirrors, and says how each stands."""
 
 import logging
+import time
 
 from credhealer.controller.entry import Entry
 from credhealer.controller.fleet import Fleet
 from credhealer.core import names
+from credhealer.core.budget import Budget
 from credhealer.core.facts import SecretFacts
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.mirror import LONGEST_NAME, content_digest, is_our_mirror, mirror_data, mirror_manifest
@@ -17,8 +19,12 @@ log = logging.getLogger(__name__)
 
 
 class Mirrors:
-    def __init__(self, api: Api, fleet: Fleet, observe: bool) -> None:
-        self._api, self._fleet, self._observe = api, fleet, observe
+    def __init__(self, api: Api, fleet: Fleet, budget: Budget, observe: bool) -> None:
+        self._api, self._fleet, self._budget, self._observe = api, fleet, budget, observe
+
+    def wait(self, entry: Entry) -> float:
+        """Until an edit by somebody else may be undone again. A change in the source never waits."""
+        return self._budget.wait(entry.mirror_repaid_at, time.monotonic())
 
     def standing(self, entry: Entry, is_broken: bool) -> Verdict | None:
         """The verdict on a mirror that is wanted, or None if it must be written first."""
@@ -34,15 +40,16 @@ class Mirrors:
         if is_broken:
             state = "keeps its last good content" if entry.mirror else "is made once that is mended"
             return Verdict(False, "SourceNotReady", f"The source is not usable (see Ready). {name} {state}.")
-        if entry.mirror and entry.mirror.digest == entry.mirror_digest:
-            return _current(name)
+        is_right = entry.mirror and entry.mirror.digest == entry.mirror_digest
+        if is_right or (entry.mirror_digest and self.wait(entry)):
+            return self._kept(entry, name)
         return None
 
     async def write(self, entry: Entry, source: SecretFacts, kubeconfig: Kubeconfig) -> Verdict:
         """Raises CannotEdit."""
         wanted = mirror_manifest(source, mirror_data(kubeconfig))
         name, digest = wanted["metadata"]["name"], content_digest(wanted)
-        entry.mirror_digest = digest
+        is_repair, entry.mirror_digest = entry.mirror_digest == digest, digest
         if entry.mirror is None and (found := await self._api.get(SECRETS, source.namespace, name)):
             if not is_our_mirror(found):
                 message = f"A Secret {name} exists that credhealer did not make. Rename or delete it."
@@ -54,8 +61,10 @@ class Mirrors:
             except (Conflict, NotFound):
                 entry.mirror = None  # the next try looks at it afresh
                 raise
+            if is_repair:
+                entry.mirror_repaid_at = self._budget.spend(entry.mirror_repaid_at, time.monotonic())
             log.debug("wrote the mirror of %s", entry.key)
-        return _current(name)
+        return self._kept(entry, name)
 
     async def delete(self, entry: Entry) -> None:
         if entry.mirror is None or self._observe:
@@ -79,6 +88,8 @@ class Mirrors:
         }
         return await self._api.patch(SECRETS, entry.namespace, wanted["metadata"]["name"], patch)
 
-
-def _current(name: str) -> Verdict:
-    return Verdict(True, "Current", f"{name} is current. Its readers depend on the operator being up.")
+    def _kept(self, entry: Entry, name: str) -> Verdict:
+        if self.wait(entry):
+            message = f"Something changes {name} as fast as it is put right. Exempt it from that controller."
+            return Verdict(False, "Contested", message)
+        return Verdict(True, "Current", f"{name} is current. Its readers depend on the operator being up.")

@@ -7,8 +7,9 @@ import math
 import time
 from collections import deque
 
-# In a backlog, every link and mirror goes before any status.
-ACT, REPORT = 0, 1
+# In a backlog, every link and mirror goes before any status. Polls, and writes that keep failing, go last:
+# there can be enough of them to fill the rate limit for ever.
+ACT, REPORT, RECHECK = 0, 1, 2
 
 Rank = tuple[int, float]
 
@@ -34,14 +35,14 @@ class WorkQueue:
         if key not in self._busy:
             self._push(key)
 
-    def add_after(self, seconds: float, key: str, expiry: float | None = None) -> None:
+    def add_after(self, seconds: float, key: str, expiry: float | None = None, stage: int = ACT) -> None:
         """The soonest of several delays holds. Whoever asked for a later one asks again then."""
         loop = asyncio.get_running_loop()
         if earlier := self._delays.get(key):
             if earlier.when() <= loop.time() + seconds:
                 return
             earlier.cancel()
-        self._delays[key] = loop.call_later(seconds, self._delay_ended, key, expiry)
+        self._delays[key] = loop.call_later(seconds, self._delay_ended, key, expiry, stage)
 
     def set_alarm(self, key: str, moment: float | None) -> None:
         """For a time on the wall clock, which unlike a delay must follow that clock when it is set."""
@@ -81,6 +82,11 @@ class WorkQueue:
             self._push(key)
 
     def _push(self, key: str) -> None:
+        if (
+            len(self._heap) > 2 * len(self._ranks) + 100
+        ):  # under steady pressure, superseded ones never surface
+            current = {item[2]: item for item in self._heap if self._ranks.get(item[2]) == item[0]}
+            self._heap = sorted(current.values())
         heapq.heappush(self._heap, (self._ranks[key], next(self._arrivals), key))
         while self._idle_workers:
             if not (waiter := self._idle_workers.pop()).done():
@@ -94,6 +100,6 @@ class WorkQueue:
                 return
             heapq.heappop(self._heap)
 
-    def _delay_ended(self, key: str, expiry: float | None) -> None:
+    def _delay_ended(self, key: str, expiry: float | None, stage: int) -> None:
         del self._delays[key]
-        self.add(key, expiry)
+        self.add(key, expiry, stage)

@@ -13,7 +13,7 @@ from credhealer.controller.links import Linker, needed_write
 from credhealer.controller.metrics import readings
 from credhealer.controller.mirrors import Mirrors
 from credhealer.controller.probing import Probing
-from credhealer.controller.queue import REPORT, WorkQueue
+from credhealer.controller.queue import ACT, RECHECK, REPORT, WorkQueue
 from credhealer.controller.reports import Reporter
 from credhealer.controller.rivals import RECHECK_INTERVAL, Rivals
 from credhealer.controller.settings import Settings
@@ -34,7 +34,7 @@ from credhealer.kube.errors import Conflict, KubeError, NotFound, NotLeader
 
 log = logging.getLogger(__name__)
 
-_FIRST_RETRY, _LONGEST_RETRY = 0.05, 10.0
+_FIRST_RETRY, _LONGEST_RETRY = 0.05, 30.0
 # A write that fails fewer times than this is retried without a word in the status.
 _FAILURES_TO_REPORT = 4
 # No watch shows a Secret that has none of our labels, so it is fetched: soon at first, then this often.
@@ -62,8 +62,9 @@ class Reconciler:
         self._flux, self._sources, self._surroundings = flux, sources, surroundings
         self._probing, self._is_leading = probing, is_leading
         self._on_loopback = is_loopback(api.server)
-        self._linker = Linker(api, fleet, LINK_BUDGET._replace(interval=settings.link_interval))
-        self._mirrors = Mirrors(api, fleet, settings.observe)
+        budget = LINK_BUDGET._replace(interval=settings.link_interval)
+        self._linker = Linker(api, fleet, budget)
+        self._mirrors = Mirrors(api, fleet, budget, settings.observe)
         self._reporter = Reporter(api, fleet, settings)
         self._rivals = Rivals(api, settings)
 
@@ -96,7 +97,8 @@ class Reconciler:
     def _retry(self, entry: Entry) -> None:
         delay = min(_FIRST_RETRY * 2 ** min(entry.failures, 10), _LONGEST_RETRY)
         entry.failures += 1
-        self._queue.add_after(delay * random.uniform(0.5, 1), entry.key, entry.expiry)
+        stage = ACT if entry.failures <= _FAILURES_TO_REPORT else RECHECK
+        self._queue.add_after(delay * random.uniform(0.5, 1), entry.key, entry.expiry, stage)
 
     async def _reconcile(self, entry: Entry) -> None:
         outlook = self._surroundings.of(entry.namespace)
@@ -139,7 +141,7 @@ class Reconciler:
             return
         if not entry.is_watched:
             entry.fetches += 1
-            self._queue.add_after(min(2 ** min(entry.fetches, 10), _LONGEST_POLL), entry.key)
+            self._queue.add_after(min(2 ** min(entry.fetches, 10), _LONGEST_POLL), entry.key, stage=RECHECK)
         failures = entry.failures
         link_failure = await self._tend_link(entry, subject, assessment, outlook, kubeconfig)
         if entry.changes != changes:
@@ -211,14 +213,11 @@ class Reconciler:
         if kubeconfig is None:
             raise _NeedsKubeconfig
         try:
-            verdict = await self._mirrors.write(entry, subject.secret, kubeconfig)
+            return await self._mirrors.write(entry, subject.secret, kubeconfig)
         except (Conflict, NotFound):
             raise
         except (KubeError, CannotEdit) as error:
             return Verdict(False, "WriteFailed", self._give_up_for_now(entry, error))
-        if verdict.reason == "NameTaken":
-            self._queue.add_after(_LONGEST_POLL, entry.key)
-        return verdict
 
     def _give_up_for_now(self, entry: Entry, error: KubeError | CannotEdit) -> str:
         """Raises while a quick retry may still succeed. After that, the status should say what is wrong."""
@@ -239,6 +238,8 @@ class Reconciler:
         verdict = status.conclude(subject, assessment, arrangement, reachable, mirrored)
         entry.readings = readings(subject, history, verdict)
         self._queue.set_alarm(entry.key, status.next_change(subject, assessment))
+        if mirrored and mirrored.reason in ("NameTaken", "Contested"):
+            self._queue.add_after(self._mirrors.wait(entry) or _LONGEST_POLL, entry.key, stage=RECHECK)
         if arrangement.budget_spent:
             self._queue.add_after(self._linker.wait(entry, Action.LINK), entry.key, entry.expiry)
         entry.is_unreported = True
@@ -251,7 +252,7 @@ class Reconciler:
         ours = status.conclude(subject, assessment, None, None, None) if entry.in_scope else None
         if await self._rivals.has_lapsed(entry, entry.previous(), ours):
             return False
-        self._queue.add_after(RECHECK_INTERVAL * random.uniform(1, 2), entry.key)
+        self._queue.add_after(RECHECK_INTERVAL * random.uniform(1, 2), entry.key, stage=RECHECK)
         return True
 
     async def _retire(self, entry: Entry, kubeconfig: Kubeconfig | None) -> None:

@@ -32,6 +32,7 @@ class Election:
         self._unchanged_since = self._may_write_until = 0.0
         self._trouble: str | None = None
         self._outdated = True
+        self._terms = 0
         self._unsaved: dict[str, str] = {}
 
     def __str__(self) -> str:
@@ -43,6 +44,11 @@ class Election:
     @property
     def leading(self) -> bool:
         return self.may_write_for() > 0
+
+    @property
+    def term(self) -> int | None:
+        """None while standing by. It is another number after any lapse, however short."""
+        return self._terms if self.leading else None
 
     @property
     def healthy(self) -> bool:
@@ -98,6 +104,7 @@ class Election:
         lease = self._claim(spec)
         exists = "resourceVersion" in lease["metadata"]
         self._lease = await (self._api.update if exists else self._api.create)(LEASES, lease)
+        self._terms += not self.leading
         self._may_write_until = sent + self._duration * 2 / 3
 
     async def _look(self) -> None:

@@ -134,3 +134,19 @@ def test_a_certificate_is_mirrored_too_and_a_name_that_leaves_no_room_is_reporte
     assert manifests.user_of(healing.value("short-mirror", "relative")) == manifests.user_of(value)
     healing.becomes("n" * 250, "Mirrored", "NameTooLong")
     wait_for(lambda: healing.events("n" * 250) == [("Warning", "NameTooLong")], "its Event")
+
+
+def test_a_fight_over_it_is_given_up_while_rotations_still_reach_it(site):
+    site.lease()
+    site.start("--link-interval=3600")
+    prod, name = mirrored(site)
+    for _ in range(5):
+        site.write(name, "theirs", "extra")
+        wait_for(lambda: "extra" not in site.get("Secret", name)["data"], "the edit to be undone")
+    prod.wait_for_condition("Mirrored", "Contested")
+
+    site.write(name, "theirs", "extra")
+    site.settle()
+    assert site.value(name, "extra") == b"theirs"
+    token = prod.rotate()
+    wait_for(lambda: site.value(name, "token-file").decode() == token, "the new token")

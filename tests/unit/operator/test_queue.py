@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from credhealer.controller.queue import REPORT, WorkQueue
+from credhealer.controller.queue import RECHECK, REPORT, WorkQueue
 from credhealer.kube.throttle import Throttle
 
 
@@ -113,3 +113,20 @@ def test_retry_after_is_honoured_within_reason(run, retry_after, pause):
         return time.monotonic() - start
 
     assert run(scenario()) == pytest.approx(pause, abs=0.01)
+
+
+def test_rechecks_wait_for_every_status_and_superseded_places_do_not_pile_up(run):
+    async def scenario():
+        queue = WorkQueue()
+        queue.add_after(1, "failing", expiry=1, stage=RECHECK)
+        await asyncio.sleep(2)
+        for _ in range(1000):
+            queue.add("busy", stage=REPORT)
+            queue.add("busy")
+            queue.done(await queue.take())
+        assert len(queue._heap) < 200
+        queue.add("reporting", expiry=9, stage=REPORT)
+        assert not queue.has_actions_waiting
+        return await drain(queue)
+
+    assert run(scenario()) == ["reporting", "failing"]
