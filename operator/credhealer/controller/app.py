@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 # Enough to fill the rate limit when a write takes 40 ms, and few enough that a link never waits long for one.
 _WORKERS = 8
 _TICK = 0.25
+# At the default of 700, every rotation would start a collection.
+_ALLOCATIONS_PER_COLLECTION = 5000
 # Going through a whole fleet's alarms is worth doing only this often.
 _TICKS_PER_ALARM_CHECK = 4
 _TICKS_PER_CLEAN_UP = 2400
@@ -77,6 +79,7 @@ class Operator:
     async def run(self) -> None:
         stop_signal.listen()
         gc.freeze()  # the collector need not walk the imported modules again and again
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         async with contextlib.AsyncExitStack() as stack:
             if self._settings.listen:
                 try:

@@ -37,10 +37,10 @@ class Observer:
             await session.close()
 
     def open_session(self) -> aiohttp.ClientSession:
-        transport = self._api.connection.transport
-        connector = aiohttp.TCPConnector(limit=0, ssl=transport.ssl_context)
+        connection = self._api.connection
+        connector = aiohttp.TCPConnector(limit=0, ssl=connection.ssl_context)
         session = aiohttp.ClientSession(
-            connector=connector, proxy=transport.proxy, middlewares=(self._observe,)
+            connector=connector, proxy=connection.proxy, middlewares=(self._observe,)
         )
         self._sessions = [*(old for old in self._sessions if not old.closed), session]
         return session

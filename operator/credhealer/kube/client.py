@@ -7,26 +7,22 @@ cost more memory and CPU than all the rest of a rotation.
 import asyncio
 import contextlib
 import copy
-import ssl
-import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlencode, urlsplit
 
 import aiohttp
 import orjson
-from kubernetes.aio.client.rest import RESTClientObject
 from yarl import URL
 
-from credhealer import __version__
 from credhealer.core.names import FIELD_MANAGER
-from credhealer.kube.access import Access, discard_key_files, load_access
-from credhealer.kube.errors import AccessError, NotFound, NotLeader, Unreachable, refusal
+from credhealer.kube.access import load_access
+from credhealer.kube.connection import Connection
+from credhealer.kube.errors import NotFound, NotLeader, Unreachable, refusal
 from credhealer.kube.resources import Manifest, Resource
 from credhealer.kube.throttle import Throttle
 
-USER_AGENT = f"credhealer/{__version__}"
 DEFAULT_QPS = 200.0
 # A page of Secrets is in memory three times over while it is parsed.
 PAGE_SIZE = 100
@@ -37,8 +33,6 @@ WATCH_SECONDS = 20
 WATCH_TIMEOUT = 25.0
 # Tries of one request when the answer is 401 or 429.
 _ATTEMPTS = 3
-# Rereading credentials can run a plugin, so a burst of 401s does it once.
-_RELOAD_SPACING = 1.0
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -46,41 +40,6 @@ APPLY_PATCH = "application/apply-patch+yaml"
 
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
-
-
-class Connection:
-    """The transport and the credentials, which every `Api` made from one `connect` shares."""
-
-    def __init__(self, access: Access, kubeconfig: str | None, context: str | None) -> None:
-        self.access = access
-        self._source = (kubeconfig, context)
-        self._loaded = time.monotonic()
-        access.configuration.client_session_kwargs = {"trust_env": False, "read_bufsize": 2**16}
-        access.configuration.connection_pool_maxsize = 0  # each watch holds a connection
-        access.configuration.disable_strict_ssl_verification = True  # as Go: old CAs lack key identifiers
-        try:
-            self.transport = RESTClientObject(access.configuration)
-        except (ssl.SSLError, OSError):
-            raise AccessError(
-                "The kubeconfig's certificates cannot be loaded: run `credhealer check` on it to see why."
-            ) from None
-        finally:
-            discard_key_files()
-
-    def headers(self) -> dict[str, str]:
-        authorization = self.access.authorization
-        return {"User-Agent": USER_AGENT, **({"Authorization": authorization} if authorization else {})}
-
-    async def reload_credentials(self) -> None:
-        """Picks up a rotated ServiceAccount token, or a plugin's next one. The server stays the same."""
-        if time.monotonic() - self._loaded < _RELOAD_SPACING:
-            return
-        self._loaded = time.monotonic()
-        with contextlib.suppress(AccessError):
-            fresh = (await load_access(*self._source)).configuration
-            discard_key_files()
-            if fresh.host == self.access.configuration.host:
-                self.access.configuration.api_key = fresh.api_key
 
 
 class Api:
@@ -217,14 +176,11 @@ class Api:
         content_type: str = "application/json",
     ) -> aiohttp.ClientResponse:
         parameters = urlencode({key: value for key, value in query.items() if value}) if query else ""
-        url: Any = URL(f"{self.server}{path}?{parameters}", encoded=True)
+        url = URL(f"{self.server}{path}?{parameters}", encoded=True)
+        method, data = _METHODS.get(verb, "GET"), None if body is None else orjson.dumps(body)
         for attempts_left in reversed(range(_ATTEMPTS)):
             await self.throttle.wait()
-            headers = {**self.connection.headers(), "Content-Type": content_type}
-            sent = await self.connection.transport.request(
-                _METHODS.get(verb, "GET"), url, headers, body, _request_timeout=self._timeout(verb)
-            )
-            response: aiohttp.ClientResponse = sent.response
+            response = await self.connection.send(method, url, data, content_type, self._timeout(verb))
             self.requests[verb, resource.plural, response.status] += 1
             if response.status < 300:
                 return response
@@ -283,4 +239,4 @@ async def connect(
     try:
         yield Api(connection, qps)
     finally:
-        await connection.transport.close()
+        await connection.close()
