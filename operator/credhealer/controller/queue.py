@@ -22,7 +22,7 @@ class WorkQueue:
         self._busy: set[str] = set()
         self._idle_workers: deque[asyncio.Future[None]] = deque()
         self._alarms: dict[str, float] = {}
-        self._delays: dict[str, asyncio.TimerHandle] = {}
+        self._delays: dict[str, tuple[float, asyncio.Handle]] = {}
 
     def __len__(self) -> int:
         return len(self._ranks) + len(self._busy - self._ranks.keys())
@@ -38,11 +38,13 @@ class WorkQueue:
     def add_after(self, seconds: float, key: str, expiry: float | None = None, stage: int = ACT) -> None:
         """The soonest of several delays holds. Whoever asked for a later one asks again then."""
         loop = asyncio.get_running_loop()
-        if earlier := self._delays.get(key):
-            if earlier.when() <= loop.time() + seconds:
+        end = loop.time() + seconds
+        if key in self._delays:
+            other_end, other = self._delays[key]
+            if other_end <= end:
                 return
-            earlier.cancel()
-        self._delays[key] = loop.call_later(seconds, self._delay_ended, key, expiry, stage)
+            other.cancel()
+        self._delays[key] = (end, loop.call_later(seconds, self._delay_ended, key, expiry, stage))
 
     def set_alarm(self, key: str, moment: float | None) -> None:
         """For a time on the wall clock, which unlike a delay must follow that clock when it is set."""
