@@ -1,0 +1,18 @@
+"""The test tools are taken from the machine when it has ones that are new enough."""
+
+import pytest
+
+from e2e import tools
+
+
+@pytest.mark.parametrize(("version", "serves"), [("3.5.21", True), ("3.3.0", False)])
+@pytest.mark.parametrize("variable", ["KUBEBUILDER_ASSETS", "PATH"])
+def test_an_installed_etcd_serves_unless_it_is_too_old(tmp_path, monkeypatch, variable, version, serves):
+    etcd = tmp_path / "etcd"
+    etcd.write_text(f"#!/bin/sh\necho 'etcd Version: {version}'\n")
+    etcd.chmod(0o755)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("KUBEBUILDER_ASSETS", "")
+    monkeypatch.setenv(variable, str(tmp_path))
+
+    assert tools._installed("etcd") == (etcd if serves else None)
