@@ -128,9 +128,10 @@ networkPolicy:
   # NetworkPolicy rules. Empty means DNS and TCP 443 and 6443, or everything when probing.
   egress: []
 
+# The requests cover 1,000 clusters, and the limit is twice the peak at 10,000: see docs/performance.md.
 resources:
-  requests: {cpu: 50m, memory: 128Mi}
-  limits: {memory: 384Mi}
+  requests: {cpu: 25m, memory: 112Mi}
+  limits: {memory: 300Mi}
 
 podSecurityContext:
   runAsNonRoot: true
