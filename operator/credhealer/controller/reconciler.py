@@ -39,6 +39,8 @@ _FIRST_RETRY, _LONGEST_RETRY = 0.05, 30.0
 _FAILURES_TO_REPORT = 4
 # No watch shows a Secret that has none of our labels, so it is fetched: soon at first, then this often.
 _LONGEST_POLL = 30.0
+# Long enough for the namespace's outlook to have caught up.
+_FLUX_WAIT = 0.5
 
 
 class _NeedsKubeconfig(Exception):
@@ -104,6 +106,11 @@ class Reconciler:
         outlook = self._surroundings.of(entry.namespace)
         if not (self._is_leading() and outlook.is_settled):
             self._stand_by(entry)
+            return
+        # Flux's CRDs are looked for only every few seconds, which is not enough before a first link.
+        is_never_linked = entry.credential and entry.credential.token_file_name and not entry.links_repaid_at
+        if is_never_linked and await self._sources.has_missed_flux(self._api, entry.namespace):
+            self._queue.add_after(_FLUX_WAIT, entry.key, entry.expiry)
             return
         kubeconfig, scope = self._fleet.pending.take(entry.key), self._sources.scope(entry.namespace)
         # With a watch down, the clock would have us call a token expired that has long been replaced.

@@ -1,5 +1,7 @@
 """Every watch that the operator keeps, and what their health amounts to."""
 
+import contextlib
+import time
 from collections.abc import Coroutine, Iterator
 from typing import Any, NamedTuple
 
@@ -11,9 +13,13 @@ from credhealer.controller.settings import Settings
 from credhealer.core import names, secret
 from credhealer.core.mirror import is_our_mirror
 from credhealer.kube.client import Api
+from credhealer.kube.errors import KubeError
 from credhealer.kube.feed import Feed, Phase
-from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, FLUX_KINDS, SECRETS
+from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, FLUX_KINDS, SECRETS, Resource
 from credhealer.kube.watch import follow
+
+# Lets a fleet's first links share one look, and is less than it takes to install Flux and use it.
+_STILL_ABSENT = 0.2
 
 
 class Scope(NamedTuple):
@@ -79,6 +85,21 @@ class Sources:
         self._scopes = {namespace: _scope(namespace, fleet, flux) for namespace in settings.scopes}
         self._consumer_feeds = consumer_feeds
         self._own_namespace = settings.own_namespace
+        self._found_absent: dict[Resource, float] = {}
+
+    async def has_missed_flux(self, api: Api, namespace: str) -> bool:
+        """Whether Flux's CRDs have come since they were last looked for, and are still to be listed."""
+        feeds = self.scope(namespace).flux
+        for feed in feeds:
+            started = time.monotonic()
+            is_due = started - self._found_absent.get(feed.resource, 0) > _STILL_ABSENT
+            if feed.phase is Phase.ABSENT and is_due:
+                with contextlib.suppress(KubeError):  # the feed's own watch reports on that
+                    if await api.discover(feed.resource):
+                        feed.found()
+                        continue
+                self._found_absent[feed.resource] = started
+        return not all(feed.attempted for feed in feeds)
 
     def scope(self, namespace: str) -> Scope:
         return self._scopes.get(namespace) or self._scopes[None]

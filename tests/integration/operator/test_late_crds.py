@@ -31,6 +31,10 @@ def test_crds_are_picked_up_when_they_come_and_let_go_when_they_are_removed(new_
     api.install_crds([manifests.cluster_crd(["v1beta1"]), *manifests.flux_crds()])
     api.create(manifests.cluster(namespace, "old", version="v1beta1"))
     api.create(manifests.flux_object(namespace, "apps", prod.secret_name))
+    api.create(manifests.flux_object(namespace, "early", "early-kubeconfig"))
+    early = site.provider("early", cluster=False)
+    early.wait_for_condition("Reloadable", "StrictConsumer")
+    assert [writer["manager"] for writer in early.secret()["metadata"]["managedFields"]] == ["provider"]
     site.becomes("old-kubeconfig", "Ready", "SecretMissing")
     prod.wait_for_condition("Reloadable", "StrictConsumer")
 
