@@ -79,8 +79,14 @@ def tool(name: str) -> Path:
 
 
 def provider_mirror(name: str) -> Path:
-    """A folder for `tofu init -plugin-dir` that holds registry.terraform.io/hashicorp/<name>."""
+    """A folder for `tofu init -plugin-dir` that holds that provider."""
     return next(p for p in tool(f"terraform-provider-{name}").parents if p.name == "hashicorp").parent.parent
+
+
+def provider_source(name: str) -> str:
+    """The address under which `provider_mirror` has it."""
+    folder = next(provider_mirror(name).glob(f"*/hashicorp/{name}"))
+    return "/".join(folder.parts[-3:])
 
 
 def conda_prefix(*packages: str) -> Path:

@@ -14,7 +14,7 @@ SCRIPTS = Path(__file__).parent / "node"
 STATE = WORK / "node"
 NAME = "credhealer-e2e"
 IP = "10.200.0.1"
-BASE = f"docker.io/library/python:{base_image.PYTHON_VERSION}-slim"
+BASE = f"python:{base_image.PYTHON_VERSION}-slim"
 
 DEBIAN_PACKAGES = (
     "containerd runc containernetworking-plugins buildah iptables iproute2 procps openssl gcc libc6-dev"

@@ -6,7 +6,7 @@ import os
 from e2e.cluster import CHART, pods
 from e2e.cluster.release import IMAGE, Release
 from e2e.cluster.scene import assert_plain
-from e2e.tools import provider_mirror
+from e2e.tools import provider_mirror, provider_source
 
 
 def test_opentofu_installs_the_chart_plans_no_drift_and_destroys_it(api, scene, tmp_path):
@@ -21,7 +21,7 @@ def test_opentofu_installs_the_chart_plans_no_drift_and_destroys_it(api, scene, 
     }
     resource = {"name": release.name, "namespace": release.namespace, "chart": str(CHART)}
     module = {
-        "terraform": {"required_providers": {"helm": {"source": "registry.terraform.io/hashicorp/helm"}}},
+        "terraform": {"required_providers": {"helm": {"source": provider_source("helm")}}},
         "provider": {"helm": {"kubernetes": {"config_path": os.environ["KUBECONFIG"]}}},
         "resource": {"helm_release": {"credhealer": resource | {"values": [json.dumps(values)]}}},
     }

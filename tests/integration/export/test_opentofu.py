@@ -6,14 +6,14 @@ import time
 from e2e.local.api import Api, ApiError
 from e2e.local.process import Process
 from e2e.local.wait import wait_for
-from e2e.tools import provider_mirror, tool
+from e2e.tools import provider_mirror, provider_source, tool
 
 TOKEN_CACHE_SECONDS = 60  # client-go rereads a token file after 50 s, and shows nothing when it does
 
 MODULE = """
 terraform {
   required_providers {
-    kubernetes = { source = "registry.terraform.io/hashicorp/kubernetes" }
+    kubernetes = { source = "SOURCE" }
   }
 }
 variable "kubeconfig" {}
@@ -51,7 +51,7 @@ def test_an_apply_creates_a_resource_after_its_first_token_has_expired(
     def apply(name, kubeconfig):
         module = tmp_path / name
         module.mkdir()
-        (module / "main.tf").write_text(MODULE)
+        (module / "main.tf").write_text(MODULE.replace("SOURCE", provider_source("kubernetes")))
         init = [tool("tofu"), "init", "-no-color", f"-plugin-dir={provider_mirror('kubernetes')}"]
         subprocess.run(init, cwd=module, check=True)
         variables = [f"-var=kubeconfig={kubeconfig}", f"-var=namespace={namespace}", f"-var=name={name}"]
