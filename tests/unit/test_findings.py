@@ -11,7 +11,7 @@ from credhealer.core.checks import findings, next_change
 from credhealer.core.classify import classify
 from credhealer.core.cluster import cluster_facts
 from credhealer.core.facts import ChangeType, Subject
-from credhealer.core.inspection import inspect_kubeconfig, inspect_secret
+from credhealer.core.inspection import inspect_secret, read_kubeconfig
 from credhealer.core.secret import secret_facts
 from e2e.local import manifests
 from e2e.local.consumers import client_go_validate
@@ -40,7 +40,7 @@ def in_secret(raw, cluster=None, **settings):
 
 
 def in_file(raw):
-    return Subject("", "config", None, None, inspect_kubeconfig(raw))
+    return Subject("", "config", None, None, read_kubeconfig(raw)[0])
 
 
 def summary(subject, now=None):
@@ -259,7 +259,7 @@ def test_the_same_endpoint_in_another_spelling_is_no_mismatch():
 
 
 def prints(raw, uid="1"):
-    return inspect_kubeconfig(raw, uid).credential.fingerprints
+    return read_kubeconfig(raw, uid)[0].credential.fingerprints
 
 
 def test_a_password_cannot_be_guessed_from_fingerprints_without_the_secrets_uid():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from credhealer.core.classify import classify
 from credhealer.core.facts import ChangeType
-from credhealer.core.inspection import inspect_kubeconfig
+from credhealer.core.inspection import read_kubeconfig
 from credhealer.core.kubeconfig import SECRET_LIMITS, parse
 from credhealer.core.link import CannotEdit, is_our_link, link, token_file_form, token_file_name, unlink
 from e2e.local.manifests import encode, load
@@ -102,7 +102,7 @@ def test_the_name_changes_exactly_when_something_besides_the_token_does(random, 
         config[f"{part}s"][0][part][field] = value
     after = written(config, random)
     assert (token_file_name("uid", parse(before)) != token_file_name("uid", parse(after))) == bool(change)
-    prints = [inspect_kubeconfig(raw, "uid").credential.fingerprints for raw in (before, after)]
+    prints = [read_kubeconfig(raw, "uid")[0].credential.fingerprints for raw in (before, after)]
     assert classify(*prints) == expected
 
 

@@ -12,6 +12,7 @@ from credhealer.core.facts import ClusterFacts, CredentialFacts, Inspection, Sec
 from credhealer.core.history import History
 from credhealer.core.mirror import content_digest
 from credhealer.core.models import Status, Verdict
+from credhealer.core.stencil import Stencil
 from credhealer.kube.resources import Manifest
 
 
@@ -93,6 +94,7 @@ class Entry:
     # What the API has.
     secret: SecretFacts | None = None
     inspection: Inspection | None = None
+    stencil: Stencil | None = None  # of the last text that was parsed
     has_link: bool = False
     cluster: ClusterFacts | None = None
     health: StoredHealth | None = None

@@ -10,8 +10,8 @@ from credhealer.core import names, secret
 from credhealer.core.cluster import cluster_facts
 from credhealer.core.history import advance, recall
 from credhealer.core.inspection import inspect_secret
-from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.link import has_link
+from credhealer.core.stencil import inspect_rotation, stencil_of
 from credhealer.kube.client import Api
 from credhealer.kube.feed import key_of
 from credhealer.kube.resources import SECRETS, Manifest, revision
@@ -23,6 +23,19 @@ def content_hash(uid: str, key: str | None, encoded: str | None) -> int:
 
 def _is_older(manifest: Manifest, known_version: str) -> bool:
     return 0 < revision(manifest["metadata"]["resourceVersion"]) < revision(known_version)
+
+
+def _inspect(entry: Entry, manifest: Manifest, uid: str) -> bytes | None:
+    """Returns the kubeconfig's text, if it can be read."""
+    of_cluster, stencil, last = entry.cluster is not None, entry.stencil, entry.inspection
+    raw = secret.kubeconfig_bytes(manifest, of_cluster) if stencil else None
+    if raw and stencil and last and (rotated := inspect_rotation(raw, uid, stencil, last)):
+        entry.inspection, entry.has_link = rotated, stencil.has_link
+        return raw
+    entry.inspection, kubeconfig = inspect_secret(manifest, of_cluster)
+    entry.has_link = kubeconfig is not None and has_link(kubeconfig)
+    entry.stencil = stencil_of(kubeconfig, uid, entry.inspection) if kubeconfig else None
+    return kubeconfig.raw if kubeconfig else None
 
 
 class Fleet:
@@ -57,8 +70,8 @@ class Fleet:
             entry.changes += 1
             self.touch(key)
 
-    async def fetch_secret(self, api: Api, entry: Entry) -> Kubeconfig | None:
-        """Brings the entry up to date, and returns its kubeconfig. A watch event meanwhile wins."""
+    async def fetch_secret(self, api: Api, entry: Entry) -> bytes | None:
+        """Brings the entry up to date, and returns its kubeconfig's text. A watch event meanwhile wins."""
         changes = entry.changes
         manifest = await api.get(SECRETS, entry.namespace, entry.name)
         if entry.changes == changes:
@@ -66,7 +79,7 @@ class Fleet:
             if manifest:
                 self._take_in(entry, manifest, reread=True)
             else:
-                entry.secret = entry.inspection = entry.mirror_digest = None
+                entry.secret = entry.inspection = entry.stencil = entry.mirror_digest = None
                 entry.is_watched = entry.has_link = False
                 entry.content = 0
                 self.pending.drop(entry.key)
@@ -125,8 +138,7 @@ class Fleet:
 
     def _take_in(self, entry: Entry, manifest: Manifest, reread: bool = False) -> bool:
         """Says whether there is anything new in it. Our own link, coming back, is not parsed again."""
-        of_cluster = entry.cluster is not None
-        before, facts = entry.secret, secret.secret_facts(manifest, of_cluster)
+        before, facts = entry.secret, secret.secret_facts(manifest, of_cluster=entry.cluster is not None)
         content = content_hash(facts.uid, facts.key, facts.key and manifest["data"][facts.key])
         is_echo = False
         if entry.echo and entry.echo[0] == content and not reread:
@@ -137,11 +149,9 @@ class Fleet:
             if content != entry.content:
                 self._keep_history(entry)
                 entry.mirror_digest = None
-            entry.inspection, kubeconfig = inspect_secret(manifest, of_cluster)
-            entry.has_link = kubeconfig is not None and has_link(kubeconfig)
             self.pending.drop(entry.key)
-            if kubeconfig:
-                self.pending.hold(entry.key, kubeconfig, is_needed_now=reread)
+            if raw := _inspect(entry, manifest, facts.uid):
+                self.pending.hold(entry.key, raw, is_needed_now=reread)
         entry.secret, entry.content, entry.is_watched = facts, content, secret.in_scope(manifest)
         if entry.is_watched:
             entry.fetches = 0

@@ -7,9 +7,10 @@ import time
 from credhealer.controller.entry import Entry
 from credhealer.controller.fleet import Fleet, content_hash
 from credhealer.core.budget import Budget
-from credhealer.core.kubeconfig import Kubeconfig
-from credhealer.core.link import link, unlink
+from credhealer.core.kubeconfig import parse
+from credhealer.core.link import unlink
 from credhealer.core.linking import Action, Plan
+from credhealer.core.stencil import link_text
 from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS, Manifest
 
@@ -44,11 +45,12 @@ class Linker:
         repaid_at = entry.links_repaid_at if action is Action.LINK else entry.unlinks_repaid_at
         return self._budget.wait(repaid_at, time.monotonic())
 
-    async def write(self, entry: Entry, kubeconfig: Kubeconfig, path: str | None) -> None:
+    async def write(self, entry: Entry, raw: bytes, path: str | None) -> None:
         """Links to `path`, or with None unlinks. Raises CannotEdit."""
         secret, inspection = entry.secret, entry.inspection
         assert secret and secret.key and inspection and inspection.credential  # noqa: PT018
-        encoded = base64.b64encode(link(kubeconfig, path) if path else unlink(kubeconfig)).decode()
+        edited = link_text(raw, path, secret.uid, entry.stencil, inspection) if path else unlink(parse(raw))
+        encoded = base64.b64encode(edited).decode()
         if path:
             linked = inspection._replace(credential=inspection.credential._replace(token_file=path))
             entry.echo = (content_hash(secret.uid, secret.key, encoded), linked)

@@ -8,7 +8,7 @@ from credhealer.controller.fleet import Fleet
 from credhealer.core import names
 from credhealer.core.budget import Budget
 from credhealer.core.facts import SecretFacts
-from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.kubeconfig import parse
 from credhealer.core.mirror import LONGEST_NAME, content_digest, is_our_mirror, mirror_data, mirror_manifest
 from credhealer.core.models import Verdict
 from credhealer.kube.client import Api
@@ -45,9 +45,9 @@ class Mirrors:
             return self._kept(entry, name)
         return None
 
-    async def write(self, entry: Entry, source: SecretFacts, kubeconfig: Kubeconfig) -> Verdict:
+    async def write(self, entry: Entry, source: SecretFacts, raw: bytes) -> Verdict:
         """Raises CannotEdit."""
-        wanted = mirror_manifest(source, mirror_data(kubeconfig))
+        wanted = mirror_manifest(source, mirror_data(parse(raw)))
         name, digest = wanted["metadata"]["name"], content_digest(wanted)
         is_repair, entry.mirror_digest = entry.mirror_digest == digest, digest
         if entry.mirror is None and (found := await self._api.get(SECRETS, source.namespace, name)):

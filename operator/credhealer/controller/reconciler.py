@@ -24,7 +24,6 @@ from credhealer.core.address import is_loopback
 from credhealer.core.budget import LINK_BUDGET
 from credhealer.core.facts import Severity, Subject
 from credhealer.core.history import recall
-from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.link import CannotEdit
 from credhealer.core.linking import Action, Arrangement
 from credhealer.core.models import Verdict
@@ -112,16 +111,16 @@ class Reconciler:
         if is_never_linked and await self._sources.has_missed_flux(self._api, entry.namespace):
             self._queue.add_after(_FLUX_WAIT, entry.key, entry.expiry)
             return
-        kubeconfig, scope = self._fleet.pending.take(entry.key), self._sources.scope(entry.namespace)
+        raw, scope = self._fleet.pending.take(entry.key), self._sources.scope(entry.namespace)
         # With a watch down, the clock would have us call a token expired that has long been replaced.
         is_in_sight = entry.is_watched and scope.cluster_secrets.healthy and scope.opted_in_secrets.healthy
         if entry.must_fetch or not is_in_sight:
-            kubeconfig = await self._fleet.fetch_secret(self._api, entry)
+            raw = await self._fleet.fetch_secret(self._api, entry)
         try:
-            await self._converge(entry, outlook, kubeconfig)
+            await self._converge(entry, outlook, raw)
         except _NeedsKubeconfig:
-            if kubeconfig := await self._fleet.fetch_secret(self._api, entry):
-                await self._converge(entry, outlook, kubeconfig)
+            if raw := await self._fleet.fetch_secret(self._api, entry):
+                await self._converge(entry, outlook, raw)
             else:
                 self._fleet.touch(entry.key)
         finally:
@@ -134,7 +133,7 @@ class Reconciler:
             if (entry.must_fetch or not entry.secret) and not (entry.cluster or entry.health or entry.mirror):
                 self._fleet.forget(entry)
 
-    async def _converge(self, entry: Entry, outlook: Outlook, kubeconfig: Kubeconfig | None) -> None:
+    async def _converge(self, entry: Entry, outlook: Outlook, raw: bytes | None) -> None:
         if entry.must_fetch:
             return  # it was doubted while it was being fetched, and is queued again
         changes, subject = entry.changes, entry.subject(self._on_loopback)
@@ -144,17 +143,17 @@ class Reconciler:
         if entry.changes != changes:
             return
         if not entry.in_scope:
-            await self._retire(entry, kubeconfig)
+            await self._retire(entry, raw)
             return
         if not entry.is_watched:
             entry.fetches += 1
             self._queue.add_after(min(2 ** min(entry.fetches, 10), _LONGEST_POLL), entry.key, stage=RECHECK)
         failures = entry.failures
-        link_failure = await self._tend_link(entry, subject, assessment, outlook, kubeconfig)
+        link_failure = await self._tend_link(entry, subject, assessment, outlook, raw)
         if entry.changes != changes:
             self._fleet.touch(entry.key)
             return
-        mirrored = await self._tend_mirror(entry, subject, assessment, outlook, kubeconfig)
+        mirrored = await self._tend_mirror(entry, subject, assessment, outlook, raw)
         if entry.changes != changes or self._queue.has_actions_waiting:
             self._queue.add(entry.key, entry.expiry, REPORT)
             return
@@ -178,7 +177,7 @@ class Reconciler:
         subject: Subject,
         assessment: Assessment,
         outlook: Outlook,
-        kubeconfig: Kubeconfig | None,
+        raw: bytes | None,
     ) -> str:
         """Returns why the write failed, if it did."""
         plan = status.plan(subject, assessment, self._arrangement(entry, outlook))
@@ -188,10 +187,10 @@ class Reconciler:
         if wait := self._linker.wait(entry, action):
             self._queue.add_after(wait, entry.key, entry.expiry)
             return ""
-        if kubeconfig is None:
+        if raw is None:
             raise _NeedsKubeconfig
         try:
-            await self._linker.write(entry, kubeconfig, plan.path if action is Action.LINK else None)
+            await self._linker.write(entry, raw, plan.path if action is Action.LINK else None)
         except (Conflict, NotFound):
             entry.must_fetch = True
             raise
@@ -205,7 +204,7 @@ class Reconciler:
         subject: Subject,
         assessment: Assessment,
         outlook: Outlook,
-        kubeconfig: Kubeconfig | None,
+        raw: bytes | None,
     ) -> Verdict | None:
         is_named = self._flux.of(entry.key) or self._flux.of(entry.key + names.MIRROR_SUFFIX)
         is_wanted = mirror.is_requested(subject) or is_named or (entry.mirror and not outlook.knows_flux)
@@ -217,10 +216,10 @@ class Reconciler:
         verdict = self._mirrors.standing(entry, is_broken)
         if verdict or subject.secret is None:
             return verdict
-        if kubeconfig is None:
+        if raw is None:
             raise _NeedsKubeconfig
         try:
-            return await self._mirrors.write(entry, subject.secret, kubeconfig)
+            return await self._mirrors.write(entry, subject.secret, raw)
         except (Conflict, NotFound):
             raise
         except (KubeError, CannotEdit) as error:
@@ -262,17 +261,12 @@ class Reconciler:
         self._queue.add_after(RECHECK_INTERVAL * random.uniform(1, 2), entry.key, stage=RECHECK)
         return True
 
-    async def _retire(self, entry: Entry, kubeconfig: Kubeconfig | None) -> None:
+    async def _retire(self, entry: Entry, raw: bytes | None) -> None:
         """The Secret and its Cluster are gone, or the Secret has lost its label: we leave nothing behind."""
         entry.readings = None
-        if (
-            entry.has_link
-            and kubeconfig
-            and entry.secret
-            and not (self._settings.observe or entry.secret.immutable)
-        ):
+        if entry.has_link and raw and entry.secret and not (self._settings.observe or entry.secret.immutable):
             try:
-                await self._linker.write(entry, kubeconfig, None)
+                await self._linker.write(entry, raw, None)
             except CannotEdit as error:
                 log.warning("%s keeps its link. %s", entry.key, error)
         await self._mirrors.delete(entry)

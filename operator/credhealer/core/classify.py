@@ -22,6 +22,10 @@ def _digest(purpose: str, *parts: object, data: bytes = b"") -> str:
 _NO_CERTIFICATE = _digest("certificate", None)
 
 
+def token_fingerprint(uid: str, token: bytes) -> str:
+    return _digest("token", uid, data=token)
+
+
 def fingerprints(uid: str, kubeconfig: Kubeconfig, shown_server: str) -> Fingerprints:
     cluster, user = kubeconfig.cluster.get, identity(kubeconfig)
     proxy = parse_address(cluster("proxy-url", "")) if "proxy-url" in kubeconfig.cluster else None
@@ -54,7 +58,7 @@ def fingerprints(uid: str, kubeconfig: Kubeconfig, shown_server: str) -> Fingerp
             cluster("proxy-url"),
             bool(kubeconfig.token),
         ),
-        token=_digest("token", uid, data=(kubeconfig.token or "").encode()),
+        token=token_fingerprint(uid, (kubeconfig.token or "").encode()),
     )
 
 

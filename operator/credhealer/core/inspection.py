@@ -20,11 +20,9 @@ _MOST_KEYS_NAMED = 5
 _LONGEST_PATH = 4096
 
 
-def inspect_kubeconfig(raw: bytes, uid: str = "", limits: Limits = SECRET_LIMITS) -> Inspection:
-    return read_kubeconfig(raw, uid, limits)[0]
-
-
-def read_kubeconfig(raw: bytes, uid: str, limits: Limits) -> tuple[Inspection, Kubeconfig | None]:
+def read_kubeconfig(
+    raw: bytes, uid: str = "", limits: Limits = SECRET_LIMITS
+) -> tuple[Inspection, Kubeconfig | None]:
     try:
         kubeconfig = parse(raw, limits)
     except UnreadableKubeconfig as error:
@@ -37,7 +35,7 @@ def inspect_secret(
 ) -> tuple[Inspection, Kubeconfig | None]:
     raw = secret.kubeconfig_bytes(manifest, of_cluster)
     if raw is not None:
-        return read_kubeconfig(raw, manifest["metadata"].get("uid", ""), SECRET_LIMITS)
+        return read_kubeconfig(raw, manifest["metadata"].get("uid", ""))
     key = secret.kubeconfig_key(manifest, of_cluster)
     if key is None:
         return unreadable("KeyMissing", _key_missing(manifest, of_cluster)), None

@@ -4,15 +4,16 @@ import base64
 import hashlib
 import json
 import re
+import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from credhealer.core import yamledit, yamlscalars
 from credhealer.core.kubeconfig import Fields, Kubeconfig, UnreadableKubeconfig, parse
 from credhealer.core.yamlerrors import encoding_of
-from credhealer.core.yamltree import Mapping
+from credhealer.core.yamltree import Limits, Mapping
 
 _KEY = "tokenFile"
 _OUR_NAME = re.compile(r"credhealer-[0-9a-f]{8,}")
@@ -61,6 +62,33 @@ def has_link(kubeconfig: Kubeconfig) -> bool:
     return any(is_our_link(user.get(_KEY)) for user in kubeconfig.config.get("users", {}).values())
 
 
+def current_user(kubeconfig: Kubeconfig) -> Mapping:
+    """As it was written. It must exist."""
+    user: Mapping = _current_entry(kubeconfig)["user"]
+    return user
+
+
+class Slot(NamedTuple):
+    """A place where a line for the link can mean nothing else, so that the result need not be read again."""
+
+    at: int
+    gap: str  # the line break and blanks that follow the link
+
+    def filled(self, raw: bytes, path: str, limits: Limits) -> bytes | None:
+        linked = raw[: self.at] + f"{_KEY}: {path}{self.gap}".encode() + raw[self.at :]
+        return linked if yamledit.is_bare(path) and len(linked) <= limits.size else None
+
+
+def free_slot(kubeconfig: Kubeconfig) -> Slot | None:
+    """Before the first key of a linkable user, if that starts a line and nothing is linked yet."""
+    user, document = current_user(kubeconfig), kubeconfig.document
+    is_simple = kubeconfig.raw.isascii() and not (document.shares or user.start.flow_style)
+    if not is_simple or _KEY in user or has_link(kubeconfig) or document.nodes + 2 > kubeconfig.limits.nodes:
+        return None
+    gap = yamledit.indentation(_text(kubeconfig), user.first_key)
+    return None if gap is None else Slot(user.first_key.start_mark.index, sys.intern(gap))
+
+
 def link(kubeconfig: Kubeconfig, path: str) -> bytes:
     """The text with the current user linked to `path`, and no other link of ours. Raises CannotEdit."""
     if not is_linkable(kubeconfig):
@@ -69,16 +97,15 @@ def link(kubeconfig: Kubeconfig, path: str) -> bytes:
         if kubeconfig.token_file == path and sum(1 for _ in _linked_users(kubeconfig)) == 1:
             return kubeconfig.raw
         kubeconfig = _without_links(kubeconfig)
-    name = kubeconfig.context.get("user", "")
-    entry = next(entry for entry in _entries(kubeconfig) if (entry.get("name") or "") == name)
+    if (slot := free_slot(kubeconfig)) and (raw := slot.filled(kubeconfig.raw, path, kubeconfig.limits)):
+        return raw
+    entry = _current_entry(kubeconfig)
     user: Mapping = entry["user"]
     text = _text(kubeconfig)
     in_braces = user.start.flow_style
-    obvious = False
     if type(written := entry.members["user"][1]) is yaml.AliasEvent:
         text = yamledit.add_to_alias(text, written, _KEY, path)
     elif _KEY not in user:
-        obvious = not in_braces and yamledit.indentation(text, user.first_key) is not None
         text = yamledit.add_before(text, user.first_key, in_braces, _KEY, path)
     elif in_braces:
         # JSON has no comment in which to keep the empty member, so it does not come back.
@@ -86,12 +113,9 @@ def link(kubeconfig: Kubeconfig, path: str) -> bytes:
     else:
         text = yamledit.add_over(text, user.members[_KEY][0], _KEY, path)
     raw = _encoded(kubeconfig, text)
-    document, limits = kubeconfig.document, kubeconfig.limits
-    has_room = len(raw) <= limits.size and document.nodes + 2 <= limits.nodes
-    if not (obvious and has_room and not document.shares and yamledit.is_bare(path)):
-        users = {**kubeconfig.config["users"], name: {**kubeconfig.user, _KEY: path}}
-        if _reread(kubeconfig, raw).config != {**kubeconfig.config, "users": users}:
-            raise CannotEdit(_SHARED)
+    users = {**kubeconfig.config["users"], entry.get("name") or "": {**kubeconfig.user, _KEY: path}}
+    if _reread(kubeconfig, raw).config != {**kubeconfig.config, "users": users}:
+        raise CannotEdit(_SHARED)
     return raw
 
 
@@ -134,6 +158,11 @@ def _unlinked(user: Fields) -> Fields:
 
 def _entries(kubeconfig: Kubeconfig) -> Iterator[Mapping]:
     return (entry for entry in kubeconfig.document.root["users"] if entry and entry.get("user"))
+
+
+def _current_entry(kubeconfig: Kubeconfig) -> Mapping:
+    name = kubeconfig.context.get("user", "")
+    return next(entry for entry in _entries(kubeconfig) if (entry.get("name") or "") == name)
 
 
 def _linked_users(kubeconfig: Kubeconfig) -> Iterator[Mapping]:
