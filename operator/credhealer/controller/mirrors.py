@@ -18,6 +18,13 @@ from credhealer.kube.resources import SECRETS, Manifest
 log = logging.getLogger(__name__)
 
 
+def _kept(name: str, is_contested: bool) -> Verdict:
+    if is_contested:
+        message = f"Something changes {name} as fast as it is put right. Exempt it from that controller."
+        return Verdict(False, "Contested", message)
+    return Verdict(True, "Current", f"{name} is current. Its readers depend on the operator being up.")
+
+
 class Mirrors:
     def __init__(self, api: Api, fleet: Fleet, budget: Budget, observe: bool) -> None:
         self._api, self._fleet, self._budget, self._observe = api, fleet, budget, observe
@@ -41,8 +48,9 @@ class Mirrors:
             state = "keeps its last good content" if entry.mirror else "is made once that is mended"
             return Verdict(False, "SourceNotReady", f"The source is not usable (see Ready). {name} {state}.")
         is_right = entry.mirror and entry.mirror.digest == entry.mirror_digest
-        if is_right or (entry.mirror_digest and self.wait(entry)):
-            return self._kept(entry, name)
+        is_contested = self.wait(entry) > 0
+        if is_right or (entry.mirror_digest and is_contested):
+            return _kept(name, is_contested)
         return None
 
     async def write(self, entry: Entry, source: SecretFacts, raw: bytes) -> Verdict:
@@ -64,7 +72,7 @@ class Mirrors:
             if is_repair:
                 entry.mirror_repaid_at = self._budget.spend(entry.mirror_repaid_at, time.monotonic())
             log.debug("wrote the mirror of %s", entry.key)
-        return self._kept(entry, name)
+        return _kept(name, is_contested=self.wait(entry) > 0)
 
     async def delete(self, entry: Entry) -> None:
         if entry.mirror is None or self._observe:
@@ -87,9 +95,3 @@ class Mirrors:
             "data": dict.fromkeys(entry.mirror.keys) | wanted["data"],
         }
         return await self._api.patch(SECRETS, entry.namespace, wanted["metadata"]["name"], patch)
-
-    def _kept(self, entry: Entry, name: str) -> Verdict:
-        if self.wait(entry):
-            message = f"Something changes {name} as fast as it is put right. Exempt it from that controller."
-            return Verdict(False, "Contested", message)
-        return Verdict(True, "Current", f"{name} is current. Its readers depend on the operator being up.")

@@ -149,7 +149,7 @@ class Reconciler:
             entry.fetches += 1
             self._queue.add_after(min(2 ** min(entry.fetches, 10), _LONGEST_POLL), entry.key, stage=RECHECK)
         failures = entry.failures
-        link_failure = await self._tend_link(entry, subject, assessment, outlook, raw)
+        arrangement = await self._tend_link(entry, subject, assessment, outlook, raw)
         if entry.changes != changes:
             self._fleet.touch(entry.key)
             return
@@ -157,7 +157,7 @@ class Reconciler:
         if entry.changes != changes or self._queue.has_actions_waiting:
             self._queue.add(entry.key, entry.expiry, REPORT)
             return
-        await self._report(entry, assessment, self._arrangement(entry, outlook, link_failure), mirrored)
+        await self._report(entry, assessment, arrangement, mirrored)
         if entry.failures == failures:
             entry.failures = 0
 
@@ -178,15 +178,16 @@ class Reconciler:
         assessment: Assessment,
         outlook: Outlook,
         raw: bytes | None,
-    ) -> str:
-        """Returns why the write failed, if it did."""
-        plan = status.plan(subject, assessment, self._arrangement(entry, outlook))
+    ) -> Arrangement:
+        """Returns what to report on. With no write, that is what the plan saw, whatever the time is now."""
+        arrangement = self._arrangement(entry, outlook)
+        plan = status.plan(subject, assessment, arrangement)
         action = None if self._settings.observe else needed_write(entry, plan)
         if action is None:
-            return ""
+            return arrangement
         if wait := self._linker.wait(entry, action):
             self._queue.add_after(wait, entry.key, entry.expiry)
-            return ""
+            return arrangement
         if raw is None:
             raise _NeedsKubeconfig
         try:
@@ -195,8 +196,8 @@ class Reconciler:
             entry.must_fetch = True
             raise
         except (KubeError, CannotEdit) as error:
-            return self._give_up_for_now(entry, error)
-        return ""
+            return self._arrangement(entry, outlook, self._give_up_for_now(entry, error))
+        return self._arrangement(entry, outlook)
 
     async def _tend_mirror(
         self,
@@ -245,7 +246,8 @@ class Reconciler:
         entry.readings = readings(subject, history, verdict)
         self._queue.set_alarm(entry.key, status.next_change(subject, assessment))
         if mirrored and mirrored.reason in ("NameTaken", "Contested"):
-            self._queue.add_after(self._mirrors.wait(entry) or _LONGEST_POLL, entry.key, stage=RECHECK)
+            delay = self._mirrors.wait(entry) if mirrored.reason == "Contested" else _LONGEST_POLL
+            self._queue.add_after(delay, entry.key, stage=RECHECK)
         if arrangement.budget_spent:
             self._queue.add_after(self._linker.wait(entry, Action.LINK), entry.key, entry.expiry)
         entry.is_unreported = True

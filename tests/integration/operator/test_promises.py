@@ -101,6 +101,18 @@ def test_a_provider_that_fights_gets_five_links_and_then_one_each_interval(site)
     prod.wait_for_condition("Reloadable", "Linked")
 
 
+def test_a_link_that_waits_for_its_budget_is_never_forgotten(site):
+    """Among this many waits, some end between the planning of the link and the report."""
+    site.lease()
+    site.start("--link-interval=0.05")
+    prod = site.provider()
+    for _ in range(150):
+        prod.wait_for_link()
+        site.write(prod.secret_name, prod.written)
+    assert prod.wait_for_link()
+    prod.wait_for_condition("Reloadable", "Linked")
+
+
 def test_a_rotation_costs_two_writes_and_no_event_and_a_restart_costs_none(site):
     site.lease()
     operator = site.start()
