@@ -1,6 +1,7 @@
 """Feeds damaged input to a parser under a cap on memory: python -m tests.fuzz TARGET SEED ROUNDS.
 
-It prints how often each verdict came up. Any input that gives no verdict ends it with a traceback.
+It prints how often each verdict came up, and the CPU time of the slowest round. Any input that gives no
+verdict ends it with a traceback.
 """
 
 import base64
@@ -8,6 +9,7 @@ import contextlib
 import json
 import resource
 import sys
+import time
 from collections import Counter
 from datetime import UTC, datetime
 from random import Random
@@ -187,8 +189,17 @@ def manifest_files(random):
 
 TARGETS = {"kubeconfigs": kubeconfigs, "tokens": tokens, "manifests": manifest_files}
 
+
+def run(verdicts, rounds):
+    counts, slowest = Counter(), 0
+    for _ in range(rounds):
+        started = time.process_time()
+        counts[next(verdicts)] += 1
+        slowest = max(slowest, time.process_time() - started)
+    return {"verdicts": counts, "slowest_ms": round(slowest * 1000)}
+
+
 if __name__ == "__main__":
     target, seed, rounds = sys.argv[1:]
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-    verdicts = TARGETS[target](Random(int(seed)))
-    print(json.dumps(Counter(next(verdicts) for _ in range(int(rounds)))))
+    print(json.dumps(run(TARGETS[target](Random(int(seed))), int(rounds))))

@@ -22,4 +22,4 @@ def test_any_input_gets_a_verdict_under_a_cap_on_memory(target):
         [sys.executable, "-m", "tests.fuzz", target, "1", "2000"], cwd=ROOT, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert json.loads(done.stdout).keys() >= REACHED[target]
+    assert json.loads(done.stdout)["verdicts"].keys() >= REACHED[target]
