@@ -13,7 +13,7 @@ from e2e import ROOT
 from e2e.bench import usage
 from e2e.bench.fleet import Fleet, Member, in_parallel
 from e2e.bench.observer import Observer, observing
-from e2e.bench.stage import PATIENCE, Stage, delays, say, scrape
+from e2e.bench.stage import PATIENCE, Stage, delays, say, scrape, scrape_size
 from e2e.local.process import Process
 
 Figures = dict[str, float]
@@ -63,14 +63,14 @@ class Run:
 
     async def scrape(self) -> None:
         times = []
-        for _ in range(3):
+        for _ in range(9):
             started = time.monotonic()
-            self.figures["scrape_mib"] = len(await scrape(self.operator)) / usage.MIB
+            self.figures["scrape_mib"] = await scrape_size(self.operator) / usage.MIB
             times.append(time.monotonic() - started)
         self.figures["scrape_s"] = statistics.median(times)
         rotating = asyncio.create_task(self._rotate(self.rotations // 2))
         while not rotating.done():
-            await scrape(self.operator)
+            await scrape_size(self.operator)
             await asyncio.sleep(0.37)  # out of step with the rotations, so that the two meet in every phase
         self.figures["scraped_link_p99_ms"] = p99_ms(
             await delays(self.seen.linked_at, await rotating, "linked")

@@ -101,3 +101,9 @@ async def delays(when: When, writes: Iterable[tuple[Member, float]], what: str) 
 async def scrape(service: Service) -> bytes:
     async with aiohttp.request("GET", f"{service.url}/metrics", raise_for_status=True) as response:
         return await response.read()
+
+
+async def scrape_size(service: Service) -> int:
+    """Keeps nothing: joining a fleet's series would stall this loop, which also times the links."""
+    async with aiohttp.request("GET", f"{service.url}/metrics", raise_for_status=True) as response:
+        return sum([len(chunk) async for chunk in response.content.iter_any()])
