@@ -45,6 +45,11 @@ def watches(request: Request) -> bool:
     return request.is_watch
 
 
+def scans(request: Request) -> bool:
+    """A list by label and not by name, for which the server may have to read every object."""
+    return not request.is_watch and "labelSelector" in request.query and "fieldSelector" not in request.query
+
+
 class Proxy:
     """It has a certificate from the plane's own CA, and passes bearer tokens on."""
 
@@ -110,6 +115,11 @@ class Proxy:
         self, status: int, match: Match = anything, retry_after: int | None = None
     ) -> Iterator[None]:
         with self._applying(lambda request: (status, retry_after) if match(request) else None):
+            yield
+
+    @contextmanager
+    def slowed(self, match: Match, seconds: float) -> Iterator[None]:
+        with self._applying(lambda request: time.sleep(seconds) if match(request) else None):
             yield
 
     @contextmanager

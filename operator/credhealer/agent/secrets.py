@@ -40,16 +40,19 @@ class Follower:
             try:
                 if self._view not in self._store.views:
                     self._view = None
-                    page = self._api.call(
-                        "GET", _path(self._namespace), labelSelector=self._selector, limit=1
-                    )
-                    self._version = page["metadata"]["resourceVersion"]
+                    self._version = self._present_version()
                 self._watch(1 if backoff.failures else watch_seconds)  # after a failure, proof is urgent
                 backoff.failures = 0
             except Failure as failure:
                 if self._view and failure.status == 410:
                     self._store.lose(self._view, "the API server cannot resume it")
                 backoff.wait(failure)
+
+    def _present_version(self) -> str:
+        """By a name, which is one look-up. By the label alone, the server might read every Secret."""
+        path, named = _path(self._namespace or "default"), "metadata.name=credhealer-none"
+        page = self._api.call("GET", path, labelSelector=self._selector, fieldSelector=named, limit=1)
+        return str(page["metadata"]["resourceVersion"])
 
     def _watch(self, seconds: int) -> None:
         started = time.monotonic()

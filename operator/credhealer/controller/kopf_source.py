@@ -14,7 +14,7 @@ from kopf._core.reactor.inventory import ResourceMemories, ResourceMemory
 
 from credhealer.controller import stop_signal
 from credhealer.controller.kopf_session import Observer
-from credhealer.kube.client import PAGE_SIZE, REQUEST_TIMEOUT, WATCH_SECONDS, WATCH_TIMEOUT, Api
+from credhealer.kube.client import PAGE_SIZE, REQUEST_TIMEOUT, SCAN_TIMEOUT, WATCH_SECONDS, WATCH_TIMEOUT, Api
 from credhealer.kube.errors import Unreachable
 from credhealer.kube.feed import Feed
 from credhealer.kube.resources import Resource
@@ -45,7 +45,7 @@ def _settings(resource: Resource, labels: str) -> kopf.OperatorSettings:
     settings.watching.chunk_size = PAGE_SIZE
     settings.watching.server_timeout = WATCH_SECONDS
     settings.watching.client_timeout = WATCH_TIMEOUT
-    settings.networking.request_timeout = REQUEST_TIMEOUT
+    settings.networking.request_timeout = SCAN_TIMEOUT if labels else REQUEST_TIMEOUT
     settings.networking.error_backoffs = itertools.repeat(RETRY_DELAY)
     settings.queueing.idle_timeout = 0.1  # an idle worker holds its last object
     settings.scanning.disabled = True  # it needs cluster-wide rights; `whenever_served` finds a late CRD

@@ -28,6 +28,8 @@ DEFAULT_QPS = 200.0
 PAGE_SIZE = 100
 # Far above a busy server's latency, far below a token's life.
 REQUEST_TIMEOUT = 15.0
+# To fill a page by a rare label, the server may read every Secret. It gives up by itself after a minute.
+SCAN_TIMEOUT = 65.0
 # The server ends each watch after this long, so one that lasts much longer has silently died.
 WATCH_SECONDS = 20
 WATCH_TIMEOUT = 25.0
@@ -180,7 +182,8 @@ class Api:
         method, data = _METHODS.get(verb, "GET"), None if body is None else orjson.dumps(body)
         for attempts_left in reversed(range(_ATTEMPTS)):
             await self.throttle.wait()
-            response = await self.connection.send(method, url, data, content_type, self._timeout(verb))
+            timeout = self._timeout(verb, is_by_label=bool(query and query.get("labelSelector")))
+            response = await self.connection.send(method, url, data, content_type, timeout)
             self.requests[verb, resource.plural, response.status] += 1
             if response.status < 300:
                 return response
@@ -197,9 +200,11 @@ class Api:
             self.throttle.pause(response.headers.get("Retry-After"))
         return response.status in (401, 429)
 
-    def _timeout(self, verb: str) -> aiohttp.ClientTimeout:
+    def _timeout(self, verb: str, is_by_label: bool) -> aiohttp.ClientTimeout:
+        if verb == "watch":
+            return aiohttp.ClientTimeout(WATCH_TIMEOUT)
         if verb not in _METHODS:
-            return aiohttp.ClientTimeout(WATCH_TIMEOUT if verb == "watch" else REQUEST_TIMEOUT)
+            return aiohttp.ClientTimeout(SCAN_TIMEOUT if is_by_label else REQUEST_TIMEOUT)
         remaining = self._may_write_for()
         if remaining <= 0:
             raise NotLeader("This replica no longer leads, so it did not write.")

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from e2e.chaos.proxy import Proxy, watches
+from e2e.chaos.proxy import Proxy, scans, watches
 from e2e.chaos.tokens import token_files
 from e2e.local import manifests
 from e2e.local.provider import Provider
@@ -63,6 +63,15 @@ def test_a_watch_that_is_refused_brings_no_files_though_lists_work(
         assert not token_files(token_dir)
         assert not running.ready()
     running.wait_until_ready()
+
+
+def test_files_come_where_a_scan_of_the_secrets_outlasts_a_watchs_silence(
+    agent, provider, proxy, proxied, files_become
+):
+    prod = provider()
+    with proxy.slowed(scans, 5):
+        agent(*QUICK, kubeconfig=proxied)
+        files_become(prod.token)
 
 
 def test_a_broken_watch_is_resumed_without_a_list(agent, provider, proxy, proxied, files_become):

@@ -2,7 +2,8 @@
 
 import time
 
-from e2e.chaos.proxy import watches
+from credhealer.kube.client import REQUEST_TIMEOUT
+from e2e.chaos.proxy import scans, watches
 from e2e.local import manifests
 from e2e.local.invariants import condition
 from e2e.local.wait import wait_for
@@ -48,6 +49,14 @@ def test_a_blind_operator_says_so_and_catches_up_on_deletions_after_a_410(site, 
     kept.wait_for_condition("Mirrored", "Current")
     wait_for(lambda: site.find("Secret", f"{kept.secret_name}-mirror"), "the mirror to be made again")
     assert operator.samples(secret=gone.secret_name) == []
+
+
+def test_it_starts_where_a_scan_of_the_secrets_outlasts_any_other_request(site, proxy):
+    site.lease()
+    with proxy.slowed(scans, REQUEST_TIMEOUT + 1):
+        operator = site.start(via=proxy)
+        site.linked()
+    assert "cannot watch" not in operator.log
 
 
 def test_an_object_that_came_and_went_while_its_watch_was_down_is_known_to_be_gone(site, proxy):
