@@ -25,7 +25,7 @@ from credhealer.kube.throttle import Throttle
 
 DEFAULT_QPS = 200.0
 # A page of Secrets is in memory three times over while it is parsed.
-PAGE_SIZE = 100
+PAGE_SIZE = 64
 # Far above a busy server's latency, far below a token's life.
 REQUEST_TIMEOUT = 15.0
 # To fill a page by a rare label, the server may read every Secret. It gives up by itself after a minute.
