@@ -1,4 +1,4 @@
-"""Takes one fleet through a start, steady rotation and its floor, scrapes, a burst and restarts."""
+"""Takes one fleet through a start, steady rotation, scrapes, the floor, a burst and restarts."""
 
 import asyncio
 import itertools
@@ -45,6 +45,8 @@ class Run:
 
     async def rotation(self) -> None:
         await self._steady(self.operator, "operator")
+
+    async def floor(self) -> None:
         await self.stop()
         rotated = await self._floor()
         started = time.monotonic()
@@ -77,7 +79,7 @@ class Run:
         )
 
     async def burst(self) -> None:
-        started, writes = time.monotonic(), []
+        started, cpu, writes = time.monotonic(), usage.cpu_seconds(self.operator), []
 
         async def rotate(member: Member) -> None:
             writes.append((member, await self.fleet.rotate(member)))
@@ -85,6 +87,7 @@ class Run:
         await in_parallel(rotate, self.fleet.members)
         self.figures["burst_written_s"] = time.monotonic() - started
         await self._work_off("burst", started, writes)
+        self.figures["burst_cpu_s"] = usage.cpu_seconds(self.operator) - cpu
 
     async def restart(self, name: str = "restart") -> None:
         """Starts the operator again over a fleet that needs nothing, and then lets it idle."""
@@ -162,8 +165,14 @@ async def measure(
         run = Run(stage, fleet, seen, rotations, rate)
         announce("start")
         await run.start()
-        for name, step in (("rotation", run.rotation), ("scrape", run.scrape), ("burst", run.burst)):
-            if name in measures:
+        # Scrapes come before the floor's turn, or the restart that ends it would be charged to them.
+        for chosen_by, name, step in (
+            ("rotation", "rotation", run.rotation),
+            ("scrape", "scrape", run.scrape),
+            ("rotation", "the floor", run.floor),
+            ("burst", "burst", run.burst),
+        ):
+            if chosen_by in measures:
                 announce(name)
                 await step()
         if "restart" in measures:

@@ -80,6 +80,7 @@ def fleet_rows(size: int, figures: Figures) -> Iterator[Row]:
     yield from against("start_reported_s", "Start to all reconciled", "s", "links", "start_linked_s", None)
     yield from row("restart_s", "Restart to all reconciled", "s")
     yield from against("burst_reported_s", "Burst of every token", "s", "links", "burst_linked_s", None)
+    yield from row("burst_cpu_s", "Operator CPU in the burst", "s")
     yield from row("scrape_s", "Scrape of /metrics", "s")
 
 
