@@ -171,7 +171,7 @@ def _pem(fields: Fields, key: str) -> bytes:
 def _as_file(content: bytes) -> Iterator[str]:
     """ssl takes a key only from a path, and the root may be read-only."""
     with ExitStack() as stack:
-        if sys.platform == "linux":
+        if hasattr(os, "memfd_create"):  # a Python built for an old libc, as conda's is, lacks it
             descriptor = os.memfd_create("key")
             stack.callback(os.close, descriptor)
             path = f"/proc/self/fd/{descriptor}"
