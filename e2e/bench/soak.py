@@ -40,7 +40,7 @@ async def _sample(programs: Mapping[str, Service], samples: list[Sample], interv
     while True:
         sample = {"seconds": time.monotonic() - started}
         for name, program in programs.items():
-            sample[f"{name} memory"] = usage.resident_mib(program)
+            sample[f"{name} memory"] = usage.anonymous_mib(program)
             sample[f"{name} open files"] = usage.open_files(program)
         samples.append(sample)
         await asyncio.sleep(interval)

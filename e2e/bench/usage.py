@@ -23,8 +23,10 @@ def open_files(process: Process) -> int:
     return sum(member.num_fds() for member in family(process))
 
 
-def resident_mib(process: Process) -> float:
-    return sum(member.memory_info().rss for member in family(process)) / MIB
+def anonymous_mib(process: Process) -> float:
+    """Without the pages of files, which the kernel may take back, and so hide a leak."""
+    sizes = [member.memory_info() for member in family(process)]
+    return sum(size.rss - size.shared for size in sizes) / MIB
 
 
 def peak_mib(process: Process) -> float:
