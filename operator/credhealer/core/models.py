@@ -29,6 +29,7 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
         hide_input_in_errors=True,
         defer_build=True,
+        cache_strings=False,  # or thousands of old times and fingerprints stay in memory
     )
 
     def manifest(self) -> dict[str, Any]:
