@@ -6,12 +6,12 @@ import json
 import os
 import ssl
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
 import yaml
+
+from credhealer.pem import in_memory
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 PLUGIN_SECONDS = 60  # a plugin may have a cloud's login service to call
@@ -156,8 +156,9 @@ def _tls(cluster: Fields, user: Fields) -> ssl.SSLContext:
     else:
         tls.load_default_certs()
     if certificate := _pem(user, "client-certificate"):
-        with _as_file(certificate + b"\n" + _pem(user, "client-key")) as path:
-            tls.load_cert_chain(path, password="")  # never ask the terminal
+        key = _pem(user, "client-key") or certificate  # one file may hold both
+        with in_memory(certificate) as certificate_path, in_memory(key) as key_path:
+            tls.load_cert_chain(certificate_path, key_path, password="")  # never ask the terminal
     return tls
 
 
@@ -165,23 +166,6 @@ def _pem(fields: Fields, key: str) -> bytes:
     if fields.get(f"{key}-data"):
         return base64.b64decode(fields[f"{key}-data"])
     return _read(fields[key]) if fields.get(key) else b""
-
-
-@contextmanager
-def _as_file(content: bytes) -> Iterator[str]:
-    """ssl takes a key only from a path, and the root may be read-only."""
-    with ExitStack() as stack:
-        if hasattr(os, "memfd_create"):  # a Python built for an old libc, as conda's is, lacks it
-            descriptor = os.memfd_create("key")
-            stack.callback(os.close, descriptor)
-            path = f"/proc/self/fd/{descriptor}"
-        else:
-            import tempfile
-
-            path = stack.enter_context(tempfile.NamedTemporaryFile()).name
-        with open(path, "wb") as file:
-            file.write(content)
-        yield path
 
 
 def _proxy(cluster: Fields, scheme: str, host: str) -> SplitResult | None:

@@ -1,11 +1,9 @@
 """TLS that trusts what client-go would, set up from bytes alone."""
 
-import contextlib
 import functools
-import os
 import ssl
-from collections.abc import Iterator
 
+from credhealer.pem import in_memory
 from credhealer.probe.outcome import Failed
 from credhealer.probe.target import Target
 
@@ -34,7 +32,7 @@ def context(target: Target) -> ssl.SSLContext:
     except (ssl.SSLError, ValueError):
         raise Failed("TLSFailure", "certificate-authority-data holds no usable certificate.") from None
     if target.certificate:
-        with _in_memory(target.certificate) as certificate, _in_memory(target.key) as key:
+        with in_memory(target.certificate) as certificate, in_memory(target.key) as key:
             try:
                 # Without a password, OpenSSL would ask for one on the terminal.
                 made.load_cert_chain(certificate, key, password=b"")
@@ -68,19 +66,3 @@ def _public_context() -> ssl.SSLContext:
     made = _bare_context()
     made.load_default_certs()
     return made
-
-
-@contextlib.contextmanager
-def _in_memory(pem: bytes) -> Iterator[str]:
-    """A path to `pem` that is on no disk. Python loads keys only from paths."""
-    if hasattr(os, "memfd_create"):
-        with open(os.memfd_create("pem"), "wb", buffering=0) as file:
-            file.write(pem)
-            yield f"/proc/self/fd/{file.fileno()}"
-        return
-    read_end, write_end = os.pipe()
-    with open(read_end, "rb"):
-        with open(write_end, "wb", buffering=0) as pipe:
-            os.set_blocking(write_end, False)  # What does not fit is cut off, and then fails to load.
-            pipe.write(pem)
-        yield f"/dev/fd/{read_end}"
