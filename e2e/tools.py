@@ -1,12 +1,13 @@
 """Finds the programs that the tests run, and fetches or builds those that are missing.
 
-python -m e2e.tools test | demo | NAME...
+python -m e2e.tools test | demo | stack | NAME...
 """
 
 import asyncio
 import fcntl
 import functools
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -23,6 +24,12 @@ _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("E2E_CACHE") or _USER_CACHE / "credhealer").absolute()
 GO_MODULE = ROOT / "e2e" / "go"
 GO_PROGRAMS = ("kubeclient", "capiconsumer", "fluxloader")
+# Other projects' controllers, by import path. Each has a module in e2e/go/controllers, to keep its versions.
+CONTROLLERS = {
+    "cluster-api": "sigs.k8s.io/cluster-api/core",
+    "aws-provider": "sigs.k8s.io/cluster-api-provider-aws/v2",
+    "kustomize-controller": "github.com/fluxcd/kustomize-controller",
+}
 
 
 class MissingTool(Exception):
@@ -60,22 +67,33 @@ _DEMO = ("etcd", "kube-apiserver", "kubectl", "kubeclient")
 GROUPS = {
     "demo": _DEMO,
     "test": (*_DEMO, "helm", "sops", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
+    "stack": ("etcd", "kube-apiserver", "kubectl", "helm", *CONTROLLERS),
 }
 
 
 @functools.cache
 def tool(name: str) -> Path:
-    """A program of SOURCES, INSTALLED_ONLY or GO_PROGRAMS."""
+    """A program of SOURCES, INSTALLED_ONLY, GO_PROGRAMS or CONTROLLERS."""
     if name in GO_PROGRAMS:
-        return _built(name)
+        return _built(name, GO_MODULE, f"./{name}", "-l")
+    if name in CONTROLLERS:
+        # No benchmark runs these, so they are not optimised either.
+        return _built(name, GO_MODULE / "controllers" / name, CONTROLLERS[name], "-N -l")
     if name in INSTALLED_ONLY:
         if found := shutil.which(name):
             return Path(found)
         raise MissingTool(f"{name} is not on the PATH. Install Prometheus: apt-get install prometheus.")
     if name not in SOURCES:
-        known = ", ".join([*GROUPS, *SOURCES, *INSTALLED_ONLY, *GO_PROGRAMS])
+        known = ", ".join([*GROUPS, *SOURCES, *INSTALLED_ONLY, *GO_PROGRAMS, *CONTROLLERS])
         raise MissingTool(f"There is no tool called {name!r}. Choose from {known}.")
     return _installed(name) or _fetched(name)
+
+
+@functools.cache
+def module_folder(path: str, required_by: str) -> Path:
+    """Where Go has unpacked a module, manifests included, at the version in controllers/<required_by>."""
+    downloaded = _go(GO_MODULE / "controllers" / required_by, "mod", "download", "-json", path)
+    return Path(json.loads(downloaded)["Dir"])
 
 
 def provider_mirror(name: str) -> Path:
@@ -148,25 +166,30 @@ def _fetched(name: str) -> Path:
     return prefix / "bin" / name
 
 
-def _built(name: str) -> Path:
+def _built(name: str, module: Path, package: str, shortcuts: str) -> Path:
     # Inlining and debug information take much of a cold build's time and change no behaviour.
-    flags = ["-trimpath", "-buildvcs=false", "-gcflags=all=-l -dwarf=false", "-ldflags=-s -w"]
-    sources = [GO_MODULE / "go.mod", GO_MODULE / "go.sum", *sorted((GO_MODULE / name).glob("*.go"))]
+    flags = ["-trimpath", "-buildvcs=false", f"-gcflags=all={shortcuts} -dwarf=false", "-ldflags=-s -w"]
+    sources = [module / "go.mod", module / "go.sum", *sorted((module / name).glob("*.go"))]
     digest = hashlib.sha256(repr([flags, [path.read_bytes() for path in sources]]).encode()).hexdigest()
     binary = CACHE / "go" / digest[:16] / name
     # One lock for all: the programs share most packages, which parallel builds would each compile.
     with _once(binary, "go") as needed:
         if needed:
-            go = tool("go")
-            _say(f"Building e2e/go/{name}; a first build takes minutes")
-            environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off"}
-            environment.pop("GOROOT", None)  # it may belong to a Go that was too old
+            _say(f"Building {name}; a first build takes minutes")
             partial = binary.with_suffix(".partial")
-            command: list[str | Path] = [go, "build", *flags, "-o", partial, f"./{name}"]
-            if subprocess.run(command, cwd=GO_MODULE, env=environment).returncode:
-                raise MissingTool(f"Could not build e2e/go/{name}: see Go's message above.")
+            _go(module, "build", *flags, "-o", str(partial), package)
             partial.rename(binary)
     return binary
+
+
+def _go(module: Path, *args: str) -> str:
+    environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off"}
+    environment.pop("GOROOT", None)  # it may belong to a Go that was too old
+    done = subprocess.run([tool("go"), *args], cwd=module, env=environment, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        place = module.relative_to(ROOT)
+        raise MissingTool(f"`go {args[0]}` failed in {place}: see Go's message. {done.stdout[:1000]}")
+    return done.stdout
 
 
 @contextmanager
