@@ -125,7 +125,7 @@ def _nothing_found(files: Sequence[str], all_namespaces: bool) -> str:
     if files:
         return (
             "No kubeconfig was found in these manifests. A Secret with a cluster-name label counts only "
-            "if it is named <cluster>-kubeconfig."
+            "if it is named <cluster>-kubeconfig, and a provider's <cluster>-user-kubeconfig is for people."
         )
     wider = "" if all_namespaces else ", or look in every namespace with -A"
     return f"No Cluster's kubeconfig was found. Label other Secrets credhealer.io/watch=true{wider}."

@@ -14,6 +14,7 @@ from credhealer.core.cluster import cluster_facts
 from credhealer.core.facts import ClusterFacts, Subject
 from credhealer.core.file_subjects import Found, found_in_secret
 from credhealer.core.models import Status
+from credhealer.core.producers import is_for_people
 from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import ApiError, KubeError
 from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, SECRETS, Manifest, Resource
@@ -107,7 +108,9 @@ async def _credentials(
             place = _place(manifest)
             if place not in seen and (place in clusters or secret.in_scope(manifest)):
                 seen.add(place)
-                yield found_in_secret(manifest, clusters.get(place), on_loopback)
+                found = found_in_secret(manifest, clusters.get(place), on_loopback)
+                if not is_for_people(found.subject):
+                    yield found
     for place in clusters.keys() - seen:
         if unlabelled := await api.get(SECRETS, *place):
             yield found_in_secret(unlabelled, clusters[place], on_loopback)

@@ -12,6 +12,7 @@ from credhealer.core.facts import ClusterFacts, CredentialFacts, Inspection, Sec
 from credhealer.core.history import History
 from credhealer.core.mirror import content_digest
 from credhealer.core.models import Status, Verdict
+from credhealer.core.producers import is_for_people
 from credhealer.core.stencil import Stencil
 from credhealer.kube.resources import Manifest
 
@@ -144,7 +145,7 @@ class Entry:
 
     @property
     def in_scope(self) -> bool:
-        return self.is_watched or self.cluster is not None
+        return self.cluster is not None or (self.is_watched and not is_for_people(self.subject()))
 
     def subject(self, management_on_loopback: bool = False) -> Subject:
         namespace, _, name = self.key.partition("/")

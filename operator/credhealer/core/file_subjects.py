@@ -9,11 +9,12 @@ from credhealer.core.facts import ClusterFacts, Subject
 from credhealer.core.inspection import inspect_secret, read_kubeconfig, unreadable
 from credhealer.core.kubeconfig import FILE_LIMITS, Kubeconfig, UnreadableKubeconfig
 from credhealer.core.manifest_file import Manifest, objects_in
+from credhealer.core.producers import PEOPLES_SUFFIX, is_for_people
 from credhealer.core.unreadable import SOPS_MARK, disguise
 from credhealer.core.yamlscalars import base64_bytes
 
 _CLUSTER_SECRET_TYPE = "cluster.x-k8s.io/secret"
-_PEOPLES_SUFFIX = "-user" + names.CLUSTER_SECRET_SUFFIX
+_PEOPLES_SUFFIX = PEOPLES_SUFFIX + names.CLUSTER_SECRET_SUFFIX
 
 
 class Found(NamedTuple):
@@ -68,7 +69,9 @@ def _paired(manifests: list[Manifest]) -> Iterator[Found]:
     for manifest in secrets:
         cluster = clusters.get(_place(manifest)) or _implied_cluster(manifest)
         if cluster or secret.in_scope(manifest) or _is_meant(manifest, is_alone=len(manifests) == 1):
-            yield found_in_secret(manifest, cluster)
+            found = found_in_secret(manifest, cluster)
+            if not is_for_people(found.subject):
+                yield found
     present = set(map(_place, secrets))
     for place, cluster in clusters.items():
         if place not in present:

@@ -1,0 +1,58 @@
+"""What is known, from their source, of the controllers that write kubeconfig Secrets."""
+
+from typing import NamedTuple
+
+from credhealer.core.facts import AuthType, Subject
+
+_CONTROL_PLANES, _INFRASTRUCTURE = "controlplane.cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io"
+PEOPLES_SUFFIX = "-user"
+
+
+class Producer(NamedTuple):
+    """Times are in seconds."""
+
+    asked_in: str = ""  # the API group of its control plane, if any change to that brings a new token
+    period: int = 0  # between renewals by default, where its tokens do not state their end
+    longest_pause: int = 0  # for which an update of the cluster may excuse it from renewing
+    watches_its_secret: bool = False  # and so undoes a link at once
+    may_write_no_secret: bool = False
+
+
+_WATCHER = Producer(watches_its_secret=True)
+
+_BY_KIND = {
+    "AWSManagedControlPlane": Producer(_CONTROL_PLANES),
+    # Its token lasts an hour, so a pause is excused for four fifths of that.
+    "GCPManagedControlPlane": Producer(_INFRASTRUCTURE, period=600, longest_pause=48 * 60),
+    "OCIManagedControlPlane": Producer(_INFRASTRUCTURE, period=180, longest_pause=30 * 60),
+    "ROSAControlPlane": Producer(period=600, may_write_no_secret=True),
+    "AzureASOManagedControlPlane": _WATCHER,
+    "KamajiControlPlane": _WATCHER,
+    "TenantControlPlane": _WATCHER,
+    "K0smotronControlPlane": _WATCHER,
+    "ExternalSecret": _WATCHER,
+}
+
+
+def producer_of(owner: str | None) -> Producer:
+    """From "Kind/name". Of any other kind, nothing is assumed."""
+    return _BY_KIND.get((owner or "").partition("/")[0], Producer())
+
+
+def secrets_producer(subject: Subject) -> Producer:
+    return producer_of(subject.secret.owner if subject.secret else None)
+
+
+def is_for_people(subject: Subject) -> bool:
+    """The AWS and GCP providers write a kubeconfig with a plugin, labelled for a Cluster `<name>-user`.
+
+    No controller reads it, unless there really is such a Cluster.
+    """
+    secret, credential = subject.secret, subject.inspection and subject.inspection.credential
+    return bool(
+        secret
+        and credential
+        and not (subject.cluster or secret.opted_in)
+        and (secret.cluster_label or "").endswith(PEOPLES_SUFFIX)
+        and credential.auth_type is AuthType.EXEC
+    )
