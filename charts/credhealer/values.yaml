@@ -63,6 +63,13 @@ agent:
   # How long an agent's Lease may go unrenewed before links are taken out.
   timeoutSeconds: 60
 
+# When a token is getting late, annotates the control plane that owns its Secret, so that the provider renews it.
+renewalRequests:
+  enabled: true
+  # A ValidatingAdmissionPolicy holds the operator to that one annotation: always, never, or auto,
+  # which makes one if the cluster has the kind and `namespaces` is empty.
+  admissionPolicy: auto
+
 # Sends one authenticated request to the server that each kubeconfig names.
 probing:
   enabled: false

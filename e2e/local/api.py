@@ -13,13 +13,14 @@ from urllib.parse import urlencode
 import urllib3
 
 from e2e.local.invariants import check_status
-from e2e.local.manifests import FLUX_VERSIONS, Manifest, load
+from e2e.local.manifests import AWS_CONTROL_PLANE_VERSION, FLUX_VERSIONS, Manifest, load
 from e2e.local.wait import PATIENCE, wait_for
 
 MERGE_PATCH = "application/merge-patch+json"
 _RBAC = "rbac.authorization.k8s.io/v1"
 # Any other kind is in "v1", unless it is given with its version, as in "policy/v1/PodDisruptionBudget".
 _VERSIONS = FLUX_VERSIONS | {
+    "AWSManagedControlPlane": AWS_CONTROL_PLANE_VERSION,
     "Cluster": "cluster.x-k8s.io/v1beta2",
     "CredentialHealth": "credhealer.io/v1alpha1",
     "CustomResourceDefinition": "apiextensions.k8s.io/v1",
@@ -153,7 +154,7 @@ class Api:
     def _serves(self, spec: Manifest) -> bool:
         plural = spec["names"]["plural"]
         try:
-            for version in spec["versions"]:
+            for version in (each for each in spec["versions"] if each["served"]):
                 path = f"/apis/{spec['group']}/{version['name']}"
                 if all(found["name"] != plural for found in self.request("GET", path)["resources"]):
                     return False

@@ -8,11 +8,13 @@ from urllib.parse import urlsplit
 import yaml
 
 from e2e import ROOT
+from e2e.tools import module_folder
 
 Manifest = dict[str, Any]
 
 CLUSTER_GROUP = "cluster.x-k8s.io"
 CLUSTER_LABEL = f"{CLUSTER_GROUP}/cluster-name"
+AWS_CONTROL_PLANE_VERSION = f"controlplane.{CLUSTER_GROUP}/v1beta2"
 FLUX_VERSIONS = {
     "Kustomization": "kustomize.toolkit.fluxcd.io/v1",
     "HelmRelease": "helm.toolkit.fluxcd.io/v2",
@@ -120,6 +122,15 @@ def cluster(
     }
 
 
+def aws_control_plane(namespace: str, name: str, **metadata: Any) -> Manifest:
+    return {
+        "apiVersion": AWS_CONTROL_PLANE_VERSION,
+        "kind": "AWSManagedControlPlane",
+        "metadata": {"namespace": namespace, "name": name, **metadata},
+        "spec": {"region": "eu-west-1"},
+    }
+
+
 def flux_object(
     namespace: str, name: str, secret_name: str, kind: str = "Kustomization", key: str | None = None
 ) -> Manifest:
@@ -162,6 +173,15 @@ def cluster_crd(versions: Sequence[str] = ("v1beta1", "v1beta2")) -> Manifest:
 def flux_crds() -> list[Manifest]:
     parts = {kind: api_version.split("/") for kind, api_version in FLUX_VERSIONS.items()}
     return [crd(group, kind, [version]) for kind, (group, version) in parts.items()]
+
+
+def _published_crd(module: str, required_by: str, path: str) -> Manifest:
+    return load((module_folder(module, required_by) / path).read_bytes())
+
+
+def aws_control_plane_crd() -> Manifest:
+    path = "config/crd/bases/controlplane.cluster.x-k8s.io_awsmanagedcontrolplanes.yaml"
+    return _published_crd("sigs.k8s.io/cluster-api-provider-aws/v2", "aws-provider", path)
 
 
 def credhealer_crds() -> list[Manifest]:

@@ -70,3 +70,19 @@ def render(helm, parse):
         return parse(helm("template", release, CHART, f"--namespace={namespace}", values=values))
 
     return run
+
+
+@pytest.fixture
+def deploy(plane, helm, parse, namespace):
+    """Installs or upgrades, and returns the release's objects with its `notes`."""
+
+    def run(*flags, name="credhealer", at=namespace, chart=CHART, kubeconfig=plane.kubeconfig, **values):
+        def call(*args, **more):
+            return helm(*args, f"--namespace={at}", kubeconfig=kubeconfig, **more)
+
+        notes = call("upgrade", "--install", "--no-hooks", name, chart, *flags, values=values)
+        objects = parse(call("get", "manifest", name) + call("get", "hooks", name))
+        objects.notes, objects.uninstall = notes, lambda: call("uninstall", "--no-hooks", name)
+        return objects
+
+    return run

@@ -27,22 +27,6 @@ def api(plane):
     return plane.api
 
 
-@pytest.fixture
-def deploy(plane, helm, parse, namespace):
-    """Installs or upgrades, and returns the release's objects with its `notes`."""
-
-    def run(*flags, name="credhealer", at=namespace, chart=CHART, **values):
-        def call(*args, **more):
-            return helm(*args, f"--namespace={at}", kubeconfig=plane.kubeconfig, **more)
-
-        notes = call("upgrade", "--install", "--no-hooks", name, chart, *flags, values=values)
-        objects = parse(call("get", "manifest", name) + call("get", "hooks", name))
-        objects.notes, objects.uninstall = notes, lambda: call("uninstall", "--no-hooks", name)
-        return objects
-
-    return run
-
-
 def wired_deployment(api, stamp):
     """As the operator of that install would have stamped it. Returns how the values name it."""
     reference = {"namespace": api.new_namespace(), "name": "manager"}

@@ -82,7 +82,7 @@ subjects:
   - {kind: ServiceAccount, namespace: {{ quote .root.Release.Namespace }}, name: {{ quote .account }}}
 {{- end }}
 
-{{/* Takes {root, name, account, hook, scope}. */}}
+{{/* Takes {root, name, account, hook, scope, renews}. */}}
 {{- define "credhealer.access" -}}
 {{- $namespaces := .scope.namespaces | default (list "") }}
 {{- $served := $namespaces }}
@@ -91,7 +91,10 @@ subjects:
 {{- end }}
 {{- range uniq $namespaces }}
   {{- $rules := include "credhealer.consumerRules" (dict "scope" $.scope "namespace" .) }}
-  {{- if has . $served }}{{ $rules = print (include "credhealer.servedRules" $.scope.mode) $rules }}{{ end }}
+  {{- if has . $served }}
+    {{- if $.renews }}{{ $rules = print (include "credhealer.renewalRules" $) $rules }}{{ end }}
+    {{- $rules = print (include "credhealer.servedRules" $.scope.mode) $rules }}
+  {{- end }}
   {{- include "credhealer.grant" (merge (dict "namespace" . "rules" $rules) (omit $ "scope")) }}
 {{- end }}
 {{- end }}

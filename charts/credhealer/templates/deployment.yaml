@@ -65,6 +65,9 @@ spec:
             - --agent-namespace={{ . }}
             {{- end }}
             {{- end }}
+            {{- if not (include "credhealer.renewalEnabled" .) }}
+            - --no-renewal-requests
+            {{- end }}
             {{- if .Values.probing.enabled }}
             - --probe
             - --probe-interval={{ int .Values.probing.intervalSeconds }}

@@ -14,7 +14,8 @@
 {{- $name := include "credhealer.rbacName" . }}
 {{- $account := include "credhealer.serviceAccountName" . }}
 {{- $scope := include "credhealer.scope" . | fromJson }}
-{{- include "credhealer.access" (dict "root" . "name" $name "account" $account "scope" $scope) }}
+{{- include "credhealer.access" (dict
+  "root" . "name" $name "account" $account "scope" $scope "renews" (include "credhealer.mayRequestRenewal" .)) }}
 {{- include "credhealer.grant" (dict
   "root" . "name" (print $name ":leases") "account" $account "namespace" .Release.Namespace
   "rules" (include "credhealer.ownNamespaceRules" .)) }}

@@ -1,0 +1,37 @@
+{{/* Renewal requests. After `helm upgrade --reuse-values` from 0.1.0 their values are absent, so the defaults are here too. */}}
+
+{{/* Prints something unless they are switched off. */}}
+{{- define "credhealer.renewalEnabled" -}}
+{{- if dig "enabled" true (.Values.renewalRequests | default dict) }}true{{ end }}
+{{- end }}
+
+{{/* Prints something if the operator is to have the right to ask. */}}
+{{- define "credhealer.mayRequestRenewal" -}}
+{{- if eq .Values.mode "heal" }}{{ include "credhealer.renewalEnabled" . }}{{ end }}
+{{- end }}
+
+{{/*
+Prints something if an admission policy is to narrow that right.
+A policy is cluster-scoped, and whoever installs with `namespaces` may have no right to make one.
+*/}}
+{{- define "credhealer.hasRenewalPolicy" -}}
+{{- $choice := dig "admissionPolicy" "auto" (.Values.renewalRequests | default dict) }}
+{{- $served := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+{{- if or (eq $choice "always") (and (eq $choice "auto") $served (not .Values.namespaces)) }}
+  {{- include "credhealer.mayRequestRenewal" . }}
+{{- end }}
+{{- end }}
+
+{{/* The control planes whose providers write a new token whenever they reconcile. */}}
+{{- define "credhealer.renewingKinds" -}}
+- apiGroups: [controlplane.cluster.x-k8s.io]
+  resources: [awsmanagedcontrolplanes]
+- apiGroups: [infrastructure.cluster.x-k8s.io]
+  resources: [gcpmanagedcontrolplanes, ocimanagedcontrolplanes]
+{{- end }}
+
+{{- define "credhealer.renewalRules" -}}
+{{- range include "credhealer.renewingKinds" . | fromYamlArray }}
+- {{ set . "verbs" (list "patch") | toJson }}
+{{- end }}
+{{- end }}
