@@ -130,6 +130,28 @@ spec:
                 type: boolean
                 description: The token has been seen to rotate, here or before the Secret was moved, so
                   it is short-lived.
+              renewalRequests:
+                properties:
+                  count:
+                    description: How often the Secret's owner has been asked for a new token, since the
+                      last that came in time.
+                    type: integer
+                  lastTime:
+                    description: When it was last asked.
+                    format: date-time
+                    type: string
+                  failure:
+                    type: string
+                    description: Why the last request could not be made.
+                required:
+                - count
+                - lastTime
+                type: object
+                description: Present while the token is late, and credhealer has asked for a new one.
+              optedOutByCluster:
+                type: boolean
+                description: Its Cluster forbids a link. That still holds if the Cluster is deleted before
+                  the Secret.
               findings:
                 description: Everything that is wrong, Errors first.
                 items:

@@ -10,13 +10,14 @@ import click
 from click.core import ParameterSource
 
 from credhealer import logs
-from credhealer.cli.check_table import Row, printable, table
+from credhealer.cli.check_table import Row, table
 from credhealer.cli.options import NAMESPACE, CannotRun, access_options, log_options, option
 from credhealer.core.facts import Subject
 from credhealer.core.file_subjects import Found, found_in_files
 from credhealer.core.manifest_file import MANIFEST_LIMITS
 from credhealer.core.models import Status, Verdict, credential_health
 from credhealer.core.status import judge
+from credhealer.core.text import printable
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """Finds in a cluster what the operator would: each Cluster's Secret, and the Secrets that opt in."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 import click
 from pydantic import ValidationError
@@ -10,7 +10,7 @@ from credhealer.cli.check_progress import progress
 from credhealer.cli.options import CannotRun
 from credhealer.core import names, secret
 from credhealer.core.address import is_loopback
-from credhealer.core.cluster import cluster_facts
+from credhealer.core.cluster import cluster_facts, secret_name_of
 from credhealer.core.facts import ClusterFacts, Subject
 from credhealer.core.file_subjects import Found, found_in_secret
 from credhealer.core.models import Status
@@ -61,8 +61,8 @@ def scan(
         raise CannotRun(str(error)) from None
 
 
-def _place(manifest: Manifest, suffix: str = "") -> Place:
-    return manifest["metadata"]["namespace"], manifest["metadata"]["name"] + suffix
+def _place(manifest: Manifest, named: Callable[[str], str] = str) -> Place:
+    return manifest["metadata"]["namespace"], named(manifest["metadata"]["name"])
 
 
 async def _custom_objects(api: Api, resource: Resource, scope: str | None) -> AsyncIterator[Manifest]:
@@ -89,7 +89,7 @@ async def _clusters(api: Api, scope: str | None) -> dict[Place, ClusterFacts] | 
     """By the place of their Secrets. None if they may not be listed."""
     try:
         return {
-            _place(cluster, names.CLUSTER_SECRET_SUFFIX): cluster_facts(cluster)
+            _place(cluster, secret_name_of): cluster_facts(cluster)
             async for cluster in _custom_objects(api, CLUSTERS, scope)
         }
     except ApiError as error:

@@ -12,6 +12,7 @@ import click
 
 from credhealer.core.facts import Severity, Subject
 from credhealer.core.models import Status
+from credhealer.core.text import printable
 from credhealer.core.times import seconds
 
 _COLOURS = {"True": "green", "False": "red", "Error": "red", "Unknown": "yellow", "Warning": "yellow"}
@@ -34,11 +35,6 @@ class Row(NamedTuple):
 class Cell(NamedTuple):
     text: str
     tone: str = ""  # a key of _COLOURS
-
-
-def printable(text: str) -> str:
-    """Names come from files, and an escape sequence in one must not reach the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def table(rows: Sequence[Row], now: float) -> str:

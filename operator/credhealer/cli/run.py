@@ -43,6 +43,11 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
     default="{}.{}".format(*TESTED_CAPI),
     help="Link nothing while a consumer is a newer Cluster API than this.",
 )
+@option(
+    "--renewal-requests/--no-renewal-requests",
+    default=True,
+    help="Ask a late provider for a new token, by an annotation on the Cluster's control plane.",
+)
 @option("--probe", is_flag=True, help="Try each credential against its server.")
 @option(
     "--probe-allow",

@@ -16,6 +16,7 @@ from credhealer.controller.flux import FluxReaders
 from credhealer.controller.probing import Probing
 from credhealer.controller.queue import WorkQueue
 from credhealer.controller.reconciler import Reconciler
+from credhealer.controller.renewals import Renewer
 from credhealer.controller.server import Server
 from credhealer.controller.settings import Settings
 from credhealer.controller.sources import Sources
@@ -61,6 +62,7 @@ class Operator:
         self._surroundings = Surroundings(self._sources, self._agents, consumers)
         self._wirer = Wirer(writer, settings, consumers, self._election)
         self._probing = Probing(api.with_own_throttle(), self._fleet, settings) if settings.probe else None
+        self._renewer = Renewer(writer.with_own_throttle(), self._fleet)
         self._reconciler = Reconciler(
             writer,
             settings,
@@ -70,10 +72,18 @@ class Operator:
             self._sources,
             self._surroundings,
             self._probing,
+            self._renewer,
             is_leading=lambda: self._election.leading,
         )
         self._server = Server(
-            settings.mode, api, self._election, self._sources, self._surroundings, self._fleet, self._queue
+            settings.mode,
+            api,
+            self._election,
+            self._sources,
+            self._surroundings,
+            self._fleet,
+            self._queue,
+            self._renewer,
         )
 
     async def run(self) -> None:
@@ -104,6 +114,7 @@ class Operator:
             self._election.run(),
             self._agents.run(),
             self._wirer.run(),
+            self._renewer.run(),
             self._keep_time(),
             *self._sources.watches(self._watch_api),
             *(self._reconciler.work() for _ in range(_WORKERS)),

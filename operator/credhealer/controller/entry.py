@@ -1,7 +1,7 @@
 """What the operator remembers of one credential. There is one for each cluster, so it is kept small."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import orjson
@@ -9,9 +9,10 @@ from pydantic import ValidationError
 
 from credhealer.core import names
 from credhealer.core.facts import ClusterFacts, CredentialFacts, Inspection, SecretFacts, Subject, Validity
-from credhealer.core.history import History
+from credhealer.core.history import History, recall
 from credhealer.core.mirror import content_digest
 from credhealer.core.models import Status, Verdict
+from credhealer.core.pace import Pace
 from credhealer.core.producers import is_for_people
 from credhealer.core.stencil import Stencil
 from credhealer.kube.resources import Manifest
@@ -120,7 +121,8 @@ class Entry:
     other_changes: dict[str, int] | None = None
 
     # What we have spent.
-    links_repaid_at: float = 0
+    pace: Pace = field(default_factory=Pace)
+    reports_repaid_at: float = 0
     unlinks_repaid_at: float = 0
     mirror_repaid_at: float = 0
     failures: int = 0
@@ -153,6 +155,9 @@ class Entry:
 
     def previous(self) -> Status | None:
         return unpack(self.status or (self.health.status if self.health else None))
+
+    def past(self) -> History:
+        return self.history or recall(self.previous())
 
     def disown(self) -> None:
         """Forgets our conclusions, because another replica or install reports on it now."""

@@ -7,8 +7,9 @@ from credhealer.controller.entry import Entry, StoredHealth, StoredMirror, pack
 from credhealer.controller.pending import PendingKubeconfigs
 from credhealer.controller.queue import WorkQueue
 from credhealer.core import names, secret
-from credhealer.core.cluster import cluster_facts
-from credhealer.core.history import advance, recall
+from credhealer.core.cluster import cluster_facts, secret_name_of
+from credhealer.core.facts import CredentialFacts
+from credhealer.core.history import History, advance
 from credhealer.core.inspection import inspect_secret
 from credhealer.core.link import has_link
 from credhealer.core.stencil import inspect_rotation, stencil_of
@@ -19,6 +20,22 @@ from credhealer.kube.resources import SECRETS, Manifest, revision
 
 def content_hash(uid: str, key: str | None, encoded: str | None) -> int:
     return hash((uid, key, encoded))
+
+
+def _key_of_secret(cluster_key: str) -> str:
+    namespace, _, name = cluster_key.partition("/")
+    return f"{namespace}/{secret_name_of(name)}"
+
+
+def _note_token(entry: Entry, before: CredentialFacts | None, written: float | None) -> None:
+    if (credential := entry.credential) is None:
+        return
+    if before is None:
+        # The server records a write to the second, so this is the least that its age can be.
+        age = max(time.time() - (written or 0) - 1, 0)
+        entry.pace.note_first_token(time.monotonic() - age)
+    elif before.fingerprints.token != credential.fingerprints.token:
+        entry.pace.note_new_token(time.monotonic())
 
 
 def _is_older(manifest: Manifest, known_version: str) -> bool:
@@ -53,6 +70,12 @@ class Fleet:
         self.pending.drop(entry.key)
         self._queue.set_alarm(entry.key, None)
 
+    def amend_history(self, entry: Entry, history: History) -> None:
+        """A step that is under way has judged without it, and must not report."""
+        entry.history = history
+        entry.changes += 1
+        self.touch(entry.key)
+
     def put_secret(self, manifest: Manifest) -> None:
         entry = self._entry(key_of(manifest))
         if entry.secret and entry.secret.resource_version == manifest["metadata"]["resourceVersion"]:
@@ -86,7 +109,7 @@ class Fleet:
         return self.pending.take(entry.key)
 
     def put_cluster(self, manifest: Manifest) -> None:
-        entry = self._entry(key_of(manifest) + names.CLUSTER_SECRET_SUFFIX)
+        entry = self._entry(_key_of_secret(key_of(manifest)))
         before, entry.cluster = entry.cluster, cluster_facts(manifest)
         if before is None and entry.secret and entry.secret.cluster_label != entry.cluster.name:
             entry.must_fetch = True  # it was read as an opted-in Secret, perhaps under another key
@@ -95,7 +118,9 @@ class Fleet:
             self.touch(entry.key)
 
     def remove_cluster(self, key: str) -> None:
-        if entry := self.entries.get(key + names.CLUSTER_SECRET_SUFFIX):
+        if entry := self.entries.get(_key_of_secret(key)):
+            if entry.cluster and entry.cluster.link_annotation:  # its opt-out may not be reported yet
+                entry.history = advance(entry.past(), entry.subject(), time.time())
             entry.cluster = None
             self.doubt_secret(entry.key)
 
@@ -150,8 +175,10 @@ class Fleet:
                 self._keep_history(entry)
                 entry.mirror_digest = None
             self.pending.drop(entry.key)
+            credential = entry.credential
             if raw := _inspect(entry, manifest, facts.uid):
                 self.pending.hold(entry.key, raw, is_needed_now=reread)
+            _note_token(entry, credential, facts.written)
         entry.secret, entry.content, entry.is_watched = facts, content, secret.in_scope(manifest)
         if entry.is_watched:
             entry.fetches = 0
@@ -162,5 +189,5 @@ class Fleet:
     def _keep_history(self, entry: Entry) -> None:
         """A version that is replaced before it was reported must still be counted."""
         if entry.is_unreported:
-            entry.history = advance(entry.history or recall(entry.previous()), entry.subject(), time.time())
+            entry.history = advance(entry.past(), entry.subject(), time.time())
         entry.is_unreported = entry.status is not None

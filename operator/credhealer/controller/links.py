@@ -40,10 +40,17 @@ class Linker:
     def __init__(self, api: Api, fleet: Fleet, budget: Budget) -> None:
         self._api, self._fleet, self._budget = api, fleet, budget
 
-    def wait(self, entry: Entry, action: Action) -> float:
+    def is_contested(self, entry: Entry) -> bool:
+        return entry.pace.is_contested(self._budget, time.monotonic())
+
+    def link_wait(self, entry: Entry) -> float:
+        return entry.pace.wait(self._budget, time.monotonic())
+
+    def hold(self, entry: Entry, action: Action) -> float:
         """Taking a link out has a budget of its own, so that it never waits for one that linking spent."""
-        repaid_at = entry.links_repaid_at if action is Action.LINK else entry.unlinks_repaid_at
-        return self._budget.wait(repaid_at, time.monotonic())
+        if action is Action.LINK:
+            return entry.pace.hold(self._budget, time.monotonic())
+        return self._budget.wait(entry.unlinks_repaid_at, time.monotonic())
 
     async def write(self, entry: Entry, raw: bytes, path: str | None) -> None:
         """Links to `path`, or with None unlinks. Raises CannotEdit."""
@@ -54,6 +61,7 @@ class Linker:
         if path:
             linked = inspection._replace(credential=inspection.credential._replace(token_file=path))
             entry.echo = (content_hash(secret.uid, secret.key, encoded), linked)
+        is_charged = path and entry.pace.begin_link(time.monotonic())
         try:
             written = await write_kubeconfig(
                 self._api, secret.key, secret.namespace, secret.name, secret.resource_version, encoded
@@ -61,8 +69,9 @@ class Linker:
             self._fleet.put_secret(written)
         finally:
             entry.echo = None
+        if is_charged:
+            entry.pace.charge(self._budget, time.monotonic())
         if path:
-            entry.links_repaid_at = self._budget.spend(entry.links_repaid_at, time.monotonic())
             log.debug("linked %s", entry.key)
         else:
             entry.unlinks_repaid_at = self._budget.spend(entry.unlinks_repaid_at, time.monotonic())

@@ -9,7 +9,7 @@ from credhealer.core import names
 from credhealer.core.budget import Budget
 from credhealer.core.facts import SecretFacts
 from credhealer.core.kubeconfig import parse
-from credhealer.core.mirror import LONGEST_NAME, content_digest, is_our_mirror, mirror_data, mirror_manifest
+from credhealer.core.mirror import content_digest, is_our_mirror, mirror_data, mirror_manifest
 from credhealer.core.models import Verdict
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Conflict, NotFound
@@ -40,7 +40,7 @@ class Mirrors:
             return Verdict(
                 False, "ObserveOnly", f"The operator only observes. Set its mode to heal to get {name}."
             )
-        if len(name) > LONGEST_NAME:
+        if len(name) > names.LONGEST_NAME:
             return Verdict(False, "NameTooLong", "The mirror's name would be too long. Shorten the Secret's.")
         if not (is_broken or entry.credential):
             return Verdict(None, "SourceNotReady", f"There is no source yet (see Ready). {name} follows it.")

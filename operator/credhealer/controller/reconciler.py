@@ -14,12 +14,13 @@ from credhealer.controller.metrics import readings
 from credhealer.controller.mirrors import Mirrors
 from credhealer.controller.probing import Probing
 from credhealer.controller.queue import ACT, RECHECK, REPORT, WorkQueue
+from credhealer.controller.renewals import Renewer
 from credhealer.controller.reports import Reporter
 from credhealer.controller.rivals import RECHECK_INTERVAL, Rivals
 from credhealer.controller.settings import Settings
 from credhealer.controller.sources import Sources
 from credhealer.controller.surroundings import Outlook, Surroundings
-from credhealer.core import mirror, names, status
+from credhealer.core import mirror, names, renewal, status
 from credhealer.core.address import is_loopback
 from credhealer.core.budget import LINK_BUDGET
 from credhealer.core.facts import Severity, Subject
@@ -29,7 +30,7 @@ from credhealer.core.linking import Action, Arrangement
 from credhealer.core.models import Verdict
 from credhealer.core.status import Assessment
 from credhealer.kube.client import Api
-from credhealer.kube.errors import Conflict, KubeError, NotFound, NotLeader
+from credhealer.kube.errors import Conflict, KubeError, NotFound, NotLeader, Terminating
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +58,13 @@ class Reconciler:
         sources: Sources,
         surroundings: Surroundings,
         probing: Probing | None,
+        renewer: Renewer,
         is_leading: Callable[[], bool],
     ) -> None:
         self._api, self._settings, self._queue, self._fleet = api, settings, queue, fleet
         self._flux, self._sources, self._surroundings = flux, sources, surroundings
         self._probing, self._is_leading = probing, is_leading
+        self._renewer = renewer if settings.renewal_requests and not settings.observe else None
         self._on_loopback = is_loopback(api.server)
         budget = LINK_BUDGET._replace(interval=settings.link_interval)
         self._linker = Linker(api, fleet, budget)
@@ -88,6 +91,10 @@ class Reconciler:
             pass
         except (Conflict, NotFound):
             log.debug("%s changed under us", entry.key)
+        except Terminating as error:
+            log.debug("%s: %s", entry.key, error)
+            self._queue.add_after(_LONGEST_RETRY, entry.key, stage=RECHECK)
+            return
         except KubeError as error:
             level = logging.WARNING if entry.failures + 1 == _FAILURES_TO_REPORT else logging.DEBUG
             log.log(level, "%s: %s", entry.key, error)
@@ -107,7 +114,9 @@ class Reconciler:
             self._stand_by(entry)
             return
         # Flux's CRDs are looked for only every few seconds, which is not enough before a first link.
-        is_never_linked = entry.credential and entry.credential.token_file_name and not entry.links_repaid_at
+        is_never_linked = (
+            entry.credential and entry.credential.token_file_name and not entry.pace.was_ever_linked
+        )
         if is_never_linked and await self._sources.has_missed_flux(self._api, entry.namespace):
             self._queue.add_after(_FLUX_WAIT, entry.key, entry.expiry)
             return
@@ -148,12 +157,15 @@ class Reconciler:
         if not entry.is_watched:
             entry.fetches += 1
             self._queue.add_after(min(2 ** min(entry.fetches, 10), _LONGEST_POLL), entry.key, stage=RECHECK)
+        self._tend_renewal(entry, subject, assessment)
         failures = entry.failures
         arrangement = await self._tend_link(entry, subject, assessment, outlook, raw)
         if entry.changes != changes:
             self._fleet.touch(entry.key)
             return
         mirrored = await self._tend_mirror(entry, subject, assessment, outlook, raw)
+        if arrangement is None:
+            return
         if entry.changes != changes or self._queue.has_actions_waiting:
             self._queue.add(entry.key, entry.expiry, REPORT)
             return
@@ -161,13 +173,22 @@ class Reconciler:
         if entry.failures == failures:
             entry.failures = 0
 
+    def _tend_renewal(self, entry: Entry, subject: Subject, assessment: Assessment) -> None:
+        """Also sets the alarm, which a report that fails or waits must not take with it."""
+        moment = renewal.next_request(subject, assessment.history) if self._renewer else None
+        if self._renewer and moment and moment <= assessment.now:
+            self._renewer.add(entry)
+            moment = None
+        moments = filter(None, (moment, status.next_change(subject, assessment)))
+        self._queue.set_alarm(entry.key, min(moments, default=None))
+
     def _arrangement(self, entry: Entry, outlook: Outlook, write_failure: str = "") -> Arrangement:
         return Arrangement(
             observe=self._settings.observe,
             token_dir=self._settings.token_dir,
             coverage=outlook.coverage,
             flux_readers=self._flux.of(entry.key) or (() if outlook.knows_flux else None),
-            budget_spent=self._linker.wait(entry, Action.LINK) > 0,
+            budget_spent=self._linker.is_contested(entry),
             write_failure=write_failure,
         )
 
@@ -178,16 +199,19 @@ class Reconciler:
         assessment: Assessment,
         outlook: Outlook,
         raw: bytes | None,
-    ) -> Arrangement:
-        """Returns what to report on. With no write, that is what the plan saw, whatever the time is now."""
+    ) -> Arrangement | None:
+        """Returns what to report on, or None while a link is held back for a moment.
+
+        With no write, that is what the plan saw, whatever the time is now.
+        """
         arrangement = self._arrangement(entry, outlook)
         plan = status.plan(subject, assessment, arrangement)
         action = None if self._settings.observe else needed_write(entry, plan)
         if action is None:
             return arrangement
-        if wait := self._linker.wait(entry, action):
+        if wait := self._linker.hold(entry, action):
             self._queue.add_after(wait, entry.key, entry.expiry)
-            return arrangement
+            return None if action is Action.LINK else arrangement
         if raw is None:
             raise _NeedsKubeconfig
         try:
@@ -210,7 +234,13 @@ class Reconciler:
         is_named = self._flux.of(entry.key) or self._flux.of(entry.key + names.MIRROR_SUFFIX)
         is_wanted = mirror.is_requested(subject) or is_named or (entry.mirror and not outlook.knows_flux)
         if not is_wanted or subject.secret is None:
-            await self._mirrors.delete(entry)
+            try:
+                await self._mirrors.delete(entry)
+            except (Conflict, NotFound):
+                raise
+            except KubeError as error:
+                cause = self._give_up_for_now(entry, error)
+                return Verdict(False, "DeleteFailed", f"The mirror should go, but is still there. {cause}")
         if not is_wanted:
             return None
         is_broken = any(found.severity is Severity.ERROR for found in assessment.findings)
@@ -228,7 +258,9 @@ class Reconciler:
 
     def _give_up_for_now(self, entry: Entry, error: KubeError | CannotEdit) -> str:
         """Raises while a quick retry may still succeed. After that, the status should say what is wrong."""
-        if isinstance(error, KubeError):
+        if isinstance(error, Terminating):
+            self._queue.add_after(_LONGEST_RETRY, entry.key, stage=RECHECK)
+        elif isinstance(error, KubeError):
             if isinstance(error, NotLeader) or entry.failures < _FAILURES_TO_REPORT:
                 raise error
             self._retry(entry)
@@ -244,13 +276,15 @@ class Reconciler:
             reachable = self._probing.verdict(entry, assessment.said_before("Reachable"), is_as_reported)
         verdict = status.conclude(subject, assessment, arrangement, reachable, mirrored)
         entry.readings = readings(subject, history, verdict)
-        self._queue.set_alarm(entry.key, status.next_change(subject, assessment))
         if mirrored and mirrored.reason in ("NameTaken", "Contested"):
             delay = self._mirrors.wait(entry) if mirrored.reason == "Contested" else _LONGEST_POLL
             self._queue.add_after(delay, entry.key, stage=RECHECK)
         if arrangement.budget_spent:
-            self._queue.add_after(self._linker.wait(entry, Action.LINK), entry.key, entry.expiry)
+            self._queue.add_after(self._linker.link_wait(entry), entry.key, entry.expiry)
         entry.is_unreported = True
+        if wait := self._reporter.wait(entry, previous, verdict):
+            self._queue.add_after(wait, entry.key, entry.expiry, REPORT)
+            return
         await self._reporter.publish(entry, subject, previous, verdict, self._sources.has_crd)
         if entry.changes == changes and entry.history is past:
             entry.history, entry.is_unreported = None, False
@@ -271,7 +305,7 @@ class Reconciler:
                 await self._linker.write(entry, raw, None)
             except CannotEdit as error:
                 log.warning("%s keeps its link. %s", entry.key, error)
+        await self._reporter.withdraw(entry)  # first, so that a mirror that will not go cannot freeze it
         await self._mirrors.delete(entry)
-        await self._reporter.withdraw(entry)
         if not entry.in_scope:
             self._fleet.forget(entry)

@@ -1,13 +1,15 @@
 """Keeps each CredentialHealth equal to its verdict, and tells of transitions in Events and the log."""
 
 import logging
+import time
 
 from credhealer.controller.entry import Entry, pack
 from credhealer.controller.events import post_event
 from credhealer.controller.fleet import Fleet
 from credhealer.controller.settings import Settings
 from credhealer.core import names
-from credhealer.core.events import change_needing_reconnect, transitions
+from credhealer.core.budget import NEWS_BUDGET, REPORT_BUDGET
+from credhealer.core.events import change_needing_reconnect, is_news, transitions
 from credhealer.core.facts import Subject
 from credhealer.core.models import Status, spec_of
 from credhealer.kube.client import Api
@@ -22,6 +24,14 @@ _TYPE = {"apiVersion": names.API_VERSION, "kind": names.KIND}
 class Reporter:
     def __init__(self, api: Api, fleet: Fleet, settings: Settings) -> None:
         self._api, self._fleet, self._settings = api, fleet, settings
+
+    def wait(self, entry: Entry, previous: Status | None, status: Status) -> float:
+        """A Secret that changes all the time is reported on only now and then."""
+        now = time.monotonic()
+        wait = REPORT_BUDGET.wait(entry.reports_repaid_at, now)
+        if not wait or status == previous:
+            return 0
+        return NEWS_BUDGET.wait(entry.reports_repaid_at, now) if is_news(previous, status) else wait
 
     async def publish(
         self, entry: Entry, subject: Subject, previous: Status | None, status: Status, has_crd: bool
@@ -80,6 +90,7 @@ class Reporter:
             metadata = {**place, "resourceVersion": stored.resource_version}
             body = {**_TYPE, "metadata": metadata, "spec": spec, "status": status}
             self._fleet.put_health(await self._api.update(CREDENTIAL_HEALTHS, body, "status"))
+            entry.reports_repaid_at = REPORT_BUDGET.spend(entry.reports_repaid_at, time.monotonic())
 
     async def _fetch(self, entry: Entry) -> None:
         if found := await self._api.get(CREDENTIAL_HEALTHS, entry.namespace, entry.name):

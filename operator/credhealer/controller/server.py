@@ -13,6 +13,7 @@ from credhealer import __version__
 from credhealer.controller.fleet import Fleet
 from credhealer.controller.metrics import credential_series
 from credhealer.controller.queue import WorkQueue
+from credhealer.controller.renewals import Renewer
 from credhealer.controller.sources import Sources
 from credhealer.controller.surroundings import Surroundings
 from credhealer.core.linking import AgentState
@@ -38,6 +39,7 @@ class Server:
     surroundings: Surroundings
     fleet: Fleet
     queue: WorkQueue
+    renewer: Renewer
 
     def __post_init__(self) -> None:
         self._registry = CollectorRegistry()
@@ -75,6 +77,12 @@ class Server:
         for (verb, resource, code), count in self.api.requests.items():
             requests.add_metric((verb, resource, str(code)), count)
         yield requests
+        renewals = CounterMetricFamily(
+            "credhealer_renewal_requests", "Requests to providers for a new token.", labels=["result"]
+        )
+        for result, count in self.renewer.results.items():
+            renewals.add_metric((result,), count)
+        yield renewals
         if self.election.leading:
             yield from self._collect_as_leader()
 

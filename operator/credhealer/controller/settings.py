@@ -27,6 +27,7 @@ class Settings(BaseModel):
     wiring_timeout: float
     lease_duration: float
     link_interval: float
+    renewal_requests: bool
     probe: bool
     probe_allow: tuple[IPvAnyNetwork, ...]
     probe_interval: float

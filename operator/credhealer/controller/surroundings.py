@@ -1,11 +1,15 @@
 """What holds for a whole namespace: whether its watches have listed, and how its agents stand."""
 
+import time
 from typing import NamedTuple
 
 from credhealer.controller.agents import Agent, AgentTracker
 from credhealer.controller.consumers import Consumers, Standing
 from credhealer.controller.sources import Sources
 from credhealer.core.linking import AgentState, Coverage
+
+# Seconds for which an agent that has gone may be on its way back, as when its pod is replaced.
+_RESTART_TIME = 30.0
 
 
 class Outlook(NamedTuple):
@@ -21,6 +25,10 @@ def _lacks_agent(standing: Standing, agents: list[Agent]) -> bool:
         agent.pod_uid in standing.pod_uids if agent.pod_uid else agent.lease.startswith(prefix)
         for agent in agents
     )
+
+
+def _is_whole(coverage: Coverage) -> bool:
+    return coverage.agents is AgentState.LIVE and not coverage.gap
 
 
 def coverage(namespace: str, all_agents: tuple[Agent, ...], standings: tuple[Standing, ...]) -> Coverage:
@@ -54,23 +62,38 @@ class Surroundings:
         self.standings: tuple[Standing, ...] = ()
         self._progress: dict[str | None, tuple[bool, bool]] = {}
         self._outlooks: dict[str, Outlook] = {}
+        self._back_by: dict[str, float] = {}  # the namespaces that have just lost an agent
 
     def of(self, namespace: str) -> Outlook:
         outlook = self._outlooks.get(namespace)
         if outlook is None:
             progress = self._progress.get(namespace) or self._progress.get(None, (False, False))
-            outlook = Outlook(*progress, coverage(namespace, self.agents, self.standings))
+            covered = coverage(namespace, self.agents, self.standings)
+            outlook = Outlook(*progress, covered._replace(is_restarting=namespace in self._back_by))
             self._outlooks[namespace] = outlook
         return outlook
 
     def refresh(self) -> set[str]:
         """Looks again, and returns the namespaces whose outlook has changed."""
         present = (self._tracker.agents(), self._consumers.standings(), self._sources.progress())
-        if present == (self.agents, self.standings, self._progress):
+        now = time.monotonic()
+        is_any_overdue = any(moment <= now for moment in self._back_by.values())
+        if present == (self.agents, self.standings, self._progress) and not is_any_overdue:
             return set()
         self.agents, self.standings, self._progress = present
         before, self._outlooks = self._outlooks, {}
+        self._back_by = self._restarts(before, now)
         return {namespace for namespace, outlook in before.items() if self.of(namespace) != outlook}
+
+    def _restarts(self, before: dict[str, Outlook], now: float) -> dict[str, float]:
+        if any(standing.problem for standing in self.standings):
+            return {}
+        back_by = {name: now + _RESTART_TIME for name, was in before.items() if _is_whole(was.coverage)}
+        return {
+            namespace: moment
+            for namespace, moment in (back_by | self._back_by).items()
+            if moment > now and not _is_whole(coverage(namespace, self.agents, self.standings))
+        }
 
     def forget_all_but(self, namespaces: set[str]) -> None:
         self._outlooks = {name: outlook for name, outlook in self._outlooks.items() if name in namespaces}

@@ -18,5 +18,8 @@ class Budget(NamedTuple):
 
 
 LINK_BUDGET = Budget(burst=5, interval=30)
+REPORT_BUDGET = Budget(burst=5, interval=5)
+# It draws on the same account, so that routine reports never use up what a change of condition needs.
+NEWS_BUDGET = REPORT_BUDGET._replace(burst=25)
 # Each of these writes restarts the consumer.
 WIRING_BUDGET = Budget(burst=3, interval=30 * 60)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 
 from credhealer.core import names
 from credhealer.core.address import host_and_port, parse_address
-from credhealer.core.facts import AuthType, CredentialFacts, Finding, Severity, Subject
+from credhealer.core.facts import AuthType, ClusterFacts, CredentialFacts, Finding, Severity, Subject
+from credhealer.core.producers import producer_of
 from credhealer.core.times import rfc3339
 
 Findings = Iterator[Finding]
 
+_LONGEST_LABEL = 63
 # These trouble a controller, but not a person at a workstation.
 _CONTROLLER_ONLY = ("FileReference", "ExecPlugin", "AuthProvider", "InteractiveLogin", "LoopbackServer")
 
@@ -31,14 +33,28 @@ def _renewal(subject: Subject) -> str:
     return "Get a new one from its issuer."
 
 
+def _name_is_too_long(cluster: ClusterFacts) -> str | None:
+    if len(cluster.name) <= _LONGEST_LABEL:
+        return None
+    return (
+        f"Cluster API finds a Cluster's Secret by a label, which holds {_LONGEST_LABEL} characters, and "
+        f"this Cluster's name has {len(cluster.name)}. Create the Cluster again with a shorter name."
+    )
+
+
 def secret_exists(subject: Subject, now: float) -> Findings:
     cluster = subject.cluster
-    if (
-        subject.secret is None
-        and cluster
-        and cluster.provisioned
-        and not (cluster.paused or cluster.deleting)
-    ):
+    if subject.secret or not cluster or cluster.paused or cluster.deleting:
+        return
+    if too_long := _name_is_too_long(cluster):
+        yield Finding("SecretMissing", Severity.ERROR, f"The Cluster can have no usable Secret. {too_long}")
+    elif cluster.provisioned and producer_of(cluster.control_plane).may_write_no_secret:
+        message = (
+            f"There is no Secret {subject.name}. With external authentication {cluster.control_plane} gets "
+            "none from its provider: if Cluster API is to reach the cluster, write one."
+        )
+        yield Finding("SecretMissing", Severity.WARNING, message)
+    elif cluster.provisioned:
         producer = f"the controller of {cluster.control_plane}" if cluster.control_plane else "its provider"
         message = (
             f"The Cluster's control plane is up, but there is no Secret {subject.name}. "
@@ -49,14 +65,15 @@ def secret_exists(subject: Subject, now: float) -> Findings:
 
 def secret_has_the_cluster_label(subject: Subject, now: float) -> Findings:
     secret, cluster = subject.secret, subject.cluster
-    if secret and cluster and secret.cluster_label != cluster.name:
-        place = ["-n", subject.namespace] if subject.namespace else []
-        label = f"{names.CLUSTER_NAME_LABEL}={cluster.name}"
-        overwrite = [] if secret.cluster_label is None else ["--overwrite"]
-        command = shlex.join(["kubectl", "label", "secret", secret.name, *place, label, *overwrite])
-        state = "lacks its" if secret.cluster_label is None else "has another Cluster's name in its"
-        message = f"The Secret {state} cluster-name label, by which Cluster API finds it. Run: {command}"
-        yield Finding("MissingClusterLabel", Severity.ERROR, message)
+    if not (secret and cluster) or secret.cluster_label == cluster.name:
+        return
+    place = ["-n", subject.namespace] if subject.namespace else []
+    label = f"{names.CLUSTER_NAME_LABEL}={cluster.name}"
+    overwrite = [] if secret.cluster_label is None else ["--overwrite"]
+    command = shlex.join(["kubectl", "label", "secret", secret.name, *place, label, *overwrite])
+    state = "lacks its" if secret.cluster_label is None else "has another Cluster's name in its"
+    message = f"The Secret {state} cluster-name label, by which Cluster API finds it. Run: {command}"
+    yield Finding("MissingClusterLabel", Severity.ERROR, _name_is_too_long(cluster) or message)
 
 
 def text_is_sound(subject: Subject, now: float) -> Findings:

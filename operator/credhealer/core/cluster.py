@@ -1,11 +1,12 @@
 """Reads a Cluster API Cluster, v1beta1 or v1beta2."""
 
+import hashlib
 from typing import Any
 
 from credhealer.core import names
 from credhealer.core.address import host_and_port, parse_address
 from credhealer.core.facts import ClusterFacts
-from credhealer.core.secret import Manifest, annotation, kind_and_name
+from credhealer.core.secret import Manifest, annotation, api_group, kind_and_name
 
 _PAUSED_ANNOTATION = "cluster.x-k8s.io/paused"
 
@@ -15,9 +16,19 @@ def _part(parent: Manifest, key: str) -> Manifest:
     return value if isinstance(value, dict) else {}
 
 
+def secret_name_of(cluster_name: str) -> str:
+    """The name of a Cluster's Secret and report. Where no Secret can have it, a short one for the report."""
+    name = cluster_name + names.CLUSTER_SECRET_SUFFIX
+    if len(name) <= names.LONGEST_NAME:
+        return name
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
+    return f"{cluster_name[:200].rstrip('.')}{digest}{names.CLUSTER_SECRET_SUFFIX}"
+
+
 def cluster_facts(manifest: Manifest) -> ClusterFacts:
     metadata, spec = manifest["metadata"], _part(manifest, "spec")
     control_plane = _part(spec, "controlPlaneRef")
+    is_beside_it = control_plane.get("namespace") in (None, "", metadata.get("namespace"))
     return ClusterFacts(
         name=metadata.get("name", ""),
         endpoint=_endpoint(_part(spec, "controlPlaneEndpoint")),
@@ -27,6 +38,7 @@ def cluster_facts(manifest: Manifest) -> ClusterFacts:
         link_annotation=annotation(manifest, names.LINK_ANNOTATION),
         mirror_annotation=annotation(manifest, names.MIRROR_ANNOTATION),
         control_plane=kind_and_name(control_plane) if control_plane.get("name") else None,
+        control_plane_group=api_group(control_plane) if is_beside_it else None,
     )
 
 

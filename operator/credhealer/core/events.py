@@ -34,14 +34,23 @@ def transitions(before: Status | None, after: Status) -> Iterator[Event]:
         message = f"{_CHANGES[change]} changed. A reload cannot carry that: consumers must reconnect."
         yield Event("Normal", f"{change}Changed", message)
     for condition in after.conditions:
-        if _is_news(before.condition(condition.type) if before else None, condition):
+        if _is_worth_an_event(before.condition(condition.type) if before else None, condition):
             kind = "Warning" if condition.status == "False" else "Normal"
             yield Event(
                 kind, condition.reason, f"{condition.type} is {condition.status}. {condition.message}"
             )
 
 
-def _is_news(before: Condition | None, after: Condition) -> bool:
+def is_news(before: Status | None, after: Status) -> bool:
+    """Whether more has changed than a rotation changes."""
+
+    def gist(status: Status | None) -> object:
+        return status and [(one.type, one.status, one.reason) for one in status.conditions]
+
+    return gist(before) != gist(after) or change_needing_reconnect(before, after) is not None
+
+
+def _is_worth_an_event(before: Condition | None, after: Condition) -> bool:
     if after.reason == "NotReady":
         return False  # Ready's own Event has the cause
     if before is None or before.reason == "NotProbed":

@@ -18,6 +18,7 @@ _EKS_LONGEST = 4096
 _EKS_LIFETIME = 15 * 60
 _EKS_DATE = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 _EKS_PARAMETER = re.compile(r"&x-amz-(date|expires|signedheaders)=([^&#]*)", re.IGNORECASE | re.ASCII)
+_ENTRA_ISSUER = re.compile(r"https://(sts|login)\.(windows|microsoftonline|chinacloudapi)\.[a-z]+/")
 _OKE_DATE = re.compile(r"[?&]date=([^&#]{1,100})")
 _PLACEHOLDER = re.compile(r"REDACTED|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|<.*>")
 _FROM_URL_SAFE = bytes.maketrans(b"-_+/=", b"+/!!!")
@@ -31,6 +32,7 @@ class Token(NamedTuple):
     auth_type: AuthType
     validity: Validity = UNKNOWN
     defect: str | None = None  # why no server will take it, and what to do
+    is_entra: bool = False
 
 
 def read_token(token: str) -> Token:
@@ -130,7 +132,8 @@ def _jwt(token: str) -> Token:
         return Token(AuthType.JWT, defect=f"The JWT's exp claim is not a number. {_RENEW}")
     if start is not None and end is not None and start >= end:
         start = None
-    return Token(AuthType.JWT, Validity(start, end))
+    is_entra = _ENTRA_ISSUER.match(str(claims.get("iss"))) is not None
+    return Token(AuthType.JWT, Validity(start, end), is_entra=is_entra)
 
 
 def _oke(token: str) -> Token:

@@ -71,6 +71,7 @@ class CredentialFacts(NamedTuple):
     token_file: str | None  # the user's `tokenFile`: our link or somebody else's
     token_file_name: str | None  # what the agent calls this Secret's file; None if it keeps none
     fingerprints: Fingerprints
+    is_entra_token: bool = False
 
 
 class Inspection(NamedTuple):
@@ -93,6 +94,7 @@ class SecretFacts(NamedTuple):
     key: str | None  # where the kubeconfig is; None if it is under no key that counts
     applied_by: str | None  # the server-side-apply manager that owns that key
     owner: str | None  # "Kind/name" of its controller, or else of its first owner
+    owner_group: str
     written: float | None  # when anybody but us last wrote it, or else when it was created
 
 
@@ -105,6 +107,7 @@ class ClusterFacts(NamedTuple):
     link_annotation: str | None
     mirror_annotation: str | None
     control_plane: str | None  # "Kind/name"
+    control_plane_group: str | None  # None if it is in another namespace
 
 
 class Subject(NamedTuple):

@@ -94,6 +94,7 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         token_file=user["tokenFile"][-_LONGEST_PATH:] if "tokenFile" in user else None,
         token_file_name=token_file_name(uid, kubeconfig) if is_linkable(kubeconfig) else None,
         fingerprints=fingerprints(uid, kubeconfig, server),
+        is_entra_token=bool(reading.token and reading.token.is_entra),
     )
     return Inspection(facts, tuple([finding for check in CHECKS for finding in check(reading)]))
 

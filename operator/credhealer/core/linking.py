@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from credhealer.core import names
 from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
-from credhealer.core.history import SHORT_LIFE, History, link_policy
+from credhealer.core.history import SHORT_LIFE, History, link_policy, opts_out
 from credhealer.core.models import Verdict, cluster_name
+from credhealer.core.producers import secrets_producer
 
 LINKED = Verdict(True, "Linked", "Consumers with an agent reread the token from its file.")
 
@@ -27,6 +28,7 @@ class Coverage(NamedTuple):
     stuck: str = ""  # which agent
     gap: str = ""  # which consumer has no agent, and what to do
     unsupported: str = ""  # which consumer is too new, and what to do
+    is_restarting: bool = False  # an agent has gone only just now, as it does when its pod is replaced
 
 
 class Arrangement(NamedTuple):
@@ -75,6 +77,14 @@ def _mirror_advice(case: Case) -> str:
     )
 
 
+def _how_to_force(case: Case) -> str:
+    if secrets_producer(case.subject).watches_its_secret:
+        return f"The controller of {case.secret.owner} watches this Secret, and would undo a link at once."
+    if case.secret.applied_by:
+        return f"{case.secret.applied_by} applies this Secret, and would conflict with a link or undo it."
+    return f"To link it now, annotate the Secret with {names.LINK_ANNOTATION}=always."
+
+
 def token_is_not_long_lived(case: Case) -> Plan | None:
     start, end = case.credential.validity
     if case.is_forced or case.history.rotates or end is None or end - (start or case.now) <= SHORT_LIFE:
@@ -83,15 +93,18 @@ def token_is_not_long_lived(case: Case) -> Plan | None:
 
 
 def nobody_opted_out(case: Case) -> Plan | None:
-    policy = link_policy(case.subject)
-    if policy == "never":
-        return _refuse(
-            "OptedOut", f"{names.LINK_ANNOTATION} is never. Remove the annotation to allow a link."
+    if not opts_out(case.subject, case.history):
+        return None
+    if link_policy(case.subject, case.history) != "never":
+        message = f"{names.LINK_ANNOTATION} is not never, always or auto. Correct it."
+    elif case.secret.link_annotation or case.subject.cluster:
+        message = f"{names.LINK_ANNOTATION} is never. Remove the annotation to allow a link."
+    else:
+        message = (
+            "Its Cluster had opted out when it was deleted. To allow a link, annotate the Secret with "
+            f"{names.LINK_ANNOTATION}=auto."
         )
-    if policy not in (None, "always", "auto"):
-        # A misspelt "never" must not be taken for consent.
-        return _refuse("OptedOut", f"{names.LINK_ANNOTATION} is not never, always or auto. Correct it.")
-    return None
+    return _refuse("OptedOut", message)
 
 
 def secret_is_mutable(case: Case) -> Plan | None:
@@ -103,16 +116,11 @@ def secret_is_mutable(case: Case) -> Plan | None:
 def token_is_a_clusters_and_rotates(case: Case) -> Plan | None:
     if case.is_forced:
         return None
-    force = f"annotate the Secret with {names.LINK_ANNOTATION}=always"
     if cluster_name(case.subject) is None:
-        return _refuse(
-            "OptedOut", f"Only a Cluster's kubeconfig is linked unasked. To link this one, {force}."
-        )
+        return _refuse("OptedOut", f"Only a Cluster's kubeconfig is linked unasked. {_how_to_force(case)}")
     if case.credential.validity.end is None and not case.history.rotates:
-        message = (
-            f"The token does not say when it ends. It is linked once it has rotated; to link it now, {force}."
-        )
-        return _refuse("AwaitingRotation", message)
+        message = "The token does not say when it ends, so it is linked once it has rotated."
+        return _refuse("AwaitingRotation", f"{message} {_how_to_force(case)}")
     return None
 
 
@@ -121,8 +129,8 @@ def nobody_applies_the_key(case: Case) -> Plan | None:
         return None
     return _refuse(
         "ManagedByApply",
-        f"{case.secret.applied_by} owns the key by server-side apply, and a link would make its next apply "
-        f"conflict. If it applies with force, annotate the Secret with {names.LINK_ANNOTATION}=always.",
+        f"{case.secret.applied_by} owns the key by server-side apply, so its next apply would conflict with "
+        "a link, or undo it. Consumers reconnect at each expiry: have it issue tokens that last longer.",
     )
 
 
@@ -236,16 +244,22 @@ def plan_link(
     if secret is None:
         return _refuse("ObserveOnly", "Only a Secret can be linked. To follow one, use `credhealer export`.")
     path = posixpath.join(arrangement.token_dir, credential.token_file_name)
-    is_linked, is_forced = credential.token_file == path, link_policy(subject) == "always"
+    is_linked, is_forced = credential.token_file == path, link_policy(subject, history) == "always"
     case = Case(subject, secret, credential, history, arrangement, previous, is_linked, is_forced, now)
-    for rule in _RULES:
-        if plan := rule(case):
-            return plan._replace(path=path)
-    if not is_linked:
-        failure = arrangement.write_failure or "The link has not been written yet."
-        return Plan(Action.LINK, Verdict(False, "WriteFailed", failure), path)
-    gap = arrangement.coverage.gap
-    return Plan(Action.LINK, Verdict(False, "NoAgent", gap) if gap else LINKED, path)
+    plan = next(filter(None, (rule(case) for rule in _RULES)), None) or _permit(case)
+    # A client keeps its token through an agent's restart, which is not worth rewriting a fleet's statuses.
+    is_passing = plan.verdict.reason == "NoAgent" and arrangement.coverage.is_restarting
+    return Plan(
+        plan.action, LINKED if is_passing and is_linked and previous == LINKED else plan.verdict, path
+    )
+
+
+def _permit(case: Case) -> Plan:
+    if not case.is_linked:
+        failure = case.arrangement.write_failure or "The link has not been written yet."
+        return Plan(Action.LINK, Verdict(False, "WriteFailed", failure))
+    gap = case.arrangement.coverage.gap
+    return Plan(Action.LINK, Verdict(False, "NoAgent", gap) if gap else LINKED)
 
 
 def verdict_after_write(plan: Plan, write_failure: str) -> Verdict:

@@ -10,7 +10,6 @@ from credhealer.core.facts import SecretFacts, Subject
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.link import token_file_form, unlink
 
-LONGEST_NAME = 253
 _TOKEN_KEY = "token-file"
 
 

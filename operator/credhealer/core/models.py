@@ -72,6 +72,15 @@ class Change(Model):
     """When the Secret was written."""
 
 
+class RenewalRequests(Model):
+    count: int
+    """How often the Secret's owner has been asked for a new token, since the last that came in time."""
+    last_time: Time
+    """When it was last asked."""
+    failure: str | None = None
+    """Why the last request could not be made."""
+
+
 class Digests(Model):
     secret: str
     """Of the Secret's UID."""
@@ -111,6 +120,10 @@ class Status(Model):
     """The seconds between the latest rotations, oldest first, from which Fresh learns what is on time."""
     rotates: bool | None = None
     """The token has been seen to rotate, here or before the Secret was moved, so it is short-lived."""
+    renewal_requests: RenewalRequests | None = None
+    """Present while the token is late, and credhealer has asked for a new one."""
+    opted_out_by_cluster: bool | None = None
+    """Its Cluster forbids a link. That still holds if the Cluster is deleted before the Secret."""
     findings: list[ReportedFinding] = Field(default_factory=list)
     """Everything that is wrong, Errors first."""
     conditions: list[Condition] = Field(

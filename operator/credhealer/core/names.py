@@ -6,6 +6,8 @@ API_VERSION = f"{GROUP}/{VERSION}"
 KIND = "CredentialHealth"
 PLURAL = "credentialhealths"
 
+LONGEST_NAME = 253
+
 CLUSTER_NAME_LABEL = "cluster.x-k8s.io/cluster-name"
 CLUSTER_SECRET_SUFFIX = "-kubeconfig"
 CLUSTER_SECRET_KEY = "value"
@@ -14,6 +16,7 @@ WATCH_LABEL = f"{GROUP}/watch"
 LINK_ANNOTATION = f"{GROUP}/link"
 MIRROR_ANNOTATION = f"{GROUP}/mirror"
 KEY_ANNOTATION = f"{GROUP}/kubeconfig-key"
+RENEWAL_ANNOTATION = f"{GROUP}/renewal-requested-at"
 
 # Together these select every Secret that may be in scope. Label selectors have no "or".
 CLUSTER_SECRET_SELECTOR = CLUSTER_NAME_LABEL

@@ -14,6 +14,7 @@ class Producer(NamedTuple):
     asked_in: str = ""  # the API group of its control plane, if any change to that brings a new token
     period: int = 0  # between renewals by default, where its tokens do not state their end
     longest_pause: int = 0  # for which an update of the cluster may excuse it from renewing
+    renews_late: bool = False  # around its token's end
     watches_its_secret: bool = False  # and so undoes a link at once
     may_write_no_secret: bool = False
 
@@ -26,7 +27,8 @@ _BY_KIND = {
     "GCPManagedControlPlane": Producer(_INFRASTRUCTURE, period=600, longest_pause=48 * 60),
     "OCIManagedControlPlane": Producer(_INFRASTRUCTURE, period=180, longest_pause=30 * 60),
     "ROSAControlPlane": Producer(period=600, may_write_no_secret=True),
-    "AzureASOManagedControlPlane": _WATCHER,
+    "AzureManagedControlPlane": Producer(renews_late=True),
+    "AzureASOManagedControlPlane": Producer(renews_late=True, watches_its_secret=True),
     "KamajiControlPlane": _WATCHER,
     "TenantControlPlane": _WATCHER,
     "K0smotronControlPlane": _WATCHER,

@@ -8,6 +8,7 @@ from credhealer.core import names
 from credhealer.core.facts import SecretFacts
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.link import is_linkable, token_file_name
+from credhealer.core.text import printable
 from credhealer.core.times import seconds
 from credhealer.core.yamlscalars import base64_bytes
 
@@ -87,6 +88,7 @@ def secret_facts(manifest: Manifest, of_cluster: bool = False) -> SecretFacts:
     ]
     # The API writes these times in UTC, so they sort as text.
     written = max((entry.get("time") or "" for entry in writers), default="")
+    owner = _owner(metadata.get("ownerReferences") or [])
     return SecretFacts(
         namespace=sys.intern(metadata.get("namespace", "")),
         name=metadata.get("name", ""),
@@ -99,7 +101,8 @@ def secret_facts(manifest: Manifest, of_cluster: bool = False) -> SecretFacts:
         immutable=manifest.get("immutable") is True,
         key=key,
         applied_by=_applier(writers, key),
-        owner=_owner(metadata.get("ownerReferences") or []),
+        owner=kind_and_name(owner) if owner else None,
+        owner_group=api_group(owner),
         written=seconds(written or metadata.get("creationTimestamp")),
     )
 
@@ -109,16 +112,19 @@ def _applier(writers: list[Manifest], key: str | None) -> str | None:
         if entry.get("operation") == "Apply" and f"f:{key}" in (entry.get("fieldsV1") or {}).get(
             "f:data", ()
         ):
-            return sys.intern(entry.get("manager") or "an unnamed manager")
+            return sys.intern(printable(entry.get("manager") or "an unnamed manager"))
     return None
 
 
-def _owner(references: list[Manifest]) -> str | None:
-    if not references:
-        return None
-    owner = next((reference for reference in references if reference.get("controller")), references[0])
-    return kind_and_name(owner)
+def _owner(references: list[Manifest]) -> Manifest:
+    return next((one for one in references if one.get("controller")), next(iter(references), {}))
 
 
 def kind_and_name(reference: Manifest) -> str:
-    return f"{reference.get('kind')}/{reference.get('name')}"[: 2 * _LONGEST_ANNOTATION]
+    """The API server takes any text in a reference."""
+    return printable(f"{reference.get('kind')}/{reference.get('name')}"[: 2 * _LONGEST_ANNOTATION])
+
+
+def api_group(reference: Manifest) -> str:
+    group = reference.get("apiGroup") or str(reference.get("apiVersion")).rpartition("/")[0]
+    return sys.intern(str(group)[:_LONGEST_ANNOTATION])

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from credhealer.core import checks
+from credhealer.core import checks, renewal
 from credhealer.core.facts import Finding, Severity, Subject
-from credhealer.core.freshness import freshness, renewal_due
+from credhealer.core.freshness import freshness, renewal_schedule
 from credhealer.core.history import History, advance, recall
 from credhealer.core.linking import Arrangement, Plan, plan_link, verdict_after_write
 from credhealer.core.models import TRUTHS, Status, Verdict
@@ -29,7 +29,7 @@ class Assessment(NamedTuple):
 
 def assess(subject: Subject, now: float, previous: Status | None, past: History | None = None) -> Assessment:
     """`past` is for one who has seen changes that `previous` does not hold yet."""
-    history = advance(past or recall(previous), subject, now)
+    history = renewal.forget_answered_requests(subject, advance(past or recall(previous), subject, now), now)
     return Assessment(checks.findings(subject, now), history, previous, now)
 
 
@@ -73,6 +73,7 @@ def conclude(
     credential = subject.inspection.credential if subject.inspection else None
     end = credential.validity.end if credential else None
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
+    asked = history.requests
     return Status.model_validate(
         {
             "authType": credential and credential.auth_type,
@@ -83,6 +84,9 @@ def conclude(
             "tokenRotations": history.rotations,
             "rotationIntervals": history.intervals or None,
             "rotates": history.rotates or None,
+            "renewalRequests": asked
+            and {"count": asked.made, "lastTime": rfc3339(asked.last), "failure": asked.failure or None},
+            "optedOutByCluster": history.opted_out_by_cluster or None,
             "findings": [finding._asdict() for finding in findings],
             "conditions": [
                 _condition(type_, said, previous, now) for type_, said in verdicts.items() if said
@@ -95,7 +99,7 @@ def conclude(
 def next_change(subject: Subject, assessment: Assessment) -> float | None:
     """When the clock alone next changes the verdict."""
     now = assessment.now
-    moments = (checks.next_change(subject, now), renewal_due(subject, assessment.history))
+    moments = (checks.next_change(subject, now), *(renewal_schedule(subject, assessment.history) or ()))
     return min((moment for moment in moments if moment is not None and moment > now), default=None)
 
 
@@ -107,6 +111,8 @@ def _readiness(subject: Subject, findings: list[Finding]) -> Verdict:
             return Verdict(None, "Deleting", "The Cluster is being deleted, and its Secret is gone.")
         if cluster.paused:
             return Verdict(None, "Paused", "The Cluster is paused, so nothing writes its Secret.")
+        if findings:
+            return Verdict(None, findings[0].reason, findings[0].message)
         return Verdict(None, "Provisioning", "The Cluster is not up yet, so it has no Secret.")
     return _VALID._replace(message=f"Usable, with a warning. {findings[0].message}") if findings else _VALID
 

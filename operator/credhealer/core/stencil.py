@@ -72,6 +72,7 @@ def inspect_rotation(raw: bytes, uid: str, stencil: Stencil, last: Inspection) -
     credential = last.credential._replace(
         auth_type=read.auth_type,
         validity=read.validity,
+        is_entra_token=read.is_entra,
         token_file=stencil.token_file,
         fingerprints=last.credential.fingerprints._replace(token=token_fingerprint(uid, token)),
     )

@@ -187,10 +187,10 @@ class Api:
             self.requests[verb, resource.plural, response.status] += 1
             if response.status < 300:
                 return response
-            await response.read()  # so that the connection can be used again
+            answer = await response.read()
             if not await self.recover(response) or not attempts_left:
                 break
-        raise refusal(response.status, f"{verb} {path}")
+        raise refusal(response.status, f"{verb} {path}", answer)
 
     async def recover(self, response: aiohttp.ClientResponse) -> bool:
         """Does what a refusal asks for, and says whether another try may succeed."""

@@ -38,12 +38,23 @@ class Conflict(ApiError):
     pass
 
 
+class Terminating(KubeError):
+    """Nothing can be created there any more. The server says Forbidden, but no right is missing."""
+
+
+_BEING_DELETED = {
+    b'"NamespaceTerminating"': "namespace",
+    b"custom resource definition is terminating": "CRD",
+}
 _REMEDIES = {
     401: ": renew the credential that is used to reach it",
     403: ": grant that right, or narrow the scope with --namespace",
 }
 
 
-def refusal(status: int, request: str) -> ApiError:
+def refusal(status: int, request: str, body: bytes = b"") -> KubeError:
+    for sign, what in _BEING_DELETED.items():
+        if status in (403, 405) and sign in body:
+            return Terminating(f"The API server refused to {request}, because the {what} is being deleted.")
     kind = {404: NotFound, 409: Conflict}.get(status, ApiError)
     return kind(status, request)

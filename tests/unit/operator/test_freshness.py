@@ -35,7 +35,7 @@ def test_a_token_is_overdue_at_four_fifths_of_its_life_and_stays_so_after_its_en
         pytest.param([3, 5, 4], 900, 720, id="a busy spell does not shorten it"),
         pytest.param([600, 600], DAY, 1500, id="long-lived but rotated often"),
         pytest.param([100, 100], None, 250, id="opaque and steady"),
-        pytest.param([2, 2], None, 30, id="opaque and very quick"),
+        pytest.param([2, 2], None, 720, id="opaque and in a busy spell"),
         pytest.param([2, 100, 2, 3, 60], None, 720, id="opaque and irregular"),
         pytest.param([120, 400], None, None, id="replaced a few times by hand"),
         pytest.param([120, 130], 10 * DAY, 8 * DAY, id="lasts for days, and was replaced by hand"),
