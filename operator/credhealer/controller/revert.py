@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import posixpath
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
@@ -144,10 +143,8 @@ class Reversal:
             raw = base64.b64decode(encoded or "")
             try:
                 kubeconfig = parse(raw) if b"credhealer-" in raw.replace(b"\0", b"") else None
-                if kubeconfig and has_link(kubeconfig):
-                    folder = posixpath.dirname(kubeconfig.token_file or "")
-                    if self.token_dir in (None, folder):
-                        edits[key] = unlink(kubeconfig)
+                if kubeconfig and has_link(kubeconfig, self.token_dir):
+                    edits[key] = unlink(kubeconfig, self.token_dir)
             except UnreadableKubeconfig:
                 continue
             except CannotEdit as error:

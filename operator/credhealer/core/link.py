@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import posixpath
 import re
 import sys
 from collections.abc import Iterator
@@ -35,8 +36,11 @@ class CannotEdit(Exception):
         super().__init__(self.message)
 
 
-def is_our_link(path: str | None) -> bool:
-    return path is not None and _OUR_NAME.fullmatch(path.rpartition("/")[2]) is not None
+def is_our_link(path: str | None, folder: str | None = None) -> bool:
+    """With a `folder`, here and below, only the links into it count."""
+    if path is None or not _OUR_NAME.fullmatch(path.rpartition("/")[2]):
+        return False
+    return folder is None or folder == posixpath.dirname(path)
 
 
 def identity(kubeconfig: Kubeconfig) -> Fields:
@@ -57,9 +61,9 @@ def is_linkable(kubeconfig: Kubeconfig) -> bool:
     return bool(kubeconfig.token) and (not kubeconfig.token_file or is_our_link(kubeconfig.token_file))
 
 
-def has_link(kubeconfig: Kubeconfig) -> bool:
+def has_link(kubeconfig: Kubeconfig, folder: str | None = None) -> bool:
     """Whether any user has our link, even one that the current context has since left."""
-    return any(is_our_link(user.get(_KEY)) for user in kubeconfig.config.get("users", {}).values())
+    return any(is_our_link(user.get(_KEY), folder) for user in kubeconfig.config.get("users", {}).values())
 
 
 def current_user(kubeconfig: Kubeconfig) -> Mapping:
@@ -119,18 +123,18 @@ def link(kubeconfig: Kubeconfig, path: str) -> bytes:
     return raw
 
 
-def unlink(kubeconfig: Kubeconfig) -> bytes:
+def unlink(kubeconfig: Kubeconfig, folder: str | None = None) -> bytes:
     """The text with our link taken from every user. Raises CannotEdit."""
-    return _without_links(kubeconfig).raw
+    return _without_links(kubeconfig, folder).raw
 
 
-def _without_links(kubeconfig: Kubeconfig) -> Kubeconfig:
-    if not has_link(kubeconfig):
+def _without_links(kubeconfig: Kubeconfig, folder: str | None = None) -> Kubeconfig:
+    if not has_link(kubeconfig, folder):
         return kubeconfig
-    users = {name: _unlinked(user) for name, user in kubeconfig.config["users"].items()}
+    users = {name: _unlinked(user, folder) for name, user in kubeconfig.config["users"].items()}
     wanted = {**kubeconfig.config, "users": users}
     # Users that share a link through an anchor give it once. From the end, so that positions stay true.
-    members = (user.members[_KEY] for user in _linked_users(kubeconfig))
+    members = (user.members[_KEY] for user in _linked_users(kubeconfig, folder))
     by_position = {member[0].start_mark.index: member for member in members}
     text = _text(kubeconfig)
     for position in sorted(by_position, reverse=True):
@@ -152,8 +156,8 @@ def _without_empty_member(kubeconfig: Kubeconfig, user: Mapping) -> Kubeconfig:
     return edited
 
 
-def _unlinked(user: Fields) -> Fields:
-    return {key: value for key, value in user.items() if key != _KEY or not is_our_link(value)}
+def _unlinked(user: Fields, folder: str | None = None) -> Fields:
+    return {key: value for key, value in user.items() if key != _KEY or not is_our_link(value, folder)}
 
 
 def _entries(kubeconfig: Kubeconfig) -> Iterator[Mapping]:
@@ -165,8 +169,8 @@ def _current_entry(kubeconfig: Kubeconfig) -> Mapping:
     return next(entry for entry in _entries(kubeconfig) if (entry.get("name") or "") == name)
 
 
-def _linked_users(kubeconfig: Kubeconfig) -> Iterator[Mapping]:
-    return (entry["user"] for entry in _entries(kubeconfig) if is_our_link(entry["user"].get(_KEY)))
+def _linked_users(kubeconfig: Kubeconfig, folder: str | None = None) -> Iterator[Mapping]:
+    return (entry["user"] for entry in _entries(kubeconfig) if is_our_link(entry["user"].get(_KEY), folder))
 
 
 def _text(kubeconfig: Kubeconfig) -> str:

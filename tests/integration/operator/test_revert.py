@@ -74,6 +74,30 @@ def test_it_finds_a_link_in_any_secret_and_keeps_to_the_folder_and_install_that_
     assert [one["metadata"]["name"] for one in site.api.items("CredentialHealth", site.namespace)] == [theirs]
 
 
+def test_a_token_dir_takes_out_exactly_the_links_into_it_on_any_user(site):
+    here, elsewhere = samples.LINK, samples.LINK.replace("/var/run/", "/other/")
+
+    def with_links(*links):
+        """The first is the current user's."""
+        config = manifests.load(samples.kubeconfig("t"))
+        config["users"].append({"name": "former", "user": {"token": "t"}})
+        for entry, link in zip(config["users"], links, strict=True):
+            entry["user"] |= {"tokenFile": link} if link else {}
+        return manifests.dump(config)
+
+    expected = {
+        site.secret(with_links(None, here)): with_links(None, None),
+        site.secret(with_links(elsewhere, here)): with_links(elsewhere, None),
+        site.secret(with_links(here, elsewhere)): with_links(None, elsewhere),
+        site.secret(with_links(None, elsewhere)): with_links(None, elsewhere),
+    }
+
+    done = site.revert("--token-dir=/var/run/credhealer", "--keep-wiring")
+
+    assert (done.returncode, done.stdout.count("unlinked Secret")) == (0, 3), done.stderr
+    assert {name: site.value(name) for name in expected} == expected
+
+
 def test_a_secret_that_it_may_not_write_is_named_and_does_not_stop_the_rest(site):
     refused, allowed = site.secret(linked_value()), site.secret(linked_value())
     rules = [
