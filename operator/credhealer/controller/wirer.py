@@ -15,7 +15,7 @@ from credhealer.core.events import Event
 from credhealer.kube.client import Api
 from credhealer.kube.errors import ApiError, Conflict, KubeError
 from credhealer.kube.leader import Election
-from credhealer.kube.resources import DEPLOYMENTS, Manifest, revision
+from credhealer.kube.resources import DEPLOYMENTS, Manifest
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Wirer:
         self._api, self._settings, self._consumers, self._election = api, settings, consumers, election
         self._repaid_at: dict[Consumer, float] = {}
         self._retry_at: dict[Consumer, float] = {}
-        self._written: dict[Consumer, int] = {}
+        self._superseded: dict[Consumer, Manifest] = {}  # the cached object that our last write replaced
         self._harmed: dict[Consumer, tuple[float, float]] = {}  # first and last seen
         self._released: set[str] = set()
 
@@ -84,9 +84,7 @@ class Wirer:
         if not (deployment and agent and self._consumers.is_current(consumer)):
             return
         metadata, problems = deployment["metadata"], self._consumers.wiring_problems
-        if "deletionTimestamp" in metadata or revision(metadata["resourceVersion"]) < self._written.get(
-            consumer, 0
-        ):
+        if "deletionTimestamp" in metadata or deployment is self._superseded.get(consumer):
             return
         owner = wiring.annotation(deployment, names.INSTALL_ANNOTATION)
         is_wired_by_its_owners = wiring.has_agent(deployment) and not wiring.has_our_marks(deployment)
@@ -133,7 +131,9 @@ class Wirer:
             event = Event(
                 "Normal", "Wired", "credhealer added its agent, which keeps token files for this pod."
             )
-        self._written[consumer] = revision(written["metadata"]["resourceVersion"])
+        # After a write that changed nothing, the watch has nothing newer to bring.
+        if written["metadata"]["resourceVersion"] != deployment["metadata"]["resourceVersion"]:
+            self._superseded[consumer] = deployment
         self._harmed.pop(consumer, None)
         log.log(
             logging.INFO if event.type == "Normal" else logging.WARNING, "%s: %s", consumer, event.message
