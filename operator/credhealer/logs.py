@@ -15,6 +15,9 @@ from pythonjsonlogger.json import JsonFormatter
 
 _OWN = "credhealer"
 _RECORD_FIELDS = frozenset(vars(logging.makeLogRecord({})))
+# A library that retries logs at every try, and without its text each line says the same.
+_REPEAT_INTERVAL = 600.0
+_MOST_REMEMBERED = 1000
 
 
 def _frames(error: BaseException) -> str:
@@ -22,19 +25,40 @@ def _frames(error: BaseException) -> str:
     return f"{type(error).__name__} at {' < '.join(reversed(places))}"
 
 
+def _withheld(record: logging.LogRecord) -> str:
+    library = record.name.partition(".")[0]
+    return (
+        f"{library} logged a message in {record.funcName} at {record.pathname}:{record.lineno}, withheld "
+        f"because it may quote a Secret; repeats are left out for {_REPEAT_INTERVAL / 60:.0f} minutes"
+    )
+
+
 class _Scrubber(logging.Filter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._quiet_until: dict[str, float] = {}
+
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.name.partition(".")[0] == _OWN:
-            message = record.getMessage()
-        else:
-            message = f"{record.funcName} logged a message, withheld because it may quote a Secret"
+        is_own = record.name.partition(".")[0] == _OWN
+        message = record.getMessage() if is_own else _withheld(record)
         if record.exc_info and record.exc_info[1]:
             message = f"{message}: {_frames(record.exc_info[1])}"
+        if not is_own and self._is_repeat(message):
+            return False
         record.msg = message if message.isprintable() else repr(message)
         record.args = record.exc_info = record.exc_text = record.stack_info = None
         for attached in vars(record).keys() - _RECORD_FIELDS:
             delattr(record, attached)  # the JSON formatter would print whatever a library has added
         return True
+
+    def _is_repeat(self, message: str) -> bool:
+        now = time.monotonic()
+        if now < self._quiet_until.get(message, now):
+            return True
+        if len(self._quiet_until) >= _MOST_REMEMBERED:
+            self._quiet_until.clear()
+        self._quiet_until[message] = now + _REPEAT_INTERVAL
+        return False
 
 
 def _log_crash(_kind: type[BaseException], error: BaseException | None, _at: TracebackType | None) -> None:
