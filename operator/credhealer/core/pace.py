@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from credhealer.core.budget import Budget
 
-# Links that one token of the producer's own accord earns, so that one in a hundred goes without.
+# Links that a trial earns for each token that it left unlinked.
 _CREDIT = 100
 # A write this soon after our link may be the tail of a reaction to it.
 _REACTION = 1.0
@@ -47,7 +47,8 @@ class Pace:
         if not self._has_new_token:
             self.lasted = now - self.linked_at
         elif now - self.linked_at >= _REACTION and self.gap <= self.lasted * _JITTER:
-            self.own_gap, self.credit, self.repaid_at = self.gap, _CREDIT, 0
+            self.own_gap, self.repaid_at = self.gap, 0
+            self.credit = _CREDIT * math.ceil(_REACTION / max(self.gap, _PROMPT))
         self.token_at = now
 
     def begin_link(self, now: float) -> bool:
@@ -61,18 +62,18 @@ class Pace:
         self.repaid_at = budget.spend(self.repaid_at, now)
 
     def wait(self, budget: Budget, now: float) -> float:
-        """Seconds until a link may be written, unless a new token comes first."""
+        """0 if a link may be written, or else the seconds after which to look again."""
         return max(self._wait_for_budget(budget, now), self._wait_for_calm(now))
 
     def hold(self, budget: Budget, now: float) -> float:
-        """For a link that is wanted now: 0 if it may be written, or else when to look again."""
+        """As `wait`, for a link that is wanted now."""
         wait = self.wait(budget, now)
         self.held_since = (self.held_since or now) if wait else None
-        return min(wait, self._trial_left(now) or wait)
+        return wait
 
     def is_contested(self, budget: Budget, now: float) -> bool:
         if self._wait_for_budget(budget, now):
-            return not self._trial_left(now)
+            return not self._trial_left(budget, now)
         return bool(self._wait_for_calm(now)) and now - (self.held_since or now) > budget.interval
 
     @property
@@ -84,7 +85,7 @@ class Pace:
         return self.credit > 0 and self._has_new_token and self.lasted * _JITTER >= self.own_gap
 
     def _wait_for_budget(self, budget: Budget, now: float) -> float:
-        return 0 if self._is_free else budget.wait(self.repaid_at, now)
+        return 0 if self._is_free else self._trial_left(budget, now) or budget.wait(self.repaid_at, now)
 
     def _wait_for_calm(self, now: float) -> float:
         """A link between a provider's read and its update would fail that update. Just after one is safe."""
@@ -93,8 +94,10 @@ class Pace:
             return 0
         return max(2 * self.gap + _REACTION - age, 0)
 
-    def _trial_left(self, now: float) -> float:
-        """How much longer a producer that took our link out with a new token has to write another."""
-        if not (self._has_new_token and self.was_ever_linked):
+    def _trial_left(self, budget: Budget, now: float) -> float:
+        """How much longer a producer that used up the budget with new tokens has to write one unprovoked."""
+        erased_at = self.linked_at + self.lasted
+        if not (self.was_ever_linked and self._has_new_token and budget.wait(self.repaid_at, erased_at)):
             return 0
-        return max(self.linked_at + self.lasted * (1 + _JITTER) + 2 * _REACTION - now, 0)
+        length = min(self.lasted * _JITTER + 2 * _REACTION, 2 * budget.interval)
+        return max(erased_at + length - now, 0)
