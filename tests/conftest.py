@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from e2e.local.manifests import all_crds
+from e2e.local.manifests import all_crds, aws_control_plane_crd
 from e2e.local.plane import ControlPlane
 from e2e.local.provider import Provider
 from e2e.local.services import start_credhealer
@@ -13,9 +13,9 @@ from e2e.local.services import start_credhealer
 
 @pytest.fixture(scope="session")
 def plane():
-    """It has credhealer's, Cluster API's and Flux's CRDs, and an audit log. Never stop it."""
+    """It has an audit log, and our CRD, Cluster's, Flux's and AWSManagedControlPlane's. Never stop it."""
     with ControlPlane(audit=True) as shared:
-        shared.api.install_crds(all_crds())
+        shared.api.install_crds([*all_crds(), aws_control_plane_crd()])
         yield shared
 
 

@@ -74,9 +74,7 @@ class Fleet:
     async def create_clusters(self) -> None:
         for namespace in self.namespaces:
             await self.create({"kind": "Namespace", "apiVersion": "v1", "metadata": {"name": namespace}})
-        await in_parallel(
-            self.create, (manifests.cluster(*each, self._plane.server) for each in self.members)
-        )
+        await in_parallel(self._create_cluster, self.members)
 
     async def create_secrets(self) -> None:
         await in_parallel(self.create, map(self._secret, self.members))
@@ -132,10 +130,17 @@ class Fleet:
         await self._send("DELETE", path_of("Cluster", *old))
         await self._send("DELETE", path_of("Secret", old.namespace, old.secret_name))
         await self.create(self._secret(new))
-        await self.create(manifests.cluster(*new, self._plane.server))
+        await self._create_cluster(new)
 
     async def create(self, manifest: Manifest) -> None:
         await self._send("POST", path_of(manifest["kind"], manifest["metadata"].get("namespace")), manifest)
+
+    async def _create_cluster(self, member: Member) -> None:
+        cluster = manifests.cluster(*member, self._plane.server)
+        created = orjson.loads(await self._send("POST", path_of("Cluster", member.namespace), cluster))
+        await self._send(
+            "PUT", path_of("Cluster", *member, "status"), created | {"status": cluster["status"]}
+        )
 
     def _secret(self, member: Member) -> Manifest:
         token = eks_token(self._lifetime)
@@ -144,17 +149,14 @@ class Fleet:
             "relative": self._relative.replace("$name", member.name),
             "token-file": token,
         }
-        owner = {
-            "apiVersion": "controlplane.cluster.x-k8s.io/v1beta2",
-            "kind": "AWSManagedControlPlane",
-            "name": f"{member.name}-control-plane",
-            "uid": str(uuid.uuid5(uuid.NAMESPACE_DNS, member.name)),
-            "controller": True,
-        }
+        owner = manifests.control_plane_owner(
+            member.name, uid=str(uuid.uuid5(uuid.NAMESPACE_DNS, member.name))
+        )
         return manifests.cluster_secret(*member, data, ownerReferences=[owner])
 
-    async def _send(self, method: str, path: str, body: Manifest | None = None) -> None:
+    async def _send(self, method: str, path: str, body: Manifest | None = None) -> bytes:
         async with self._session.request(method, path, data=body and orjson.dumps(body)) as response:
             answer = await response.read()
             if not response.ok:
                 raise ConnectionError(f"{method} {path}: {response.status} {answer[:300]!r}")
+            return answer

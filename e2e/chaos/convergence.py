@@ -65,9 +65,8 @@ def _secrets(rig: Rig) -> Iterator[str]:
     paths = {token: str(rig.token_dir / name) for name, token in token_files(rig.token_dir).items()}
     mirrors = {f"{name}-kubeconfig-mirror": rig.fleet.members[name].provider for name in (MIRRORED, STRICT)}
     providers = rig.fleet.providers()
-    yield from _mismatch(
-        "Secrets", set(secrets), {*mirrors, *(provider.secret_name for provider in providers)}
-    )
+    written = {name for provider in providers for name in (provider.secret_name, provider.user_secret_name)}
+    yield from _mismatch("Secrets", set(secrets), {*mirrors, *written})
     for provider in providers:
         link = user_of(secret_value(secrets[provider.secret_name])).get("tokenFile")
         if link != (paths.get(provider.token, "") if _expected_reason(provider) == "Linked" else None):

@@ -149,6 +149,7 @@ class Fleet:
         with self.lock:
             gone = self.members.pop(f"passing-{self._passing}").provider
             gone.api.delete("Secret", self._namespace, gone.secret_name)
+            gone.api.delete("Secret", self._namespace, gone.user_secret_name)
             gone.api.delete("Cluster", self._namespace, gone.name)
             self.live.discard(gone.token)
             self._passing += 1
@@ -156,7 +157,11 @@ class Fleet:
 
     def create_clusters(self) -> None:
         for provider in self.providers():
-            provider.api.apply(manifests.cluster(self._namespace, provider.name, self._plane.server))
+            provider.api.apply(
+                manifests.cluster(
+                    self._namespace, provider.name, self._plane.server, control_plane=provider.owner
+                )
+            )
 
     def create_flux_reader(self) -> None:
         self._plane.api.apply(manifests.flux_object(self._namespace, "apps", f"{STRICT}-kubeconfig"))

@@ -19,6 +19,7 @@ from e2e import ROOT
 from e2e.cluster import CLIENTS_IMAGE, IMAGE_REPOSITORY, IMAGE_TAG, WORK
 from e2e.cluster.kind import Kind, answering_engine
 from e2e.cluster.one_node import OneNode
+from e2e.local.manifests import all_crds
 from e2e.tools import MissingTool, prefetch, tool
 
 CLIENTS = ("capiconsumer", "kubeclient")
@@ -67,11 +68,16 @@ def main() -> int:
                 say("The cluster is gone")
 
 
+def prefetch_for_suite() -> None:
+    prefetch(SUITE_TOOLS)
+    all_crds()  # downloads the Go modules that hold them
+
+
 def set_up(cluster: Kind | OneNode, reuse: bool) -> None:
     with ThreadPoolExecutor() as background:
         clients = background.submit(prefetch, CLIENTS)
         prepared = background.submit(cluster.prepare)
-        tools = background.submit(prefetch, SUITE_TOOLS)
+        tools = background.submit(prefetch_for_suite)
         if not (reuse and cluster.is_up()):
             say(f"Starting {cluster.description}")
             cluster.down()  # whatever a killed run has left

@@ -60,7 +60,7 @@ class Scene:
         with Rotation([provider], ROTATION_PERIOD):
             provider.wait_for_link()
             self._let_catch_up(provider.namespace, consumers)
-            self.api.create(manifests.cluster(provider.namespace, provider.name, provider.server))
+            self.api.create(provider.cluster())
             for consumer in consumers:
                 assert consumer.wait_for_connection(provider)["linked"]
         provider.style = style
@@ -69,11 +69,12 @@ class Scene:
         """A consumer reads Secrets from a cache. Once it uses a new one, it has seen every earlier write."""
         marker = self.provider(namespace, f"marker-{secrets.token_hex(3)}", cluster=False)
         wait_for(marker.health, "the marker to be seen")
-        self.api.create(manifests.cluster(namespace, marker.name, marker.server))
+        self.api.create(marker.cluster())
         for consumer in consumers:
             consumer.wait_for_connection(marker)
         self.api.delete("Cluster", namespace, marker.name)
         self.api.delete("Secret", namespace, marker.secret_name)
+        self.api.delete("Secret", namespace, marker.user_secret_name)
         wait_for(lambda: not marker.health(), "the marker to be forgotten")
 
     def keep_rotating(self, *providers: Provider) -> ExitStack:

@@ -57,6 +57,8 @@ class Api:
 
     `get`, `find` and `items` hold each CredentialHealth to the status invariants. To read one that
     was spoilt on purpose, use `request("GET", path_of(...))`.
+
+    `create` and `apply` follow a Cluster that has a status with a write of that status, as Cluster API would.
     """
 
     def __init__(self, server: str, tls: ssl.SSLContext, token: str | None = None) -> None:
@@ -117,7 +119,8 @@ class Api:
         return [_checked(type_ | item) for item in listed["items"]]
 
     def create(self, manifest: Manifest, **query: Any) -> Manifest:
-        return dict(self.request("POST", _path_to(manifest, named=False), manifest, **query))
+        created = dict(self.request("POST", _path_to(manifest, named=False), manifest, **query))
+        return created if "dryRun" in query else self._with_cluster_status(manifest, created)
 
     def update(self, manifest: Manifest, subresource: str = "", **query: Any) -> Manifest:
         return dict(self.request("PUT", _path_to(manifest, subresource=subresource), manifest, **query))
@@ -136,7 +139,8 @@ class Api:
     def apply(self, manifest: Manifest, manager: str = "e2e", force: bool = False) -> Manifest:
         """Server-side apply."""
         path, content_type = _path_to(manifest), "application/apply-patch+yaml"
-        return dict(self.request("PATCH", path, manifest, content_type, fieldManager=manager, force=force))
+        applied = dict(self.request("PATCH", path, manifest, content_type, fieldManager=manager, force=force))
+        return self._with_cluster_status(manifest, applied)
 
     def delete(self, kind: str, namespace: str | None, name: str, **query: Any) -> None:
         self.request("DELETE", path_of(kind, namespace, name), **query)
@@ -150,6 +154,12 @@ class Api:
         """Returns when discovery lists them and they are served."""
         specs = [self.apply(crd, force=True)["spec"] for crd in crds]
         wait_for(lambda: all(map(self._serves, specs)), "the CRDs to be served")
+
+    def _with_cluster_status(self, wanted: Manifest, written: Manifest) -> Manifest:
+        if wanted["kind"] != "Cluster" or "status" not in wanted:
+            return written
+        path = _path_to(wanted, subresource="status")
+        return dict(self.request("PATCH", path, {"status": wanted["status"]}, MERGE_PATCH))
 
     def _serves(self, spec: Manifest) -> bool:
         plural = spec["names"]["plural"]

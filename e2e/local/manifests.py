@@ -1,6 +1,7 @@
-"""Builders of kubeconfigs, Secrets, Clusters and Flux objects, and minimal CRDs for them."""
+"""Builders of kubeconfigs, Secrets, Clusters and Flux objects, and their projects' own CRDs."""
 
 import base64
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,6 +16,10 @@ Manifest = dict[str, Any]
 CLUSTER_GROUP = "cluster.x-k8s.io"
 CLUSTER_LABEL = f"{CLUSTER_GROUP}/cluster-name"
 AWS_CONTROL_PLANE_VERSION = f"controlplane.{CLUSTER_GROUP}/v1beta2"
+CONTROL_PLANE_VERSIONS = {
+    "AWSManagedControlPlane": AWS_CONTROL_PLANE_VERSION,
+    "GCPManagedControlPlane": f"infrastructure.{CLUSTER_GROUP}/v1beta1",
+}
 FLUX_VERSIONS = {
     "Kustomization": "kustomize.toolkit.fluxcd.io/v1",
     "HelmRelease": "helm.toolkit.fluxcd.io/v2",
@@ -93,6 +98,18 @@ def user_of(raw: bytes) -> Manifest:
     return user
 
 
+def control_plane_owner(cluster_name: str, kind: str = "AWSManagedControlPlane", uid: str = "") -> Manifest:
+    """The ownerReference that a provider puts on a Cluster's Secrets."""
+    return {
+        "apiVersion": CONTROL_PLANE_VERSIONS[kind],
+        "kind": kind,
+        "name": f"{cluster_name}-control-plane",
+        "uid": uid or str(uuid.uuid4()),
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
 def cluster(
     namespace: str,
     name: str,
@@ -100,10 +117,17 @@ def cluster(
     version: str = "v1beta2",
     provisioned: bool = True,
     paused: bool = False,
+    control_plane: Manifest | None = None,
     **metadata: Any,
 ) -> Manifest:
-    control_plane = {"kind": "AWSManagedControlPlane", "name": f"{name}-control-plane"}
-    spec: Manifest = {"paused": paused, "controlPlaneRef": control_plane}
+    """`control_plane` is an ownerReference to it, as the Cluster's Secret has."""
+    owner = control_plane or control_plane_owner(name)
+    reference = {"kind": owner["kind"], "name": owner["name"]}
+    if version == "v1beta1":
+        reference["apiVersion"] = owner["apiVersion"]
+    else:
+        reference["apiGroup"] = owner["apiVersion"].rpartition("/")[0]
+    spec: Manifest = {"paused": paused, "controlPlaneRef": reference}
     if server:
         address = urlsplit(server)
         spec["controlPlaneEndpoint"] = {"host": address.hostname, "port": address.port or 443}
@@ -135,48 +159,41 @@ def flux_object(
     namespace: str, name: str, secret_name: str, kind: str = "Kustomization", key: str | None = None
 ) -> Manifest:
     reference = {"name": secret_name} | ({"key": key} if key else {})
+    source = {"kind": "OCIRepository", "name": name}
+    required = {"prune": True, "sourceRef": source} if kind == "Kustomization" else {"chartRef": source}
     return {
         "apiVersion": FLUX_VERSIONS[kind],
         "kind": kind,
         "metadata": {"namespace": namespace, "name": name},
-        "spec": {"interval": "10m", "kubeConfig": {"secretRef": reference}},
+        "spec": {"interval": "10m", "kubeConfig": {"secretRef": reference}, **required},
     }
-
-
-def crd(group: str, kind: str, versions: Sequence[str]) -> Manifest:
-    """A CRD that takes any fields and stores its last version.
-
-    It has no status subresource, so an object is created with its status, and no conversion.
-    """
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    plural = f"{kind.lower()}s"
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [
-                {"name": version, "served": True, "storage": version == versions[-1], "schema": schema}
-                for version in versions
-            ],
-        },
-    }
-
-
-def cluster_crd(versions: Sequence[str] = ("v1beta1", "v1beta2")) -> Manifest:
-    return crd(CLUSTER_GROUP, "Cluster", versions)
-
-
-def flux_crds() -> list[Manifest]:
-    parts = {kind: api_version.split("/") for kind, api_version in FLUX_VERSIONS.items()}
-    return [crd(group, kind, [version]) for kind, (group, version) in parts.items()]
 
 
 def _published_crd(module: str, required_by: str, path: str) -> Manifest:
     return load((module_folder(module, required_by) / path).read_bytes())
+
+
+def cluster_crd(versions: Sequence[str] = ("v1beta1", "v1beta2")) -> Manifest:
+    """Serves those versions and stores the last.
+
+    No webhook converts here, so an object keeps all its fields only in the version that is stored.
+    """
+    path = "core/config/crd/bases/cluster.x-k8s.io_clusters.yaml"
+    crd = _published_crd("sigs.k8s.io/cluster-api", "cluster-api", path)
+    for version in crd["spec"]["versions"]:
+        version |= {"served": version["name"] in versions, "storage": version["name"] == versions[-1]}
+    return crd
+
+
+def flux_crds() -> list[Manifest]:
+    files = {
+        "kustomize-controller": "kustomize.toolkit.fluxcd.io_kustomizations.yaml",
+        "helm-controller": "helm.toolkit.fluxcd.io_helmreleases.yaml",
+    }
+    return [
+        _published_crd(f"github.com/fluxcd/{controller}", controller, f"config/crd/bases/{file}")
+        for controller, file in files.items()
+    ]
 
 
 def aws_control_plane_crd() -> Manifest:

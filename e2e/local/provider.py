@@ -1,7 +1,6 @@
 """A stand-in for the Cluster API providers that write and rotate kubeconfig Secrets."""
 
 import threading
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
@@ -17,6 +16,7 @@ from e2e.local.wait import PATIENCE, wait_for
 
 Style = Literal["aws", "gcp"]
 MANAGER = "provider"
+_PLUGINS = {"aws": "aws-iam-authenticator", "gcp": "gke-gcloud-auth-plugin"}
 
 
 @dataclass
@@ -25,6 +25,7 @@ class Provider:
 
     "aws" writes `value`, `relative` and `token-file` anew in a full update, which erases a link.
     "gcp" parses `value` and sets its user's token, which keeps a link.
+    Both also write a kubeconfig for people, once.
     """
 
     api: Api
@@ -37,32 +38,36 @@ class Provider:
     cluster_fields: Manifest = field(default_factory=dict)  # such as tls-server-name
     tokens: list[str] = field(default_factory=list, repr=False)  # all that it wrote, the newest last
     written: bytes = field(default=b"", repr=False)  # the last `value` that it wrote
+    owner: Manifest | None = None  # the Secrets' reference to their control plane
 
     @property
     def secret_name(self) -> str:
         return f"{self.name}-kubeconfig"
 
     @property
+    def user_secret_name(self) -> str:
+        return f"{self.name}-user-kubeconfig"
+
+    @property
     def token(self) -> str:
         return self.tokens[-1]
 
     def create(self, cluster: bool = True, **metadata: Any) -> Self:
-        """Creates the Secret, with that metadata, and then the Cluster."""
-        owner = {
-            "apiVersion": "controlplane.cluster.x-k8s.io/v1beta2",
-            "kind": f"{self.style.upper()}ManagedControlPlane",
-            "name": f"{self.name}-control-plane",
-            "uid": str(uuid.uuid4()),
-            "controller": True,
-        }
+        """Creates the Secret, with that metadata, then the one for people, and then the Cluster."""
+        usual = manifests.control_plane_owner(self.name, f"{self.style.upper()}ManagedControlPlane")
+        owners = metadata.setdefault("ownerReferences", [self.owner or usual])
+        self.owner = owners[0] if owners else usual
         token = eks_token(self.lifetime)
         data = self._new_data(token)
-        metadata.setdefault("ownerReferences", [owner])
         secret = manifests.cluster_secret(self.namespace, self.name, data, **metadata)
         self._note(token, self.api.create(secret, fieldManager=MANAGER))
+        self._create_user_secret(owners)
         if cluster:
-            self.api.create(manifests.cluster(self.namespace, self.name, self.server))
+            self.api.create(self.cluster())
         return self
+
+    def cluster(self) -> Manifest:
+        return manifests.cluster(self.namespace, self.name, self.server, control_plane=self.owner)
 
     def rotate(self, token: str | None = None) -> str:
         """Writes a new token, and with it any change to `server` or `ca`. Retries a conflict."""
@@ -97,6 +102,18 @@ class Provider:
 
     def wait_for_condition(self, type_: str, reason: str) -> Manifest:
         return wait_for_condition(self.api, self.namespace, self.secret_name, type_, reason)
+
+    def _create_user_secret(self, owners: list[Manifest]) -> None:
+        plugin: Manifest = {
+            "apiVersion": "client.authentication.k8s.io/v1beta1",
+            "command": _PLUGINS[self.style],
+        }
+        if self.style == "aws":
+            plugin["args"] = ["token", "-i", self.name]
+        value = self._kubeconfig({"exec": plugin})
+        secret = manifests.cluster_secret(self.namespace, f"{self.name}-user", value, ownerReferences=owners)
+        if not self.api.find("Secret", self.namespace, self.user_secret_name):
+            self.api.create(secret, fieldManager=MANAGER)
 
     def _note(self, token: str, secret: Manifest) -> None:
         self.tokens.append(token)

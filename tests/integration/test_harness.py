@@ -62,6 +62,47 @@ def test_a_rotation_erases_or_keeps_a_link_as_that_provider_does(api, provider, 
     assert manifests.user_of(prod.value())["token"] == token != prod.tokens[0]
 
 
+@pytest.mark.parametrize(
+    ("style", "group", "keys"),
+    [("aws", "controlplane", {"value", "relative", "token-file"}), ("gcp", "infrastructure", {"value"})],
+)
+def test_a_provider_writes_two_secrets_that_the_clusters_control_plane_owns(
+    api, namespace, provider, style, group, keys
+):
+    provider(style=style)
+    cluster = api.get("Cluster", namespace, "prod")
+    reference = cluster["spec"]["controlPlaneRef"]
+    secrets = {secret["metadata"]["name"]: secret for secret in api.items("Secret", namespace)}
+
+    assert reference["apiGroup"] == f"{group}.cluster.x-k8s.io"
+    assert cluster["status"]["initialization"]["controlPlaneInitialized"]
+    assert {name: (one["metadata"]["labels"], set(one["data"])) for name, one in secrets.items()} == {
+        "prod-kubeconfig": ({manifests.CLUSTER_LABEL: "prod"}, keys),
+        "prod-user-kubeconfig": ({manifests.CLUSTER_LABEL: "prod-user"}, {"value"}),
+    }
+    assert set(manifests.user_of(manifests.secret_value(secrets["prod-user-kubeconfig"]))) == {"exec"}
+    for secret in secrets.values():
+        (owner,) = secret["metadata"]["ownerReferences"]
+        assert reference == {
+            "apiGroup": owner["apiVersion"].split("/")[0],
+            "kind": owner["kind"],
+            "name": owner["name"],
+        }
+
+
+def test_the_crds_know_every_field_that_the_tests_write_and_refuse_an_invented_one(api, namespace):
+    for manifest in (
+        manifests.cluster(namespace, "a", "https://a.test"),
+        manifests.cluster(namespace, "a", "https://a.test", "v1beta1"),
+        manifests.aws_control_plane(namespace, "a"),
+        *(manifests.flux_object(namespace, "a", "b", kind, "c") for kind in manifests.FLUX_VERSIONS),
+    ):
+        assert api.create(manifest, dryRun="All", fieldValidation="Strict")
+        manifest["spec"]["invented"] = True
+        with pytest.raises(ApiError, match="unknown field"):
+            api.create(manifest, dryRun="All", fieldValidation="Strict")
+
+
 def test_client_go_reports_the_current_context_or_a_refusal():
     good, bad = client_go_parse([manifests.kubeconfig("https://a.test", None, "t"), b"a:\n\tb"])
 

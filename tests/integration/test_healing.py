@@ -95,7 +95,9 @@ def world(plane, tmp_path_factory):
         links = {(provider.namespace, provider.name): provider.wait_for_link() for provider in linked}
         orphaned.operator.close()
         for provider in everyone:
-            plane.api.create(manifests.cluster(provider.namespace, provider.name))
+            plane.api.create(
+                manifests.cluster(provider.namespace, provider.name, control_plane=provider.owner)
+            )
         for provider in everyone:
             consumer.wait_for_listing(provider.namespace, provider.name)
         rotation = stack.enter_context(Rotation(rotating, PERIOD))

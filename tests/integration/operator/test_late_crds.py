@@ -39,8 +39,7 @@ def test_crds_are_picked_up_when_they_come_and_let_go_when_they_are_removed(new_
     prod.wait_for_condition("Reloadable", "StrictConsumer")
 
     # An upgrade of Cluster API that stops serving the version which is being watched.
-    upgraded = manifests.cluster_crd()
-    upgraded["spec"]["versions"][0]["served"] = False
+    upgraded = manifests.cluster_crd(["v1beta2"])
     api.apply(upgraded, force=True)
     wait_for(lambda: "v1beta2" in str(api.request("GET", "/apis/cluster.x-k8s.io")), "the new version")
     api.create(manifests.cluster(namespace, "new", provisioned=False))

@@ -142,7 +142,7 @@ def test_a_rotation_costs_two_writes_and_no_event_and_a_restart_costs_none(site)
     def change_nothing():
         site.annotate("Secret", erasing.secret_name, "unrelated", "edit")
         site.write(keeping.secret_name, b"# reformatted\n" + keeping.value())
-        site.patch("Cluster", erasing.name, {"status": {"observedGeneration": 2}})
+        site.patch("Cluster", erasing.name, {"status": {"observedGeneration": 2}}, "status")
         site.lease()
         holds_for(operator.ready, 2)
 

@@ -10,7 +10,7 @@ from e2e.local.api import path_of
 from e2e.local.invariants import condition
 from e2e.local.wait import wait_for
 from tests import samples
-from tests.integration.operator.rig import INSTALL, MIRROR, eks_kubeconfig
+from tests.integration.operator.rig import INSTALL, MIRROR, Site, eks_kubeconfig
 
 pytestmark = pytest.mark.xdist_group("operator-status")
 
@@ -27,8 +27,20 @@ BAD = {
 }
 
 
-@pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])
-def test_a_missing_secret_is_a_fault_only_for_a_cluster_that_should_have_one(healing, version):
+@pytest.fixture
+def v1beta1_site(new_plane, tmp_path, cleanup):
+    """As with Cluster API 1.10 or older. Nothing here could convert such a Cluster to v1beta2."""
+    site = Site(new_plane(), tmp_path, cleanup)
+    site.api.install_crds([*manifests.credhealer_crds(), manifests.cluster_crd(["v1beta1"])])
+    site.lease()
+    operator = site.start()
+    yield site
+    assert '"level": "ERROR", "logger": "credhealer' not in operator.log
+
+
+@pytest.mark.parametrize(("version", "fixture"), [("v1beta1", "v1beta1_site"), ("v1beta2", "healing")])
+def test_a_missing_secret_is_a_fault_only_for_a_cluster_that_should_have_one(request, version, fixture):
+    healing = request.getfixturevalue(fixture)
     cluster, kind = healing.new_name(), f"cluster.x-k8s.io/{version}/Cluster"
     name = f"{cluster}-kubeconfig"
     metadata = {"finalizers": ["example.test/hold"], "annotations": {MIRROR: "true"}}
@@ -38,7 +50,7 @@ def test_a_missing_secret_is_a_fault_only_for_a_cluster_that_should_have_one(hea
     assert healing.events(name) == []
 
     status = manifests.cluster(healing.namespace, cluster, None, version)["status"]
-    healing.patch(kind, cluster, {"status": status})
+    healing.patch(kind, cluster, {"status": status}, "status")
     assert healing.becomes(name, "Ready", "SecretMissing")["status"] == "False"
     healing.patch(kind, cluster, {"spec": {"paused": True}})
     assert healing.becomes(name, "Ready", "Paused")["status"] == "Unknown"
