@@ -32,7 +32,6 @@ class Token(NamedTuple):
     auth_type: AuthType
     validity: Validity = UNKNOWN
     defect: str | None = None  # why no server will take it, and what to do
-    is_entra: bool = False
 
 
 def read_token(token: str) -> Token:
@@ -132,8 +131,12 @@ def _jwt(token: str) -> Token:
         return Token(AuthType.JWT, defect=f"The JWT's exp claim is not a number. {_RENEW}")
     if start is not None and end is not None and start >= end:
         start = None
-    is_entra = _ENTRA_ISSUER.match(str(claims.get("iss"))) is not None
-    return Token(AuthType.JWT, Validity(start, end), is_entra=is_entra)
+    return Token(AuthType.JWT, Validity(start, end))
+
+
+def is_entra_token(token: str) -> bool:
+    claims = _json_object(token.partition(".")[2].partition(".")[0]) if token.startswith(_JSON) else None
+    return bool(claims and _ENTRA_ISSUER.match(str(claims.get("iss"))))
 
 
 def _oke(token: str) -> Token:

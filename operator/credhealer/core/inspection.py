@@ -7,7 +7,7 @@ from credhealer.core.address import parse_address
 from credhealer.core.certificates import authority_validity, client_certificate
 from credhealer.core.classify import fingerprints
 from credhealer.core.defects import CHECKS, Reading
-from credhealer.core.expiry import UNKNOWN, auth_provider_validity, read_token
+from credhealer.core.expiry import UNKNOWN, auth_provider_validity, is_entra_token, read_token
 from credhealer.core.facts import AuthType, CredentialFacts, Finding, Inspection, Severity, Validity
 from credhealer.core.kubeconfig import SECRET_LIMITS, Kubeconfig, UnreadableKubeconfig, parse
 from credhealer.core.link import is_linkable, token_file_name
@@ -94,7 +94,7 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         token_file=user["tokenFile"][-_LONGEST_PATH:] if "tokenFile" in user else None,
         token_file_name=token_file_name(uid, kubeconfig) if is_linkable(kubeconfig) else None,
         fingerprints=fingerprints(uid, kubeconfig, server),
-        is_entra_token=bool(reading.token and reading.token.is_entra),
+        is_entra_token=is_entra_token(user.get("token", "")),
     )
     return Inspection(facts, tuple([finding for check in CHECKS for finding in check(reading)]))
 

@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from credhealer.core.classify import token_fingerprint
-from credhealer.core.expiry import read_token
+from credhealer.core.expiry import is_entra_token, read_token
 from credhealer.core.facts import Inspection
 from credhealer.core.kubeconfig import SECRET_LIMITS, Kubeconfig, parse
 from credhealer.core.link import Slot, current_user, free_slot, has_link, link
@@ -72,7 +72,7 @@ def inspect_rotation(raw: bytes, uid: str, stencil: Stencil, last: Inspection) -
     credential = last.credential._replace(
         auth_type=read.auth_type,
         validity=read.validity,
-        is_entra_token=read.is_entra,
+        is_entra_token=is_entra_token(token.decode()),
         token_file=stencil.token_file,
         fingerprints=last.credential.fingerprints._replace(token=token_fingerprint(uid, token)),
     )
