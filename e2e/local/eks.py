@@ -38,14 +38,17 @@ def eks_token(lifetime: float = LIFETIME, marker: str = "") -> str:
 
 def eks_expiry(token: str) -> float | None:
     """Read here and not by credhealer's own code, so that the server is an independent judge."""
-    if not token.startswith(PREFIX):
-        return None
     try:
-        url = base64.urlsafe_b64decode(token.removeprefix(PREFIX) + "==").decode()
-        date = dict(parse_qsl(urlsplit(url).query))["X-Amz-Date"]
-        return calendar.timegm(time.strptime(date, _DATE)) + LIFETIME
+        return calendar.timegm(time.strptime(_query(token)["X-Amz-Date"], _DATE)) + LIFETIME
     except (ValueError, KeyError):
         return None
+
+
+def _query(token: str) -> dict[str, str]:
+    if not token.startswith(PREFIX):
+        return {}
+    url = base64.urlsafe_b64decode(token.removeprefix(PREFIX) + "==").decode()
+    return dict(parse_qsl(urlsplit(url).query))
 
 
 class TokenWebhook:
@@ -57,6 +60,7 @@ class TokenWebhook:
     def __init__(self) -> None:
         self.seen: set[str] = set()
         self.refused: set[str] = set()
+        self.lifetimes: dict[str, float] = {}  # shorter ones, by the access key ID that signed the token
         self._ends: dict[str, float] = {}
         webhook = self
 
@@ -92,9 +96,18 @@ class TokenWebhook:
         self._ends[token] = time.time() + lifetime
         return token
 
+    def end_of(self, token: str) -> float:
+        """When it stops being accepted."""
+        if token in self._ends:
+            return self._ends[token]
+        if not (expiry := eks_expiry(token)):
+            return 0
+        access_key = _query(token).get("X-Amz-Credential", "").partition("/")[0]
+        return expiry - LIFETIME + self.lifetimes.get(access_key, LIFETIME)
+
     def _judge(self, token: str) -> dict[str, object]:
         self.seen.add(token)
-        if time.time() < (self._ends.get(token) or eks_expiry(token) or 0):
+        if time.time() < self.end_of(token):
             return {"authenticated": True, "user": {"username": USER, "groups": ["system:masters"]}}
         self.refused.add(token)
         return {"authenticated": False}

@@ -1,0 +1,6 @@
+// Never built: kustomize-controller needs this module's CRDs. `go mod tidy` would drop the requirement.
+module credhealer/e2e/controllers/source-controller
+
+go 1.26.0
+
+require github.com/fluxcd/source-controller v1.9.0

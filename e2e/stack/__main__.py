@@ -1,0 +1,48 @@
+"""Runs credhealer beside the real Cluster API manager, AWS provider and kustomize-controller."""
+
+import argparse
+import shutil
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from e2e.stack import isolation, real_time, say, upstream
+from e2e.stack.claims import report
+from e2e.stack.site import Site
+from e2e.tools import MissingTool, prefetch
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m e2e.stack", description=__doc__, allow_abbrev=False)
+    parser.add_argument(
+        "--real-time", action="store_true", help=f"speed nothing up, and run for {real_time.MINUTES} minutes"
+    )
+    parser.add_argument("--keep", action="store_true", help="keep the logs even if all passes")
+    options = parser.parse_args()
+    if not isolation.is_inside():
+        prefetch(["stack"])
+        upstream.download()
+        isolation.restart_inside()
+    isolation.bring_up_loopback()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.default_int_handler)
+
+    folder = Path(tempfile.mkdtemp(prefix="credhealer-stack-"))
+    say(f"Starting the stack. Its logs are in {folder}, and stay there if it fails")
+    with ExitStack() as cleanup:
+        scenarios = real_time.run(Site(folder, cleanup))
+    passed = report(scenarios)
+    if passed and not options.keep:
+        shutil.rmtree(folder)
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (MissingTool, ChildProcessError) as failure:
+        sys.exit(str(failure))

@@ -1,0 +1,41 @@
+"""A real Prometheus that scrapes one operator and evaluates the chart's rules."""
+
+import json
+
+import urllib3
+
+from e2e import ROOT
+from e2e.local.process import free_port
+from e2e.stack.install import Install
+from e2e.stack.site import Site
+from e2e.tools import tool
+
+
+class Alerts:
+    def __init__(self, site: Site, install: Install) -> None:
+        name, self._address = f"prometheus-{install.name}", f"127.0.0.1:{free_port()}"
+        targets = [{"targets": [f"127.0.0.1:{install.operator.port}"]}]
+        config = {
+            "rule_files": [str(ROOT / "charts/credhealer/files/rules.yaml")],
+            "scrape_configs": [
+                {"job_name": "credhealer", "scrape_interval": "3s", "static_configs": targets}
+            ],
+        }
+        (site.folder / f"{name}.json").write_text(json.dumps(config))
+        flags = [
+            f"--config.file={site.folder / name}.json",
+            f"--storage.tsdb.path={site.folder / name}",
+            f"--web.listen-address={self._address}",
+        ]
+        site.run(name, [tool("prometheus"), *flags])
+
+    def fired(self) -> list[str]:
+        """The names of those that have fired at any time."""
+        if not self._ever("credhealer_credential_condition"):
+            raise ConnectionError("Prometheus has scraped no credential, so its silence would mean nothing.")
+        return sorted({labels["alertname"] for labels in self._ever('ALERTS{alertstate="firing"}')})
+
+    def _ever(self, selector: str) -> list[dict[str, str]]:
+        query = {"query": f"last_over_time({selector}[1d])"}
+        answer = urllib3.request("GET", f"http://{self._address}/api/v1/query", fields=query, timeout=60)
+        return [series["metric"] for series in answer.json()["data"]["result"]]

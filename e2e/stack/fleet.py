@@ -1,0 +1,68 @@
+"""EKS clusters, as the objects from which the AWS provider makes them."""
+
+from dataclasses import dataclass
+
+from e2e.local.manifests import Manifest
+from e2e.local.plane import ControlPlane
+
+REGION = "eu-west-1"
+INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
+CONTROL_PLANE = "controlplane.cluster.x-k8s.io"
+
+
+@dataclass(frozen=True)
+class EksCluster:
+    namespace: str
+    name: str  # unique in the stack, as it is also the name in EKS
+    workload: ControlPlane
+    provider: str = "none"  # which provider process looks after it once it exists
+    link: str | None = None  # the annotation credhealer.io/link
+
+    @property
+    def secret_name(self) -> str:
+        return f"{self.name}-kubeconfig"
+
+    def manifests(self) -> list[Manifest]:
+        control_plane = {
+            "eksClusterName": self.name,
+            "region": REGION,
+            "version": "v1.34",
+            "identityRef": {"kind": "AWSClusterControllerIdentity", "name": "default"},
+            "network": {"vpc": {"availabilityZoneUsageLimit": 2}},
+        }
+        references = {
+            "infrastructureRef": {"apiGroup": INFRASTRUCTURE, "kind": "AWSManagedCluster"},
+            "controlPlaneRef": {"apiGroup": CONTROL_PLANE, "kind": "AWSManagedControlPlane"},
+        }
+        spec = {field: reference | {"name": self.name} for field, reference in references.items()}
+        cluster = self._object("cluster.x-k8s.io", "Cluster", spec)
+        if self.link:
+            cluster["metadata"]["annotations"] = {"credhealer.io/link": self.link}
+        # It has Cluster API watch the workload cluster's Nodes.
+        health_check = {"clusterName": self.name, "selector": {"matchLabels": {"pool": "workers"}}}
+        return [
+            self._object(INFRASTRUCTURE, "AWSManagedCluster", {}),
+            self._object(CONTROL_PLANE, "AWSManagedControlPlane", control_plane),
+            cluster,
+            self._object("cluster.x-k8s.io", "MachineHealthCheck", health_check),
+        ]
+
+    def _object(self, group: str, kind: str, spec: Manifest) -> Manifest:
+        labels = {"cluster.x-k8s.io/watch-filter": self.provider}
+        metadata = {"namespace": self.namespace, "name": self.name, "labels": labels}
+        return {"apiVersion": f"{group}/v1beta2", "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def workload(kind: str, namespace: str, name: str, container: str, version: int = 1) -> Manifest:
+    """A Deployment or a DaemonSet. Nothing here runs its pods."""
+    pod = {"containers": [{"name": container, "image": f"registry.example.test/{name}:{version}"}]}
+    labels = {"app": name}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    }

@@ -1,0 +1,109 @@
+"""An install of credhealer: the chart's account and rights, with its operator and an agent as processes."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from e2e import ROOT
+from e2e.chaos.clock import Clock
+from e2e.local.api import path_of
+from e2e.local.manifests import kubeconfig
+from e2e.local.services import CREDHEALER, Service, start_credhealer
+from e2e.stack.fleet import EksCluster
+from e2e.stack.site import Site
+from e2e.tools import MissingTool, tool
+
+# The last commit that had only met a stand-in for the provider.
+BASELINE_COMMIT = "e568147"
+_RELEASE = "credhealer"
+
+
+class Install:
+    """`source` is a checkout, `values` go to the chart, and `skew` is added to the operator's wall clock."""
+
+    def __init__(
+        self,
+        site: Site,
+        name: str,
+        namespaces: Sequence[str],
+        flags: Sequence[str] = (),
+        values: Sequence[str] = (),
+        skew: float = 0,
+        source: Path = ROOT,
+    ) -> None:
+        self._site, self.name, self._namespaces, self._source = site, name, namespaces, source
+        self._home = site.api.new_namespace(f"credhealer-{name}")
+        self._folder = site.folder / self._home
+        self._folder.mkdir()
+        self.user = f"system:serviceaccount:{self._home}:{_RELEASE}"
+        self._install_chart(values)
+        self._start("agent", site.plane.account(self._home, "agent").kubeconfig, _python_path(source))
+        environment = _python_path(source)
+        if skew:
+            clock = Clock(self._folder / "skew")
+            clock.skew(skew)
+            path = os.pathsep.join([environment["PYTHONPATH"], clock.environment["PYTHONPATH"]])
+            environment = clock.environment | {"PYTHONPATH": path}
+        self.operator = self._start("run", self._operator_kubeconfig(), environment, *flags)
+        self.operator.wait_until_ready()
+
+    def renewal_requests(self, cluster: EksCluster) -> int:
+        """As the API server's audit log has them."""
+        writes = self._site.plane.writes(self.user, cluster.namespace)
+        return sum(
+            (write.resource, write.name) == ("awsmanagedcontrolplanes", cluster.name) for write in writes
+        )
+
+    def command(self, *args: str) -> subprocess.CompletedProcess[str]:
+        """Runs `credhealer` as the administrator."""
+        access = {"CREDHEALER_KUBECONFIG": str(self._site.plane.kubeconfig)}
+        environment = os.environ | _python_path(self._source) | access
+        return subprocess.run([*CREDHEALER, *args], env=environment, capture_output=True, text=True)
+
+    def _install_chart(self, values: Sequence[str]) -> None:
+        settings = ["crds.install=false", f"namespaces={{{','.join(self._namespaces)}}}", *values]
+        target = [f"--namespace={self._home}", f"--kubeconfig={self._site.plane.kubeconfig}"]
+        helm = [str(tool("helm")), "install", _RELEASE, str(self._source / "charts/credhealer"), *target]
+        environment = os.environ | {"KUBECACHEDIR": str(self._folder / "cache")}
+        command = [*helm, *(f"--set={setting}" for setting in settings)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            raise ChildProcessError(f"helm install: {done.stderr}")
+
+    def _operator_kubeconfig(self) -> Path:
+        plane, file = self._site.plane, self._folder / "kubeconfig"
+        path = path_of("ServiceAccount", self._home, _RELEASE, "token")
+        issued = plane.api.request("POST", path, {"spec": {"expirationSeconds": 86400}})
+        file.write_bytes(kubeconfig(plane.server, plane.ca, issued["status"]["token"]))
+        return file
+
+    def _start(self, subcommand: str, access: Path, environment: dict[str, str], *flags: str) -> Service:
+        token_dir = self._site.token_root / self.name
+        token_dir.mkdir(exist_ok=True)
+        service = start_credhealer(
+            subcommand,
+            access,
+            self._folder / f"{subcommand}.log",
+            *flags,
+            own_namespace=self._home,
+            token_dir=token_dir,
+            namespaces=self._namespaces,
+            env=environment,
+        )
+        return self._site.cleanup.enter_context(service)
+
+
+def extract_baseline(folder: Path) -> Path:
+    archive = subprocess.run(
+        ["git", "archive", BASELINE_COMMIT, "operator", "charts"], cwd=ROOT, stdout=subprocess.PIPE
+    )
+    if archive.returncode:
+        raise MissingTool(f"A control runs commit {BASELINE_COMMIT}. Use a clone that has the whole history.")
+    folder.mkdir()
+    subprocess.run(["tar", "-x", "--no-same-owner", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+def _python_path(source: Path) -> dict[str, str]:
+    return {"PYTHONPATH": str(source / "operator")}

@@ -1,0 +1,54 @@
+"""moto over TLS, with what the AWS provider needs and moto's EKS lacks. Its one argument is its settings."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from moto.ec2.models import ec2_backends
+from moto.eks.models import Cluster, EKSBackend
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import run_simple
+
+_EMPTY_LISTS = {"addons": "addons", "identity-provider-configs": "identityProviderConfigs"}
+
+
+def complete_new_clusters(endpoints: dict[str, str], ca_data: str) -> None:
+    create_cluster = EKSBackend.create_cluster
+
+    def create_complete_cluster(backend: EKSBackend, **request: Any) -> Cluster:
+        cluster = create_cluster(backend, **request)
+        cluster.endpoint, cluster.certificate_authority = endpoints[cluster.name], {"data": ca_data}
+        ec2, network = ec2_backends[backend.account_id][backend.region_name], cluster.resources_vpc_config
+        vpc_id = ec2.get_subnet(network["subnetIds"][0]).vpc_id
+        group = ec2.create_security_group(f"eks-cluster-sg-{cluster.name}", "Made by EKS", vpc_id)
+        group.add_tag("aws:eks:cluster-name", cluster.name)
+        network.update(clusterSecurityGroupId=group.id, vpcId=vpc_id, publicAccessCidrs=["0.0.0.0/0"])
+        network.update(endpointPublicAccess=True, endpointPrivateAccess=False)
+        return cluster
+
+    EKSBackend.create_cluster = create_complete_cluster  # type: ignore[method-assign, assignment]
+
+
+def main(settings: dict[str, Any]) -> None:
+    complete_new_clusters(settings["endpoints"], settings["ca_data"])
+    moto = DomainDispatcherApplication(create_backend_app)
+
+    def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        listing = re.fullmatch(r"/clusters/[^/]+/([^/]+)", environ["PATH_INFO"])
+        if listing and listing[1] in _EMPTY_LISTS:
+            start_response("200 OK", [("Content-Type", "application/json")])
+            return [json.dumps({_EMPTY_LISTS[listing[1]]: []}).encode()]
+        answer: Iterable[bytes] = moto(environ, start_response)
+        return answer
+
+    logging.getLogger("werkzeug").setLevel(logging.INFO)
+    tls = (settings["certificate"], settings["key"])
+    run_simple("127.0.0.1", settings["port"], application, threaded=True, ssl_context=tls)
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

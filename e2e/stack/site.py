@@ -1,0 +1,39 @@
+"""What every part of the stack shares: the management cluster, a CA, a folder and a way to be stopped."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from e2e.local.manifests import credhealer_crds
+from e2e.local.pki import Authority
+from e2e.local.plane import ControlPlane
+from e2e.local.process import Process
+
+
+class Site:
+    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
+        self.folder, self.cleanup = folder, cleanup
+        self.authority = Authority()
+        self.plane = self.new_plane("management", audit=True)
+        self.api = self.plane.api
+        self.api.install_crds(credhealer_crds())
+        self.token_root, self.tls = folder / "tokens", folder / "tls"
+        self.token_root.mkdir()
+        self.tls.mkdir()
+        serving = self.authority.server("127.0.0.1")
+        (self.tls / "tls.crt").write_bytes(serving.certificate)
+        (self.tls / "tls.key").write_bytes(serving.key)
+        (self.tls / "ca.crt").write_bytes(self.authority.certificate)
+
+    def new_plane(self, name: str, audit: bool = False) -> ControlPlane:
+        return self.cleanup.enter_context(ControlPlane(self.folder / name, audit, authority=self.authority))
+
+    def run(self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Process:
+        return self.cleanup.enter_context(Process(command, self.folder / f"{name}.log", env))
+
+    def run_without_token_files(
+        self, name: str, command: Sequence[str | Path], env: Mapping[str, str]
+    ) -> Process:
+        """As in a pod that has no agent."""
+        hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs hidden "$0" && exec "$@"']
+        return self.run(name, [*hide, self.token_root, *command], env)
