@@ -8,7 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from e2e.stack import isolation, real_time, say, upstream
+from e2e.stack import isolation, real_time, say, sped_up, upstream
 from e2e.stack.claims import report
 from e2e.stack.site import Site
 from e2e.tools import MissingTool, prefetch
@@ -32,8 +32,8 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="credhealer-stack-"))
     say(f"Starting the stack. Its logs are in {folder}, and stay there if it fails")
     with ExitStack() as cleanup:
-        scenarios = real_time.run(Site(folder, cleanup))
-    passed = report(scenarios)
+        claims = (real_time if options.real_time else sped_up).run(Site(folder, cleanup))
+    passed = report(claims)
     if passed and not options.keep:
         shutil.rmtree(folder)
     return 0 if passed else 1

@@ -61,6 +61,11 @@ class Aws:
         period = [f"--sync-period={sync_period}s"] if sync_period else []
         return self._start(name, f"--watch-filter={name}", *period)
 
+    def refused_updates(self, cluster: EksCluster) -> int:
+        """How often the provider's update of the Secret met a conflict."""
+        writes = self._site.plane.writes(self.account.user, cluster.namespace)
+        return sum((write.name, write.code) == (cluster.secret_name, 409) for write in writes)
+
     def _start(self, name: str, *flags: str) -> Process:
         environment = {
             "KUBECONFIG": str(self.account.kubeconfig),
@@ -100,7 +105,7 @@ class Aws:
 
     def _is_ready(self, cluster: EksCluster) -> bool:
         kind = f"{CONTROL_PLANE}/v1beta2/AWSManagedControlPlane"
-        status = self._site.api.get(kind, cluster.namespace, cluster.name).get("status", {})
+        status = self._site.api.get(kind, cluster.namespace, cluster.control_plane).get("status", {})
         met = {found["type"] for found in status.get("conditions", ()) if found["status"] == "True"}
         return "IAMAuthenticatorConfigured" in met  # the last step of a reconcile
 

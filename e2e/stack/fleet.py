@@ -22,6 +22,10 @@ class EksCluster:
     def secret_name(self) -> str:
         return f"{self.name}-kubeconfig"
 
+    @property
+    def control_plane(self) -> str:
+        return f"{self.name}-control-plane"
+
     def manifests(self) -> list[Manifest]:
         control_plane = {
             "eksClusterName": self.name,
@@ -30,11 +34,14 @@ class EksCluster:
             "identityRef": {"kind": "AWSClusterControllerIdentity", "name": "default"},
             "network": {"vpc": {"availabilityZoneUsageLimit": 2}},
         }
-        references = {
-            "infrastructureRef": {"apiGroup": INFRASTRUCTURE, "kind": "AWSManagedCluster"},
-            "controlPlaneRef": {"apiGroup": CONTROL_PLANE, "kind": "AWSManagedControlPlane"},
+        spec = {
+            "infrastructureRef": {"apiGroup": INFRASTRUCTURE, "kind": "AWSManagedCluster", "name": self.name},
+            "controlPlaneRef": {
+                "apiGroup": CONTROL_PLANE,
+                "kind": "AWSManagedControlPlane",
+                "name": self.control_plane,
+            },
         }
-        spec = {field: reference | {"name": self.name} for field, reference in references.items()}
         cluster = self._object("cluster.x-k8s.io", "Cluster", spec)
         if self.link:
             cluster["metadata"]["annotations"] = {"credhealer.io/link": self.link}
@@ -42,14 +49,14 @@ class EksCluster:
         health_check = {"clusterName": self.name, "selector": {"matchLabels": {"pool": "workers"}}}
         return [
             self._object(INFRASTRUCTURE, "AWSManagedCluster", {}),
-            self._object(CONTROL_PLANE, "AWSManagedControlPlane", control_plane),
+            self._object(CONTROL_PLANE, "AWSManagedControlPlane", control_plane, self.control_plane),
             cluster,
             self._object("cluster.x-k8s.io", "MachineHealthCheck", health_check),
         ]
 
-    def _object(self, group: str, kind: str, spec: Manifest) -> Manifest:
+    def _object(self, group: str, kind: str, spec: Manifest, name: str = "") -> Manifest:
         labels = {"cluster.x-k8s.io/watch-filter": self.provider}
-        metadata = {"namespace": self.namespace, "name": self.name, "labels": labels}
+        metadata = {"namespace": self.namespace, "name": name or self.name, "labels": labels}
         return {"apiVersion": f"{group}/v1beta2", "kind": kind, "metadata": metadata, "spec": spec}
 
 

@@ -33,12 +33,12 @@ class Install:
         source: Path = ROOT,
     ) -> None:
         self._site, self.name, self._namespaces, self._source = site, name, namespaces, source
-        self._home = site.api.new_namespace(f"credhealer-{name}")
-        self._folder = site.folder / self._home
+        self.home = site.api.new_namespace(f"credhealer-{name}")
+        self._folder = site.folder / self.home
         self._folder.mkdir()
-        self.user = f"system:serviceaccount:{self._home}:{_RELEASE}"
+        self.user = f"system:serviceaccount:{self.home}:{_RELEASE}"
         self._install_chart(values)
-        self._start("agent", site.plane.account(self._home, "agent").kubeconfig, _python_path(source))
+        self._start("agent", site.plane.account(self.home, "agent").kubeconfig, _python_path(source))
         environment = _python_path(source)
         if skew:
             clock = Clock(self._folder / "skew")
@@ -52,7 +52,8 @@ class Install:
         """As the API server's audit log has them."""
         writes = self._site.plane.writes(self.user, cluster.namespace)
         return sum(
-            (write.resource, write.name) == ("awsmanagedcontrolplanes", cluster.name) for write in writes
+            (write.resource, write.name) == ("awsmanagedcontrolplanes", cluster.control_plane)
+            for write in writes
         )
 
     def command(self, *args: str) -> subprocess.CompletedProcess[str]:
@@ -63,7 +64,7 @@ class Install:
 
     def _install_chart(self, values: Sequence[str]) -> None:
         settings = ["crds.install=false", f"namespaces={{{','.join(self._namespaces)}}}", *values]
-        target = [f"--namespace={self._home}", f"--kubeconfig={self._site.plane.kubeconfig}"]
+        target = [f"--namespace={self.home}", f"--kubeconfig={self._site.plane.kubeconfig}"]
         helm = [str(tool("helm")), "install", _RELEASE, str(self._source / "charts/credhealer"), *target]
         environment = os.environ | {"KUBECACHEDIR": str(self._folder / "cache")}
         command = [*helm, *(f"--set={setting}" for setting in settings)]
@@ -73,7 +74,7 @@ class Install:
 
     def _operator_kubeconfig(self) -> Path:
         plane, file = self._site.plane, self._folder / "kubeconfig"
-        path = path_of("ServiceAccount", self._home, _RELEASE, "token")
+        path = path_of("ServiceAccount", self.home, _RELEASE, "token")
         issued = plane.api.request("POST", path, {"spec": {"expirationSeconds": 86400}})
         file.write_bytes(kubeconfig(plane.server, plane.ca, issued["status"]["token"]))
         return file
@@ -86,7 +87,7 @@ class Install:
             access,
             self._folder / f"{subcommand}.log",
             *flags,
-            own_namespace=self._home,
+            own_namespace=self.home,
             token_dir=token_dir,
             namespaces=self._namespaces,
             env=environment,

@@ -25,7 +25,7 @@ class Version(NamedTuple):
 
 class SecretLog:
     def __init__(self, plane: ControlPlane) -> None:
-        self._versions: defaultdict[str, list[Version]] = defaultdict(list)
+        self._versions: defaultdict[tuple[str, str], list[Version]] = defaultdict(list)
         pool = urllib3.PoolManager(ssl_context=ssl.create_default_context(cadata=plane.ca.decode()))
         self._watch = pool.request(
             "GET",
@@ -76,7 +76,7 @@ class SecretLog:
     def _of(self, cluster: EksCluster) -> list[Version]:
         if not self._thread.is_alive():
             raise ConnectionError("The watch on Secrets has ended, so its figures would be wrong.")
-        return list(self._versions[cluster.secret_name])
+        return list(self._versions[cluster.namespace, cluster.secret_name])
 
     def _record(self) -> None:
         pending = b""
@@ -89,6 +89,8 @@ class SecretLog:
                         raise ConnectionError(secret["message"])
                     user = user_of(secret_value(secret))
                     version = Version(time.time(), user.get("token", ""), "tokenFile" in user)
-                    self._versions[secret["metadata"]["name"]].append(version)
+                    self._versions[secret["metadata"]["namespace"], secret["metadata"]["name"]].append(
+                        version
+                    )
         except urllib3.exceptions.HTTPError:
             return  # the API server has stopped
