@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 LOCK := $(BIN)/uv pip compile -q pyproject.toml --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
 
-.PHONY: demo test lint e2e bench chaos soak crd lock
+.PHONY: demo test lint e2e stack bench chaos soak crd lock
 
 demo: $(READY)
 	@exec $(BIN)/python -m e2e.demo $(ARGS)
@@ -23,6 +23,9 @@ lint: $(READY)
 
 e2e: $(READY)
 	$(BIN)/python -m e2e.cluster $(ARGS)
+
+stack: $(READY)
+	@exec $(BIN)/python -m e2e.stack $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m e2e.bench $(ARGS)
