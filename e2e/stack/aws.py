@@ -51,15 +51,15 @@ class Aws:
                 lambda: all(map(self._is_ready, self._clusters)), "the clusters", _PROVISIONING_PATIENCE
             )
 
-    def start_provider(
-        self, name: str, sync_period: int | None = None, lifetime: int | None = None
-    ) -> Process:
-        """For the clusters that name it. By default it resyncs every 10 minutes, and a token lasts 15."""
-        if lifetime:
-            for plane in self._workloads:
-                plane.tokens.lifetimes[_access_key(name)] = lifetime
-        period = [f"--sync-period={sync_period}s"] if sync_period else []
-        return self._start(name, f"--watch-filter={name}", *period)
+    def start_provider(self) -> Process:
+        """For all clusters, and with its defaults."""
+        return self._start("default")
+
+    def start_quick_provider(self, namespace: str, sync_period: int, lifetime: int) -> Process:
+        """For the clusters of one namespace. Its tokens are accepted for `lifetime` seconds."""
+        for plane in self._workloads:
+            plane.tokens.lifetimes[_access_key(namespace)] = lifetime
+        return self._start(namespace, f"--namespace={namespace}", f"--sync-period={sync_period}s")
 
     def refused_updates(self, cluster: EksCluster) -> int:
         """How often the provider's update of the Secret met a conflict."""

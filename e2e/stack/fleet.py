@@ -15,7 +15,6 @@ class EksCluster:
     namespace: str
     name: str  # unique in the stack, as it is also the name in EKS
     workload: ControlPlane
-    provider: str = "none"  # which provider process looks after it once it exists
     link: str | None = None  # the annotation credhealer.io/link
 
     @property
@@ -55,8 +54,7 @@ class EksCluster:
         ]
 
     def _object(self, group: str, kind: str, spec: Manifest, name: str = "") -> Manifest:
-        labels = {"cluster.x-k8s.io/watch-filter": self.provider}
-        metadata = {"namespace": self.namespace, "name": name or self.name, "labels": labels}
+        metadata = {"namespace": self.namespace, "name": name or self.name}
         return {"apiVersion": f"{group}/v1beta2", "kind": kind, "metadata": metadata, "spec": spec}
 
 

@@ -10,21 +10,18 @@ from e2e.stack.stack import Stack
 
 MINUTES = 40
 _CLUSTERS_EACH = 3
-_PROVIDER = "default"
 
 
 def run(site: Site) -> dict[str, list[Claim]]:
     numbers = range(1, _CLUSTERS_EACH + 1)
-    healed = [EksCluster("healed", f"healed-{number}", site.plane, _PROVIDER) for number in numbers]
-    controls = [
-        EksCluster("control", f"control-{number}", site.plane, _PROVIDER, "never") for number in numbers
-    ]
+    healed = [EksCluster("healed", f"healed-{number}", site.plane) for number in numbers]
+    controls = [EksCluster("control", f"control-{number}", site.plane, "never") for number in numbers]
     stack = Stack(site, [*healed, *controls])
     # An install each, since an alert does not say which clusters it is about.
     install, control_install = Install(site, "healed", ["healed"]), Install(site, "control", ["control"])
     alerts, control_alerts = Alerts(site, install), Alerts(site, control_install)
     stack.connect_once_linked()
-    provider = stack.start_provider(_PROVIDER)
+    provider = stack.aws.start_provider()
     say(f"The provider has started. This takes {MINUTES} minutes")
 
     def progress(clusters: list[EksCluster], serving: Install) -> str:

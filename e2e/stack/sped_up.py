@@ -22,7 +22,7 @@ def run(site: Site) -> dict[str, list[Claim]]:
     scenarios: list[Scenario] = [
         expiries,
         LateProvider(site),
-        FluxMirror(site, flux),
+        FluxMirror(site, flux, expiries.unlinked),
         FluxWiring(flux),
         StandIn(expiries.healed, expiries.failing.workload),
         HealthyFleet(expiries),

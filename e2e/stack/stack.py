@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from e2e.local.process import Process
-from e2e.local.wait import PATIENCE, wait_for
+from e2e.local.wait import wait_for
 from e2e.stack import say
 from e2e.stack.aws import Aws
 from e2e.stack.cluster_api import ClusterApi
@@ -35,14 +35,11 @@ class Stack:
         manager.process.wait_for(lambda: all(map(manager.connects, self.clusters)), "it connected to all")
         self.started = time.time()
 
-    def start_provider(
-        self, name: str, sync_period: int | None = None, lifetime: int | None = None
-    ) -> Process:
-        if lifetime:
-            # The tokens that Cluster API connected with must end as soon as the new ones will.
-            for cluster in (cluster for cluster in self.clusters if cluster.provider == name):
-                cluster.workload.tokens.allow(self.secrets.latest(cluster).token, lifetime)
-        return self.aws.start_provider(name, sync_period, lifetime)
+    def start_quick_provider(self, namespace: str, sync_period: int, lifetime: int) -> Process:
+        # The tokens that Cluster API connected with must end as soon as the new ones will.
+        for cluster in (cluster for cluster in self.clusters if cluster.namespace == namespace):
+            cluster.workload.tokens.allow(self.secrets.latest(cluster).token, lifetime)
+        return self.aws.start_quick_provider(namespace, sync_period, lifetime)
 
     def disconnects(self, cluster: EksCluster) -> int:
         if not self.cluster_api.process.alive:
@@ -53,5 +50,9 @@ class Stack:
     def elapsed(self) -> float:
         return time.time() - self.started
 
-    def wait_until(self, elapsed: float, provider: Process) -> None:
-        provider.wait_for(lambda: self.elapsed >= elapsed, f"second {elapsed}", elapsed + PATIENCE)
+    def wait_until(self, elapsed: float, *providers: Process) -> None:
+        """Fails if one of them has exited by then."""
+        time.sleep(max(elapsed - self.elapsed, 0))
+        for provider in providers:
+            if not provider.alive:
+                raise ChildProcessError(f"{provider.log_file.stem} has exited:\n{provider.log[-3000:]}")

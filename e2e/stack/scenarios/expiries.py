@@ -13,7 +13,6 @@ from e2e.stack.scenarios import EXPIRIES, SHORT_LIFETIME, SHORT_SYNC_PERIOD, TIM
 from e2e.stack.site import Site
 from e2e.stack.stack import Stack
 
-_PROVIDER = "quick"
 _LEAST_LINKED_PERCENT = 90
 
 
@@ -22,10 +21,10 @@ class Expiries(Scenario):
 
     def __init__(self, site: Site) -> None:
         troubled = site.new_plane("troubled")
-        self.healed = EksCluster("healthy", "healed", site.plane, _PROVIDER)
-        self.unlinked = EksCluster("healthy", "unlinked", site.plane, _PROVIDER, link="never")
-        self.failing = EksCluster("failing", "failing", troubled, _PROVIDER)
-        self.failing_baseline = EksCluster("baseline", "failing-baseline", troubled, _PROVIDER)
+        self.healed = EksCluster("healthy", "healed", site.plane)
+        self.unlinked = EksCluster("healthy", "unlinked", site.plane, link="never")
+        self.failing = EksCluster("failing", "failing", troubled)
+        self.failing_baseline = EksCluster("baseline", "failing-baseline", troubled)
         self.clusters = [self.healed, self.unlinked, self.failing, self.failing_baseline]
 
     def prepare(self, stack: Stack) -> None:
@@ -35,8 +34,11 @@ class Expiries(Scenario):
 
     def play(self, stack: Stack) -> Iterator[Claim]:
         make_provider_fail(self.failing.workload)
-        provider = stack.start_provider(_PROVIDER, SHORT_SYNC_PERIOD, SHORT_LIFETIME)
-        stack.wait_until(EXPIRIES * SHORT_LIFETIME + TIME_TO_NOTICE, provider)
+        namespaces = {cluster.namespace for cluster in self.clusters}
+        providers = [
+            stack.start_quick_provider(name, SHORT_SYNC_PERIOD, SHORT_LIFETIME) for name in namespaces
+        ]
+        stack.wait_until(EXPIRIES * SHORT_LIFETIME + TIME_TO_NOTICE, *providers)
         with contextlib.suppress(TimeoutError):  # the premise below says so
             wait_for(lambda: stack.disconnects(self.unlinked) >= EXPIRIES, timeout=SHORT_LIFETIME)
 
@@ -67,7 +69,6 @@ class Expiries(Scenario):
             _refusals_by_a_careless_writer(stack, self.failing_baseline),
             "beside a writer that picks no moment",
         )
-        provider.close()
 
 
 def _linked_percent(stack: Stack, cluster: EksCluster) -> float:

@@ -11,29 +11,28 @@ from e2e.stack.scenarios import EXPIRIES, SHORT_LIFETIME, SHORT_SYNC_PERIOD, TIM
 from e2e.stack.site import Site
 from e2e.stack.stack import Stack
 
-_PROVIDER = _NAMESPACE = "flux"
-
 
 class FluxMirror(Scenario):
     title = "Flux and Cluster API on one cluster"
 
-    def __init__(self, site: Site, flux: Flux) -> None:
-        self._flux = flux
+    def __init__(self, site: Site, flux: Flux, unlinked: EksCluster) -> None:
+        """`unlinked` is a control whose tokens another scenario has expire."""
+        self._flux, self._unlinked = flux, unlinked
         self._outcomes: dict[EksCluster, str] = {}
-        self.mirrored = EksCluster(_NAMESPACE, "mirrored", site.plane, _PROVIDER)
-        self.forced = EksCluster(_NAMESPACE, "forced", site.plane, link="always")
-        self.unlinked = EksCluster(_NAMESPACE, "flux-unlinked", site.plane, _PROVIDER, link="never")
-        self.clusters = [self.mirrored, self.forced, self.unlinked]
+        self.mirrored = EksCluster("mirrored", "mirrored", site.plane)
+        # Flux reads its source, which would otherwise not be linked.
+        self.forced = EksCluster("forced", "forced", site.plane, link="always")
+        self.clusters = [self.mirrored, self.forced]
 
     def prepare(self, stack: Stack) -> None:
-        Install(stack.site, "flux", [_NAMESPACE])
+        Install(stack.site, "flux", [cluster.namespace for cluster in self.clusters])
 
     def play(self, stack: Stack) -> Iterator[Claim]:
-        provider = stack.start_provider(_PROVIDER, SHORT_SYNC_PERIOD, SHORT_LIFETIME)
+        provider = stack.start_quick_provider(self.mirrored.namespace, SHORT_SYNC_PERIOD, SHORT_LIFETIME)
         mirror = f"{self.mirrored.secret_name}-mirror"
-        self._flux.add(_NAMESPACE, self.mirrored.name, mirror)
-        self._flux.add(_NAMESPACE, self.forced.name, self.forced.secret_name)
-        wait_for(lambda: stack.site.api.find("Secret", _NAMESPACE, mirror), "the mirror")
+        self._flux.add(self.mirrored.namespace, self.mirrored.name, mirror)
+        self._flux.add(self.forced.namespace, self.forced.name, self.forced.secret_name)
+        wait_for(lambda: stack.site.api.find("Secret", self.mirrored.namespace, mirror), "the mirror")
 
         applied, applied_from_source = 0, 0
         for expiries in range(EXPIRIES + 1):
@@ -56,14 +55,13 @@ class FluxMirror(Scenario):
             "Meanwhile Cluster API never disconnects",
             lambda count: count == 0,
             stack.disconnects(self.mirrored),
-            stack.disconnects(self.unlinked),
+            stack.disconnects(self._unlinked),
             "with link: never",
         )
-        provider.close()
 
     def _applies(self, cluster: EksCluster, revision: int) -> bool:
         metadata, data = {"namespace": "default", "name": cluster.name}, {"revision": str(revision)}
         settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
-        self._outcomes[cluster] = self._flux.push(_NAMESPACE, cluster.name, [settings])["message"]
+        self._outcomes[cluster] = self._flux.push(cluster.namespace, cluster.name, [settings])["message"]
         found = cluster.workload.api.find("ConfigMap", "default", cluster.name)
         return found is not None and found["data"] == data

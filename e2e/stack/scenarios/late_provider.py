@@ -15,7 +15,6 @@ from e2e.stack.scenarios import Scenario
 from e2e.stack.site import Site
 from e2e.stack.stack import Stack
 
-_PROVIDER = "restarted"
 # In seconds of a token's age: the slowest resync is at 170, the request at 171, overdue at 216, the end at
 # 240, the alert by 264, and the resync after a skipped one at 279 at the soonest.
 _SYNC_PERIOD, _SKEW, _LIFETIME, _DURATION = 155, 504, 240, 295
@@ -29,8 +28,8 @@ class LateProvider(Scenario):
     title = "A provider that restarts and skips a resync, and one that is down"
 
     def __init__(self, site: Site) -> None:
-        self.asked = EksCluster("asked", "asked", site.plane, _PROVIDER)
-        self.unasked = EksCluster("unasked", "unasked", site.plane, _PROVIDER)
+        self.asked = EksCluster("asked", "asked", site.plane)
+        self.unasked = EksCluster("unasked", "unasked", site.plane)
         self.abandoned = EksCluster("abandoned", "abandoned", site.plane)
         self.clusters = [self.asked, self.unasked, self.abandoned]
 
@@ -44,9 +43,10 @@ class LateProvider(Scenario):
         }
 
     def play(self, stack: Stack) -> Iterator[Claim]:
-        provider = stack.start_provider(_PROVIDER, _SYNC_PERIOD, _LIFETIME)
+        namespaces = (self.asked.namespace, self.unasked.namespace)
+        providers = [stack.start_quick_provider(name, _SYNC_PERIOD, _LIFETIME) for name in namespaces]
         alerts = {cluster: Alerts(stack.site, install) for cluster, install in self._installs.items()}
-        stack.wait_until(_DURATION, provider)
+        stack.wait_until(_DURATION, *providers)
 
         fired = {cluster: each.fired() for cluster, each in alerts.items()}
         requests = {cluster: install.renewal_requests(cluster) for cluster, install in self._installs.items()}
