@@ -1,7 +1,7 @@
 """Runs all the scenarios on one stack and at one time, since each mostly waits for tokens to expire."""
 
-import threading
 import traceback
+from multiprocessing.pool import ThreadPool
 
 from e2e.stack import say
 from e2e.stack.claims import Claim
@@ -33,20 +33,16 @@ def run(site: Site) -> dict[str, list[Claim]]:
         scenario.prepare(stack)
     stack.connect_once_linked()
     say("Cluster API is connected. The scenarios take about five minutes")
-    outcomes: dict[str, list[Claim]] = {scenario.title: [] for scenario in scenarios}
 
-    def play(scenario: Scenario) -> None:
+    def play(scenario: Scenario) -> tuple[str, list[Claim]]:
+        claims: list[Claim] = []
         try:
-            for claim in scenario.play(stack):
-                outcomes[scenario.title].append(claim)
+            claims.extend(scenario.play(stack))
         except Exception:
-            outcomes[scenario.title].append(Claim("It runs to its end", False, traceback.format_exc()))
+            claims.append(Claim("It runs to its end", False, traceback.format_exc()))
         say(f"Over: {scenario.title}")
+        return scenario.title, claims
 
-    # Daemons, so that an interrupt does not wait for them.
-    threads = [threading.Thread(target=play, args=[scenario], daemon=True) for scenario in scenarios]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    return outcomes
+    # An interrupt does not wait for this pool's threads, as it would for an executor's.
+    with ThreadPool(len(scenarios)) as pool:
+        return dict(pool.map(play, scenarios, chunksize=1))

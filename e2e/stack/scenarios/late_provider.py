@@ -4,9 +4,14 @@ An operator takes every EKS token to last 900 s: it asks at 675 s, and calls it 
 clock is set ahead, so that both come sooner and the product runs with its real settings.
 """
 
+import time
 from collections.abc import Iterator
+from multiprocessing.pool import ThreadPool
+from typing import NamedTuple
 
 from e2e.local.invariants import condition
+from e2e.local.process import Process
+from e2e.stack import say
 from e2e.stack.alerts import Alerts
 from e2e.stack.claims import Claim, claim, premise
 from e2e.stack.fleet import EksCluster
@@ -18,10 +23,22 @@ from e2e.stack.stack import Stack
 # In seconds of a token's age: the slowest resync is at 170, the request at 171, overdue at 216, the end at
 # 240, the alert by 264, and the resync after a skipped one at 279 at the soonest.
 _SYNC_PERIOD, _SKEW, _LIFETIME, _DURATION = 155, 504, 240, 295
+_AFTER_FIRST_RESYNC = 180
+# Whether it skips is a race inside the provider, which now and then goes the other way on a busy machine.
+_MOST_STARTS = 4
 # The requests are over by 165 s, which leaves time to see that no more come.
 _SKEW_WHILE_DOWN = 615
 _MOST_REQUESTS = 4
 _OVERDUE = "CredhealerRotationOverdue"
+
+
+class Outcome(NamedTuple):
+    requests: int
+    longest_wait: int
+    time_left: int
+    disconnects: int
+    alerts: list[str]
+    fresh: str  # at the time when an unrenewed token ends
 
 
 class LateProvider(Scenario):
@@ -43,53 +60,60 @@ class LateProvider(Scenario):
         }
 
     def play(self, stack: Stack) -> Iterator[Claim]:
-        namespaces = (self.asked.namespace, self.unasked.namespace)
-        providers = [stack.start_quick_provider(name, _SYNC_PERIOD, _LIFETIME) for name in namespaces]
-        alerts = {cluster: Alerts(stack.site, install) for cluster, install in self._installs.items()}
-        stack.wait_until(_DURATION, *providers)
+        with ThreadPool(len(self.clusters)) as pool:
+            asked, unasked, down = pool.map(lambda cluster: self._follow(stack, cluster), self.clusters, 1)
+        against = "with --no-renewal-requests"
 
-        fired = {cluster: each.fired() for cluster, each in alerts.items()}
-        requests = {cluster: install.renewal_requests(cluster) for cluster, install in self._installs.items()}
-        left = {
-            cluster: round(stack.secrets.least_time_left(cluster, stack.started)) for cluster in self.clusters
-        }
-        asked, unasked, against = self.asked, self.unasked, "with --no-renewal-requests"
-
-        wait = stack.secrets.longest_wait(unasked, stack.started)
-        figure = f"no new token for {wait:.0f} s, with a sync period of {_SYNC_PERIOD} s"
-        yield premise("Unasked, the restarted provider skips a resync", wait > 1.5 * _SYNC_PERIOD, figure)
+        figure = f"no new token for {unasked.longest_wait} s, with a sync period of {_SYNC_PERIOD} s"
+        yield premise("Unasked, it skips a resync", unasked.longest_wait > 1.5 * _SYNC_PERIOD, figure)
+        yield claim("It is asked once", lambda count: count == 1, asked.requests, unasked.requests, against)
         text = "No token expires in its Secret (fewest seconds left)"
-        yield claim(text, lambda seconds: seconds > 0, left[asked], left[unasked], against)
-        disconnects = stack.disconnects(asked), stack.disconnects(unasked)
-        yield claim("Cluster API never disconnects", lambda count: count == 0, *disconnects, against)
-        yield claim("No alert fires", lambda names: not names, fired[asked], fired[unasked], against)
-        yield claim(
-            "It takes one request", lambda count: count == 1, requests[asked], requests[unasked], against
+        yield claim(text, lambda seconds: seconds > 0, asked.time_left, unasked.time_left, against)
+        text = "Cluster API never disconnects"
+        yield claim(text, lambda count: count == 0, asked.disconnects, unasked.disconnects, against)
+        yield claim("No alert fires", lambda names: not names, asked.alerts, unasked.alerts, against)
+
+        text = f"While it is down, it is asked again, and at most {_MOST_REQUESTS} times"
+        yield claim(text, lambda count: 1 < count <= _MOST_REQUESTS, down.requests, unasked.requests, against)
+        text = "While it is down, the alert still fires"
+        yield claim(text, lambda names: _OVERDUE in names, down.alerts, asked.alerts, "while it is up")
+        text = "While it is down, Fresh is RotationOverdue and says that it was asked"
+        yield claim(text, lambda fresh: fresh == "RotationOverdue, asked", down.fresh, unasked.fresh, against)
+
+    def _follow(self, stack: Stack, cluster: EksCluster) -> Outcome:
+        install = self._installs[cluster]
+        alerts = Alerts(stack.site, install)
+        start, providers = 0.0, []
+        if cluster != self.abandoned:
+            start, provider = self._start_until_it_skips(stack, cluster)
+            providers.append(provider)
+        stack.wait_until(start + _LIFETIME, *providers)
+        fresh = _fresh(stack, cluster)
+        stack.wait_until(start + _DURATION, *providers)
+        return Outcome(
+            install.renewal_requests(cluster),
+            round(stack.secrets.longest_wait(cluster, stack.started)),
+            round(stack.secrets.least_time_left(cluster, stack.started)),
+            stack.disconnects(cluster),
+            alerts.fired(),
+            fresh,
         )
 
-        yield claim(
-            f"With the provider down, it is asked again, and at most {_MOST_REQUESTS} times",
-            lambda count: 1 < count <= _MOST_REQUESTS,
-            requests[self.abandoned],
-            requests[unasked],
-            against,
-        )
-        yield claim(
-            "With the provider down, the alert still fires",
-            lambda names: _OVERDUE in names,
-            fired[self.abandoned],
-            fired[asked],
-            "with the provider up",
-        )
-        yield claim(
-            "With the provider down, Fresh is RotationOverdue and says that it was asked",
-            lambda fresh: fresh.startswith("RotationOverdue") and "asked" in fresh,
-            _fresh(stack, self.abandoned),
-            _fresh(stack, unasked),
-            against,
-        )
+    def _start_until_it_skips(self, stack: Stack, cluster: EksCluster) -> tuple[float, Process]:
+        """Returns when that start was. What happens after an earlier one still counts."""
+        for _ in range(_MOST_STARTS):
+            start, settled = stack.elapsed, time.time() + _SYNC_PERIOD / 2
+            provider = stack.start_quick_provider(cluster.namespace, _SYNC_PERIOD, _LIFETIME)
+            stack.wait_until(start + _AFTER_FIRST_RESYNC, provider)
+            if self._installs[cluster].renewal_requests(cluster) or not stack.secrets.tokens(
+                cluster, settled
+            ):
+                return start, provider
+            say(f"The provider of {cluster.name} has not skipped its resync, and is restarted")
+            provider.close()
+        raise ChildProcessError(f"The provider skipped no resync in {_MOST_STARTS} starts.")
 
 
 def _fresh(stack: Stack, cluster: EksCluster) -> str:
     fresh = condition(stack.site.api.get("CredentialHealth", cluster.namespace, cluster.secret_name), "Fresh")
-    return f"{fresh['reason']}: {fresh['message']}"
+    return f"{fresh['reason']}, {'asked' if 'asked' in fresh['message'] else 'no word of a request'}"
