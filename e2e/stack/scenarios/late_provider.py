@@ -116,4 +116,4 @@ class LateProvider(Scenario):
 
 def _fresh(stack: Stack, cluster: EksCluster) -> str:
     fresh = condition(stack.site.api.get("CredentialHealth", cluster.namespace, cluster.secret_name), "Fresh")
-    return f"{fresh['reason']}, {'asked' if 'asked' in fresh['message'] else 'no word of a request'}"
+    return f"{fresh['reason']}, {'asked' if ' asked ' in fresh['message'] else 'no word of a request'}"
