@@ -21,7 +21,7 @@ from e2e.stack.site import Site
 from e2e.stack.stack import Stack
 
 # In seconds of a token's age: the slowest resync is at 170, the request at 171, overdue at 216, the end at
-# 240, the alert by 264, and the resync after a skipped one at 279 at the soonest.
+# 240, the alert by 264, and the resync after a skipped one at about 275 or later.
 _SYNC_PERIOD, _SKEW, _LIFETIME, _DURATION = 155, 504, 240, 295
 _AFTER_FIRST_RESYNC = 180
 # Whether it skips is a race inside the provider, which now and then goes the other way on a busy machine.
