@@ -20,12 +20,12 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from credhealer.core.expiry import read_token
 from credhealer.core.facts import Subject
-from credhealer.core.file_subjects import found_in_files, found_in_secret
+from credhealer.core.health.verdict import judge
 from credhealer.core.kubeconfig import FILE_LIMITS, SECRET_LIMITS, parse
 from credhealer.core.link import CannotEdit, link, token_file_form, unlink
 from credhealer.core.models import credential_health
-from credhealer.core.secret import token_file
-from credhealer.core.status import judge
+from credhealer.core.subjects.files import found_in_files, found_in_secret
+from credhealer.core.subjects.secret import token_file
 from e2e.local import manifests
 from e2e.local.eks import PREFIX
 from e2e.local.pki import key_pem

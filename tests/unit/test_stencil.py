@@ -5,10 +5,10 @@ from random import Random
 
 import pytest
 
-from credhealer.core.inspection import read_kubeconfig
 from credhealer.core.kubeconfig import SECRET_LIMITS, parse
 from credhealer.core.link import CannotEdit, link
 from credhealer.core.stencil import inspect_rotation, link_text, stencil_of
+from credhealer.core.subjects.inspection import read_kubeconfig
 from e2e.local import manifests
 from e2e.local.eks import eks_token
 from tests.generated import content, damaged, written

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from credhealer.agent.api import Manifest
 from credhealer.agent.folder import Folder, explain
-from credhealer.core.secret import token_file
+from credhealer.core.subjects.secret import token_file
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ import click
 from click.core import ParameterSource
 
 from credhealer import logs
-from credhealer.cli.check_table import Row, table
+from credhealer.check.table import Row, table
 from credhealer.cli.options import NAMESPACE, CannotRun, access_options, log_options, option
+from credhealer.core.api.text import printable
 from credhealer.core.facts import Subject
-from credhealer.core.file_subjects import Found, found_in_files
-from credhealer.core.manifest_file import MANIFEST_LIMITS
+from credhealer.core.health.verdict import judge
 from credhealer.core.models import Status, Verdict, credential_health
-from credhealer.core.status import judge
-from credhealer.core.text import printable
+from credhealer.core.subjects.files import Found, found_in_files
+from credhealer.core.subjects.manifests import MANIFEST_LIMITS
 
 
 @click.command()
@@ -58,13 +58,13 @@ def check(
         # Unless it is to be probed, a kubeconfig is dropped once it is read: a fleet's would fill memory.
         found = [each if probe else Found(each.subject, None) for each in found_in_files(_read(files))]
     else:
-        from credhealer.cli.check_cluster import scan  # the API client takes longer to import than all else
+        from credhealer.check.cluster import scan  # the API client takes longer to import than all else
 
         found, reported = scan(kubeconfig, context, namespaces, all_namespaces, keep_kubeconfigs=probe)
     found.sort(key=lambda each: (each.subject.namespace, each.subject.name))
     reachable: Sequence[Verdict | None] = [None] * len(found)
     if probe:
-        from credhealer.cli.check_probe import probe_all
+        from credhealer.check.probing import probe_all
 
         reachable = probe_all([each.kubeconfig for each in found])
     now = time.time()

@@ -11,13 +11,14 @@ from pathlib import Path
 import click
 
 from credhealer import logs
-from credhealer.cli import export_folder, options
-from credhealer.cli.export_folder import KUBECONFIG, Files, NotOurs
+from credhealer.cli import options
 from credhealer.cli.options import CannotRun, option
-from credhealer.core.checks import findings
 from credhealer.core.facts import Severity, Subject
-from credhealer.core.inspection import inspect_secret
-from credhealer.core.secret import secret_facts
+from credhealer.core.findings.in_context import findings
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.secret import secret_facts
+from credhealer.export import folder as export_folder
+from credhealer.export.folder import KUBECONFIG, Files, NotOurs
 from credhealer.kube import watch
 from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import ApiError, KubeError

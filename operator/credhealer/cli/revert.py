@@ -9,7 +9,7 @@ from credhealer import logs
 from credhealer.cli import options
 from credhealer.cli.options import CannotRun, option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME
-from credhealer.core.consumers import Consumer
+from credhealer.core.consumers.deployments import Consumer
 
 
 @click.command()
@@ -54,9 +54,9 @@ async def _revert(
     **flags: Any,
 ) -> int:
     # Imported here, so that --help does not wait for the client.
-    from credhealer.controller.revert import Reversal
     from credhealer.kube.client import connect
     from credhealer.kube.errors import KubeError
+    from credhealer.revert.reversal import Reversal
 
     try:
         async with connect(kubeconfig, context) as api:

@@ -10,8 +10,8 @@ from credhealer import logs
 from credhealer.cli import options
 from credhealer.cli.options import CannotRun, Command, Shaped, option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME, agent_options, take_agent_settings
-from credhealer.core.budget import LINK_BUDGET
-from credhealer.core.consumers import TESTED_CAPI, Consumer
+from credhealer.core.consumers.deployments import TESTED_CAPI, Consumer
+from credhealer.core.writes.budget import LINK_BUDGET
 
 _POSITIVE = options.NumberRange(min=0, min_open=True, max=10**9)
 _VERSION = Shaped("MAJOR.MINOR", r"v?[0-9]{1,4}\.[0-9]{1,4}", "a minor version, such as 1.14")

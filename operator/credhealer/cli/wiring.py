@@ -7,7 +7,7 @@ import yaml
 
 from credhealer.cli.options import CannotRun, option, token_dir_option
 from credhealer.cli.wiring_options import OBJECT_NAME, agent_options, take_agent_settings
-from credhealer.core.wiring import pod_additions
+from credhealer.core.consumers.wiring import pod_additions
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from credhealer.cli.options import DNS_LABEL, DNS_NAME, NAMESPACE, Command, Shaped, option
-from credhealer.core.wiring import DEFAULT_RESOURCES, AgentSettings
+from credhealer.core.consumers.wiring import DEFAULT_RESOURCES, AgentSettings
 
 CONSUMER = Shaped(
     "NS/DEPLOYMENT[/CONTAINER]",

@@ -9,19 +9,19 @@ import time
 
 from credhealer import __version__
 from credhealer.controller import stop_signal
-from credhealer.controller.agents import AgentTracker
-from credhealer.controller.consumers import Consumers
-from credhealer.controller.fleet import Fleet
-from credhealer.controller.flux import FluxReaders
-from credhealer.controller.probing import Probing
-from credhealer.controller.queue import WorkQueue
-from credhealer.controller.reconciler import Reconciler
-from credhealer.controller.renewals import Renewer
+from credhealer.controller.consumers.agents import AgentTracker
+from credhealer.controller.consumers.deployments import Consumers
+from credhealer.controller.consumers.readers import FluxReaders
+from credhealer.controller.consumers.wirer import Wirer
+from credhealer.controller.credentials.cache import Fleet
+from credhealer.controller.credentials.probing import Probing
+from credhealer.controller.credentials.queue import WorkQueue
+from credhealer.controller.credentials.reconciler import Reconciler
+from credhealer.controller.credentials.renewer import Renewer
+from credhealer.controller.namespaces import Surroundings
 from credhealer.controller.server import Server
 from credhealer.controller.settings import Settings
-from credhealer.controller.sources import Sources
-from credhealer.controller.surroundings import Surroundings
-from credhealer.controller.wirer import Wirer
+from credhealer.controller.watches import Sources
 from credhealer.kube.client import Api
 from credhealer.kube.leader import Election, lease_name
 

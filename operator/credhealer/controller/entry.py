@@ -9,12 +9,12 @@ from pydantic import ValidationError
 
 from credhealer.core import names
 from credhealer.core.facts import ClusterFacts, CredentialFacts, Inspection, SecretFacts, Subject, Validity
-from credhealer.core.history import History, recall
-from credhealer.core.mirror import content_digest
+from credhealer.core.health.history import History, recall
 from credhealer.core.models import Status, Verdict
-from credhealer.core.pace import Pace
 from credhealer.core.producers import is_for_people
 from credhealer.core.stencil import Stencil
+from credhealer.core.writes.mirror import content_digest
+from credhealer.core.writes.pace import Pace
 from credhealer.kube.resources import Manifest
 
 

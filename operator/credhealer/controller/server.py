@@ -10,13 +10,13 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from credhealer import __version__
-from credhealer.controller.fleet import Fleet
-from credhealer.controller.metrics import credential_series
-from credhealer.controller.queue import WorkQueue
-from credhealer.controller.renewals import Renewer
-from credhealer.controller.sources import Sources
-from credhealer.controller.surroundings import Surroundings
-from credhealer.core.linking import AgentState
+from credhealer.controller.credentials.cache import Fleet
+from credhealer.controller.credentials.metrics import credential_series
+from credhealer.controller.credentials.queue import WorkQueue
+from credhealer.controller.credentials.renewer import Renewer
+from credhealer.controller.namespaces import Surroundings
+from credhealer.controller.watches import Sources
+from credhealer.core.health.link_rules import AgentState
 from credhealer.kube.client import Api
 from credhealer.kube.leader import Election
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, IPvAnyNetwork
 
-from credhealer.core.consumers import Consumer, Version
-from credhealer.core.wiring import AgentSettings
+from credhealer.core.consumers.deployments import Consumer, Version
+from credhealer.core.consumers.wiring import AgentSettings
 
 
 class Settings(BaseModel):

@@ -2,9 +2,9 @@
 
 import hashlib
 
-from credhealer.core.address import parse_address
 from credhealer.core.facts import ChangeType, Fingerprints
 from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.kubeconfig.address import parse_address
 from credhealer.core.link import canonical, identity
 
 _UNKEYED = (

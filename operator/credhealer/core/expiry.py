@@ -7,8 +7,8 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
+from credhealer.core.api.times import bounded, seconds
 from credhealer.core.facts import AuthType, Validity
-from credhealer.core.times import bounded, seconds
 
 UNKNOWN = Validity()
 

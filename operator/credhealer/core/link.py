@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from credhealer.core import yamledit, yamlscalars
+from credhealer.core.goyaml import edit, scalars
+from credhealer.core.goyaml.errors import encoding_of
+from credhealer.core.goyaml.tree import Limits, Mapping
 from credhealer.core.kubeconfig import Fields, Kubeconfig, UnreadableKubeconfig, parse
-from credhealer.core.yamlerrors import encoding_of
-from credhealer.core.yamltree import Limits, Mapping
 
 _KEY = "tokenFile"
 _OUR_NAME = re.compile(r"credhealer-[0-9a-f]{8,}")
@@ -80,7 +80,7 @@ class Slot(NamedTuple):
 
     def filled(self, raw: bytes, path: str, limits: Limits) -> bytes | None:
         linked = raw[: self.at] + f"{_KEY}: {path}{self.gap}".encode() + raw[self.at :]
-        return linked if yamledit.is_bare(path) and len(linked) <= limits.size else None
+        return linked if edit.is_bare(path) and len(linked) <= limits.size else None
 
 
 def free_slot(kubeconfig: Kubeconfig) -> Slot | None:
@@ -89,7 +89,7 @@ def free_slot(kubeconfig: Kubeconfig) -> Slot | None:
     is_simple = kubeconfig.raw.isascii() and not (document.shares or user.start.flow_style)
     if not is_simple or _KEY in user or has_link(kubeconfig) or document.nodes + 2 > kubeconfig.limits.nodes:
         return None
-    gap = yamledit.indentation(_text(kubeconfig), user.first_key)
+    gap = edit.indentation(_text(kubeconfig), user.first_key)
     return None if gap is None else Slot(user.first_key.start_mark.index, sys.intern(gap))
 
 
@@ -108,14 +108,14 @@ def link(kubeconfig: Kubeconfig, path: str) -> bytes:
     text = _text(kubeconfig)
     in_braces = user.start.flow_style
     if type(written := entry.members["user"][1]) is yaml.AliasEvent:
-        text = yamledit.add_to_alias(text, written, _KEY, path)
+        text = edit.add_to_alias(text, written, _KEY, path)
     elif _KEY not in user:
-        text = yamledit.add_before(text, user.first_key, in_braces, _KEY, path)
+        text = edit.add_before(text, user.first_key, in_braces, _KEY, path)
     elif in_braces:
         # JSON has no comment in which to keep the empty member, so it does not come back.
         return link(_without_empty_member(kubeconfig, user), path)
     else:
-        text = yamledit.add_over(text, user.members[_KEY][0], _KEY, path)
+        text = edit.add_over(text, user.members[_KEY][0], _KEY, path)
     raw = _encoded(kubeconfig, text)
     users = {**kubeconfig.config["users"], entry.get("name") or "": {**kubeconfig.user, _KEY: path}}
     if _reread(kubeconfig, raw).config != {**kubeconfig.config, "users": users}:
@@ -138,7 +138,7 @@ def _without_links(kubeconfig: Kubeconfig, folder: str | None = None) -> Kubecon
     by_position = {member[0].start_mark.index: member for member in members}
     text = _text(kubeconfig)
     for position in sorted(by_position, reverse=True):
-        text = yamledit.remove(text, *by_position[position])
+        text = edit.remove(text, *by_position[position])
     kubeconfig = _reread(kubeconfig, _encoded(kubeconfig, text))
     if kubeconfig.config != wanted:
         raise CannotEdit(_SHARED)
@@ -146,7 +146,7 @@ def _without_links(kubeconfig: Kubeconfig, folder: str | None = None) -> Kubecon
 
 
 def _without_empty_member(kubeconfig: Kubeconfig, user: Mapping) -> Kubeconfig:
-    text = yamledit.remove(_text(kubeconfig), *user.members[_KEY])
+    text = edit.remove(_text(kubeconfig), *user.members[_KEY])
     edited = _reread(kubeconfig, _encoded(kubeconfig, text))
     entries = (entry["user"] for entry in _entries(edited))
     if edited.config != kubeconfig.config or any(
@@ -197,7 +197,7 @@ class _Dumper(yaml.CSafeDumper):
     """Writes for Go, which takes more words for numbers and booleans than PyYAML does."""
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        style = None if yamlscalars.plain(text) == text else '"'
+        style = None if scalars.plain(text) == text else '"'
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     def ignore_aliases(self, data: Any) -> bool:

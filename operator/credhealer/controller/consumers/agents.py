@@ -1,0 +1,149 @@
+"""Which agents are alive and which are stuck, from their Leases and by our own monotonic clock."""
+
+import asyncio
+import contextlib
+import logging
+import posixpath
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from credhealer.controller.settings import Settings
+from credhealer.core import names
+from credhealer.core.api.times import seconds
+from credhealer.core.consumers.deployments import has_ended
+from credhealer.core.health.link_rules import AgentState
+from credhealer.kube.client import Api
+from credhealer.kube.errors import ApiError, KubeError
+from credhealer.kube.feed import Feed, key_of
+from credhealer.kube.resources import LEASES, PODS, Manifest
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.5
+# A longer gap between two ticks means that we were frozen ourselves, and saw nothing.
+_LONGEST_TICK = 3.0
+# How often a silent agent's Pod is looked at.
+_POD_CHECK_INTERVAL = 5.0
+
+
+class Agent(NamedTuple):
+    lease: str
+    state: AgentState
+    namespaces: frozenset[str]
+    pod_uid: str | None
+
+    def serves(self, namespace: str) -> bool:
+        return namespace in self.namespaces or names.ALL_NAMESPACES in self.namespaces
+
+
+@dataclass
+class _Watched:
+    agent: Agent
+    pod_name: str | None
+    renewed: str | None
+    silence: float = 0
+    pod_checked: float = 0
+
+
+class AgentTracker:
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self._api, self._token_dir, self._timeout = api, settings.token_dir, settings.agent_timeout
+        self._watched: dict[str, _Watched] = {}
+        namespaces = {settings.own_namespace, *(consumer.namespace for consumer in settings.consumers)}
+        self.feeds = {
+            namespace: Feed(
+                LEASES,
+                namespace,
+                labels=f"{names.AGENT_LABEL}=true",
+                put=self._put,
+                remove=self._remove,
+                wanted=self._serves_our_folder,
+            )
+            for namespace in sorted(namespaces)
+        }
+
+    def agents(self) -> tuple[Agent, ...]:
+        agents = (self._watched[key].agent for key in sorted(self._watched))
+        return tuple(agent for agent in agents if agent.state is not AgentState.NONE)
+
+    async def run(self) -> None:
+        last = time.monotonic()
+        while True:
+            await asyncio.sleep(_TICK)
+            elapsed, last = time.monotonic() - last, time.monotonic()
+            for key, watched in list(self._watched.items()):
+                if self.feeds[key.partition("/")[0]].healthy and elapsed < _LONGEST_TICK:
+                    watched.silence += elapsed
+                    with contextlib.suppress(KubeError):  # no verdict without an answer
+                        await self._examine(watched)
+
+    def _serves_our_folder(self, lease: Manifest) -> bool:
+        folder = (lease["metadata"].get("annotations") or {}).get(names.AGENT_TOKEN_DIR_ANNOTATION, "")
+        return bool(posixpath.normpath(folder) == self._token_dir)
+
+    def _put(self, lease: Manifest) -> None:
+        key, metadata, renewed = key_of(lease), lease["metadata"], lease.get("spec", {}).get("renewTime")
+        before = self._watched.get(key)
+        if before and before.renewed == renewed:
+            return
+        # The agent's clock is believed only this far: a Lease that looks old must first be seen to move.
+        looks_recent = abs(time.time() - (seconds(renewed) or 0)) < self._timeout
+        state = AgentState.LIVE if before or looks_recent else AgentState.UNPROVEN
+        owners: list[Manifest] = metadata.get("ownerReferences") or []
+        pod = next((owner for owner in owners if owner["kind"] == "Pod"), {})
+        served = metadata["annotations"].get(names.AGENT_NAMESPACES_ANNOTATION, "").split(",")
+        agent = Agent(key, state, frozenset(name.strip() for name in served), pod.get("uid"))
+        self._watched[key] = _Watched(agent, pod.get("name"), renewed)
+        if before is None or before.agent.state is not state:
+            log.info("the agent of the Lease %s is %s", key, state.name.lower())
+
+    def _remove(self, key: str) -> None:
+        del self._watched[key]
+        log.info("the agent of the Lease %s is gone", key)
+
+    async def _examine(self, watched: _Watched) -> None:
+        state, is_overdue = watched.agent.state, watched.silence >= self._timeout
+        if state is AgentState.LIVE and not is_overdue:
+            return
+        is_turning = is_overdue and state in (AgentState.LIVE, AgentState.UNPROVEN)
+        if not is_turning and time.monotonic() - watched.pod_checked < _POD_CHECK_INTERVAL:
+            return
+        watched.pod_checked = time.monotonic()
+        if not await self._pod_runs(watched):
+            state = AgentState.NONE
+        elif is_overdue and state is not AgentState.STUCK:
+            lease = await self._reread(watched)
+            if lease is None:
+                state = AgentState.NONE
+            elif lease.get("spec", {}).get("renewTime") == watched.renewed:
+                state = AgentState.STUCK
+                log.warning("the agent of the Lease %s is stuck", watched.agent.lease)
+            elif watched.agent.lease in self._watched:
+                self._put(lease)
+        watched.agent = watched.agent._replace(state=state)
+
+    async def _reread(self, watched: _Watched) -> Manifest | None:
+        """Taking out a fleet's links is too grave to rest on a watch that may have died unseen."""
+        namespace, _, name = watched.agent.lease.partition("/")
+        try:
+            return await self._api.get(LEASES, namespace, name)
+        except ApiError as error:
+            if error.status == 403:
+                return {"spec": {"renewTime": watched.renewed}}  # then the watch is all that we have
+            raise
+
+    async def _pod_runs(self, watched: _Watched) -> bool:
+        if watched.pod_name is None:
+            return True
+        try:
+            pod = await self._api.get(PODS, watched.agent.lease.partition("/")[0], watched.pod_name)
+        except ApiError as error:
+            if error.status == 403:
+                return True  # the safe guess: no link is better than a stale file
+            raise
+        if pod is None or pod["metadata"]["uid"] != watched.agent.pod_uid:
+            return False
+        # On a node that has died, a deleted pod says Running for ever.
+        is_past_its_grace = (seconds(pod["metadata"].get("deletionTimestamp")) or float("inf")) < time.time()
+        return not (has_ended(pod) or is_past_its_grace)

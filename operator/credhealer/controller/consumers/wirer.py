@@ -1,0 +1,153 @@
+"""Keeps each consumer wired, and takes the wiring back when it does harm or is no longer wanted."""
+
+import asyncio
+import logging
+import time
+
+from credhealer.controller.consumers.deployments import Consumers
+from credhealer.controller.settings import Settings
+from credhealer.core import names
+from credhealer.core.consumers import wiring
+from credhealer.core.consumers.deployments import Consumer, harm
+from credhealer.core.health.events import Event
+from credhealer.core.writes.budget import WIRING_BUDGET
+from credhealer.kube.client import Api
+from credhealer.kube.errors import ApiError, Conflict, KubeError
+from credhealer.kube.events import post_event
+from credhealer.kube.leader import Election
+from credhealer.kube.resources import DEPLOYMENTS, Manifest
+from credhealer.kube.wiring import apply_wiring, unwire
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.5
+# After a refusal. Nothing that we could do sooner would change the answer.
+_RETRY_DELAY = 10.0
+# A container in a crash loop is ready for moments, which must not restart the count.
+_RECOVERY_TIME = 20.0
+
+
+class Wirer:
+    def __init__(self, api: Api, settings: Settings, consumers: Consumers, election: Election) -> None:
+        self._api, self._settings, self._consumers, self._election = api, settings, consumers, election
+        self._repaid_at: dict[Consumer, float] = {}
+        self._retry_at: dict[Consumer, float] = {}
+        self._superseded: dict[Consumer, Manifest] = {}  # the cached object that our last write replaced
+        self._harmed: dict[Consumer, tuple[float, float]] = {}  # first and last seen
+        self._released: set[str] = set()
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK)
+            if self._election.leading and not self._settings.observe:
+                await self._tend_all()
+
+    async def _tend_all(self) -> None:
+        wanted = self._settings.consumers if self._settings.agent else ()
+        remembered = self._election.recall(names.WIRED_CONSUMERS_ANNOTATION).split()
+        former = {*remembered, *map(str, self._settings.former_consumers)}
+        former -= {*map(str, wanted), *self._released}
+        self._election.remember(
+            names.WIRED_CONSUMERS_ANNOTATION, " ".join(sorted({*former, *map(str, wanted)}))
+        )
+        for consumer in (*wanted, *(Consumer.parse(name) for name in former if name.count("/") == 1)):
+            if time.monotonic() < self._retry_at.get(consumer, 0):
+                continue
+            try:
+                await (self._tend(consumer) if consumer in wanted else self._release(consumer))
+            except Conflict:
+                pass  # the watch brings the newer version
+            except KubeError as error:
+                log.warning("cannot change the wiring of %s. %s", consumer, error)
+                self._consumers.wiring_problems[consumer] = (
+                    "WriteFailed",
+                    f"{consumer} cannot be wired. {error}",
+                )
+                self._retry_at[consumer] = time.monotonic() + _RETRY_DELAY
+
+    async def _release(self, consumer: Consumer) -> None:
+        try:
+            deployment = await self._api.get(DEPLOYMENTS, consumer.namespace, consumer.name)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            log.warning(
+                "%s may still be wired, and is out of reach: run `credhealer revert` for it", consumer
+            )
+            deployment = None
+        if deployment and wiring.annotation(deployment, names.INSTALL_ANNOTATION) == self._settings.stamp:
+            await unwire(self._api, deployment, {})
+            log.info("took the wiring out of %s, which is no longer to be wired", consumer)
+        self._released.add(str(consumer))
+
+    async def _tend(self, consumer: Consumer) -> None:
+        deployment, agent = self._consumers.deployment(consumer), self._settings.agent
+        if not (deployment and agent and self._consumers.is_current(consumer)):
+            return
+        metadata, problems = deployment["metadata"], self._consumers.wiring_problems
+        if "deletionTimestamp" in metadata or deployment is self._superseded.get(consumer):
+            return
+        owner = wiring.annotation(deployment, names.INSTALL_ANNOTATION)
+        is_wired_by_its_owners = wiring.has_agent(deployment) and not wiring.has_our_marks(deployment)
+        if is_wired_by_its_owners or owner not in (None, self._settings.stamp):
+            problems[consumer] = ("OtherInstall", f"The wiring of {consumer} is left to another install.")
+            return
+        container = wiring.consumer_container(deployment, consumer.container)
+        absent = f"it has no container {consumer.container}. Name one that it has"
+        obstacle = wiring.obstacle(deployment, container, agent.token_dir) if container else absent
+        if obstacle or not container:
+            problems[consumer] = ("Unsuitable", f"{consumer} cannot be wired: {obstacle}.")
+            return
+        # The last problem stands during a retry, or every status that quotes it would be written twice.
+        before = problems.get(consumer)
+        await self._converge(consumer, deployment, wiring.pod_additions(agent, container["name"]))
+        if problems.get(consumer) is before:
+            problems.pop(consumer, None)
+
+    async def _converge(self, consumer: Consumer, deployment: Manifest, additions: Manifest) -> None:
+        marks = {
+            names.INSTALL_ANNOTATION: self._settings.stamp,
+            names.WIRING_HASH_ANNOTATION: wiring.wiring_hash(additions),
+        }
+        is_this_wiring = wiring.is_in_place(marks, deployment["metadata"].get("annotations"))
+        withdrawn = wiring.annotation(deployment, names.WIRING_WITHDRAWN_ANNOTATION)
+        if cause := self._lasting_harm(consumer, deployment, "imagePullSecrets" in additions):
+            written = await unwire(self._api, deployment, marks | {names.WIRING_WITHDRAWN_ANNOTATION: cause})
+            event = Event("Warning", "WiringWithdrawn", f"credhealer took its agent out, because {cause}.")
+        elif is_this_wiring and (withdrawn or wiring.is_in_place(additions, wiring.pod_spec(deployment))):
+            return
+        elif self._consumers.standing(consumer).reason == "Unsupported":
+            return  # a restart would buy it nothing
+        elif WIRING_BUDGET.wait(self._repaid_at.get(consumer, 0), time.monotonic()):
+            problem = (
+                f"Something keeps removing the wiring of {consumer}. If Git owns it, keep the wiring there."
+            )
+            self._consumers.wiring_problems[consumer] = ("Contested", problem)
+            return
+        else:
+            written = await apply_wiring(self._api, deployment, marks, additions)
+            self._repaid_at[consumer] = WIRING_BUDGET.spend(
+                self._repaid_at.get(consumer, 0), time.monotonic()
+            )
+            event = Event(
+                "Normal", "Wired", "credhealer added its agent, which keeps token files for this pod."
+            )
+        # After a write that changed nothing, the watch has nothing newer to bring.
+        if written["metadata"]["resourceVersion"] != deployment["metadata"]["resourceVersion"]:
+            self._superseded[consumer] = deployment
+        self._harmed.pop(consumer, None)
+        log.log(
+            logging.INFO if event.type == "Normal" else logging.WARNING, "%s: %s", consumer, event.message
+        )
+        about = {"apiVersion": "apps/v1", "kind": "Deployment", "uid": deployment["metadata"]["uid"]}
+        await post_event(self._api, about | {"namespace": consumer.namespace, "name": consumer.name}, event)
+
+    def _lasting_harm(self, consumer: Consumer, deployment: Manifest, adds_pull_secrets: bool) -> str | None:
+        now, pods = time.monotonic(), self._consumers.pods(deployment)
+        cause = harm(deployment, pods, adds_pull_secrets) if wiring.has_agent(deployment) else None
+        first, last = self._harmed.get(consumer, (now, now))
+        if now - last > _RECOVERY_TIME:
+            first = now
+        if cause:
+            self._harmed[consumer] = (first, now)
+        return cause if now - first >= self._settings.wiring_timeout else None

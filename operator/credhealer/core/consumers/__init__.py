@@ -1,0 +1,1 @@
+"""The Deployments that are healed: their wiring, their state, and how well their agents cover a namespace."""

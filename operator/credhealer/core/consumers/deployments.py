@@ -1,0 +1,111 @@
+"""What a consumer's Deployment and pods say: its Cluster API version, and whether wiring harms it."""
+
+import re
+from typing import NamedTuple
+
+from credhealer.core.consumers.wiring import AGENT_CONTAINER, Manifest, named, pod_spec
+
+Version = tuple[int, int]
+
+TESTED_CAPI: Version = (1, 14)
+
+_CAPI_DEPLOYMENTS = (
+    "capi-controller-manager",
+    "capi-kubeadm-bootstrap-controller-manager",
+    "capi-kubeadm-control-plane-controller-manager",
+)
+# Other providers have this label too, and version numbers of their own.
+_CAPI_PROVIDERS = ("cluster-api", "bootstrap-kubeadm", "control-plane-kubeadm")
+_TAG = re.compile(r":v?([0-9]{1,4})\.([0-9]{1,4})[^/:]*$")
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_STARTING = ("ContainerCreating", "PodInitializing")
+
+
+class Consumer(NamedTuple):
+    namespace: str
+    name: str
+    container: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Consumer":
+        return cls(*text.split("/"))
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def capi_version(deployment: Manifest, container: Manifest) -> Version | None:
+    """From the image's tag. None if it is not Cluster API, or the tag is not a version."""
+    metadata = deployment["metadata"]
+    provider = (metadata.get("labels") or {}).get("cluster.x-k8s.io/provider")
+    if metadata["name"] not in _CAPI_DEPLOYMENTS and provider not in _CAPI_PROVIDERS:
+        return None
+    tag = _TAG.search(container.get("image", "").partition("@")[0])
+    return (int(tag[1]), int(tag[2])) if tag else None
+
+
+def selects(deployment: Manifest, pod: Manifest) -> bool:
+    selector, labels = deployment["spec"]["selector"], pod["metadata"].get("labels") or {}
+    for term in selector.get("matchExpressions") or ():
+        holds = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
+        if holds != (term["operator"] in ("In", "Exists")):
+            return False
+    return bool((selector.get("matchLabels") or {}).items() <= labels.items())
+
+
+def has_ended(pod: Manifest) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def is_active(pod: Manifest) -> bool:
+    return not has_ended(pod) and "deletionTimestamp" not in pod["metadata"]
+
+
+def _condition(manifest: Manifest, type_: str) -> Manifest:
+    conditions = manifest.get("status", {}).get("conditions") or ()
+    return next((condition for condition in conditions if condition["type"] == type_), {})
+
+
+def _waiting(status: Manifest) -> str | None:
+    reason: str | None = status.get("state", {}).get("waiting", {}).get("reason")
+    return reason
+
+
+def _harm_to(pod: Manifest, adds_pull_secrets: bool, has_ready_plain_pod: bool) -> str | None:
+    statuses = pod.get("status", {}).get("containerStatuses") or []
+    agent = named(statuses, AGENT_CONTAINER)
+    if agent is None:
+        is_unschedulable = _condition(pod, "PodScheduled").get("reason") == "Unschedulable"
+        return (
+            "no node has room for a pod with the agent" if is_unschedulable and has_ready_plain_pod else None
+        )
+    others = [status for status in statuses if status is not agent]
+    if _waiting(agent) in _PULL_FAILURES:
+        return "the agent's image cannot be pulled"
+    # A pod that names any pull secret no longer gets those of its ServiceAccount.
+    if (
+        adds_pull_secrets
+        and has_ready_plain_pod
+        and any(_waiting(other) in _PULL_FAILURES for other in others)
+    ):
+        return "with the agent's pull secrets its own image cannot be pulled"
+    if agent.get("ready"):
+        return None
+    if _waiting(agent) not in (None, *_STARTING) or "terminated" in agent.get("state", {}):
+        return "the agent's container does not stay up"
+    return "the agent's container does not start" if all(other.get("ready") for other in others) else None
+
+
+def harm(deployment: Manifest, pods: list[Manifest], adds_pull_secrets: bool) -> str | None:
+    """How the present wiring keeps a pod from being ready, if it does."""
+    wanted = named(pod_spec(deployment)["containers"], AGENT_CONTAINER) or {}
+    # Admission may rewrite an image's registry or add its digest, so neither is compared.
+    image = wanted.get("image", "").rpartition("/")[2]
+    agents = [(pod, named(pod["spec"]["containers"], AGENT_CONTAINER)) for pod in pods]
+    wired = [pod for pod, agent in agents if agent and f"/{image}@" in f"/{agent['image']}@"]
+    has_ready_plain_pod = any(
+        _condition(pod, "Ready").get("status") == "True" for pod, agent in agents if not agent
+    )
+    if not wired and _condition(deployment, "ReplicaFailure").get("status") == "True":
+        return "a quota or a policy refuses a pod with the agent"
+    return next(filter(None, (_harm_to(pod, adds_pull_secrets, has_ready_plain_pod) for pod in wired)), None)

@@ -1,0 +1,152 @@
+"""All the findings for one credential: those in its text, and those that need the clock or its Cluster."""
+
+import shlex
+from collections.abc import Callable, Iterator
+
+from credhealer.core import names
+from credhealer.core.api.times import rfc3339
+from credhealer.core.facts import AuthType, ClusterFacts, CredentialFacts, Finding, Severity, Subject
+from credhealer.core.kubeconfig.address import host_and_port, parse_address
+from credhealer.core.producers import producer_of
+
+Findings = Iterator[Finding]
+
+_LONGEST_LABEL = 63
+# These trouble a controller, but not a person at a workstation.
+_CONTROLLER_ONLY = ("FileReference", "ExecPlugin", "AuthProvider", "InteractiveLogin", "LoopbackServer")
+
+
+def _credential(subject: Subject) -> CredentialFacts | None:
+    return subject.inspection.credential if subject.inspection else None
+
+
+def _is_plain_file(subject: Subject) -> bool:
+    return subject.secret is None and subject.cluster is None
+
+
+def _renewal(subject: Subject) -> str:
+    if subject.cluster and subject.cluster.paused:
+        return "Its Cluster is paused, which stops renewal: unpause it."
+    owner = (subject.secret and subject.secret.owner) or (subject.cluster and subject.cluster.control_plane)
+    if owner:
+        return f"Look at why the controller of {owner} has not renewed it."
+    return "Get a new one from its issuer."
+
+
+def _name_is_too_long(cluster: ClusterFacts) -> str | None:
+    if len(cluster.name) <= _LONGEST_LABEL:
+        return None
+    return (
+        f"Cluster API finds a Cluster's Secret by a label, which holds {_LONGEST_LABEL} characters, and "
+        f"this Cluster's name has {len(cluster.name)}. Create the Cluster again with a shorter name."
+    )
+
+
+def secret_exists(subject: Subject, now: float) -> Findings:
+    cluster = subject.cluster
+    if subject.secret or not cluster or cluster.paused or cluster.deleting:
+        return
+    if too_long := _name_is_too_long(cluster):
+        yield Finding("SecretMissing", Severity.ERROR, f"The Cluster can have no usable Secret. {too_long}")
+    elif cluster.provisioned and producer_of(cluster.control_plane).may_write_no_secret:
+        message = (
+            f"There is no Secret {subject.name}. With external authentication {cluster.control_plane} gets "
+            "none from its provider: if Cluster API is to reach the cluster, write one."
+        )
+        yield Finding("SecretMissing", Severity.WARNING, message)
+    elif cluster.provisioned:
+        producer = f"the controller of {cluster.control_plane}" if cluster.control_plane else "its provider"
+        message = (
+            f"The Cluster's control plane is up, but there is no Secret {subject.name}. "
+            f"Look at why {producer} has not written it, or restore it from a backup."
+        )
+        yield Finding("SecretMissing", Severity.ERROR, message)
+
+
+def secret_has_the_cluster_label(subject: Subject, now: float) -> Findings:
+    secret, cluster = subject.secret, subject.cluster
+    if not (secret and cluster) or secret.cluster_label == cluster.name:
+        return
+    place = ["-n", subject.namespace] if subject.namespace else []
+    label = f"{names.CLUSTER_NAME_LABEL}={cluster.name}"
+    overwrite = [] if secret.cluster_label is None else ["--overwrite"]
+    command = shlex.join(["kubectl", "label", "secret", secret.name, *place, label, *overwrite])
+    state = "lacks its" if secret.cluster_label is None else "has another Cluster's name in its"
+    message = f"The Secret {state} cluster-name label, by which Cluster API finds it. Run: {command}"
+    yield Finding("MissingClusterLabel", Severity.ERROR, _name_is_too_long(cluster) or message)
+
+
+def text_is_sound(subject: Subject, now: float) -> Findings:
+    for finding in subject.inspection.findings if subject.inspection else ():
+        is_harmless_here = (_is_plain_file(subject) and finding.reason in _CONTROLLER_ONLY) or (
+            subject.management_on_loopback and finding.reason == "LoopbackServer"
+        )
+        yield finding._replace(severity=Severity.WARNING) if is_harmless_here else finding
+
+
+def credential_is_in_date(subject: Subject, now: float) -> Findings:
+    if (credential := _credential(subject)) is None:
+        return
+    start, end = credential.validity
+    is_certificate = credential.auth_type is AuthType.CLIENT_CERTIFICATE
+    if end is not None and now >= end:
+        reason, what = (
+            ("CertificateExpired", "client certificate") if is_certificate else ("TokenExpired", "token")
+        )
+        # kubectl lets an auth-provider renew its token and save it to the file.
+        may_renew = credential.auth_type is AuthType.AUTH_PROVIDER and _is_plain_file(subject)
+        severity = Severity.WARNING if may_renew else Severity.ERROR
+        yield Finding(reason, severity, f"The {what} expired at {rfc3339(end)}. {_renewal(subject)}")
+    elif is_certificate and start is not None and now < start:
+        message = (
+            f"The client certificate is not valid until {rfc3339(start)}. "
+            "Check the clocks of its issuer and of this machine."
+        )
+        yield Finding("CertificateNotYetValid", Severity.ERROR, message)
+
+
+def authority_is_in_date(subject: Subject, now: float) -> Findings:
+    credential = _credential(subject)
+    if credential and (end := credential.ca_validity.end) is not None and now >= end:
+        message = (
+            f"The certificate authority expired at {rfc3339(end)}, so the server cannot be verified. "
+            "Renew the cluster's CA, and put the new one in certificate-authority-data."
+        )
+        yield Finding("CAExpired", Severity.ERROR, message)
+
+
+def server_is_the_clusters(subject: Subject, now: float) -> Findings:
+    credential, endpoint = _credential(subject), subject.cluster and subject.cluster.endpoint
+    server = parse_address(credential.server) if credential and endpoint else None
+    if server and (dialled := host_and_port(server.host, server.port)) != endpoint:
+        message = (
+            f"The server is {dialled}, but the Cluster's controlPlaneEndpoint is {endpoint}. Unless it is "
+            "a proxy or a private address of that cluster, have the provider write the Secret again."
+        )
+        yield Finding("EndpointMismatch", Severity.WARNING, message)
+
+
+_CHECKS: tuple[Callable[[Subject, float], Findings], ...] = (
+    secret_exists,
+    secret_has_the_cluster_label,
+    text_is_sound,
+    credential_is_in_date,
+    authority_is_in_date,
+    server_is_the_clusters,
+)
+
+
+def findings(subject: Subject, now: float) -> list[Finding]:
+    """Errors first. Messages give times, never countdowns, so that they change only when the facts do."""
+    found = [finding for check in _CHECKS for finding in check(subject, now)]
+    return sorted(found, key=lambda finding: finding.severity is not Severity.ERROR)
+
+
+def next_change(subject: Subject, now: float) -> float | None:
+    """When the clock alone next changes the findings."""
+    if (credential := _credential(subject)) is None:
+        return None
+    moments = [credential.validity.end, credential.ca_validity.end]
+    if credential.auth_type is AuthType.CLIENT_CERTIFICATE:
+        moments.append(credential.validity.start)
+    return min((moment for moment in moments if moment is not None and moment > now), default=None)

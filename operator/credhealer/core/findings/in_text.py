@@ -1,0 +1,206 @@
+"""The findings that a readable kubeconfig earns by its text alone, with no clock and no cluster.
+
+Severities are those for a Secret. `checks` softens them for a plain file.
+"""
+
+import codecs
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from credhealer.core.expiry import Token
+from credhealer.core.facts import Finding, Severity, Validity
+from credhealer.core.findings.in_plugins import plugin_findings
+from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.kubeconfig.address import Address, is_loopback_host, is_workstation_host, parse_address
+from credhealer.core.kubeconfig.certificates import KeyVerdict
+from credhealer.core.link import is_our_link
+
+Findings = Iterator[Finding]
+
+_CREDENTIALS = frozenset(
+    (
+        *("token", "tokenFile", "client-certificate", "client-certificate-data"),
+        *("username", "password", "exec", "auth-provider"),
+    )
+)
+_REENCODE = "Encode the PEM text once, in base64; kubectl config view omits it unless given --raw."
+
+
+class Reading(NamedTuple):
+    """A kubeconfig with its parts decoded. A part is None if it is absent or cannot be read."""
+
+    kubeconfig: Kubeconfig
+    server: Address | None
+    token: Token | None
+    certificate: tuple[Validity, KeyVerdict] | None
+    authority: Validity | None
+
+
+def _error(reason: str, message: str) -> Finding:
+    return Finding(reason, Severity.ERROR, message)
+
+
+def _refused(cause: str, remedy: str) -> Finding:
+    return _error("Malformed", f"{cause}, which client-go refuses. {remedy}.")
+
+
+def addresses_are_urls(reading: Reading) -> Findings:
+    cluster = reading.kubeconfig.cluster
+    if "server" not in cluster:
+        yield _refused("The current cluster has no server", "Set it to the API server's https:// URL")
+    elif reading.server is None or reading.server.scheme not in ("", "http", "https"):
+        yield _error("Malformed", "The server is not a valid URL. Write it as https://HOST:PORT.")
+    if "proxy-url" in cluster:
+        proxy = parse_address(cluster["proxy-url"])
+        if proxy is None or proxy.scheme not in ("http", "https", "socks5"):
+            yield _refused("The proxy-url is not an http, https or socks5 URL", "Correct or remove it")
+
+
+def authority_is_usable(reading: Reading) -> Findings:
+    cluster = reading.kubeconfig.cluster
+    inline, in_file = "certificate-authority-data" in cluster, "certificate-authority" in cluster
+    if inline and reading.authority is None:
+        yield _error("Malformed", f"The certificate-authority-data holds no PEM certificate. {_REENCODE}")
+    if inline and in_file:
+        yield _refused("The CA is given both inline and as a file", "Remove certificate-authority")
+    if (inline or in_file) and "insecure-skip-tls-verify" in cluster:
+        yield _refused("The cluster has both a CA and insecure-skip-tls-verify", "Remove the latter")
+
+
+def user_has_a_credential(reading: Reading) -> Findings:
+    kubeconfig = reading.kubeconfig
+    if not _CREDENTIALS.isdisjoint(kubeconfig.user):
+        return
+    if "user" in kubeconfig.context and kubeconfig.context["user"] not in kubeconfig.config.get("users", ()):
+        message = "The current context names a user that is not listed. Add it to users, or correct the name."
+        yield _error("ContextMissing", message)
+    else:
+        yield _error(
+            "NoCredentials",
+            "The current context has no token, client certificate or other credential, so its requests are "
+            "anonymous. Add one to its user, and check the spelling and case of the user's fields.",
+        )
+
+
+def user_fields_agree(reading: Reading) -> Findings:
+    user = reading.kubeconfig.user
+    if "token" in user and ("username" in user or "password" in user):
+        yield _refused("The user has both a token and a username or password", "Remove one of them")
+    if "as" not in user and ("as-uid" in user or "as-groups" in user or "as-user-extra" in user):
+        yield _refused("The user impersonates a UID, groups or extras but no user", "Set `as` too")
+    if "client-certificate" in user or "client-certificate-data" in user:
+        for field in ("client-certificate", "client-key"):
+            if field in user and f"{field}-data" in user:
+                yield _refused(f"The {field} is given both inline and as a file", f"Remove {field}")
+    if plugin := user.get("exec"):
+        if "auth-provider" in user:
+            yield _refused("The user has both an exec plugin and an auth-provider", "Remove one of them")
+        if not (plugin["command"] and "apiVersion" in plugin):
+            yield _refused("The exec plugin lacks its command or its apiVersion", "Add it")
+        elif plugin.get("interactiveMode") not in ("Never", "IfAvailable", "Always"):
+            yield _refused("The exec plugin has no valid interactiveMode", "Set Never or IfAvailable")
+        if not all("name" in variable for variable in plugin.get("env", ())):
+            yield _refused("The exec plugin has a variable with no name", "Name or remove it")
+
+
+def token_is_well_formed(reading: Reading) -> Findings:
+    if reading.token and reading.token.defect:
+        yield _error("TokenMalformed", reading.token.defect)
+
+
+def certificate_has_its_key(reading: Reading) -> Findings:
+    user = reading.kubeconfig.user
+    if "client-certificate-data" in user and reading.certificate is None:
+        yield _error("Malformed", f"The client-certificate-data holds no PEM certificate. {_REENCODE}")
+    if "client-key-data" not in user:
+        if ("client-certificate" in user or "client-certificate-data" in user) and "client-key" not in user:
+            yield _error("KeyMismatch", "The client certificate has no private key. Add client-key-data.")
+        return
+    match reading.certificate:
+        case (_, "differs"):
+            message = (
+                "The private key is not the client certificate's. Store the pair that was issued together."
+            )
+            yield _error("KeyMismatch", message)
+        case (_, "encrypted"):
+            yield _refused("The private key has a passphrase", "Store it without one: openssl pkey -in KEY")
+        case (_, "unreadable"):
+            yield _error("Malformed", f"The client-key-data holds no RSA, ECDSA or Ed25519 key. {_REENCODE}")
+
+
+def needs_no_plugin(reading: Reading) -> Findings:
+    user = reading.kubeconfig.user
+    if "exec" in user or "auth-provider" in user:
+        yield from plugin_findings(user)
+
+
+def is_self_contained(reading: Reading) -> Findings:
+    cluster, user = reading.kubeconfig.cluster, reading.kubeconfig.user
+    files: list[str] = [
+        key
+        for key in ("certificate-authority", "client-certificate", "client-key")
+        if key in cluster or key in user
+    ]
+    remedies = ["embed certificates and keys with kubectl config view --raw --minify --flatten"] * bool(files)
+    if "tokenFile" in user and not is_our_link(user["tokenFile"]):
+        files.append("tokenFile")
+        remedies.append("put the token itself under `token`, in place of tokenFile")
+    if files:
+        yield _error(
+            "FileReference",
+            f"The kubeconfig refers to a file in {', '.join(files)}, which a controller's pod does not have "
+            f"and Flux rejects. To mend it, {' and '.join(remedies)}.",
+        )
+
+
+def server_is_elsewhere(reading: Reading) -> Findings:
+    proxy = reading.kubeconfig.cluster.get("proxy-url")
+    what, first_hop = ("proxy", parse_address(proxy)) if proxy else ("server", reading.server)
+    remedy = "Use an address that the management cluster's pods can reach."
+    if first_hop and is_loopback_host(first_hop.host):
+        yield _error(
+            "LoopbackServer", f"The {what} is on loopback, which in a pod is that pod itself. {remedy}"
+        )
+    elif first_hop and is_workstation_host(first_hop.host):
+        message = f"The {what}'s name works only in containers on the same workstation. {remedy}"
+        yield Finding("LoopbackServer", Severity.WARNING, message)
+
+
+def transport_is_secure(reading: Reading) -> Findings:
+    if reading.server and reading.server.scheme in ("", "http"):
+        message = (
+            "The server does not start with https://, so client-go speaks plain HTTP and sends no "
+            "credential. Use the API server's https:// URL."
+        )
+        yield Finding("InsecureTransport", Severity.WARNING, message)
+    elif "insecure-skip-tls-verify" in reading.kubeconfig.cluster:
+        message = (
+            "With insecure-skip-tls-verify, anyone on the path can pose as the server and take the "
+            "credential. Replace it with certificate-authority-data."
+        )
+        yield Finding("InsecureTransport", Severity.WARNING, message)
+
+
+def text_is_utf8(reading: Reading) -> Findings:
+    if reading.kubeconfig.raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        message = (
+            "The text is UTF-16, from line 1. client-go reads it, but tools that expect UTF-8 do not. "
+            "Save it as UTF-8."
+        )
+        yield Finding("Malformed", Severity.WARNING, message)
+
+
+# In the order of the findings: the first Error is the reason that `Ready` gives.
+CHECKS: tuple[Callable[[Reading], Findings], ...] = (
+    addresses_are_urls,
+    authority_is_usable,
+    user_has_a_credential,
+    user_fields_agree,
+    token_is_well_formed,
+    certificate_has_its_key,
+    needs_no_plugin,
+    is_self_contained,
+    server_is_elsewhere,
+    transport_is_secure,
+    text_is_utf8,
+)

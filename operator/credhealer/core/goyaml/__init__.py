@@ -1,0 +1,1 @@
+"""YAML as Go reads it, and edits that keep the rest of the text."""

@@ -1,0 +1,1 @@
+"""From facts and findings to conditions, and to what should be done."""

@@ -1,0 +1,173 @@
+"""Whether a credential's producer renews it on time. Fresh turns False while there is still time to act."""
+
+import statistics
+from typing import NamedTuple
+
+from credhealer.core.api.times import rfc3339
+from credhealer.core.facts import AuthType, CredentialFacts, Subject, Validity
+from credhealer.core.health.history import INTERVALS_KEPT, SHORT_LIFE, History
+from credhealer.core.models import Verdict
+from credhealer.core.producers import Producer, secrets_producer
+
+_YEAR = 365 * 24 * 3600
+# client-go reads a token file this often, so a later renewal may not reach it in time.
+_REREAD = 50
+# 12 of an EKS token's 15 minutes: the AWS provider takes 11 at worst.
+_TOKEN_SHARE = 0.8
+# A producer that always renews late is given at least this share of a token's life.
+_LATEST_TOKEN_SHARE = 0.95
+# A month after kubeadm should have renewed a one-year certificate.
+_CERTIFICATE_SHARE = 7 / 12
+# Two rotations have been missed.
+_PERIODS_OF_PATIENCE = 2.5
+# Many providers rotate at each reconcile: seconds apart while busy, and then ten minutes apart.
+_SLOWEST_RECONCILE = 12 * 60
+# Rotations that are closer than this are a busy spell, however steady, and say nothing of the next one.
+_SHORTEST_PERIOD = 60
+# Azure's library gives out one token until this long before its end. The next reconcile then replaces it.
+_CACHE_MARGIN = 5 * 60
+# Fewer late rotations than this may be as many outages.
+_LATE_BY_HABIT = 3
+
+
+class Schedule(NamedTuple):
+    due: float  # until then, the producer is on time
+    overdue: float  # from then on it is at fault; in between, it is behaving as it is known to
+
+
+def lifetime(subject: Subject, history: History) -> Validity:
+    """When the credential was issued, as best we know, and when it ends."""
+    credential = subject.inspection and subject.inspection.credential
+    if not credential:
+        return Validity()
+    start, end = credential.validity
+    if start is None:
+        is_renewed = end or secrets_producer(subject).period
+        first_seen = subject.secret.written if subject.secret and is_renewed else None
+        start = max(history.changed or 0, history.rotated or 0) or first_seen
+    elif (
+        end and credential.auth_type is AuthType.CLIENT_CERTIFICATE and start == credential.ca_validity.start
+    ):
+        # kubeadm and Cluster API date each one-year certificate from the day that its CA began.
+        start = max(start, end - _YEAR)
+    return Validity(start, end)
+
+
+def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
+    """When the producer is late, if that can be known."""
+    credential = subject.inspection and subject.inspection.credential
+    start, end = lifetime(subject, history)
+    if not credential or start is None:
+        return None if end is None else Schedule(end, end)
+    producer = secrets_producer(subject)
+    if end is None:
+        return _without_an_end(start, history, producer) if credential.has_inline_token else None
+    life = max(end - start, 0)
+    if credential.auth_type is AuthType.CLIENT_CERTIFICATE:
+        due = end - life * (1 - _CERTIFICATE_SHARE)
+    elif life > SHORT_LIFE or not credential.has_inline_token:
+        # A token that lasts for days is replaced by people, whose habits say nothing of the next time.
+        due = end - life * (1 - _TOKEN_SHARE)
+    elif producer.renews_late or (not producer.asked_in and _renews_late(credential, history, life)):
+        return Schedule(
+            end - min(_REREAD, life * (1 - _TOKEN_SHARE)), end - _CACHE_MARGIN + _SLOWEST_RECONCILE
+        )
+    else:
+        due = _due_by_life_and_habit(end, life, history)
+    return Schedule(due, due)
+
+
+def renewal_due(subject: Subject, history: History) -> float | None:
+    schedule = renewal_schedule(subject, history)
+    return schedule.due if schedule else None
+
+
+def _renews_late(credential: CredentialFacts, history: History, life: float) -> bool:
+    """An Entra token is presumed to come from Azure's library, until its producer shows a better habit."""
+    if len(history.intervals) < _LATE_BY_HABIT:
+        return credential.is_entra_token
+    if credential.is_entra_token:
+        return max(history.intervals) > life * _TOKEN_SHARE
+    return statistics.median(history.intervals) > life - _REREAD
+
+
+def _last_change(history: History) -> float:
+    return max(history.rotated or 0, history.changed or 0)
+
+
+def _due_by_life_and_habit(end: float, life: float, history: History) -> float:
+    usual = life * _TOKEN_SHARE
+    if len(history.intervals) < 2 or not history.rotated:
+        return end - life + usual
+    latest = max(life * _LATEST_TOKEN_SHARE, life - _REREAD)
+    age = min(max(statistics.median(history.intervals) * 1.05, usual), latest)
+    # This comes first only where the token's end is hours away.
+    by_habit = _last_change(history) + max(max(history.intervals) * _PERIODS_OF_PATIENCE, _SLOWEST_RECONCILE)
+    return min(end - life + age, by_habit)
+
+
+def _without_an_end(start: float, history: History, producer: Producer) -> Schedule | None:
+    intervals = history.intervals if history.rotated else ()
+    longest = max((*intervals, producer.period))
+    is_steady = len(intervals) >= 2 and longest <= 2 * min(intervals)
+    if not (producer.period or is_steady or len(intervals) >= INTERVALS_KEPT):
+        return None  # a static token that was replaced a few times by hand
+    patience = longest * _PERIODS_OF_PATIENCE
+    if not (producer.period or (is_steady and longest >= _SHORTEST_PERIOD)):
+        patience = max(patience, _SLOWEST_RECONCILE)
+    overdue = producer.longest_pause or patience
+    renewed = _last_change(history) or start
+    return Schedule(renewed + min(patience, overdue), renewed + overdue)
+
+
+def freshness(subject: Subject, history: History, now: float) -> Verdict:
+    credential, cluster = subject.inspection and subject.inspection.credential, subject.cluster
+    if not credential:
+        return Verdict(None, "NotReady", "There is no credential to judge: see Ready.")
+    schedule = renewal_schedule(subject, history)
+    if schedule is None:
+        return Verdict(
+            None, "NoExpiry", "The credential does not say when it ends, and no period is learned."
+        )
+    due, end, asked = rfc3339(schedule.due), credential.validity.end, _requests_made(subject, history)
+    if now < schedule.due:
+        return Verdict(True, "OnTime", f"It should be renewed by {due}.{asked}")
+    late = f"It should have been renewed by {due}" + (f", and ends at {rfc3339(end)}." if end else ".")
+    if cluster and cluster.deleting:
+        return Verdict(None, "Deleting", "Its Cluster is being deleted, so nothing renews it.")
+    if cluster and cluster.paused:
+        return Verdict(False, "Paused", f"{late} Its Cluster is paused, which stops renewal: unpause it.")
+    if credential.auth_type is AuthType.CLIENT_CERTIFICATE:
+        return Verdict(False, "RenewalOverdue", f"{late} {_remedy(subject)}")
+    if now >= schedule.overdue:
+        return Verdict(False, "RotationOverdue", f"{late}{asked} {_remedy(subject)}")
+    deadline = f"It is overdue at {rfc3339(schedule.overdue)}."
+    if end is None:
+        excuse = "Its provider writes no token while the cluster is being updated."
+        return Verdict(None, "MayBeUpdating", f"{late}{asked} {excuse} {deadline}")
+    excuse = (
+        "Its producer replaces a token only around its end, which is too late for clients that reread it "
+        f"every {_REREAD} s, so they may have to reconnect. If it has a --sync-period, set that to 3m."
+    )
+    return Verdict(False, "RenewsLate", f"{late} {excuse} {deadline}")
+
+
+def _requests_made(subject: Subject, history: History) -> str:
+    requests, owner = history.requests, subject.secret and subject.secret.owner
+    if requests is None:
+        return ""
+    times = "once, at" if requests.made == 1 else f"{requests.made} times, last at"
+    failure = f" That failed. {requests.failure}" if requests.failure else ""
+    return f" credhealer asked {owner} for a new one {times} {rfc3339(requests.last)}.{failure}"
+
+
+def _remedy(subject: Subject) -> str:
+    owner, control_plane = (
+        subject.secret and subject.secret.owner,
+        subject.cluster and subject.cluster.control_plane,
+    )
+    if owner:
+        return f"Look at the Secret's owner, {owner}, and at the logs of its controller."
+    if control_plane:
+        return f"The Secret has no owner, and a provider renews only what it owns: look at {control_plane}."
+    return "Get a new one from its issuer."

@@ -1,0 +1,96 @@
+"""What a credential has done so far. All of it is kept in the status, and so survives a restart."""
+
+from typing import NamedTuple
+
+from credhealer.core.api.times import seconds
+from credhealer.core.classify import classify
+from credhealer.core.facts import ChangeType, Fingerprints, Subject
+from credhealer.core.link import is_our_link
+from credhealer.core.models import Status
+
+INTERVALS_KEPT = 5
+# A token that lasts no longer than this is one that a controller rotates: a day, and what Entra backdates.
+SHORT_LIFE = 24 * 3600 + 30 * 60
+# A misspelt "never" must not be taken for consent.
+_CONSENT = (None, "always", "auto")
+
+
+class Requests(NamedTuple):
+    """Those for a new token, while the present one is late."""
+
+    made: int
+    last: float
+    failure: str = ""
+
+
+class History(NamedTuple):
+    fingerprints: Fingerprints | None = None
+    last_change: ChangeType | None = None
+    changed: float | None = None
+    rotated: float | None = None
+    rotations: int = 0
+    intervals: tuple[int, ...] = ()
+    rotates: bool = False
+    requests: Requests | None = None
+    opted_out_by_cluster: bool = False
+
+
+def _spelt(policy: str | None) -> str | None:
+    return policy.strip().lower() if policy else None
+
+
+def link_policy(subject: Subject, history: History) -> str | None:
+    """The link annotation of the Secret, or else of its Cluster, whose refusal outlives it."""
+    own = subject.secret and subject.secret.link_annotation
+    if not (own or subject.cluster) and history.opted_out_by_cluster:
+        return "never"
+    return _spelt(own or (subject.cluster and subject.cluster.link_annotation))
+
+
+def opts_out(subject: Subject, history: History) -> bool:
+    return link_policy(subject, history) not in _CONSENT
+
+
+def recall(status: Status | None) -> History:
+    if status is None:
+        return History()
+    change, asked = status.last_change, status.renewal_requests
+    return History(
+        fingerprints=Fingerprints(**vars(status.fingerprints)) if status.fingerprints else None,
+        last_change=change.type if change else None,
+        changed=seconds(change.time) if change else None,
+        rotated=seconds(status.last_rotation_time),
+        rotations=status.token_rotations,
+        intervals=tuple(status.rotation_intervals or ()),
+        rotates=bool(status.rotates),
+        requests=Requests(max(asked.count, 1), seconds(asked.last_time) or 0, asked.failure or "")
+        if asked
+        else None,
+        opted_out_by_cluster=bool(status.opted_out_by_cluster),
+    )
+
+
+def advance(past: History, subject: Subject, now: float) -> History:
+    """The history with the Secret as it is now. One that cannot be read leaves it as it was."""
+    if subject.cluster:
+        past = past._replace(opted_out_by_cluster=_spelt(subject.cluster.link_annotation) not in _CONSENT)
+    credential = subject.inspection and subject.inspection.credential
+    if not credential or credential.fingerprints == past.fingerprints:
+        return past
+    if past.fingerprints is None:
+        # A link that came with the Secret, as after clusterctl move, was earned where it came from.
+        inherited = is_our_link(credential.token_file) and link_policy(subject, past) != "always"
+        return past._replace(fingerprints=credential.fingerprints, rotates=past.rotates or inherited)
+    change = classify(past.fingerprints, credential.fingerprints)
+    present = past._replace(fingerprints=credential.fingerprints)
+    # The server's record of the write is right even if we were down, but its clock may be ahead of ours.
+    written = subject.secret and subject.secret.written
+    when = written if written and (past.changed or 0) <= written <= now else now
+    if change is None:
+        return present._replace(rotated=when if past.rotated else None)  # recreated: the token may be new
+    present = present._replace(last_change=change, changed=when)
+    if change is not ChangeType.TOKEN_ONLY:
+        return present
+    interval = (max(round(when - past.rotated), 1),) if past.rotated else ()
+    intervals = (past.intervals + interval)[-INTERVALS_KEPT:]
+    return present._replace(rotated=when, rotations=past.rotations + 1, intervals=intervals, rotates=True)

@@ -1,0 +1,270 @@
+"""The rules for when a Secret is linked, and the `Reloadable` condition that reports on them."""
+
+import posixpath
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from credhealer.core import names
+from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
+from credhealer.core.health.history import SHORT_LIFE, History, link_policy, opts_out
+from credhealer.core.models import Verdict, cluster_name
+from credhealer.core.producers import secrets_producer
+
+LINKED = Verdict(True, "Linked", "Consumers with an agent reread the token from its file.")
+
+
+class AgentState(Enum):
+    NONE = auto()
+    UNPROVEN = auto()  # there is a Lease, but we have not yet seen it renewed, nor waited long enough
+    LIVE = auto()
+    STUCK = auto()
+
+
+class Coverage(NamedTuple):
+    """How well one namespace's token files are kept."""
+
+    agents: AgentState
+    stuck: str = ""  # which agent
+    gap: str = ""  # which consumer has no agent, and what to do
+    unsupported: str = ""  # which consumer is too new, and what to do
+    is_restarting: bool = False  # an agent has gone only just now, as it does when its pod is replaced
+
+
+class Arrangement(NamedTuple):
+    """What the operator knows besides the Secret and its Cluster."""
+
+    observe: bool
+    token_dir: str
+    coverage: Coverage
+    flux_readers: tuple[str, ...] | None = ()  # None while Flux's objects cannot be listed
+    budget_spent: bool = False
+    write_failure: str = ""
+
+
+class Action(Enum):
+    LINK = auto()
+    KEEP = auto()  # add no link, but leave one that is right
+    UNLINK = auto()
+
+
+class Plan(NamedTuple):
+    action: Action
+    verdict: Verdict
+    path: str | None = None  # the link that is right for this Secret
+
+
+class Case(NamedTuple):
+    subject: Subject
+    secret: SecretFacts
+    credential: CredentialFacts
+    history: History
+    arrangement: Arrangement
+    previous: Verdict | None
+    is_linked: bool
+    is_forced: bool
+    now: float
+
+
+def _refuse(reason: str, message: str) -> Plan:
+    return Plan(Action.UNLINK, Verdict(False, reason, message))
+
+
+def _mirror_advice(case: Case) -> str:
+    return (
+        f"{case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps "
+        "(its readers depend on the operator being up)"
+    )
+
+
+def _how_to_force(case: Case) -> str:
+    if secrets_producer(case.subject).watches_its_secret:
+        return f"The controller of {case.secret.owner} watches this Secret, and would undo a link at once."
+    if case.secret.applied_by:
+        return f"{case.secret.applied_by} applies this Secret, and would conflict with a link or undo it."
+    return f"To link it now, annotate the Secret with {names.LINK_ANNOTATION}=always."
+
+
+def token_is_not_long_lived(case: Case) -> Plan | None:
+    start, end = case.credential.validity
+    if case.is_forced or case.history.rotates or end is None or end - (start or case.now) <= SHORT_LIFE:
+        return None
+    return Plan(Action.UNLINK, Verdict(True, "NotNeeded", "The token lasts for more than a day."))
+
+
+def nobody_opted_out(case: Case) -> Plan | None:
+    if not opts_out(case.subject, case.history):
+        return None
+    if link_policy(case.subject, case.history) != "never":
+        message = f"{names.LINK_ANNOTATION} is not never, always or auto. Correct it."
+    elif case.secret.link_annotation or case.subject.cluster:
+        message = f"{names.LINK_ANNOTATION} is never. Remove the annotation to allow a link."
+    else:
+        message = (
+            "Its Cluster had opted out when it was deleted. To allow a link, annotate the Secret with "
+            f"{names.LINK_ANNOTATION}=auto."
+        )
+    return _refuse("OptedOut", message)
+
+
+def secret_is_mutable(case: Case) -> Plan | None:
+    if case.secret.immutable:
+        return _refuse("Immutable", "The Secret is immutable. Have its producer create it without that.")
+    return None
+
+
+def token_is_a_clusters_and_rotates(case: Case) -> Plan | None:
+    if case.is_forced:
+        return None
+    if cluster_name(case.subject) is None:
+        return _refuse("OptedOut", f"Only a Cluster's kubeconfig is linked unasked. {_how_to_force(case)}")
+    if case.credential.validity.end is None and not case.history.rotates:
+        message = "The token does not say when it ends, so it is linked once it has rotated."
+        return _refuse("AwaitingRotation", f"{message} {_how_to_force(case)}")
+    return None
+
+
+def nobody_applies_the_key(case: Case) -> Plan | None:
+    if case.is_forced or not case.secret.applied_by:
+        return None
+    return _refuse(
+        "ManagedByApply",
+        f"{case.secret.applied_by} owns the key by server-side apply, so its next apply would conflict with "
+        "a link, or undo it. Consumers reconnect at each expiry: have it issue tokens that last longer.",
+    )
+
+
+def flux_does_not_read_it(case: Case) -> Plan | None:
+    readers = case.arrangement.flux_readers
+    if case.is_forced or not readers:
+        return None
+    others = f" (and {len(readers) - 1} more)" if len(readers) > 1 else ""
+    return _refuse(
+        "StrictConsumer",
+        f"{readers[0]}{others} reads this Secret, and Flux rejects any tokenFile. To allow a link, "
+        f"set its spec.kubeConfig.secretRef.name to {_mirror_advice(case)}.",
+    )
+
+
+def consumers_are_supported(case: Case) -> Plan | None:
+    unsupported = case.arrangement.coverage.unsupported
+    return _refuse("UnsupportedConsumer", unsupported) if unsupported else None
+
+
+def writing_is_allowed(case: Case) -> Plan | None:
+    if case.arrangement.observe:
+        return _refuse("ObserveOnly", "The operator only observes. Set its mode to heal to have this linked.")
+    return None
+
+
+def no_agent_is_stuck(case: Case) -> Plan | None:
+    coverage = case.arrangement.coverage
+    if coverage.agents is not AgentState.STUCK:
+        return None
+    return _refuse(
+        "AgentStuck",
+        f"The agent of the Lease {coverage.stuck} has stopped renewing it, so its files may be stale and "
+        "links are taken out. Read its log or delete its pod; if it is gone for good, delete the Lease.",
+    )
+
+
+def an_agent_is_alive(case: Case) -> Plan | None:
+    coverage = case.arrangement.coverage
+    if coverage.agents is AgentState.NONE:
+        message = coverage.gap or (
+            "No agent keeps token files for this namespace. Wire a consumer: set the chart's "
+            "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside it, "
+            "with the same --token-dir."
+        )
+        return Plan(Action.KEEP, Verdict(False, "NoAgent", message))
+    if coverage.agents is AgentState.UNPROVEN:
+        # After a restart, what we said before stands until the Lease shows otherwise.
+        standing = ("Linked", "AgentStuck", "NoAgent") if case.is_linked else ("AgentStuck", "NoAgent")
+        if case.previous and case.previous.reason in standing:
+            return Plan(Action.KEEP, case.previous)
+        message = "An agent has a Lease, but has not been seen to renew it. If this lasts, read its log."
+        return Plan(Action.KEEP, Verdict(None, "NoAgent", message))
+    return None
+
+
+def flux_is_known(case: Case) -> Plan | None:
+    if case.is_forced or case.is_linked or case.arrangement.flux_readers is not None:
+        return None
+    message = (
+        "Flux may be installed, but its Kustomizations and HelmReleases cannot be listed, and one that reads "
+        "this Secret would reject a link. Allow the operator to list and watch them."
+    )
+    return Plan(Action.KEEP, Verdict(None, "StrictConsumer", message))
+
+
+def nobody_fights_the_link(case: Case) -> Plan | None:
+    # A link put back during a fight counts only once it has lasted, or the condition would flap.
+    was_contested = case.previous is not None and case.previous.reason == "Contested"
+    if not case.arrangement.budget_spent or (case.is_linked and not was_contested):
+        return None
+    message = (
+        "Something removes the link as fast as it is written, so it is put back only now and then. Annotate "
+        f"the Secret with {names.LINK_ANNOTATION}=never, or have its producer keep the user's tokenFile."
+    )
+    return Plan(Action.KEEP, Verdict(False, "Contested", message))
+
+
+_RULES: tuple[Callable[[Case], Plan | None], ...] = (
+    token_is_not_long_lived,
+    nobody_opted_out,
+    secret_is_mutable,
+    token_is_a_clusters_and_rotates,
+    nobody_applies_the_key,
+    flux_does_not_read_it,
+    consumers_are_supported,
+    writing_is_allowed,
+    no_agent_is_stuck,
+    an_agent_is_alive,
+    flux_is_known,
+    nobody_fights_the_link,
+)
+
+
+def plan_link(
+    subject: Subject,
+    findings: list[Finding],
+    history: History,
+    arrangement: Arrangement,
+    previous: Verdict | None,
+    now: float,
+) -> Plan:
+    """What should become of the link, and what `Reloadable` says of the Secret as it stands."""
+    secret, credential = subject.secret, subject.inspection and subject.inspection.credential
+    is_broken = bool(findings) and findings[0].severity is Severity.ERROR
+    if is_broken or not credential:
+        message = "Only a sound kubeconfig is linked: see Ready."
+        return Plan(Action.UNLINK, Verdict(False if is_broken else None, "NotReady", message))
+    if not credential.token_file_name:
+        return Plan(Action.UNLINK, Verdict(True, "NotNeeded", "There is no inline token to reload."))
+    if secret is None:
+        return _refuse("ObserveOnly", "Only a Secret can be linked. To follow one, use `credhealer export`.")
+    path = posixpath.join(arrangement.token_dir, credential.token_file_name)
+    is_linked, is_forced = credential.token_file == path, link_policy(subject, history) == "always"
+    case = Case(subject, secret, credential, history, arrangement, previous, is_linked, is_forced, now)
+    plan = next(filter(None, (rule(case) for rule in _RULES)), None) or _permit(case)
+    # A client keeps its token through an agent's restart, which is not worth rewriting a fleet's statuses.
+    is_passing = plan.verdict.reason == "NoAgent" and arrangement.coverage.is_restarting
+    return Plan(
+        plan.action, LINKED if is_passing and is_linked and previous == LINKED else plan.verdict, path
+    )
+
+
+def _permit(case: Case) -> Plan:
+    if not case.is_linked:
+        failure = case.arrangement.write_failure or "The link has not been written yet."
+        return Plan(Action.LINK, Verdict(False, "WriteFailed", failure))
+    gap = case.arrangement.coverage.gap
+    return Plan(Action.LINK, Verdict(False, "NoAgent", gap) if gap else LINKED)
+
+
+def verdict_after_write(plan: Plan, write_failure: str) -> Verdict:
+    """A link that should be out, and is not, matters more than the rule that wants it out."""
+    if write_failure and plan.action is not Action.LINK:
+        message = f"The link should come out ({plan.verdict.reason}), but is still there. {write_failure}"
+        return Verdict(False, "WriteFailed", message)
+    return plan.verdict

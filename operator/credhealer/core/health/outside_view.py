@@ -1,0 +1,46 @@
+"""`Reloadable` for one who cannot see the agents, as `credhealer check` cannot."""
+
+import posixpath
+
+from credhealer.core import names
+from credhealer.core.facts import Finding, Subject
+from credhealer.core.health.history import History
+from credhealer.core.health.link_rules import AgentState, Arrangement, Coverage, plan_link
+from credhealer.core.link import is_our_link
+from credhealer.core.models import Verdict
+
+_ONLY_THE_OPERATOR_KNOWS = (
+    "Linked",
+    "NoAgent",
+    "AgentStuck",
+    "StrictConsumer",
+    "UnsupportedConsumer",
+    "Contested",
+    "ObserveOnly",
+    "WriteFailed",
+)
+
+
+def reloadable_from_outside(
+    subject: Subject, findings: list[Finding], history: History, reported: Verdict | None, now: float
+) -> Verdict:
+    """The Secret speaks first, and then the operator's last report."""
+    credential = subject.inspection and subject.inspection.credential
+    link = credential.token_file if credential else None
+    is_linked = link is not None and is_our_link(link)
+    folder = posixpath.dirname(link) if link and is_linked else names.DEFAULT_TOKEN_DIR
+    blind = Arrangement(observe=False, token_dir=folder, coverage=Coverage(AgentState.NONE))
+    plan = plan_link(subject, findings, history, blind, None, now)
+    if plan.verdict.reason != "NoAgent":
+        return plan.verdict
+    if (
+        reported
+        and reported.reason in _ONLY_THE_OPERATOR_KNOWS
+        and (is_linked or reported.reason != "Linked")
+    ):
+        return reported
+    if is_linked:
+        return Verdict(
+            None, "NoAgent", "It is linked, but only the operator can tell whether an agent is alive."
+        )
+    return plan.verdict

@@ -1,0 +1,131 @@
+"""The verdict on one credential. `check` and the operator both get theirs here."""
+
+from typing import NamedTuple
+
+from credhealer.core.api.times import rfc3339
+from credhealer.core.facts import Finding, Severity, Subject
+from credhealer.core.findings import in_context as checks
+from credhealer.core.health import renewal
+from credhealer.core.health.freshness import freshness, renewal_schedule
+from credhealer.core.health.history import History, advance, recall
+from credhealer.core.health.link_rules import Arrangement, Plan, plan_link, verdict_after_write
+from credhealer.core.health.outside_view import reloadable_from_outside
+from credhealer.core.models import TRUTHS, Status, Verdict
+
+_VALID = Verdict(True, "Valid", "Nothing is wrong with the kubeconfig.")
+
+
+class Assessment(NamedTuple):
+    """The part of a verdict that a link does not change."""
+
+    findings: list[Finding]
+    history: History
+    previous: Status | None
+    now: float
+
+    def said_before(self, condition_type: str) -> Verdict | None:
+        condition = self.previous and self.previous.condition(condition_type)
+        return condition.verdict if condition else None
+
+
+def assess(subject: Subject, now: float, previous: Status | None, past: History | None = None) -> Assessment:
+    """`past` is for one who has seen changes that `previous` does not hold yet."""
+    history = renewal.forget_answered_requests(subject, advance(past or recall(previous), subject, now), now)
+    return Assessment(checks.findings(subject, now), history, previous, now)
+
+
+def plan(subject: Subject, assessment: Assessment, arrangement: Arrangement) -> Plan:
+    findings, history, _, now = assessment
+    return plan_link(subject, findings, history, arrangement, assessment.said_before("Reloadable"), now)
+
+
+def judge(
+    subject: Subject,
+    now: float,
+    previous: Status | None = None,
+    arrangement: Arrangement | None = None,
+    reachable: Verdict | None = None,
+    mirrored: Verdict | None = None,
+) -> Status:
+    """Equal to `previous` unless something has changed. With no `arrangement`, agents are out of sight."""
+    return conclude(subject, assess(subject, now, previous), arrangement, reachable, mirrored)
+
+
+def conclude(
+    subject: Subject,
+    assessment: Assessment,
+    arrangement: Arrangement | None,
+    reachable: Verdict | None,
+    mirrored: Verdict | None,
+) -> Status:
+    findings, history, previous, now = assessment
+    if arrangement:
+        reloadable = verdict_after_write(plan(subject, assessment, arrangement), arrangement.write_failure)
+    else:
+        reported = assessment.said_before("Reloadable")
+        reloadable = reloadable_from_outside(subject, findings, history, reported, now)
+    verdicts = {
+        "Ready": _readiness(subject, findings),
+        "Fresh": freshness(subject, history, now),
+        "Reloadable": reloadable,
+        "Reachable": reachable,
+        "Mirrored": mirrored,
+    }
+    credential = subject.inspection.credential if subject.inspection else None
+    end = credential.validity.end if credential else None
+    change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
+    asked = history.requests
+    return Status.model_validate(
+        {
+            "authType": credential and credential.auth_type,
+            "server": (credential and credential.server) or None,
+            "expirationTime": None if end is None else rfc3339(end),
+            "lastChange": history.last_change and change,
+            "lastRotationTime": rfc3339(history.rotated) if history.rotated else None,
+            "tokenRotations": history.rotations,
+            "rotationIntervals": history.intervals or None,
+            "rotates": history.rotates or None,
+            "renewalRequests": asked
+            and {"count": asked.made, "lastTime": rfc3339(asked.last), "failure": asked.failure or None},
+            "optedOutByCluster": history.opted_out_by_cluster or None,
+            "findings": [finding._asdict() for finding in findings],
+            "conditions": [
+                _condition(type_, said, previous, now) for type_, said in verdicts.items() if said
+            ],
+            "fingerprints": history.fingerprints and history.fingerprints._asdict(),
+        }
+    )
+
+
+def next_change(subject: Subject, assessment: Assessment) -> float | None:
+    """When the clock alone next changes the verdict."""
+    now = assessment.now
+    moments = (checks.next_change(subject, now), *(renewal_schedule(subject, assessment.history) or ()))
+    return min((moment for moment in moments if moment is not None and moment > now), default=None)
+
+
+def _readiness(subject: Subject, findings: list[Finding]) -> Verdict:
+    if findings and findings[0].severity is Severity.ERROR:
+        return Verdict(False, findings[0].reason, findings[0].message)
+    if subject.inspection is None and (cluster := subject.cluster):
+        if cluster.deleting:
+            return Verdict(None, "Deleting", "The Cluster is being deleted, and its Secret is gone.")
+        if cluster.paused:
+            return Verdict(None, "Paused", "The Cluster is paused, so nothing writes its Secret.")
+        if findings:
+            return Verdict(None, findings[0].reason, findings[0].message)
+        return Verdict(None, "Provisioning", "The Cluster is not up yet, so it has no Secret.")
+    return _VALID._replace(message=f"Usable, with a warning. {findings[0].message}") if findings else _VALID
+
+
+def _condition(type_: str, verdict: Verdict, previous: Status | None, now: float) -> dict[str, str]:
+    truth, before = TRUTHS[verdict.status], previous and previous.condition(type_)
+    return {
+        "type": type_,
+        "status": truth,
+        "reason": verdict.reason,
+        "message": verdict.message,
+        "lastTransitionTime": before.last_transition_time
+        if before and before.status == truth
+        else rfc3339(now),
+    }

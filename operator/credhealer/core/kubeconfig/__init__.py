@@ -1,0 +1,84 @@
+"""Parses a kubeconfig as client-go does, and follows its current context."""
+
+from dataclasses import dataclass
+
+from credhealer.core.goyaml.tree import Document, Limits, documents
+from credhealer.core.goyaml.unreadable import SOPS_MARK, UnreadableKubeconfig, disguise, encrypted, malformed
+from credhealer.core.kubeconfig.schema import Fields, normalise
+
+__all__ = ["FILE_LIMITS", "SECRET_LIMITS", "Fields", "Kubeconfig", "UnreadableKubeconfig", "parse"]
+
+# An EKS kubeconfig has about 4 KiB, 40 values and 4 levels. The worst text within these limits
+# takes milliseconds, so that one Secret cannot hold up the others.
+SECRET_LIMITS = Limits(size=256 * 1024, nodes=4_000, depth=64)
+# A person's own file may list a whole fleet, and holds up nobody else.
+FILE_LIMITS = Limits(size=16 * 1024 * 1024, nodes=200_000, depth=64)
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class Kubeconfig:
+    """`cluster` and `user` use the kubeconfig's own field names. Empty fields are absent; data is decoded."""
+
+    raw: bytes
+    cluster: Fields
+    user: Fields
+    context: Fields
+    config: Fields  # every context, as `normalise` gives them
+    document: Document
+    limits: Limits
+
+    @property
+    def token(self) -> str | None:
+        return self.user.get("token")
+
+    @property
+    def token_file(self) -> str | None:
+        return self.user.get("tokenFile")
+
+    @property
+    def namespace(self) -> str | None:
+        return self.context.get("namespace")
+
+    def __repr__(self) -> str:
+        return f"<Kubeconfig of {len(self.raw)} bytes>"
+
+
+def parse(raw: bytes, limits: Limits = SECRET_LIMITS) -> Kubeconfig:
+    """Raises UnreadableKubeconfig. As in client-go, only the first YAML document counts."""
+    try:
+        kubeconfig = _parse(raw, limits)
+    except UnreadableKubeconfig as error:
+        raise (len(raw) <= limits.size and disguise(raw)) or error from None
+    # SOPS can be told to encrypt only some fields, which leaves the rest readable.
+    if "sops" in kubeconfig.document.root and SOPS_MARK.encode() in raw:
+        raise encrypted("SOPS")
+    return kubeconfig
+
+
+def _parse(raw: bytes, limits: Limits) -> Kubeconfig:
+    document = next(documents(raw, limits), None)
+    if document is None or document.root is None:
+        raise malformed("is empty, or its first YAML document is", "Have its producer write the kubeconfig")
+    config = normalise(document.root)
+    current = config.get("current-context", "")
+    context = config.get("contexts", {}).get(current)
+    if context is None and current:
+        line = document.root.line("current-context")
+        raise _no_context(f"The current-context on line {line} is not among the contexts")
+    cluster = config.get("clusters", {}).get((context or {}).get("cluster", ""))
+    if cluster is None:
+        if not config.keys() & {"clusters", "contexts", "users", "kind"}:
+            raise malformed("has no clusters, contexts or users", "Store a kubeconfig")
+        if context is None:
+            raise _no_context("No current-context is set, and a controller does not guess")
+        raise UnreadableKubeconfig(
+            "ContextMissing",
+            "The current context names no cluster that is listed. Add it to clusters, or correct the name.",
+        )
+    context = context or {}
+    user = config.get("users", {}).get(context.get("user", ""), {})
+    return Kubeconfig(raw, cluster, user, context, config, document, limits)
+
+
+def _no_context(cause: str) -> UnreadableKubeconfig:
+    return UnreadableKubeconfig("ContextMissing", f"{cause}. Choose one: kubectl config use-context NAME.")

@@ -1,0 +1,1 @@
+"""Turns Secrets, Clusters and files into what is judged: facts that hold no credential."""

@@ -1,0 +1,64 @@
+"""Reads a Cluster API Cluster, v1beta1 or v1beta2."""
+
+import hashlib
+from typing import Any
+
+from credhealer.core import names
+from credhealer.core.facts import ClusterFacts
+from credhealer.core.kubeconfig.address import host_and_port, parse_address
+from credhealer.core.subjects.secret import Manifest, annotation, api_group, kind_and_name
+
+_PAUSED_ANNOTATION = "cluster.x-k8s.io/paused"
+
+
+def _part(parent: Manifest, key: str) -> Manifest:
+    value = parent.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def secret_name_of(cluster_name: str) -> str:
+    """The name of a Cluster's Secret and report. Where no Secret can have it, a short one for the report."""
+    name = cluster_name + names.CLUSTER_SECRET_SUFFIX
+    if len(name) <= names.LONGEST_NAME:
+        return name
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
+    return f"{cluster_name[:200].rstrip('.')}{digest}{names.CLUSTER_SECRET_SUFFIX}"
+
+
+def cluster_facts(manifest: Manifest) -> ClusterFacts:
+    metadata, spec = manifest["metadata"], _part(manifest, "spec")
+    control_plane = _part(spec, "controlPlaneRef")
+    is_beside_it = control_plane.get("namespace") in (None, "", metadata.get("namespace"))
+    return ClusterFacts(
+        name=metadata.get("name", ""),
+        endpoint=_endpoint(_part(spec, "controlPlaneEndpoint")),
+        provisioned=_provisioned(_part(manifest, "status")),
+        paused=spec.get("paused") is True or annotation(manifest, _PAUSED_ANNOTATION) is not None,
+        deleting=bool(metadata.get("deletionTimestamp")),
+        link_annotation=annotation(manifest, names.LINK_ANNOTATION),
+        mirror_annotation=annotation(manifest, names.MIRROR_ANNOTATION),
+        control_plane=kind_and_name(control_plane) if control_plane.get("name") else None,
+        control_plane_group=api_group(control_plane) if is_beside_it else None,
+    )
+
+
+def _endpoint(endpoint: Manifest) -> str | None:
+    host, port = endpoint.get("host"), endpoint.get("port")
+    if not isinstance(host, str):
+        return None
+    # Providers write a bare host, a bare IPv6 address, or a whole URL whose own port comes first.
+    address = parse_address(host.rpartition("://")[2]) or parse_address(f"[{host}]")
+    return address and host_and_port(address.host, address.port or (port if type(port) is int else None))
+
+
+def _provisioned(status: Manifest) -> bool:
+    """The phase turns Provisioned with the infrastructure, before a control plane has written its Secret."""
+    conditions: Any = status.get("conditions")
+    signs = [
+        condition.get("status") == "True"
+        for condition in (conditions if isinstance(conditions, list) else ())
+        if isinstance(condition, dict) and condition.get("type") == "ControlPlaneInitialized"
+    ]
+    flags = (_part(status, "initialization").get("controlPlaneInitialized"), status.get("controlPlaneReady"))
+    signs += [flag is True for flag in flags if flag is not None]
+    return any(signs) if signs else status.get("phase") == "Provisioned"

@@ -1,0 +1,1 @@
+"""What a mirror holds, and how often anything may be written."""

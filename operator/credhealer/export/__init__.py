@@ -1,0 +1,1 @@
+"""`credhealer export`: a Secret's kubeconfig in token-file form, for Terraform and CI."""

@@ -1,0 +1,1 @@
+"""`credhealer revert`: undoes the operator's work."""

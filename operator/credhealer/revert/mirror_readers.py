@@ -1,0 +1,63 @@
+"""Finds who reads each mirror, since a mirror goes stale once the operator is gone."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+
+from credhealer.core import names
+from credhealer.core.writes.mirror import flux_secret, is_our_mirror
+from credhealer.kube.client import Api
+from credhealer.kube.errors import ApiError
+from credhealer.kube.feed import key_of
+from credhealer.kube.resources import FLUX_KINDS, PODS, SECRETS, Manifest, Resource
+
+
+def _secrets_of_pod(pod: Manifest) -> Iterator[str | None]:
+    for volume in pod["spec"].get("volumes") or ():
+        yield volume.get("secret", {}).get("secretName")
+        for source in volume.get("projected", {}).get("sources") or ():
+            yield source.get("secret", {}).get("name")
+    for container in pod["spec"]["containers"]:
+        yield from (source.get("secretRef", {}).get("name") for source in container.get("envFrom") or ())
+        yield from (
+            env.get("valueFrom", {}).get("secretKeyRef", {}).get("name") for env in container.get("env") or ()
+        )
+
+
+async def _readers(
+    api: Api, namespace: str, kinds: dict[Resource, str]
+) -> tuple[dict[str | None, set[str]], list[str]]:
+    """The readers of each Secret, and the kinds of reader that could not be looked at."""
+    readers: dict[str | None, set[str]] = defaultdict(set)
+    unseen = []
+    for resource, kind in kinds.items():
+        try:
+            async for found in api.list(resource, namespace):
+                for name in _secrets_of_pod(found) if resource == PODS else [flux_secret(found)]:
+                    readers[name].add(f"{kind} {key_of(found)}")
+        except ApiError:
+            unseen.append(f"{kind}s")
+    return readers, unseen
+
+
+async def mirror_reports(api: Api, namespace: str | None, skip_sources: set[str]) -> AsyncIterator[str]:
+    mirrors: dict[str, list[str]] = defaultdict(list)
+    async for found in api.list(SECRETS, namespace, labels=f"{names.MIRROR_LABEL}=true"):
+        if is_our_mirror(found) and key_of(found).removesuffix(names.MIRROR_SUFFIX) not in skip_sources:
+            mirrors[found["metadata"]["namespace"]].append(found["metadata"]["name"])
+    flux = {
+        served: kind for one, kind in FLUX_KINDS.items() if mirrors and (served := await api.discover(one))
+    }
+    for home, mirror_names in mirrors.items():
+        readers, unseen = await _readers(api, home, {**flux, PODS: "Pod"})
+        caveat = f" ({' and '.join(unseen)} could not be listed)" if unseen else ""
+        for name in mirror_names:
+            source = name.removesuffix(names.MIRROR_SUFFIX)
+            usage = (
+                f"It is read by {', '.join(sorted(readers[name]))}"
+                if readers[name]
+                else "No reader was found"
+            )
+            yield (
+                f"Mirror {home}/{name} is kept, but only a running operator updates it. {usage}{caveat}. "
+                f"Point its readers at {source}, then run: kubectl delete secret -n {home} {name}"
+            )

@@ -1,0 +1,242 @@
+"""Undoes credhealer's work: every link, then all wiring. It names who still reads a mirror."""
+
+import asyncio
+import base64
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+
+from credhealer.controller.credentials.linker import write_kubeconfig
+from credhealer.core import names
+from credhealer.core.consumers import wiring
+from credhealer.core.consumers.deployments import Consumer, has_ended, selects
+from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
+from credhealer.core.link import CannotEdit, has_link, unlink
+from credhealer.core.subjects import secret
+from credhealer.kube.client import Api
+from credhealer.kube.errors import ApiError, Conflict, KubeError, NotFound
+from credhealer.kube.feed import key_of
+from credhealer.kube.leader import lease_name
+from credhealer.kube.resources import (
+    CREDENTIAL_HEALTHS,
+    DEPLOYMENTS,
+    LEASES,
+    PODS,
+    SECRETS,
+    Manifest,
+    Resource,
+)
+from credhealer.kube.wiring import unwire
+from credhealer.revert.mirror_readers import mirror_reports
+
+# A Secret that has lost its label may still have a link, so all are read, but for the bulkiest kind.
+_NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
+# Each conflict means that somebody else's write came between our read and ours.
+_ATTEMPTS = 10
+# A pod's default grace period, and time for the kubelet to report.
+_STOP_TIMEOUT = 90.0
+_WORKERS = 8
+# The report on mirrors comes after the real work, and must not use up an uninstall hook's time.
+_REPORT_TIMEOUT = 60.0
+
+
+async def _in_parallel(keys: list[str], act: Callable[[str], Awaitable[None]]) -> None:
+    pending = iter(keys)
+
+    async def work() -> None:
+        for key in pending:
+            await act(key)
+
+    await asyncio.gather(*(work() for _ in range(_WORKERS)))
+
+
+@dataclass
+class Reversal:
+    api: Api
+    say: Callable[[str], None]
+    namespaces: tuple[str, ...]
+    consumers: tuple[Consumer, ...]
+    token_dir: str | None
+    own_namespace: str
+    install_name: str | None
+    observe: bool
+    keep_wiring: bool
+    dry_run: bool
+    failures: int = 0
+    _stopped_operator: bool = False
+    _theirs: set[str] = field(default_factory=set)
+    _ours: list[str] = field(default_factory=list)
+
+    @property
+    def _stamp(self) -> str | None:
+        return f"{self.own_namespace}/{self.install_name}" if self.install_name else None
+
+    async def stop_operator(self, name: str) -> None:
+        """A running operator would put back whatever is taken out."""
+        self._stopped_operator = True
+        deployment = await self.api.get(DEPLOYMENTS, self.own_namespace, name)
+        if deployment is None:
+            return
+        self._tell("stop", "stopping", f"the operator {self.own_namespace}/{name}")
+        if self.dry_run:
+            return
+        await self.api.patch(
+            DEPLOYMENTS, self.own_namespace, name, {"spec": {"replicas": 0}}, subresource="scale"
+        )
+        deadline = time.monotonic() + _STOP_TIMEOUT
+        while await self._has_running_pods(deployment):
+            if time.monotonic() > deadline:
+                raise KubeError(
+                    f"The pods of {name} did not stop, so nothing was undone: delete them, and retry."
+                )
+            await asyncio.sleep(0.5)
+
+    async def run(self) -> None:
+        if self._stamp:
+            await self._sort_by_install()
+        if not self.observe:
+            await self._unlink_all()
+        if not (self.observe or self.keep_wiring):
+            await self._unwire_all()
+        if self._stamp and not self.failures:
+            await self._delete_records()
+        await self._report_mirrors()
+
+    async def _report_mirrors(self) -> None:
+        try:
+            async with asyncio.timeout(_REPORT_TIMEOUT):
+                for namespace in self.namespaces or (None,):
+                    async for report in mirror_reports(self.api, namespace, self._theirs):
+                        self.say(report)
+        except (KubeError, TimeoutError):
+            self.say(
+                f"Not every mirror was named. List them with: kubectl get secret -A -l {names.MIRROR_LABEL}"
+            )
+
+    async def _has_running_pods(self, deployment: Manifest) -> bool:
+        pods = [pod async for pod in self.api.list(PODS, self.own_namespace) if selects(deployment, pod)]
+        return not all(map(has_ended, pods))
+
+    async def _list(self, resource: Resource, fields: str = "") -> AsyncIterator[Manifest]:
+        for namespace in self.namespaces or (None,):
+            async for item in self.api.list(resource, namespace, fields=fields):
+                yield item
+
+    async def _sort_by_install(self) -> None:
+        if await self.api.discover(CREDENTIAL_HEALTHS):
+            async for health in self._list(CREDENTIAL_HEALTHS):
+                if secret.annotation(health, names.INSTALL_ANNOTATION) in (None, self._stamp):
+                    self._ours.append(key_of(health))
+                else:
+                    self._theirs.add(key_of(health))
+
+    async def _unlink_all(self) -> None:
+        # All are listed first: a list that is read slowly, between writes, expires.
+        linked = [
+            key_of(found) async for found in self._list(SECRETS, _NOT_HELM_RELEASES) if self._edits(found)
+        ]
+        ours = [key for key in linked if key not in self._theirs]
+        await _in_parallel(ours, lambda key: self._change(SECRETS, key, self._unlink))
+
+    def _edits(self, manifest: Manifest) -> dict[str, bytes | CannotEdit]:
+        """The keys that have a link, each with its text once that is out."""
+        edits: dict[str, bytes | CannotEdit] = {}
+        for key, encoded in (manifest.get("data") or {}).items():
+            raw = base64.b64decode(encoded or "")
+            try:
+                kubeconfig = parse(raw) if b"credhealer-" in raw.replace(b"\0", b"") else None
+                if kubeconfig and has_link(kubeconfig, self.token_dir):
+                    edits[key] = unlink(kubeconfig, self.token_dir)
+            except UnreadableKubeconfig:
+                continue
+            except CannotEdit as error:
+                edits[key] = error
+        return edits
+
+    async def _unlink(self, manifest: Manifest) -> None:
+        metadata, version = manifest["metadata"], manifest["metadata"]["resourceVersion"]
+        for key, edit in self._edits(manifest).items():
+            if isinstance(edit, CannotEdit) or manifest.get("immutable"):
+                cause = edit.message if isinstance(edit, CannotEdit) else "The Secret is immutable."
+                self.say(
+                    f"Secret {key_of(manifest)} keeps its link. {cause} client-go falls back on the inline "
+                    "token, but Flux refuses it until its producer writes it anew."
+                )
+                continue
+            if not self.dry_run:
+                encoded = base64.b64encode(edit).decode()
+                written = await write_kubeconfig(
+                    self.api, key, metadata["namespace"], metadata["name"], version, encoded
+                )
+                version = written["metadata"]["resourceVersion"]
+            self._tell("unlink", "unlinked", f"Secret {key_of(manifest)}")
+
+    async def _unwire_all(self) -> None:
+        for key in await self._deployments():
+            await self._change(DEPLOYMENTS, key, self._unwire)
+
+    async def _deployments(self) -> list[str]:
+        if self.consumers:
+            lease = self.install_name and await self.api.get(
+                LEASES, self.own_namespace, lease_name(self.install_name)
+            )
+            remembered = (wiring.annotation(lease, names.WIRED_CONSUMERS_ANNOTATION) or "") if lease else ""
+            known = [key for key in remembered.split() if await self._may_read(key)]
+            return sorted({*map(str, self.consumers), *known})
+        try:
+            # Consumers live outside the served namespaces, but must stay wired for the ones left out.
+            if not self.namespaces or self._stamp:
+                return [
+                    key_of(found) async for found in self.api.list(DEPLOYMENTS) if wiring.has_our_marks(found)
+                ]
+        except ApiError as error:
+            if error.status != 403 or not self.namespaces:
+                raise
+        return [key_of(found) async for found in self._list(DEPLOYMENTS) if wiring.has_our_marks(found)]
+
+    async def _may_read(self, key: str) -> bool:
+        try:
+            await self.api.get(DEPLOYMENTS, *key.split("/", 1))
+        except ApiError as error:
+            self.say(f"Deployment {key} may still be wired. {error}")
+            return False
+        return True
+
+    async def _unwire(self, deployment: Manifest) -> None:
+        owner = wiring.annotation(deployment, names.INSTALL_ANNOTATION)
+        if self._stamp and owner not in (None, self._stamp):
+            self.say(f"Deployment {key_of(deployment)} stays wired by another install.")
+        elif wiring.has_our_marks(deployment):
+            if not self.dry_run:
+                await unwire(self.api, deployment, {})
+            self._tell("unwire", "unwired", f"Deployment {key_of(deployment)}")
+
+    async def _delete_records(self) -> None:
+        """With no operator to keep them, they would soon be false."""
+        self._tell("delete", "deleting", f"{len(self._ours)} CredentialHealth objects")
+        if self.dry_run:
+            return
+        await _in_parallel(self._ours, lambda key: self.api.delete(CREDENTIAL_HEALTHS, *key.split("/")))
+        # With --keep-wiring the install lives on, in fewer namespaces, unless it has just been stopped.
+        if self.install_name and (self._stopped_operator or not self.keep_wiring):
+            await self.api.delete(LEASES, self.own_namespace, lease_name(self.install_name))
+
+    async def _change(
+        self, resource: Resource, key: str, edit: Callable[[Manifest], Awaitable[None]]
+    ) -> None:
+        """Reads and edits until no other write comes between. One failure does not stop the rest."""
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                if manifest := await self.api.get(resource, *key.split("/", 1)):
+                    await edit(manifest)
+                return
+            except NotFound:
+                return
+            except KubeError as error:
+                if not (isinstance(error, Conflict) and attempts_left):
+                    self.failures += 1
+                    self.say(f"{key} was not reverted. {error}")
+                    return
+
+    def _tell(self, verb: str, done: str, what: str) -> None:
+        self.say(f"would {verb} {what}" if self.dry_run else f"{done} {what}")

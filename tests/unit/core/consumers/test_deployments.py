@@ -1,0 +1,112 @@
+"""What is read from a consumer's Deployment and pods."""
+
+import pytest
+
+from credhealer.core.consumers import wiring
+from credhealer.core.consumers.deployments import capi_version, harm, selects
+from tests.integration.workloads import AGENT, IMAGE, container, deployment, pod_of
+
+CAPI = "capi-controller-manager"
+PROVIDER = "cluster.x-k8s.io/provider"
+ADDITIONS = wiring.pod_additions(wiring.AgentSettings(IMAGE, "/tokens"), "manager")
+WIRED = deployment("ns", CAPI, containers=[{"name": "manager", "image": "m"}, ADDITIONS["containers"][1]])
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "image", "version"),
+    [
+        (CAPI, {}, "registry.test/capi:v1.14.2", (1, 14)),
+        (CAPI, {}, "registry.test:5000/capi:1.15.0-rc.1@sha256:12.34", (1, 15)),
+        (CAPI, {}, "10.0.0.1:5000/capi", None),
+        (CAPI, {}, "capi:nightly", None),
+        ("renamed", {PROVIDER: "control-plane-kubeadm"}, "capi:v2.0.0", (2, 0)),
+        ("capa-controller-manager", {PROVIDER: "infrastructure-aws"}, "capa:v2.9.0", None),
+    ],
+)
+def test_only_cluster_apis_own_tag_is_taken_for_its_version(name, labels, image, version):
+    found = deployment("ns", name, image, labels)
+    assert capi_version(found, container(found, "manager")) == version
+
+
+@pytest.mark.parametrize(
+    ("operator", "values", "matched"),
+    [
+        ("In", ["a"], ["a"]),
+        ("NotIn", ["a"], ["b", None]),
+        ("Exists", [], ["a", "b"]),
+        ("DoesNotExist", [], [None]),
+    ],
+)
+def test_a_selector_matches_as_in_kubernetes(operator, values, matched):
+    owner = {
+        "spec": {"selector": {"matchExpressions": [{"key": "k", "operator": operator, "values": values}]}}
+    }
+    pods = {value: {"metadata": {"labels": value and {"k": value}}} for value in ("a", "b", None)}
+    assert [value for value, pod in pods.items() if selects(owner, pod)] == matched
+
+
+def wired_pod(agent, manager):
+    """Each is "ready", "running", or the reason for which it waits."""
+
+    def status(name, word):
+        state = {"running": {}} if word in ("ready", "running") else {"waiting": {"reason": word}}
+        return {"name": name, "ready": word == "ready", "state": state}
+
+    statuses = [status(AGENT, agent), status("manager", manager)]
+    return pod_of(WIRED, "new") | {"status": {"containerStatuses": statuses}}
+
+
+OLD_POD = pod_of(deployment("ns", CAPI), "old") | {
+    "status": {"conditions": [{"type": "Ready", "status": "True"}]}
+}
+
+
+@pytest.mark.parametrize(
+    ("agent", "manager", "words"),
+    [
+        ("ready", "ready", None),
+        ("ready", "CrashLoopBackOff", None),
+        ("ready", "ImagePullBackOff", None),
+        ("ContainerCreating", "ContainerCreating", None),
+        ("ContainerCreating", "ready", "does not start"),
+        ("ErrImagePull", "running", "cannot be pulled"),
+        ("CrashLoopBackOff", "ready", "does not stay up"),
+    ],
+)
+def test_wiring_is_blamed_only_for_what_its_own_container_does(agent, manager, words):
+    cause = harm(WIRED, [OLD_POD, wired_pod(agent, manager)], adds_pull_secrets=False)
+    assert words in cause if words else cause is None
+
+
+def test_it_is_blamed_for_room_and_pull_secrets_only_beside_a_plain_pod_that_is_ready():
+    conditions = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+    pending = pod_of(WIRED, "new") | {"status": {"conditions": conditions}}
+    for pod, words in ((pending, "room"), (wired_pod("ready", "ImagePullBackOff"), "pull secrets")):
+        assert words in harm(WIRED, [OLD_POD, pod], adds_pull_secrets=True)
+        assert harm(WIRED, [pod], adds_pull_secrets=True) is None
+
+
+def test_a_refused_pod_is_harm_and_so_is_a_rewritten_image_but_not_that_of_an_earlier_wiring():
+    refused = WIRED | {"status": {"conditions": [{"type": "ReplicaFailure", "status": "True"}]}}
+    assert "quota" in harm(refused, [OLD_POD], adds_pull_secrets=False)
+    for image in ("registry.example.test/credhealer:0", f"{IMAGE}-mistyped"):
+        earlier = wired_pod("ImagePullBackOff", "ready")
+        earlier["spec"] = {"containers": [{"name": AGENT, "image": image}]}
+        assert harm(WIRED, [earlier], adds_pull_secrets=False) is None
+    earlier["spec"]["containers"][0]["image"] = "cache.example.test/credhealer:1@sha256:12"
+    assert harm(WIRED, [earlier], adds_pull_secrets=False)
+
+
+def test_the_consumers_container_is_the_named_one_or_manager_or_the_first_and_never_ours():
+    def chosen(names, wanted=None):
+        found = deployment("ns", "d", containers=[{"name": name} for name in names])
+        return (wiring.consumer_container(found, wanted) or {}).get("name")
+
+    assert [chosen(["a", "manager"]), chosen([AGENT, "a", "b"])] == ["manager", "a"]
+    assert [chosen(["manager", "b"], "b"), chosen(["manager"], "b")] == ["b", None]
+
+
+def test_a_mount_of_the_consumers_own_at_the_token_folder_is_an_obstacle():
+    plain = deployment("ns", "d")
+    assert "already mounts" in wiring.obstacle(plain, container(plain, "manager"), "/cert")
+    assert wiring.obstacle(plain, container(plain, "manager"), "/tokens") is None

@@ -1,0 +1,65 @@
+"""One credential through time, on a clock that the test moves, judged as the operator judges it."""
+
+from credhealer.core.api.times import rfc3339
+from credhealer.core.facts import Subject
+from credhealer.core.health.events import transitions
+from credhealer.core.health.link_rules import AgentState, Arrangement, Coverage
+from credhealer.core.health.verdict import assess, judge, next_change, plan
+from credhealer.core.models import Status
+from credhealer.core.subjects.cluster import cluster_facts
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.secret import secret_facts
+from e2e.local import manifests
+from e2e.local.invariants import check_status
+from tests import samples
+
+START = 1_800_000_000
+HEALING = Arrangement(observe=False, token_dir="/var/run/credhealer", coverage=Coverage(AgentState.LIVE))
+
+
+class Story:
+    """Each verdict starts from the last one's JSON, so every step is also a restart."""
+
+    def __init__(self):
+        self.now, self.arrangement, self.status, self.events = START, HEALING, None, []
+        self.cluster = manifests.cluster("fleet", "prod")
+        self.secret = manifests.cluster_secret("fleet", "prod", b"", uid="first")
+
+    def write(self, user, after=0, clock_error=0, **cluster):
+        """`user` is a token, a user's fields, or the whole kubeconfig."""
+        self.now += after
+        value = user if isinstance(user, bytes) else samples.kubeconfig(user, **{"ca": None} | cluster)
+        self.secret["data"]["value"] = manifests.encode(value)
+        written = {"manager": "provider", "operation": "Update", "time": rfc3339(self.now + clock_error)}
+        self.secret["metadata"]["managedFields"] = [written]
+        return self
+
+    def issue(self, life=900, after=0):
+        return self.write(samples.jwt(iat=self.now + after, exp=self.now + after + life), after)
+
+    def link(self):
+        user = manifests.user_of(manifests.secret_value(self.secret))
+        return self.write(user | {"tokenFile": self.plan().path})
+
+    def subject(self):
+        inspection, _ = inspect_secret(self.secret)
+        facts = (secret_facts(self.secret), cluster_facts(self.cluster), inspection)
+        return Subject("fleet", "prod-kubeconfig", *facts)
+
+    def judge(self, after=0):
+        self.now += after
+        manifest = judge(self.subject(), self.now, self.status, self.arrangement).manifest()
+        check_status({"metadata": {}, "status": manifest})
+        before, self.status = self.status, Status.model_validate(manifest)
+        self.events += [(event.type, event.reason) for event in transitions(before, self.status)]
+        return self.status
+
+    def reason(self, type_, after=0):
+        return self.judge(after).condition(type_).reason
+
+    def plan(self):
+        return plan(self.subject(), assess(self.subject(), self.now, self.status), self.arrangement)
+
+    def until_next_change(self):
+        moment = next_change(self.subject(), assess(self.subject(), self.now, self.judge()))
+        return moment and round(moment - self.now)
