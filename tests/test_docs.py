@@ -1,15 +1,14 @@
 """The manual covers every reason, and its links lead somewhere."""
 
+import ast
 import re
 
 import pytest
 
+from credhealer.core.api.reasons import Reason
 from e2e import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-REASON = re.compile(
-    r'(?:Verdict\(\s*(?:True|False|None),|(?:Finding|Failed|_refuse|_error|_warning|unreadable)\()\s*"([A-Z]\w+)"'
-)
 
 
 def anchors(page):
@@ -18,13 +17,21 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_every_reason_in_the_source_has_a_section():
-    sources = (ROOT / "operator").rglob("*.py")
-    reasons = {reason for source in sources for reason in REASON.findall(source.read_text())}
-    sections = set().union(*map(anchors, PAGES))
+def test_every_reason_has_a_section():
+    reasons, sections = set(Reason), set().union(*map(anchors, PAGES))
 
     assert {"SecretMissing", "Contested", "NameTaken", "Timeout", "ExecPlugin"} <= reasons
     assert {reason for reason in reasons if reason.lower() not in sections} == set()
+
+
+def test_no_verdict_has_its_reason_as_bare_text():
+    nodes = [
+        node for file in (ROOT / "operator").rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))
+    ]
+    verdicts = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "Verdict"]
+
+    assert len(verdicts) > 20
+    assert [ast.unparse(call) for call in verdicts if isinstance(call.args[1], ast.Constant)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

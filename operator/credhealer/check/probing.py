@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Sequence
 
 from credhealer.check.progress import progress
+from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.models import Verdict
 from credhealer.probe import Prober
 
-_UNREADABLE = Verdict(None, "NotReady", "There is no kubeconfig to probe with: see Ready.")
+_UNREADABLE = Verdict(None, Reason.NOT_READY, "There is no kubeconfig to probe with: see Ready.")
 
 
 def probe_all(kubeconfigs: Sequence[Kubeconfig | None]) -> list[Verdict]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import click
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
 from credhealer.core.facts import Severity, Subject
@@ -86,7 +87,7 @@ def _details(row: Row) -> Iterator[str]:
     for condition in row.status.conditions:
         is_unexplained = condition.type in ("Ready", "Reachable") and condition.status == "Unknown"
         is_trouble = condition.type in ("Fresh", "Reachable") and condition.status == "False"
-        if is_trouble or (is_unexplained and condition.reason != "NotReady"):
+        if is_trouble or (is_unexplained and condition.reason != Reason.NOT_READY):
             notes.append(
                 (Severity.WARNING.value if is_trouble else "Unknown", condition.reason, condition.message)
             )

@@ -13,6 +13,7 @@ import click
 from credhealer import logs
 from credhealer.cli import options
 from credhealer.cli.options import CannotRun, option
+from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Severity, Subject
 from credhealer.core.findings.in_context import findings
 from credhealer.core.subjects.inspection import inspect_secret
@@ -39,7 +40,12 @@ _UNSAFE = {
     "client-key": "read a local file",
 }
 # They depend on this machine's clock, which may be wrong; the server has the last word.
-_DATED = ("TokenExpired", "CertificateExpired", "CertificateNotYetValid", "CAExpired")
+_DATED = (
+    Reason.TOKEN_EXPIRED,
+    Reason.CERTIFICATE_EXPIRED,
+    Reason.CERTIFICATE_NOT_YET_VALID,
+    Reason.CA_EXPIRED,
+)
 
 
 class Export:
@@ -100,7 +106,7 @@ class Export:
                 )
         subject = Subject(self.namespace, self.name, secret_facts(secret), None, inspection)
         for finding in findings(subject, time.time()):
-            if finding.reason == "LoopbackServer":
+            if finding.reason == Reason.LOOPBACK_SERVER:
                 continue  # it troubles only a pod
             if finding.severity is Severity.ERROR and finding.reason not in _DATED:
                 raise CannotRun(f"{self.source} is not exported ({finding.reason}). {finding.message}")

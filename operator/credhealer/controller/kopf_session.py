@@ -37,11 +37,7 @@ class Observer:
             await session.close()
 
     def open_session(self) -> aiohttp.ClientSession:
-        connection = self._api.connection
-        connector = aiohttp.TCPConnector(limit=0, ssl=connection.ssl_context)
-        session = aiohttp.ClientSession(
-            connector=connector, proxy=connection.proxy, middlewares=(self._observe,)
-        )
+        session = self._api.connection.open_session(self._observe)
         self._sessions = [*(old for old in self._sessions if not old.closed), session]
         return session
 
@@ -82,8 +78,6 @@ class Observer:
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType, feed: Feed | None
     ) -> aiohttp.ClientResponse:
         await self._api.throttle.wait()
-        request.headers.update(self._api.connection.headers())
-        request.server_hostname = self._api.connection.access.configuration.tls_server_name
         try:
             return await send(request)
         except NETWORK_ERRORS as error:

@@ -6,6 +6,8 @@ These are kept in memory for a whole fleet, so they are small. Times are seconds
 from enum import StrEnum
 from typing import NamedTuple
 
+from credhealer.core.api.reasons import Reason
+
 
 class AuthType(StrEnum):
     EKS_TOKEN = "EKSToken"
@@ -33,7 +35,7 @@ class Severity(StrEnum):
 
 
 class Finding(NamedTuple):
-    reason: str
+    reason: Reason
     severity: Severity
     message: str
 

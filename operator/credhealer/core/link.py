@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.goyaml import edit, scalars
 from credhealer.core.goyaml.errors import encoding_of
 from credhealer.core.goyaml.tree import Limits, Mapping
@@ -190,7 +191,7 @@ def _reread(original: Kubeconfig, raw: bytes) -> Kubeconfig:
     try:
         return parse(raw, original.limits)
     except UnreadableKubeconfig as error:
-        raise CannotEdit("it would grow too large" if error.reason == "TooLarge" else _SHARED) from None
+        raise CannotEdit("it would grow too large" if error.reason == Reason.TOO_LARGE else _SHARED) from None
 
 
 class _Dumper(yaml.CSafeDumper):

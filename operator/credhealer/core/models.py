@@ -18,7 +18,7 @@ class Verdict(NamedTuple):
     """A condition, less its type and time. A `status` of None is Unknown."""
 
     status: bool | None
-    reason: str
+    reason: str  # a Reason, but one that is read from a status may be a later release's
     message: str
 
 

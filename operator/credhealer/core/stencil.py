@@ -7,6 +7,7 @@ parsed in full, and the tests hold the two ways to the same results.
 import re
 from typing import NamedTuple
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.classify import token_fingerprint
 from credhealer.core.expiry import is_entra_token, read_token
 from credhealer.core.facts import Inspection
@@ -50,7 +51,7 @@ def stencil_of(kubeconfig: Kubeconfig, uid: str, inspection: Inspection) -> Sten
         and raw.isascii()  # so that the parser's positions count bytes
         and not kubeconfig.document.shares
         and kubeconfig.user.keys() <= {"token", "tokenFile"}
-        and all(finding.reason != "TokenMalformed" for finding in inspection.findings)
+        and all(finding.reason != Reason.TOKEN_MALFORMED for finding in inspection.findings)
     ):
         return None
     scalar = current_user(kubeconfig).members["token"][1]

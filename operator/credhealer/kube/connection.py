@@ -41,6 +41,21 @@ class Connection(RESTClientObject):
             discard_key_files()
         self.pool_manager = self._session = self._create_pool_manager()
 
+    def open_session(self, observe: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+        """A session of its own for kopf, with our credentials, TLS and proxy. `observe` wraps each request."""
+
+        async def authenticate(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            request.headers.update(self.headers())
+            request.server_hostname = self.configuration.tls_server_name
+            return await send(request)
+
+        connector = aiohttp.TCPConnector(limit=0, ssl=self.ssl_context)
+        return aiohttp.ClientSession(
+            connector=connector, proxy=self.proxy, middlewares=(observe, authenticate)
+        )
+
     def headers(self) -> dict[str, str]:
         authorization = self.access.authorization
         return {"User-Agent": USER_AGENT, **({"Authorization": authorization} if authorization else {})}

@@ -2,9 +2,11 @@
 
 from http import HTTPStatus
 
+from credhealer.errors import CannotRun
 
-class KubeError(Exception):
-    """Its text is one sentence, safe to log and to print."""
+
+class KubeError(CannotRun):
+    pass
 
 
 class AccessError(KubeError):

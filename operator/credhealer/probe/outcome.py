@@ -4,13 +4,14 @@ Messages go into a status. So they quote nothing that a server or an exception s
 same from one probe to the next.
 """
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.models import Verdict
 
 
 class Failed(Exception):
     """The server cannot be used with this kubeconfig."""
 
-    def __init__(self, reason: str, message: str, status: bool | None = False) -> None:
+    def __init__(self, reason: Reason, message: str, status: bool | None = False) -> None:
         super().__init__(reason)
         self.verdict = Verdict(status, reason, message)
 
@@ -19,4 +20,4 @@ class NotProbed(Failed):
     """No request was made, so nothing is known of the server."""
 
     def __init__(self, why: str) -> None:
-        super().__init__("ProbeNotAllowed", f"Not probed: {why}", status=None)
+        super().__init__(Reason.PROBE_NOT_ALLOWED, f"Not probed: {why}", status=None)

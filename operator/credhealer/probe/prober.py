@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable, Sequence
 from ipaddress import ip_address
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.models import Verdict
 from credhealer.probe import tls, wire
@@ -81,11 +82,10 @@ class Prober:
                 return _judge(target.server, *await wire.ask(reader, writer, target, context))
         except TimeoutError:
             message = f"{first_hop} took the connection, but gave no answer within {self._timeout:g} s."
-            raise Failed("Timeout", f"{message} Check the server and its load balancer.") from None
+            raise Failed(Reason.TIMEOUT, f"{message} Check the server and its load balancer.") from None
         except Failed as failure:
-            _, reason, message = failure.verdict
-            if reason == "Unavailable" and target.server.host.endswith("."):
-                raise Failed(reason, message + _DOT_HINT) from None
+            if failure.verdict.reason == Reason.UNAVAILABLE and target.server.host.endswith("."):
+                raise Failed(Reason.UNAVAILABLE, failure.verdict.message + _DOT_HINT) from None
             raise
         finally:
             writer.transport.abort()  # A polite close waits for the peer.
@@ -104,7 +104,7 @@ class Prober:
             found = []
         if not found:
             message = f"The name of {peer} does not resolve. Check that it still exists, and the DNS here."
-            raise Failed("DNSFailure", message)
+            raise Failed(Reason.DNS_FAILURE, message)
         return [ip_address(each) for each in dict.fromkeys(found)]
 
     def _screen(self, peer: Endpoint, addresses: list[Address]) -> list[Address]:
@@ -130,24 +130,28 @@ class Prober:
                     raise
         if timed_out:
             message = f"{peer} took no connection within {self._timeout:g} s."
-            raise Failed("Timeout", f"{message} Check firewalls, network policies and allowed source ranges.")
+            raise Failed(
+                Reason.TIMEOUT, f"{message} Check firewalls, network policies and allowed source ranges."
+            )
         message = f"{peer} refused the connection, or there is no route to it."
-        raise Failed("ConnectionRefused", f"{message} Check that it is running, on that port.")
+        raise Failed(Reason.CONNECTION_REFUSED, f"{message} Check that it is running, on that port.")
 
 
 def _judge(server: Endpoint, status: int, is_kubernetes: bool) -> Verdict:
     if is_kubernetes:
-        return Verdict(True, "Accepted", f"{server} accepts the credential.")
+        return Verdict(True, Reason.ACCEPTED, f"{server} accepts the credential.")
     if status == 401:
         remedy = "It has expired, was revoked or is for another cluster: have its producer issue a new one."
-        raise Failed("Unauthorized", f"{server} rejects the credential (401). {remedy}")
+        raise Failed(Reason.UNAUTHORIZED, f"{server} rejects the credential (401). {remedy}")
     if status == 403:
         remedy = "Look for a proxy that drops the credential, or a missing system:discovery binding."
-        raise Failed("Unauthorized", f"{server} forbids what any signed-in user may read (403). {remedy}")
+        raise Failed(
+            Reason.UNAUTHORIZED, f"{server} forbids what any signed-in user may read (403). {remedy}"
+        )
     if status >= 500 or status == 429:
         detail = "Check the server's health, and any proxy or mesh before it."
     elif 300 <= status < 400:
         detail = "Redirects are not followed: give the API server's own address."
     else:
         detail = "That is not a Kubernetes API's answer: check the server's address and path."
-    raise Failed("Unavailable", f"{server} answered {status}. {detail}")
+    raise Failed(Reason.UNAVAILABLE, f"{server} answered {status}. {detail}")

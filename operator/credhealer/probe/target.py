@@ -7,6 +7,7 @@ from ipaddress import IPv6Address
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from credhealer import __version__
+from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig import Fields, Kubeconfig
 from credhealer.probe.outcome import Failed, NotProbed
 
@@ -63,7 +64,7 @@ def target_of(kubeconfig: Kubeconfig) -> Target:
     insecure = bool(cluster.get("insecure-skip-tls-verify"))
     if insecure and "certificate-authority-data" in cluster:
         raise Failed(
-            "TLSFailure", "client-go refuses a CA together with insecure-skip-tls-verify. Remove one."
+            Reason.TLS_FAILURE, "client-go refuses a CA together with insecure-skip-tls-verify. Remove one."
         )
     tls_name = cluster.get("tls-server-name", "")
     if tls_name and not _is_host(tls_name):

@@ -3,6 +3,7 @@
 import functools
 import ssl
 
+from credhealer.core.api.reasons import Reason
 from credhealer.pem import in_memory
 from credhealer.probe.outcome import Failed
 from credhealer.probe.target import Target
@@ -30,7 +31,7 @@ def context(target: Target) -> ssl.SSLContext:
         else:
             made.load_default_certs()
     except (ssl.SSLError, ValueError):
-        raise Failed("TLSFailure", "certificate-authority-data holds no usable certificate.") from None
+        raise Failed(Reason.TLS_FAILURE, "certificate-authority-data holds no usable certificate.") from None
     if target.certificate:
         with in_memory(target.certificate) as certificate, in_memory(target.key) as key:
             try:
@@ -38,7 +39,7 @@ def context(target: Target) -> ssl.SSLContext:
                 made.load_cert_chain(certificate, key, password=b"")
             except OSError:
                 message = "client-certificate-data and client-key-data are not a usable pair."
-                raise Failed("TLSFailure", message) from None
+                raise Failed(Reason.TLS_FAILURE, message) from None
     return made
 
 

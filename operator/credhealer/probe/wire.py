@@ -9,6 +9,7 @@ import re
 import ssl
 from ipaddress import ip_address
 
+from credhealer.core.api.reasons import Reason
 from credhealer.probe import tls
 from credhealer.probe.outcome import Failed
 from credhealer.probe.target import Endpoint, Target
@@ -37,7 +38,7 @@ async def ask(
         raise _tls_failure(target.server, error) from None
     except (OSError, EOFError, asyncio.LimitOverrunError):
         message = f"{target.server} gave no HTTP answer. Check the server, and any proxy or mesh before it."
-        raise Failed("Unavailable", message) from None
+        raise Failed(Reason.UNAVAILABLE, message) from None
 
 
 async def _start_tls(
@@ -50,12 +51,12 @@ async def _start_tls(
 
 
 def _tls_failure(peer: Endpoint, error: OSError) -> Failed:
-    return Failed("TLSFailure", f"TLS with {peer} failed: {tls.explain(error)}")
+    return Failed(Reason.TLS_FAILURE, f"TLS with {peer} failed: {tls.explain(error)}")
 
 
 def _proxy_failure(proxy: Endpoint, server: Endpoint, what: str) -> Failed:
     message = f"Asked for a tunnel to {server}, {proxy} {what}. Check proxy-url and the proxy's rules."
-    return Failed("Unavailable", message)
+    return Failed(Reason.UNAVAILABLE, message)
 
 
 async def _status(reader: asyncio.StreamReader) -> int:

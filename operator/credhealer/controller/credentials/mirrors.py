@@ -6,6 +6,7 @@ import time
 from credhealer.controller.credentials.cache import Fleet
 from credhealer.controller.entry import Entry
 from credhealer.core import names
+from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import SecretFacts
 from credhealer.core.kubeconfig import parse
 from credhealer.core.models import Verdict
@@ -21,8 +22,8 @@ log = logging.getLogger(__name__)
 def _kept(name: str, is_contested: bool) -> Verdict:
     if is_contested:
         message = f"Something changes {name} as fast as it is put right. Exempt it from that controller."
-        return Verdict(False, "Contested", message)
-    return Verdict(True, "Current", f"{name} is current. Its readers depend on the operator being up.")
+        return Verdict(False, Reason.CONTESTED, message)
+    return Verdict(True, Reason.CURRENT, f"{name} is current. Its readers depend on the operator being up.")
 
 
 class Mirrors:
@@ -38,15 +39,21 @@ class Mirrors:
         name = entry.name + names.MIRROR_SUFFIX
         if self._observe:
             return Verdict(
-                False, "ObserveOnly", f"The operator only observes. Set its mode to heal to get {name}."
+                False, Reason.OBSERVE_ONLY, f"The operator only observes. Set its mode to heal to get {name}."
             )
         if len(name) > names.LONGEST_NAME:
-            return Verdict(False, "NameTooLong", "The mirror's name would be too long. Shorten the Secret's.")
+            return Verdict(
+                False, Reason.NAME_TOO_LONG, "The mirror's name would be too long. Shorten the Secret's."
+            )
         if not (is_broken or entry.credential):
-            return Verdict(None, "SourceNotReady", f"There is no source yet (see Ready). {name} follows it.")
+            return Verdict(
+                None, Reason.SOURCE_NOT_READY, f"There is no source yet (see Ready). {name} follows it."
+            )
         if is_broken:
             state = "keeps its last good content" if entry.mirror else "is made once that is mended"
-            return Verdict(False, "SourceNotReady", f"The source is not usable (see Ready). {name} {state}.")
+            return Verdict(
+                False, Reason.SOURCE_NOT_READY, f"The source is not usable (see Ready). {name} {state}."
+            )
         is_right = entry.mirror and entry.mirror.digest == entry.mirror_digest
         is_contested = self.wait(entry) > 0
         if is_right or (entry.mirror_digest and is_contested):
@@ -61,7 +68,7 @@ class Mirrors:
         if entry.mirror is None and (found := await self._api.get(SECRETS, source.namespace, name)):
             if not is_our_mirror(found):
                 message = f"A Secret {name} exists that credhealer did not make. Rename or delete it."
-                return Verdict(False, "NameTaken", message)
+                return Verdict(False, Reason.NAME_TAKEN, message)
             self._fleet.put_mirror(found, fetched=True)
         if entry.mirror is None or entry.mirror.digest != digest:
             try:

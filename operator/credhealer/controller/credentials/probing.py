@@ -8,6 +8,7 @@ from credhealer.controller.credentials.cache import Fleet
 from credhealer.controller.credentials.queue import WorkQueue
 from credhealer.controller.entry import Entry
 from credhealer.controller.settings import Settings
+from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Fingerprints
 from credhealer.core.models import Verdict
 from credhealer.core.subjects.inspection import inspect_secret
@@ -23,8 +24,8 @@ _WORKERS = 16
 # Spreads first probes, and keeps a Secret that changes all the time from being probed all the time.
 _SOON = (1.0, 3.0)
 
-_NOT_PROBED = Verdict(None, "NotProbed", "The first probe is due shortly.")
-_NOT_READY = Verdict(None, "NotReady", "There is no kubeconfig to probe with: see Ready.")
+_NOT_PROBED = Verdict(None, Reason.NOT_PROBED, "The first probe is due shortly.")
+_NOT_READY = Verdict(None, Reason.NOT_READY, "There is no kubeconfig to probe with: see Ready.")
 
 
 def _is_same_target(one: Fingerprints, other: Fingerprints) -> bool:
@@ -49,7 +50,9 @@ class Probing:
             entry.reachable = reported  # after a restart it stands until its usual turn
         elif before is None or not _is_same_target(before, now):
             entry.reachable = None
-        is_doubtful = entry.reachable is None or (before != now and entry.reachable.reason == "Unauthorized")
+        is_doubtful = entry.reachable is None or (
+            before != now and entry.reachable.reason == Reason.UNAUTHORIZED
+        )
         if is_doubtful and before != now:
             self._queue.add_after(random.uniform(*_SOON), entry.key)
         elif before is None:

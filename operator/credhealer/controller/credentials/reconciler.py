@@ -21,6 +21,7 @@ from credhealer.controller.namespaces import Outlook, Surroundings
 from credhealer.controller.settings import Settings
 from credhealer.controller.watches import Sources
 from credhealer.core import names
+from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Severity, Subject
 from credhealer.core.health import renewal
 from credhealer.core.health import verdict as status
@@ -243,7 +244,9 @@ class Reconciler:
                 raise
             except KubeError as error:
                 cause = self._give_up_for_now(entry, error)
-                return Verdict(False, "DeleteFailed", f"The mirror should go, but is still there. {cause}")
+                return Verdict(
+                    False, Reason.DELETE_FAILED, f"The mirror should go, but is still there. {cause}"
+                )
         if not is_wanted:
             return None
         is_broken = any(found.severity is Severity.ERROR for found in assessment.findings)
@@ -257,7 +260,7 @@ class Reconciler:
         except (Conflict, NotFound):
             raise
         except (KubeError, CannotEdit) as error:
-            return Verdict(False, "WriteFailed", self._give_up_for_now(entry, error))
+            return Verdict(False, Reason.WRITE_FAILED, self._give_up_for_now(entry, error))
 
     def _give_up_for_now(self, entry: Entry, error: KubeError | CannotEdit) -> str:
         """Raises while a quick retry may still succeed. After that, the status should say what is wrong."""
@@ -279,8 +282,8 @@ class Reconciler:
             reachable = self._probing.verdict(entry, assessment.said_before("Reachable"), is_as_reported)
         verdict = status.conclude(subject, assessment, arrangement, reachable, mirrored)
         entry.readings = readings(subject, history, verdict)
-        if mirrored and mirrored.reason in ("NameTaken", "Contested"):
-            delay = self._mirrors.wait(entry) if mirrored.reason == "Contested" else _LONGEST_POLL
+        if mirrored and mirrored.reason in (Reason.NAME_TAKEN, Reason.CONTESTED):
+            delay = self._mirrors.wait(entry) if mirrored.reason == Reason.CONTESTED else _LONGEST_POLL
             self._queue.add_after(delay, entry.key, stage=RECHECK)
         if arrangement.budget_spent:
             self._queue.add_after(self._linker.link_wait(entry), entry.key, entry.expiry)

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator
 
 from credhealer.core import names
+from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import AuthType, ClusterFacts, CredentialFacts, Finding, Severity, Subject
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
@@ -13,7 +14,13 @@ Findings = Iterator[Finding]
 
 _LONGEST_LABEL = 63
 # These trouble a controller, but not a person at a workstation.
-_CONTROLLER_ONLY = ("FileReference", "ExecPlugin", "AuthProvider", "InteractiveLogin", "LoopbackServer")
+_CONTROLLER_ONLY = (
+    Reason.FILE_REFERENCE,
+    Reason.EXEC_PLUGIN,
+    Reason.AUTH_PROVIDER,
+    Reason.INTERACTIVE_LOGIN,
+    Reason.LOOPBACK_SERVER,
+)
 
 
 def _credential(subject: Subject) -> CredentialFacts | None:
@@ -47,20 +54,22 @@ def secret_exists(subject: Subject, now: float) -> Findings:
     if subject.secret or not cluster or cluster.paused or cluster.deleting:
         return
     if too_long := _name_is_too_long(cluster):
-        yield Finding("SecretMissing", Severity.ERROR, f"The Cluster can have no usable Secret. {too_long}")
+        yield Finding(
+            Reason.SECRET_MISSING, Severity.ERROR, f"The Cluster can have no usable Secret. {too_long}"
+        )
     elif cluster.provisioned and producer_of(cluster.control_plane).may_write_no_secret:
         message = (
             f"There is no Secret {subject.name}. With external authentication {cluster.control_plane} gets "
             "none from its provider: if Cluster API is to reach the cluster, write one."
         )
-        yield Finding("SecretMissing", Severity.WARNING, message)
+        yield Finding(Reason.SECRET_MISSING, Severity.WARNING, message)
     elif cluster.provisioned:
         producer = f"the controller of {cluster.control_plane}" if cluster.control_plane else "its provider"
         message = (
             f"The Cluster's control plane is up, but there is no Secret {subject.name}. "
             f"Look at why {producer} has not written it, or restore it from a backup."
         )
-        yield Finding("SecretMissing", Severity.ERROR, message)
+        yield Finding(Reason.SECRET_MISSING, Severity.ERROR, message)
 
 
 def secret_has_the_cluster_label(subject: Subject, now: float) -> Findings:
@@ -73,13 +82,13 @@ def secret_has_the_cluster_label(subject: Subject, now: float) -> Findings:
     command = shlex.join(["kubectl", "label", "secret", secret.name, *place, label, *overwrite])
     state = "lacks its" if secret.cluster_label is None else "has another Cluster's name in its"
     message = f"The Secret {state} cluster-name label, by which Cluster API finds it. Run: {command}"
-    yield Finding("MissingClusterLabel", Severity.ERROR, _name_is_too_long(cluster) or message)
+    yield Finding(Reason.MISSING_CLUSTER_LABEL, Severity.ERROR, _name_is_too_long(cluster) or message)
 
 
 def text_is_sound(subject: Subject, now: float) -> Findings:
     for finding in subject.inspection.findings if subject.inspection else ():
         is_harmless_here = (_is_plain_file(subject) and finding.reason in _CONTROLLER_ONLY) or (
-            subject.management_on_loopback and finding.reason == "LoopbackServer"
+            subject.management_on_loopback and finding.reason == Reason.LOOPBACK_SERVER
         )
         yield finding._replace(severity=Severity.WARNING) if is_harmless_here else finding
 
@@ -91,7 +100,9 @@ def credential_is_in_date(subject: Subject, now: float) -> Findings:
     is_certificate = credential.auth_type is AuthType.CLIENT_CERTIFICATE
     if end is not None and now >= end:
         reason, what = (
-            ("CertificateExpired", "client certificate") if is_certificate else ("TokenExpired", "token")
+            (Reason.CERTIFICATE_EXPIRED, "client certificate")
+            if is_certificate
+            else (Reason.TOKEN_EXPIRED, "token")
         )
         # kubectl lets an auth-provider renew its token and save it to the file.
         may_renew = credential.auth_type is AuthType.AUTH_PROVIDER and _is_plain_file(subject)
@@ -102,7 +113,7 @@ def credential_is_in_date(subject: Subject, now: float) -> Findings:
             f"The client certificate is not valid until {rfc3339(start)}. "
             "Check the clocks of its issuer and of this machine."
         )
-        yield Finding("CertificateNotYetValid", Severity.ERROR, message)
+        yield Finding(Reason.CERTIFICATE_NOT_YET_VALID, Severity.ERROR, message)
 
 
 def authority_is_in_date(subject: Subject, now: float) -> Findings:
@@ -112,7 +123,7 @@ def authority_is_in_date(subject: Subject, now: float) -> Findings:
             f"The certificate authority expired at {rfc3339(end)}, so the server cannot be verified. "
             "Renew the cluster's CA, and put the new one in certificate-authority-data."
         )
-        yield Finding("CAExpired", Severity.ERROR, message)
+        yield Finding(Reason.CA_EXPIRED, Severity.ERROR, message)
 
 
 def server_is_the_clusters(subject: Subject, now: float) -> Findings:
@@ -123,7 +134,7 @@ def server_is_the_clusters(subject: Subject, now: float) -> Findings:
             f"The server is {dialled}, but the Cluster's controlPlaneEndpoint is {endpoint}. Unless it is "
             "a proxy or a private address of that cluster, have the provider write the Secret again."
         )
-        yield Finding("EndpointMismatch", Severity.WARNING, message)
+        yield Finding(Reason.ENDPOINT_MISMATCH, Severity.WARNING, message)
 
 
 _CHECKS: tuple[Callable[[Subject, float], Findings], ...] = (

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Finding, Severity
 from credhealer.core.kubeconfig import Fields
 
@@ -24,14 +25,14 @@ def plugin_findings(user: Fields) -> Iterator[Finding]:
         message = (
             f"Signing in needs a person, at a browser or a prompt, and a controller has none. {_USE_A_TOKEN}"
         )
-        yield Finding("InteractiveLogin", Severity.ERROR, message)
+        yield Finding(Reason.INTERACTIVE_LOGIN, Severity.ERROR, message)
     if plugin:
         named = f" ({_command(plugin)})" if _command(plugin) in _KNOWN_COMMANDS else ""
         message = (
             f"The user has an exec plugin{named}, which was not run. Flux drops it, and Cluster API 1.14 "
             f"rejects it. {_USE_A_TOKEN if is_needed else 'Remove it: the user has another credential.'}"
         )
-        yield Finding("ExecPlugin", Severity.ERROR, message)
+        yield Finding(Reason.EXEC_PLUGIN, Severity.ERROR, message)
     if provider:
         name = provider["name"]
         named = f"the {name}" if name in (*_REMOVED_PROVIDERS, "oidc") else "an"
@@ -43,7 +44,7 @@ def plugin_findings(user: Fields) -> Iterator[Finding]:
         message = (
             f"The user has {named} auth-provider, which {fate}. Cluster API 1.14 rejects it. {_USE_A_TOKEN}"
         )
-        yield Finding("AuthProvider", Severity.ERROR, message)
+        yield Finding(Reason.AUTH_PROVIDER, Severity.ERROR, message)
 
 
 def _command(plugin: Fields) -> str:

@@ -7,6 +7,7 @@ import codecs
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.expiry import Token
 from credhealer.core.facts import Finding, Severity, Validity
 from credhealer.core.findings.in_plugins import plugin_findings
@@ -36,12 +37,12 @@ class Reading(NamedTuple):
     authority: Validity | None
 
 
-def _error(reason: str, message: str) -> Finding:
+def _error(reason: Reason, message: str) -> Finding:
     return Finding(reason, Severity.ERROR, message)
 
 
 def _refused(cause: str, remedy: str) -> Finding:
-    return _error("Malformed", f"{cause}, which client-go refuses. {remedy}.")
+    return _error(Reason.MALFORMED, f"{cause}, which client-go refuses. {remedy}.")
 
 
 def addresses_are_urls(reading: Reading) -> Findings:
@@ -49,7 +50,7 @@ def addresses_are_urls(reading: Reading) -> Findings:
     if "server" not in cluster:
         yield _refused("The current cluster has no server", "Set it to the API server's https:// URL")
     elif reading.server is None or reading.server.scheme not in ("", "http", "https"):
-        yield _error("Malformed", "The server is not a valid URL. Write it as https://HOST:PORT.")
+        yield _error(Reason.MALFORMED, "The server is not a valid URL. Write it as https://HOST:PORT.")
     if "proxy-url" in cluster:
         proxy = parse_address(cluster["proxy-url"])
         if proxy is None or proxy.scheme not in ("http", "https", "socks5"):
@@ -60,7 +61,9 @@ def authority_is_usable(reading: Reading) -> Findings:
     cluster = reading.kubeconfig.cluster
     inline, in_file = "certificate-authority-data" in cluster, "certificate-authority" in cluster
     if inline and reading.authority is None:
-        yield _error("Malformed", f"The certificate-authority-data holds no PEM certificate. {_REENCODE}")
+        yield _error(
+            Reason.MALFORMED, f"The certificate-authority-data holds no PEM certificate. {_REENCODE}"
+        )
     if inline and in_file:
         yield _refused("The CA is given both inline and as a file", "Remove certificate-authority")
     if (inline or in_file) and "insecure-skip-tls-verify" in cluster:
@@ -73,10 +76,10 @@ def user_has_a_credential(reading: Reading) -> Findings:
         return
     if "user" in kubeconfig.context and kubeconfig.context["user"] not in kubeconfig.config.get("users", ()):
         message = "The current context names a user that is not listed. Add it to users, or correct the name."
-        yield _error("ContextMissing", message)
+        yield _error(Reason.CONTEXT_MISSING, message)
     else:
         yield _error(
-            "NoCredentials",
+            Reason.NO_CREDENTIALS,
             "The current context has no token, client certificate or other credential, so its requests are "
             "anonymous. Add one to its user, and check the spelling and case of the user's fields.",
         )
@@ -105,27 +108,31 @@ def user_fields_agree(reading: Reading) -> Findings:
 
 def token_is_well_formed(reading: Reading) -> Findings:
     if reading.token and reading.token.defect:
-        yield _error("TokenMalformed", reading.token.defect)
+        yield _error(Reason.TOKEN_MALFORMED, reading.token.defect)
 
 
 def certificate_has_its_key(reading: Reading) -> Findings:
     user = reading.kubeconfig.user
     if "client-certificate-data" in user and reading.certificate is None:
-        yield _error("Malformed", f"The client-certificate-data holds no PEM certificate. {_REENCODE}")
+        yield _error(Reason.MALFORMED, f"The client-certificate-data holds no PEM certificate. {_REENCODE}")
     if "client-key-data" not in user:
         if ("client-certificate" in user or "client-certificate-data" in user) and "client-key" not in user:
-            yield _error("KeyMismatch", "The client certificate has no private key. Add client-key-data.")
+            yield _error(
+                Reason.KEY_MISMATCH, "The client certificate has no private key. Add client-key-data."
+            )
         return
     match reading.certificate:
         case (_, "differs"):
             message = (
                 "The private key is not the client certificate's. Store the pair that was issued together."
             )
-            yield _error("KeyMismatch", message)
+            yield _error(Reason.KEY_MISMATCH, message)
         case (_, "encrypted"):
             yield _refused("The private key has a passphrase", "Store it without one: openssl pkey -in KEY")
         case (_, "unreadable"):
-            yield _error("Malformed", f"The client-key-data holds no RSA, ECDSA or Ed25519 key. {_REENCODE}")
+            yield _error(
+                Reason.MALFORMED, f"The client-key-data holds no RSA, ECDSA or Ed25519 key. {_REENCODE}"
+            )
 
 
 def needs_no_plugin(reading: Reading) -> Findings:
@@ -147,7 +154,7 @@ def is_self_contained(reading: Reading) -> Findings:
         remedies.append("put the token itself under `token`, in place of tokenFile")
     if files:
         yield _error(
-            "FileReference",
+            Reason.FILE_REFERENCE,
             f"The kubeconfig refers to a file in {', '.join(files)}, which a controller's pod does not have "
             f"and Flux rejects. To mend it, {' and '.join(remedies)}.",
         )
@@ -159,11 +166,11 @@ def server_is_elsewhere(reading: Reading) -> Findings:
     remedy = "Use an address that the management cluster's pods can reach."
     if first_hop and is_loopback_host(first_hop.host):
         yield _error(
-            "LoopbackServer", f"The {what} is on loopback, which in a pod is that pod itself. {remedy}"
+            Reason.LOOPBACK_SERVER, f"The {what} is on loopback, which in a pod is that pod itself. {remedy}"
         )
     elif first_hop and is_workstation_host(first_hop.host):
         message = f"The {what}'s name works only in containers on the same workstation. {remedy}"
-        yield Finding("LoopbackServer", Severity.WARNING, message)
+        yield Finding(Reason.LOOPBACK_SERVER, Severity.WARNING, message)
 
 
 def transport_is_secure(reading: Reading) -> Findings:
@@ -172,13 +179,13 @@ def transport_is_secure(reading: Reading) -> Findings:
             "The server does not start with https://, so client-go speaks plain HTTP and sends no "
             "credential. Use the API server's https:// URL."
         )
-        yield Finding("InsecureTransport", Severity.WARNING, message)
+        yield Finding(Reason.INSECURE_TRANSPORT, Severity.WARNING, message)
     elif "insecure-skip-tls-verify" in reading.kubeconfig.cluster:
         message = (
             "With insecure-skip-tls-verify, anyone on the path can pose as the server and take the "
             "credential. Replace it with certificate-authority-data."
         )
-        yield Finding("InsecureTransport", Severity.WARNING, message)
+        yield Finding(Reason.INSECURE_TRANSPORT, Severity.WARNING, message)
 
 
 def text_is_utf8(reading: Reading) -> Findings:
@@ -187,7 +194,7 @@ def text_is_utf8(reading: Reading) -> Findings:
             "The text is UTF-16, from line 1. client-go reads it, but tools that expect UTF-8 do not. "
             "Save it as UTF-8."
         )
-        yield Finding("Malformed", Severity.WARNING, message)
+        yield Finding(Reason.MALFORMED, Severity.WARNING, message)
 
 
 # In the order of the findings: the first Error is the reason that `Ready` gives.

@@ -3,6 +3,8 @@
 import binascii
 import re
 
+from credhealer.core.api.reasons import Reason
+
 SOPS_MARK = "ENC[AES256_GCM,"
 
 _ENCRYPTION_MARKS = {
@@ -22,7 +24,7 @@ _MOST_LAYERS = 3
 class UnreadableKubeconfig(Exception):
     """`reason` is a finding's. `message` gives the cause and the remedy, and never quotes the input."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
         self.message = message
@@ -30,12 +32,12 @@ class UnreadableKubeconfig(Exception):
 
 def malformed(cause: str, remedy: str, line: int | None = None) -> UnreadableKubeconfig:
     place = f"Line {line}" if line else "The text"
-    return UnreadableKubeconfig("Malformed", f"{place} {cause}. {remedy}.")
+    return UnreadableKubeconfig(Reason.MALFORMED, f"{place} {cause}. {remedy}.")
 
 
 def too_large(excess: str) -> UnreadableKubeconfig:
     return UnreadableKubeconfig(
-        "TooLarge",
+        Reason.TOO_LARGE,
         f"The text has {excess}, so it was not read. "
         "Keep only the context in use: kubectl config view --raw --minify.",
     )
@@ -44,7 +46,7 @@ def too_large(excess: str) -> UnreadableKubeconfig:
 def encrypted(tool: str) -> UnreadableKubeconfig:
     how = "sops --decrypt, or spec.decryption in its Flux Kustomization" if tool == "SOPS" else f"by {tool}"
     return UnreadableKubeconfig(
-        "Encrypted", f"The kubeconfig is still encrypted with {tool}. Decrypt it before use ({how})."
+        Reason.ENCRYPTED, f"The kubeconfig is still encrypted with {tool}. Decrypt it before use ({how})."
     )
 
 
@@ -65,7 +67,7 @@ def disguise(raw: bytes) -> UnreadableKubeconfig | None:
             break
         if b"clusters" in raw or b"apiVersion" in raw:
             return UnreadableKubeconfig(
-                "DoubleEncoded",
+                Reason.DOUBLE_ENCODED,
                 "The kubeconfig is still base64: it was encoded once too often. Store it as plain text "
                 "in a file or under a Secret's stringData, or encoded once under data.",
             )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.classify import classify
 from credhealer.core.facts import ChangeType, Fingerprints
 from credhealer.core.models import Condition, Status
@@ -51,9 +52,9 @@ def is_news(before: Status | None, after: Status) -> bool:
 
 
 def _is_worth_an_event(before: Condition | None, after: Condition) -> bool:
-    if after.reason == "NotReady":
+    if after.reason == Reason.NOT_READY:
         return False  # Ready's own Event has the cause
-    if before is None or before.reason == "NotProbed":
+    if before is None or before.reason == Reason.NOT_PROBED:
         # Meeting a whole fleet for the first time must not flood the cluster with Events.
         return after.status == "False" and after.type != "Reloadable"
     return (before.status, before.reason) != (after.status, after.reason)

@@ -3,6 +3,7 @@
 import statistics
 from typing import NamedTuple
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import AuthType, CredentialFacts, Subject, Validity
 from credhealer.core.health.history import INTERVALS_KEPT, SHORT_LIFE, History
@@ -123,33 +124,35 @@ def _without_an_end(start: float, history: History, producer: Producer) -> Sched
 def freshness(subject: Subject, history: History, now: float) -> Verdict:
     credential, cluster = subject.inspection and subject.inspection.credential, subject.cluster
     if not credential:
-        return Verdict(None, "NotReady", "There is no credential to judge: see Ready.")
+        return Verdict(None, Reason.NOT_READY, "There is no credential to judge: see Ready.")
     schedule = renewal_schedule(subject, history)
     if schedule is None:
         return Verdict(
-            None, "NoExpiry", "The credential does not say when it ends, and no period is learned."
+            None, Reason.NO_EXPIRY, "The credential does not say when it ends, and no period is learned."
         )
     due, end, asked = rfc3339(schedule.due), credential.validity.end, _requests_made(subject, history)
     if now < schedule.due:
-        return Verdict(True, "OnTime", f"It should be renewed by {due}.{asked}")
+        return Verdict(True, Reason.ON_TIME, f"It should be renewed by {due}.{asked}")
     late = f"It should have been renewed by {due}" + (f", and ends at {rfc3339(end)}." if end else ".")
     if cluster and cluster.deleting:
-        return Verdict(None, "Deleting", "Its Cluster is being deleted, so nothing renews it.")
+        return Verdict(None, Reason.DELETING, "Its Cluster is being deleted, so nothing renews it.")
     if cluster and cluster.paused:
-        return Verdict(False, "Paused", f"{late} Its Cluster is paused, which stops renewal: unpause it.")
+        return Verdict(
+            False, Reason.PAUSED, f"{late} Its Cluster is paused, which stops renewal: unpause it."
+        )
     if credential.auth_type is AuthType.CLIENT_CERTIFICATE:
-        return Verdict(False, "RenewalOverdue", f"{late} {_remedy(subject)}")
+        return Verdict(False, Reason.RENEWAL_OVERDUE, f"{late} {_remedy(subject)}")
     if now >= schedule.overdue:
-        return Verdict(False, "RotationOverdue", f"{late}{asked} {_remedy(subject)}")
+        return Verdict(False, Reason.ROTATION_OVERDUE, f"{late}{asked} {_remedy(subject)}")
     deadline = f"It is overdue at {rfc3339(schedule.overdue)}."
     if end is None:
         excuse = "Its provider writes no token while the cluster is being updated."
-        return Verdict(None, "MayBeUpdating", f"{late}{asked} {excuse} {deadline}")
+        return Verdict(None, Reason.MAY_BE_UPDATING, f"{late}{asked} {excuse} {deadline}")
     excuse = (
         "Its producer replaces a token only around its end, which is too late for clients that reread it "
         f"every {_REREAD} s, so they may have to reconnect. If it has a --sync-period, set that to 3m."
     )
-    return Verdict(False, "RenewsLate", f"{late} {excuse} {deadline}")
+    return Verdict(False, Reason.RENEWS_LATE, f"{late} {excuse} {deadline}")
 
 
 def _requests_made(subject: Subject, history: History) -> str:

@@ -6,12 +6,13 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from credhealer.core import names
+from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
 from credhealer.core.health.history import SHORT_LIFE, History, link_policy, opts_out
 from credhealer.core.models import Verdict, cluster_name
 from credhealer.core.producers import secrets_producer
 
-LINKED = Verdict(True, "Linked", "Consumers with an agent reread the token from its file.")
+LINKED = Verdict(True, Reason.LINKED, "Consumers with an agent reread the token from its file.")
 
 
 class AgentState(Enum):
@@ -66,7 +67,7 @@ class Case(NamedTuple):
     now: float
 
 
-def _refuse(reason: str, message: str) -> Plan:
+def _refuse(reason: Reason, message: str) -> Plan:
     return Plan(Action.UNLINK, Verdict(False, reason, message))
 
 
@@ -89,7 +90,7 @@ def token_is_not_long_lived(case: Case) -> Plan | None:
     start, end = case.credential.validity
     if case.is_forced or case.history.rotates or end is None or end - (start or case.now) <= SHORT_LIFE:
         return None
-    return Plan(Action.UNLINK, Verdict(True, "NotNeeded", "The token lasts for more than a day."))
+    return Plan(Action.UNLINK, Verdict(True, Reason.NOT_NEEDED, "The token lasts for more than a day."))
 
 
 def nobody_opted_out(case: Case) -> Plan | None:
@@ -104,12 +105,12 @@ def nobody_opted_out(case: Case) -> Plan | None:
             "Its Cluster had opted out when it was deleted. To allow a link, annotate the Secret with "
             f"{names.LINK_ANNOTATION}=auto."
         )
-    return _refuse("OptedOut", message)
+    return _refuse(Reason.OPTED_OUT, message)
 
 
 def secret_is_mutable(case: Case) -> Plan | None:
     if case.secret.immutable:
-        return _refuse("Immutable", "The Secret is immutable. Have its producer create it without that.")
+        return _refuse(Reason.IMMUTABLE, "The Secret is immutable. Have its producer create it without that.")
     return None
 
 
@@ -117,10 +118,12 @@ def token_is_a_clusters_and_rotates(case: Case) -> Plan | None:
     if case.is_forced:
         return None
     if cluster_name(case.subject) is None:
-        return _refuse("OptedOut", f"Only a Cluster's kubeconfig is linked unasked. {_how_to_force(case)}")
+        return _refuse(
+            Reason.OPTED_OUT, f"Only a Cluster's kubeconfig is linked unasked. {_how_to_force(case)}"
+        )
     if case.credential.validity.end is None and not case.history.rotates:
         message = "The token does not say when it ends, so it is linked once it has rotated."
-        return _refuse("AwaitingRotation", f"{message} {_how_to_force(case)}")
+        return _refuse(Reason.AWAITING_ROTATION, f"{message} {_how_to_force(case)}")
     return None
 
 
@@ -128,7 +131,7 @@ def nobody_applies_the_key(case: Case) -> Plan | None:
     if case.is_forced or not case.secret.applied_by:
         return None
     return _refuse(
-        "ManagedByApply",
+        Reason.MANAGED_BY_APPLY,
         f"{case.secret.applied_by} owns the key by server-side apply, so its next apply would conflict with "
         "a link, or undo it. Consumers reconnect at each expiry: have it issue tokens that last longer.",
     )
@@ -140,7 +143,7 @@ def flux_does_not_read_it(case: Case) -> Plan | None:
         return None
     others = f" (and {len(readers) - 1} more)" if len(readers) > 1 else ""
     return _refuse(
-        "StrictConsumer",
+        Reason.STRICT_CONSUMER,
         f"{readers[0]}{others} reads this Secret, and Flux rejects any tokenFile. To allow a link, "
         f"set its spec.kubeConfig.secretRef.name to {_mirror_advice(case)}.",
     )
@@ -148,12 +151,14 @@ def flux_does_not_read_it(case: Case) -> Plan | None:
 
 def consumers_are_supported(case: Case) -> Plan | None:
     unsupported = case.arrangement.coverage.unsupported
-    return _refuse("UnsupportedConsumer", unsupported) if unsupported else None
+    return _refuse(Reason.UNSUPPORTED_CONSUMER, unsupported) if unsupported else None
 
 
 def writing_is_allowed(case: Case) -> Plan | None:
     if case.arrangement.observe:
-        return _refuse("ObserveOnly", "The operator only observes. Set its mode to heal to have this linked.")
+        return _refuse(
+            Reason.OBSERVE_ONLY, "The operator only observes. Set its mode to heal to have this linked."
+        )
     return None
 
 
@@ -162,7 +167,7 @@ def no_agent_is_stuck(case: Case) -> Plan | None:
     if coverage.agents is not AgentState.STUCK:
         return None
     return _refuse(
-        "AgentStuck",
+        Reason.AGENT_STUCK,
         f"The agent of the Lease {coverage.stuck} has stopped renewing it, so its files may be stale and "
         "links are taken out. Read its log or delete its pod; if it is gone for good, delete the Lease.",
     )
@@ -176,14 +181,18 @@ def an_agent_is_alive(case: Case) -> Plan | None:
             "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside it, "
             "with the same --token-dir."
         )
-        return Plan(Action.KEEP, Verdict(False, "NoAgent", message))
+        return Plan(Action.KEEP, Verdict(False, Reason.NO_AGENT, message))
     if coverage.agents is AgentState.UNPROVEN:
         # After a restart, what we said before stands until the Lease shows otherwise.
-        standing = ("Linked", "AgentStuck", "NoAgent") if case.is_linked else ("AgentStuck", "NoAgent")
+        standing = (
+            (Reason.LINKED, Reason.AGENT_STUCK, Reason.NO_AGENT)
+            if case.is_linked
+            else (Reason.AGENT_STUCK, Reason.NO_AGENT)
+        )
         if case.previous and case.previous.reason in standing:
             return Plan(Action.KEEP, case.previous)
         message = "An agent has a Lease, but has not been seen to renew it. If this lasts, read its log."
-        return Plan(Action.KEEP, Verdict(None, "NoAgent", message))
+        return Plan(Action.KEEP, Verdict(None, Reason.NO_AGENT, message))
     return None
 
 
@@ -194,19 +203,19 @@ def flux_is_known(case: Case) -> Plan | None:
         "Flux may be installed, but its Kustomizations and HelmReleases cannot be listed, and one that reads "
         "this Secret would reject a link. Allow the operator to list and watch them."
     )
-    return Plan(Action.KEEP, Verdict(None, "StrictConsumer", message))
+    return Plan(Action.KEEP, Verdict(None, Reason.STRICT_CONSUMER, message))
 
 
 def nobody_fights_the_link(case: Case) -> Plan | None:
     # A link put back during a fight counts only once it has lasted, or the condition would flap.
-    was_contested = case.previous is not None and case.previous.reason == "Contested"
+    was_contested = case.previous is not None and case.previous.reason == Reason.CONTESTED
     if not case.arrangement.budget_spent or (case.is_linked and not was_contested):
         return None
     message = (
         "Something removes the link as fast as it is written, so it is put back only now and then. Annotate "
         f"the Secret with {names.LINK_ANNOTATION}=never, or have its producer keep the user's tokenFile."
     )
-    return Plan(Action.KEEP, Verdict(False, "Contested", message))
+    return Plan(Action.KEEP, Verdict(False, Reason.CONTESTED, message))
 
 
 _RULES: tuple[Callable[[Case], Plan | None], ...] = (
@@ -238,17 +247,19 @@ def plan_link(
     is_broken = bool(findings) and findings[0].severity is Severity.ERROR
     if is_broken or not credential:
         message = "Only a sound kubeconfig is linked: see Ready."
-        return Plan(Action.UNLINK, Verdict(False if is_broken else None, "NotReady", message))
+        return Plan(Action.UNLINK, Verdict(False if is_broken else None, Reason.NOT_READY, message))
     if not credential.token_file_name:
-        return Plan(Action.UNLINK, Verdict(True, "NotNeeded", "There is no inline token to reload."))
+        return Plan(Action.UNLINK, Verdict(True, Reason.NOT_NEEDED, "There is no inline token to reload."))
     if secret is None:
-        return _refuse("ObserveOnly", "Only a Secret can be linked. To follow one, use `credhealer export`.")
+        return _refuse(
+            Reason.OBSERVE_ONLY, "Only a Secret can be linked. To follow one, use `credhealer export`."
+        )
     path = posixpath.join(arrangement.token_dir, credential.token_file_name)
     is_linked, is_forced = credential.token_file == path, link_policy(subject, history) == "always"
     case = Case(subject, secret, credential, history, arrangement, previous, is_linked, is_forced, now)
     plan = next(filter(None, (rule(case) for rule in _RULES)), None) or _permit(case)
     # A client keeps its token through an agent's restart, which is not worth rewriting a fleet's statuses.
-    is_passing = plan.verdict.reason == "NoAgent" and arrangement.coverage.is_restarting
+    is_passing = plan.verdict.reason == Reason.NO_AGENT and arrangement.coverage.is_restarting
     return Plan(
         plan.action, LINKED if is_passing and is_linked and previous == LINKED else plan.verdict, path
     )
@@ -257,14 +268,14 @@ def plan_link(
 def _permit(case: Case) -> Plan:
     if not case.is_linked:
         failure = case.arrangement.write_failure or "The link has not been written yet."
-        return Plan(Action.LINK, Verdict(False, "WriteFailed", failure))
+        return Plan(Action.LINK, Verdict(False, Reason.WRITE_FAILED, failure))
     gap = case.arrangement.coverage.gap
-    return Plan(Action.LINK, Verdict(False, "NoAgent", gap) if gap else LINKED)
+    return Plan(Action.LINK, Verdict(False, Reason.NO_AGENT, gap) if gap else LINKED)
 
 
 def verdict_after_write(plan: Plan, write_failure: str) -> Verdict:
     """A link that should be out, and is not, matters more than the rule that wants it out."""
     if write_failure and plan.action is not Action.LINK:
         message = f"The link should come out ({plan.verdict.reason}), but is still there. {write_failure}"
-        return Verdict(False, "WriteFailed", message)
+        return Verdict(False, Reason.WRITE_FAILED, message)
     return plan.verdict

@@ -3,6 +3,7 @@
 import posixpath
 
 from credhealer.core import names
+from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Finding, Subject
 from credhealer.core.health.history import History
 from credhealer.core.health.link_rules import AgentState, Arrangement, Coverage, plan_link
@@ -10,14 +11,14 @@ from credhealer.core.link import is_our_link
 from credhealer.core.models import Verdict
 
 _ONLY_THE_OPERATOR_KNOWS = (
-    "Linked",
-    "NoAgent",
-    "AgentStuck",
-    "StrictConsumer",
-    "UnsupportedConsumer",
-    "Contested",
-    "ObserveOnly",
-    "WriteFailed",
+    Reason.LINKED,
+    Reason.NO_AGENT,
+    Reason.AGENT_STUCK,
+    Reason.STRICT_CONSUMER,
+    Reason.UNSUPPORTED_CONSUMER,
+    Reason.CONTESTED,
+    Reason.OBSERVE_ONLY,
+    Reason.WRITE_FAILED,
 )
 
 
@@ -31,16 +32,16 @@ def reloadable_from_outside(
     folder = posixpath.dirname(link) if link and is_linked else names.DEFAULT_TOKEN_DIR
     blind = Arrangement(observe=False, token_dir=folder, coverage=Coverage(AgentState.NONE))
     plan = plan_link(subject, findings, history, blind, None, now)
-    if plan.verdict.reason != "NoAgent":
+    if plan.verdict.reason != Reason.NO_AGENT:
         return plan.verdict
     if (
         reported
         and reported.reason in _ONLY_THE_OPERATOR_KNOWS
-        and (is_linked or reported.reason != "Linked")
+        and (is_linked or reported.reason != Reason.LINKED)
     ):
         return reported
     if is_linked:
         return Verdict(
-            None, "NoAgent", "It is linked, but only the operator can tell whether an agent is alive."
+            None, Reason.NO_AGENT, "It is linked, but only the operator can tell whether an agent is alive."
         )
     return plan.verdict

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import Finding, Severity, Subject
 from credhealer.core.findings import in_context as checks
@@ -12,7 +13,7 @@ from credhealer.core.health.link_rules import Arrangement, Plan, plan_link, verd
 from credhealer.core.health.outside_view import reloadable_from_outside
 from credhealer.core.models import TRUTHS, Status, Verdict
 
-_VALID = Verdict(True, "Valid", "Nothing is wrong with the kubeconfig.")
+_VALID = Verdict(True, Reason.VALID, "Nothing is wrong with the kubeconfig.")
 
 
 class Assessment(NamedTuple):
@@ -109,12 +110,12 @@ def _readiness(subject: Subject, findings: list[Finding]) -> Verdict:
         return Verdict(False, findings[0].reason, findings[0].message)
     if subject.inspection is None and (cluster := subject.cluster):
         if cluster.deleting:
-            return Verdict(None, "Deleting", "The Cluster is being deleted, and its Secret is gone.")
+            return Verdict(None, Reason.DELETING, "The Cluster is being deleted, and its Secret is gone.")
         if cluster.paused:
-            return Verdict(None, "Paused", "The Cluster is paused, so nothing writes its Secret.")
+            return Verdict(None, Reason.PAUSED, "The Cluster is paused, so nothing writes its Secret.")
         if findings:
             return Verdict(None, findings[0].reason, findings[0].message)
-        return Verdict(None, "Provisioning", "The Cluster is not up yet, so it has no Secret.")
+        return Verdict(None, Reason.PROVISIONING, "The Cluster is not up yet, so it has no Secret.")
     return _VALID._replace(message=f"Usable, with a warning. {findings[0].message}") if findings else _VALID
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from credhealer.core.api.reasons import Reason
 from credhealer.core.goyaml.tree import Document, Limits, documents
 from credhealer.core.goyaml.unreadable import SOPS_MARK, UnreadableKubeconfig, disguise, encrypted, malformed
 from credhealer.core.kubeconfig.schema import Fields, normalise
@@ -72,7 +73,7 @@ def _parse(raw: bytes, limits: Limits) -> Kubeconfig:
         if context is None:
             raise _no_context("No current-context is set, and a controller does not guess")
         raise UnreadableKubeconfig(
-            "ContextMissing",
+            Reason.CONTEXT_MISSING,
             "The current context names no cluster that is listed. Add it to clusters, or correct the name.",
         )
     context = context or {}
@@ -81,4 +82,6 @@ def _parse(raw: bytes, limits: Limits) -> Kubeconfig:
 
 
 def _no_context(cause: str) -> UnreadableKubeconfig:
-    return UnreadableKubeconfig("ContextMissing", f"{cause}. Choose one: kubectl config use-context NAME.")
+    return UnreadableKubeconfig(
+        Reason.CONTEXT_MISSING, f"{cause}. Choose one: kubectl config use-context NAME."
+    )

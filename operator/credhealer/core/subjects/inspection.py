@@ -3,6 +3,7 @@
 import re
 
 from credhealer.core import names
+from credhealer.core.api.reasons import Reason
 from credhealer.core.classify import fingerprints
 from credhealer.core.expiry import UNKNOWN, auth_provider_validity, is_entra_token, read_token
 from credhealer.core.facts import AuthType, CredentialFacts, Finding, Inspection, Severity, Validity
@@ -39,17 +40,17 @@ def inspect_secret(
         return read_kubeconfig(raw, manifest["metadata"].get("uid", ""))
     key = secret.kubeconfig_key(manifest, of_cluster)
     if key is None:
-        return unreadable("KeyMissing", _key_missing(manifest, of_cluster)), None
+        return unreadable(Reason.KEY_MISSING, _key_missing(manifest, of_cluster)), None
     if manifest["data"][key].startswith(SOPS_MARK):
-        return unreadable("Encrypted", encrypted("SOPS").message), None
+        return unreadable(Reason.ENCRYPTED, encrypted("SOPS").message), None
     message = (
         "The Secret's value is not base64 under data, or not text under stringData. "
         "Encode it, or write it as a `|` block under stringData."
     )
-    return unreadable("Malformed", message), None
+    return unreadable(Reason.MALFORMED, message), None
 
 
-def unreadable(reason: str, message: str) -> Inspection:
+def unreadable(reason: Reason, message: str) -> Inspection:
     return Inspection(None, (Finding(reason, Severity.ERROR, message),))
 
 
