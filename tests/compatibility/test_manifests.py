@@ -1,0 +1,98 @@
+"""The released CRD, chart values, alerts and reasons, as the released commit's files give them."""
+
+import json
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from credhealer.core.api.reasons import Reason
+from e2e import ROOT, released
+from e2e.local.manifests import load
+from e2e.tools import tool
+from tests.compatibility.facts import broken, flatten
+
+CHART = "charts/credhealer"
+CRD = "crds/credentialhealths.yaml"
+WORD = r"[A-Z][A-Za-z]+"
+
+
+def crd(root):
+    return flatten(load((root / CRD).read_bytes())["spec"], leave_out=["description"])
+
+
+def default_values(root):
+    """Resources follow the benchmark's figures."""
+    facts = flatten(load((root / CHART / "values.yaml").read_bytes()))
+    return {name: "any" if ".resources." in name else value for name, value in facts.items()}
+
+
+def accepted_values(root):
+    return flatten(json.loads((root / CHART / "values.schema.json").read_text()), leave_out=["description"])
+
+
+def alerts(root):
+    groups = load((root / CHART / "files/rules.yaml").read_bytes())["groups"]
+    rules = [rule for group in groups for rule in group["rules"] if "alert" in rule]
+    return {f"{rule['alert']}, {rule['labels']['severity']}": True for rule in rules}
+
+
+def rendered_with_released_values(root):
+    """Helm replaces an object whose name changes, and cannot change a Deployment's selector."""
+    values = f"--values={released.source() / CHART / 'values.yaml'}"
+    command = [tool("helm"), "template", "credhealer", root / CHART, "--namespace=ops", values]
+    return {
+        f"{one['kind']} {one['metadata'].get('namespace')}/{one['metadata']['name']}": (
+            one.get("spec", {}).get("selector")
+        )
+        for one in filter(None, yaml.safe_load_all(subprocess.check_output(command)))
+    }
+
+
+@pytest.mark.parametrize(
+    "surface", [crd, default_values, accepted_values, alerts, rendered_with_released_values]
+)
+def test_what_was_released_is_still_there(surface):
+    assert broken(surface(released.source()), surface(ROOT)) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        pytest.param("tokenRotations:", "rotations:", id="a field"),
+        pytest.param("- TokenOnly", "- Token", id="a member of an enum"),
+        pytest.param("name: Ready", "name: Usable", id="a printer column"),
+    ],
+)
+def test_a_copy_of_the_released_crd_with_a_new_name_is_caught(tmp_path, old, new):
+    (tmp_path / "crds").mkdir()
+    (tmp_path / CRD).write_text((released.source() / CRD).read_text().replace(old, new))
+
+    assert broken(crd(released.source()), crd(tmp_path))
+
+
+def released_page(name):
+    return (released.source() / "docs" / name).read_text()
+
+
+def test_every_released_reason_of_a_condition_or_a_finding_is_still_one():
+    levels = {"status.md": "###", "probing.md": "###", "findings.md": "##"}
+    reasons = {
+        reason
+        for page, level in levels.items()
+        for reason in re.findall(rf"^{level} ({WORD})$", released_page(page), re.MULTILINE)
+    }
+
+    assert {"Linked", "Accepted", "TokenExpired"} <= reasons
+    assert reasons - set(Reason) == {"Limits"}  # a section of findings.md that is no finding
+
+
+def test_every_released_reason_of_an_event_and_state_of_a_consumer_is_still_documented():
+    events = released_page("status.md").partition("\n## Events\n")[2]
+    [states] = re.findall(r"^\| `credhealer_consumer_wired`.*", released_page("metrics.md"), re.MULTILINE)
+    words = set(re.findall(f"`({WORD})`", events + states))
+    manual = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
+
+    assert {"WiringWithdrawn", "EndpointChanged", "Absent"} <= words
+    assert {word for word in words if f"`{word}`" not in manual} == set()

@@ -1,0 +1,77 @@
+"""What scripts and dashboards read: the released programs and the present ones, given the same input."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from e2e import released
+from e2e.local import manifests
+from e2e.local.eks import eks_token
+from e2e.local.services import CREDHEALER
+from tests import samples
+from tests.compatibility.facts import broken, flatten
+from tests.integration.rig import Site
+from tests.integration.workloads import deployment
+
+
+def secret_manifest():
+    return manifests.dump(manifests.cluster_secret("fleet", "prod", samples.kubeconfig(eks_token())))
+
+
+@pytest.mark.parametrize(
+    ("content", "exit_code"),
+    [
+        pytest.param(lambda: samples.kubeconfig(samples.certificate_user()), 0, id="a certificate"),
+        pytest.param(secret_manifest, 0, id="a Secret"),
+        pytest.param(lambda: samples.kubeconfig(eks_token(-60)), 1, id="an expired token"),
+        pytest.param(lambda: b"users: [", 1, id="malformed"),
+        pytest.param(None, 2, id="no such file"),
+    ],
+)
+def test_check_keeps_its_exit_codes_and_its_json(tmp_path, content, exit_code):
+    if content:
+        (tmp_path / "input.yaml").write_bytes(content())
+
+    def check(program):
+        command = [*program, "check", "-o", "json", "input.yaml"]
+        done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE)
+        printed = json.loads(done.stdout) if done.stdout else None
+        return {"exit code": done.returncode} | flatten(printed, leave_out=["message", "lastTransitionTime"])
+
+    before = check(released.program())
+
+    assert before["exit code"] == exit_code
+    assert broken(before, check(CREDHEALER)) == []
+
+
+def exported_labels(site, program):
+    """Each metric's labels, once every metric has cause to appear."""
+    site.api.create(deployment(site.namespace, "consumer"))
+    prod, expired = site.provider(), site.provider()
+    settings = {"program": program, "token_dir": site.folder / site.namespace}
+    agent = site.start(command="agent", account="agent", **settings)
+    operator = site.start(f"--consumer={site.namespace}/consumer", **settings)
+    for provider in (prod, expired):
+        provider.wait_for_condition("Ready", "Valid")
+    prod.rotate()
+    expired.rotate(eks_token(-60))
+    expired.wait_for_condition("Ready", "TokenExpired")
+    operator.wait_for(lambda: operator.metric("credhealer_credential_changes_total") == 2, "both changes")
+    ours = [one for one in operator.samples() + agent.samples() if one.name.startswith("credhealer_")]
+    operator.close()
+    agent.close()
+    return {sample.name: sorted(sample.labels) for sample in ours}
+
+
+def test_metrics_keep_their_names_and_labels(plane, tmp_path, cleanup):
+    sites = [Site(plane, tmp_path / name, cleanup) for name in ("released", "present")]
+    for site in sites:
+        site.folder.mkdir()
+
+    before, now = exported_labels(sites[0], released.program()), exported_labels(sites[1], CREDHEALER)
+
+    manual = (released.source() / "docs/metrics.md").read_text()
+    assert set(re.findall(r"^\| `(credhealer_\w+)`", manual, re.MULTILINE)) <= set(before)
+    assert broken(before, now) == []
