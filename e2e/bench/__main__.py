@@ -7,11 +7,11 @@ from contextlib import AsyncExitStack
 
 import click
 
-from e2e.bench import rebuilds, scale, targets
+from e2e.bench import rebuilds, routine, scale, targets
 from e2e.bench.fleet import Fleet
 from e2e.bench.report import Report
 from e2e.bench.scale import Figures
-from e2e.bench.stage import OPERATOR_FLAGS, Stage, new_stage, run_to_end, say
+from e2e.bench.stage import Stage, new_stage, run_to_end, say
 from e2e.tools import prefetch
 
 MEASURES = ("rebuilds", "start", *scale.MEASURES)
@@ -45,7 +45,7 @@ async def _run(
     most_bootstrap_secrets: int,
 ) -> int:
     report, fleets = Report("bench"), dict[int, Figures]()
-    notes = [f"The operator ran with {' '.join(OPERATOR_FLAGS)}."]
+    notes = ["The operator and the agent ran with their default flags."]
     bootstrap = {size: min(5, most_bootstrap_secrets // size) for size in sizes}
     async with AsyncExitStack() as stack:
         # The consumers mostly wait for tokens to expire, and no time of theirs is measured.
@@ -53,7 +53,7 @@ async def _run(
             caches = tasks.create_task(_rebuilds(report, expiries)) if "rebuilds" in measures else None
             loaded = {size: await _load(report, stack, size, helm_secrets, bootstrap[size]) for size in sizes}
         for size, (stage, fleet, own) in loaded.items():
-            rate = max(size / scale.PROVIDER_PERIOD, least_rate)
+            rate = routine.rate(size, scale.rotations_in_a_row(measures, rotations), least_rate)
             async with own:
                 fleets[size] = await scale.measure(stage, fleet, measures, rotations, rate)
             # Kept at once, in case a later fleet fails.

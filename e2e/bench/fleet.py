@@ -66,6 +66,7 @@ class Fleet:
         self.members = [Member(f"{prefix}-{n // _CLUSTERS_PER_NAMESPACE}", f"c{n}") for n in range(size)]
         self.namespaces = sorted({member.namespace for member in self.members})
         self._plane, self._session, self._lifetime = plane, session, lifetime
+        self.issued_at: dict[Member, float] = {}  # of each present token, on the monotonic clock
         # Filling in a template is far cheaper than writing YAML, and leaves the cores to what is measured.
         self._value = manifests.kubeconfig(plane.server, plane.ca, "$token", "$name").decode()
         relative = {"tokenFile": "./token-file"}
@@ -127,6 +128,7 @@ class Fleet:
         """Deletes one Cluster with its Secret, and creates another."""
         old = self.members[position]
         new = self.members[position] = old._replace(name=name)
+        del self.issued_at[old]
         await self._send("DELETE", path_of("Cluster", *old))
         await self._send("DELETE", path_of("Secret", old.namespace, old.secret_name))
         await self.create(self._secret(new))
@@ -143,7 +145,7 @@ class Fleet:
         )
 
     def _secret(self, member: Member) -> Manifest:
-        token = eks_token(self._lifetime)
+        token, self.issued_at[member] = eks_token(self._lifetime), time.monotonic()
         data = {
             "value": self._value.replace("$name", member.name).replace("$token", token),
             "relative": self._relative.replace("$name", member.name),

@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from e2e import ROOT
-from e2e.bench import usage
+from e2e.bench import routine, usage
 from e2e.bench.fleet import Fleet, Member, in_parallel
 from e2e.bench.observer import Observer, observing
 from e2e.bench.stage import PATIENCE, Stage, delays, say, scrape, scrape_size
@@ -19,14 +19,19 @@ from e2e.local.process import Process
 Figures = dict[str, float]
 
 MEASURES = ("rotation", "scrape", "burst", "restart", "unrelated")
-# The AWS provider rotates each token about this often.
-PROVIDER_PERIOD = 600
+# Rotations that are not timed, to open connections and warm caches.
+_WARM_UP = 10
 # Long enough for a write that is merely late to arrive, and for every Lease to be renewed.
 _QUIET = 10
 
 
 def p99_ms(seconds: Sequence[float]) -> float:
     return sorted(seconds)[math.ceil(0.99 * len(seconds)) - 1] * 1000
+
+
+def rotations_in_a_row(measures: Collection[str], rotations: int) -> int:
+    """How many steady rotations the first operator sees."""
+    return ("rotation" in measures) * (_WARM_UP + rotations) + ("scrape" in measures) * (rotations // 2)
 
 
 class Run:
@@ -42,6 +47,14 @@ class Run:
         started = time.monotonic()
         self.operator = await self.stage.start("run")
         await self._work_off("start", started, [(member, started) for member in self.fleet.members])
+
+    async def prepare(self) -> None:
+        """Sees to it that no token gets late in the next step, and that none is replaced too soon."""
+        if routine.will_be_late(time.monotonic() - min(self.fleet.issued_at.values())):
+            say("Renewing every token, before the oldest gets late")
+            await self._rest()
+            await delays(self.seen.reported_at, await self._rotate_all(), "reported")
+        await self._rest()
 
     async def rotation(self) -> None:
         await self._steady(self.operator, "operator")
@@ -79,12 +92,8 @@ class Run:
         )
 
     async def burst(self) -> None:
-        started, cpu, writes = time.monotonic(), usage.cpu_seconds(self.operator), []
-
-        async def rotate(member: Member) -> None:
-            writes.append((member, await self.fleet.rotate(member)))
-
-        await in_parallel(rotate, self.fleet.members)
+        started, cpu = time.monotonic(), usage.cpu_seconds(self.operator)
+        writes = await self._rotate_all()
         self.figures["burst_written_s"] = time.monotonic() - started
         await self._work_off("burst", started, writes)
         self.figures["burst_cpu_s"] = usage.cpu_seconds(self.operator) - cpu
@@ -119,13 +128,25 @@ class Run:
             while (await scrape(self.operator)).count(b"\ncredhealer_credential_info{") < size:
                 await asyncio.sleep(max(0.2, size / 5000))  # Asking costs it time too.
 
+    async def _rest(self) -> None:
+        await asyncio.sleep(max(self.fleet.issued_at.values()) + routine.CALM_GAP - time.monotonic())
+
+    async def _rotate_all(self) -> list[tuple[Member, float]]:
+        writes = []
+
+        async def rotate(member: Member) -> None:
+            writes.append((member, await self.fleet.rotate(member)))
+
+        await in_parallel(rotate, self.fleet.members)
+        return writes
+
     async def _rotate(self, count: int) -> list[tuple[Member, float]]:
         writes = await self.fleet.rotate_steadily(itertools.islice(self._turns, count), self.rate)
         await delays(self.seen.reported_at, writes, "reported")
         return writes
 
     async def _steady(self, healer: Process, name: str) -> list[Member]:
-        warm_up = await self._rotate(10)  # to open connections and warm caches
+        warm_up = await self._rotate(_WARM_UP)
         before = await self.stage.writes()
         cpu, agent_cpu = usage.cpu_seconds(healer), usage.cpu_seconds(self.agent)
         writes = await self._rotate(self.rotations)
@@ -173,8 +194,11 @@ async def measure(
             ("burst", "burst", run.burst),
         ):
             if chosen_by in measures:
+                await run.prepare()
                 announce(name)
                 await step()
+        if "restart" in measures or "unrelated" in measures:
+            await run.prepare()
         if "restart" in measures:
             await run.idle()
         await run.stop()

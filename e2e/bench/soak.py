@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import click
 
-from e2e.bench import usage
+from e2e.bench import routine, usage
 from e2e.bench.fleet import Fleet
 from e2e.bench.observer import observing
 from e2e.bench.report import Report
-from e2e.bench.stage import OPERATOR_FLAGS, delays, new_stage, run_to_end, say, scrape
+from e2e.bench.stage import delays, new_stage, run_to_end, say, scrape
 from e2e.bench.targets import Row
 from e2e.local.services import Service
 
@@ -99,7 +99,7 @@ async def _run(clusters: int, minutes: float, period: float) -> int:
     ]
     notes = [
         f"{rounds * clusters:,} rotations and {rounds * replaced} replaced clusters"
-        f" in {samples[-1]['seconds'] / 60:.1f} minutes. The operator ran with {' '.join(OPERATOR_FLAGS)}."
+        f" in {samples[-1]['seconds'] / 60:.1f} minutes."
     ]
     return report.finish(rows, notes, samples=samples)
 
@@ -108,7 +108,10 @@ async def _run(clusters: int, minutes: float, period: float) -> int:
 @click.option("--clusters", type=click.IntRange(10), default=1000)
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), default=30.0)
 @click.option(
-    "--period", type=click.FloatRange(2, 600), default=60.0, help="Seconds between a token's rotations."
+    "--period",
+    type=click.FloatRange(routine.LINK_INTERVAL, routine.PROVIDER_PERIOD),
+    default=60.0,
+    help="Seconds between a token's rotations.",
 )
 def main(clusters: int, minutes: float, period: float) -> None:
     """Rotates a fleet for a long time. Exits 1 if memory or open files grow."""

@@ -17,9 +17,6 @@ from e2e.local.manifests import all_crds
 from e2e.local.plane import ControlPlane
 from e2e.local.services import Service, start_credhealer
 
-# Neither limit is what is being measured: the defaults would pace a burst, and rotations come far
-# faster here than from a provider.
-OPERATOR_FLAGS = ("--qps=5000", "--link-interval=1")
 _OWN_NAMESPACE = "credhealer"
 _ETCD_QUOTA = f"--quota-backend-bytes={8 * 2**30}"
 # A backlog of 10,000 takes minutes on two cores, and is worked off in an order of its own.
@@ -55,7 +52,6 @@ class Stage:
             subcommand,
             self.accounts[subcommand].kubeconfig,
             self.logs / f"{subcommand}.log",
-            *(OPERATOR_FLAGS if subcommand == "run" else ()),
             own_namespace=_OWN_NAMESPACE,
             token_dir=self.token_dir,
             namespaces=list(namespaces),

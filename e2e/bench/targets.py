@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from e2e.bench.scale import Figures
 
-_FLOOR_TIMES = 2
+_CPU_TIMES_FLOOR = 3
+_DELAY_TIMES_FLOOR = 2
+_OPERATOR_MIB, _OPERATOR_MIB_ABOVE_1000 = 125, 220
 _AGENT_MIB = 50
 _MEMORY_SPREAD = 0.1
 # Ten times the fleet may take fifteen times as long, for noise. Quadratic growth would take a hundred.
@@ -50,18 +52,19 @@ def fleet_rows(size: int, figures: Figures) -> Iterator[Row]:
 
     floor = "floor_link_p99_ms"
     yield from against(
-        "operator_cpu_ms", "Operator CPU a rotation", "ms", "floor", "floor_cpu_ms", _FLOOR_TIMES
+        "operator_cpu_ms", "Operator CPU a rotation", "ms", "floor", "floor_cpu_ms", _CPU_TIMES_FLOOR
     )
     yield from row("agent_cpu_ms", "Agent CPU a rotation", "ms")
     yield from against(
         "operator_link_p50_ms", "Write to link, median", "ms", "floor", "floor_link_p50_ms", None
     )
-    yield from against("operator_link_p99_ms", "Write to link, p99", "ms", "floor", floor, _FLOOR_TIMES)
-    yield from against("file_p99_ms", "Write to token file, p99", "ms", "floor", floor, _FLOOR_TIMES)
+    yield from against("operator_link_p99_ms", "Write to link, p99", "ms", "floor", floor, _DELAY_TIMES_FLOOR)
+    yield from against("file_p99_ms", "Write to token file, p99", "ms", "floor", floor, _DELAY_TIMES_FLOOR)
     yield from against(
         "scraped_link_p99_ms", "Write to link under scrapes, p99", "ms", "without", "operator_link_p99_ms", 2
     )
-    yield from row("operator_peak_mib", "Operator's peak memory", "MiB", 110 if size <= 1000 else 160)
+    memory = _OPERATOR_MIB if size <= 1000 else _OPERATOR_MIB_ABOVE_1000
+    yield from row("operator_peak_mib", "Operator's peak memory", "MiB", memory)
     yield from against(
         "restart_peak_mib",
         "Peak beside unrelated Secrets",

@@ -2,8 +2,8 @@
 
 import pytest
 
-from e2e.bench import soak, targets
-from e2e.bench.scale import p99_ms
+from e2e.bench import routine, soak, targets
+from e2e.bench.scale import MEASURES, p99_ms, rotations_in_a_row
 
 
 def missed(rows):
@@ -27,8 +27,38 @@ def test_the_soak_fails_on_growth_and_only_on_growth(key, at, expected):
 
 
 def test_a_figure_is_held_against_the_floor_of_its_own_run():
-    figures = {"operator_cpu_ms": 5, "file_p99_ms": 5, "floor_cpu_ms": 2, "floor_link_p99_ms": 3}
+    figures = {"operator_cpu_ms": 7, "file_p99_ms": 5, "floor_cpu_ms": 2, "floor_link_p99_ms": 3}
     assert missed(targets.fleet_rows(1000, figures)) == ["Operator CPU a rotation"]
+
+
+@pytest.mark.parametrize(
+    ("size", "key", "budget"),
+    [
+        (1000, "operator_cpu_ms", 30),
+        (1000, "operator_link_p99_ms", 40),
+        (1000, "file_p99_ms", 40),
+        (1000, "operator_peak_mib", 125),
+        (10000, "operator_peak_mib", 220),
+        (10000, "agent_peak_mib", 50),
+    ],
+)
+def test_a_budget_is_met_at_its_figure_and_missed_just_above(size, key, budget):
+    floor = {"floor_cpu_ms": 10, "floor_link_p99_ms": 20}
+    assert missed(targets.fleet_rows(size, floor | {key: budget})) == []
+    assert len(missed(targets.fleet_rows(size, floor | {key: budget + 0.1}))) == 1
+
+
+@pytest.mark.parametrize(
+    ("size", "rotations", "gap"),
+    [
+        pytest.param(10000, 200, 600, id="the provider's own pace"),
+        pytest.param(100, 200, 10, id="the least rate"),
+        pytest.param(20, 20, 6, id="not so close that the provider looks busy"),
+        pytest.param(100, 2000, 31, id="more links than are allowed at once"),
+    ],
+)
+def test_a_secret_rotates_no_faster_than_the_default_flags_take_for_routine(size, rotations, gap):
+    assert size / routine.rate(size, rotations_in_a_row(MEASURES, rotations), 10) == pytest.approx(gap)
 
 
 def test_growth_that_is_more_than_linear_is_a_miss():

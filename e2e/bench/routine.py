@@ -1,0 +1,26 @@
+"""Keeps the load to what an operator with default flags takes for routine rotation."""
+
+import math
+
+# The AWS provider rotates each token about this often.
+PROVIDER_PERIOD = 600
+# Tokens under 5 s apart have their links held back, and their statuses too. A second is added for jitter.
+CALM_GAP = 6
+# A Secret is linked five times at once, and then every 30 s.
+_LINKS_AT_ONCE, LINK_INTERVAL = 5, 31
+# From this age on, a token draws renewal requests and status writes.
+_LATE = 675
+# About what the longest step takes, at 10,000 clusters.
+_STEP = 150
+
+
+def rate(size: int, rotations: int, least_rate: float) -> float:
+    """Rotations a second, for that many in turn over a fleet that has just been linked."""
+    links_each = 1 + math.ceil(rotations / size)
+    shortest_gap = CALM_GAP if links_each <= _LINKS_AT_ONCE else LINK_INTERVAL
+    return min(max(size / PROVIDER_PERIOD, least_rate), size / shortest_gap)
+
+
+def will_be_late(token_age: float) -> bool:
+    """Whether such a token could get late during a step that begins now."""
+    return token_age + _STEP > _LATE
