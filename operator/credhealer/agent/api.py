@@ -13,12 +13,11 @@ from typing import Any
 from urllib.parse import unquote, urlencode
 
 from credhealer import __version__
-from credhealer.agent import access
-from credhealer.agent.access import Access, NoAccess
+from credhealer.access.config import NoAccess
+from credhealer.access.headers import basic
+from credhealer.access.loader import RELOAD_SECONDS, Access, load
 
 Manifest = dict[str, Any]
-
-RELOAD_SECONDS = 2  # threads that fail together read the kubeconfig, or run its plugin, once
 
 
 class Failure(Exception):
@@ -39,7 +38,7 @@ def refusal(status: int, retry_after: float = 0) -> Failure:
 
 
 class Login:
-    """Loads access when it is first needed, and again after a failure that new access may mend."""
+    """Loads access when it is first needed, and again once it expires or a failure puts it in doubt."""
 
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._source = kubeconfig, context
@@ -48,10 +47,12 @@ class Login:
         self._loaded = 0.0
 
     def get(self) -> Access:
+        if (last := self._access) and last.has_expired:
+            self.doubt()
         with self._lock:
             if self._access is None:
                 try:
-                    self._access, self._loaded = access.load(*self._source), time.monotonic()
+                    self._access, self._loaded = load(*self._source), time.monotonic()
                 except NoAccess as error:
                     raise Failure(error.args[0]) from None
             return self._access
@@ -69,14 +70,17 @@ class _Connection(http.client.HTTPConnection):
         if not way.proxy:
             super().__init__(host, port, timeout)
             return
+        if way.proxy.scheme != "http":
+            raise NoAccess("the agent can use only an http:// proxy; change proxy-url, or set NO_PROXY")
         super().__init__(way.proxy.hostname or "", way.proxy.port or 80, timeout)
-        login = access.basic(unquote(way.proxy.username or ""), unquote(way.proxy.password or ""))
+        login = basic(unquote(way.proxy.username or ""), unquote(way.proxy.password or ""))
         self.set_tunnel(host, port, {"Proxy-Authorization": login} if way.proxy.username else {})
 
     def connect(self) -> None:
         super().connect()
         if self.way.tls:
-            self.sock = self.way.tls.wrap_socket(self.sock, server_hostname=self.way.tls_name)
+            name = self.way.tls_name or self.way.server.hostname
+            self.sock = self.way.tls.wrap_socket(self.sock, server_hostname=name)
 
 
 class Api:
@@ -125,6 +129,7 @@ class Api:
             yield response
             finished = True
         except NoAccess as error:
+            self.login.doubt()
             raise Failure(error.args[0]) from None
         except (OSError, http.client.HTTPException, ValueError, TypeError) as error:
             self.login.doubt()
@@ -161,7 +166,7 @@ def _request(
     ]
     if content:
         headers += [("Content-Type", "application/json"), ("Content-Length", str(len(content)))]
-    connection.putrequest(method, server.path.rstrip("/") + target, skip_host=True)
+    connection.putrequest(method, server.path + target, skip_host=True)
     for name, value in headers:
         connection.putheader(name, value)
     connection.endheaders(content)

@@ -1,25 +1,24 @@
-"""One asynchronous client for the API, on plain dicts.
-
-It uses the `kubernetes` library's configuration and transport, and skips its typed models, which
-cost more memory and CPU than all the rest of a rotation.
-"""
+"""One asynchronous client for the API, on plain dicts: typed models would cost far more memory."""
 
 import asyncio
 import contextlib
 import copy
+import functools
+import json
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Self
 from urllib.parse import urlencode, urlsplit
 
 import aiohttp
-import orjson
 from yarl import URL
 
+from credhealer.access.config import NoAccess
+from credhealer.access.loader import load
+from credhealer.access.threads import Threads
 from credhealer.core.names import FIELD_MANAGER
-from credhealer.kube.access import load_access
 from credhealer.kube.connection import Connection
-from credhealer.kube.errors import NotFound, NotLeader, Unreachable, refusal
+from credhealer.kube.errors import AccessError, NotFound, NotLeader, Unreachable, refusal
 from credhealer.kube.resources import Manifest, Resource
 from credhealer.kube.throttle import Throttle
 
@@ -42,12 +41,13 @@ APPLY_PATCH = "application/apply-patch+yaml"
 
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+_NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)
 
 
 class Api:
     def __init__(self, connection: Connection, qps: float) -> None:
         self.connection = connection
-        self.server: str = connection.access.configuration.host
+        self.server = connection.access.server.geturl()
         self.namespace = connection.access.namespace
         self.throttle = Throttle(qps)
         self.requests: Counter[tuple[str, str, int]] = Counter()
@@ -149,7 +149,7 @@ class Api:
         try:
             async with await self._send("watch", resource, resource.path(namespace), query) as response:
                 yield _events(response)
-        except (*NETWORK_ERRORS, orjson.JSONDecodeError) as error:
+        except (*NETWORK_ERRORS, *_NOT_JSON) as error:
             raise self.unreachable(error) from None
 
     async def _call(
@@ -163,9 +163,9 @@ class Api:
     ) -> Manifest:
         try:
             async with await self._send(verb, resource, path, query, body, content_type) as response:
-                answer: Manifest = orjson.loads(await response.read())
+                answer: Manifest = json.loads(await response.read())
                 return answer
-        except (*NETWORK_ERRORS, orjson.JSONDecodeError) as error:
+        except (*NETWORK_ERRORS, *_NOT_JSON) as error:
             raise self.unreachable(error) from None
 
     async def _send(
@@ -179,11 +179,14 @@ class Api:
     ) -> aiohttp.ClientResponse:
         parameters = urlencode({key: value for key, value in query.items() if value}) if query else ""
         url = URL(f"{self.server}{path}?{parameters}", encoded=True)
-        method, data = _METHODS.get(verb, "GET"), None if body is None else orjson.dumps(body)
+        method, data = _METHODS.get(verb, "GET"), None if body is None else json.dumps(body).encode()
         for attempts_left in reversed(range(_ATTEMPTS)):
+            await self.connection.refresh()  # before the fence is looked at, as a plugin may take long
             await self.throttle.wait()
             timeout = self._timeout(verb, is_by_label=bool(query and query.get("labelSelector")))
-            response = await self.connection.send(method, url, data, content_type, timeout)
+            response = await self.connection.session.request(
+                method, url, data=data, headers={"Content-Type": content_type}, timeout=timeout
+            )
             self.requests[verb, resource.plural, response.status] += 1
             if response.status < 300:
                 return response
@@ -195,7 +198,7 @@ class Api:
     async def recover(self, response: aiohttp.ClientResponse) -> bool:
         """Does what a refusal asks for, and says whether another try may succeed."""
         if response.status == 401:
-            await self.connection.reload_credentials()
+            await self.connection.refresh(was_refused=True)
         elif response.status == 429 or "Retry-After" in response.headers:
             self.throttle.pause(response.headers.get("Retry-After"))
         return response.status in (401, 429)
@@ -231,7 +234,7 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Manifest]:
     async for chunk in response.content.iter_any():
         *lines, unfinished = (unfinished + chunk).split(b"\n")
         for line in lines:
-            yield orjson.loads(line)
+            yield json.loads(line)
         if len(lines) > 1:
             await asyncio.sleep(0)  # a backlog must not keep other tasks from running
 
@@ -240,8 +243,10 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Manifest]:
 async def connect(
     kubeconfig: str | None = None, context: str | None = None, qps: float = DEFAULT_QPS
 ) -> AsyncIterator[Api]:
-    connection = Connection(await load_access(kubeconfig, context), kubeconfig, context)
+    load_access = functools.partial(load, kubeconfig, context)
     try:
+        connection = Connection(await Threads().call(load_access), load_access)
+    except NoAccess as error:
+        raise AccessError(*error.args) from None
+    async with connection.session:
         yield Api(connection, qps)
-    finally:
-        await connection.close()

@@ -1,86 +1,80 @@
-"""The `kubernetes` library's asynchronous transport, with credentials that can be read again."""
+"""HTTP sessions that carry the current credentials, which are loaded again once expired or refused."""
 
-import contextlib
-import ssl
+import asyncio
+import logging
 import time
+from collections.abc import Callable
+from ssl import SSLContext
+from typing import Any
 
 import aiohttp
-from kubernetes.aio.client.rest import RESTClientObject
 from yarl import URL
 
 from credhealer import __version__
-from credhealer.kube.access import Access, discard_key_files, load_access
-from credhealer.kube.errors import AccessError
+from credhealer.access.config import NoAccess
+from credhealer.access.loader import RELOAD_SECONDS, Access
+from credhealer.access.threads import Threads
 
-USER_AGENT = f"credhealer/{__version__}"
-# Rereading credentials can run a plugin, so a burst of 401s does it once.
-_RELOAD_SPACING = 1.0
+log = logging.getLogger(__name__)
 
 
-class Connection(RESTClientObject):
+class Connection:
     """Every `Api` that is made from one `connect` shares this."""
 
-    def __init__(self, access: Access, kubeconfig: str | None, context: str | None) -> None:
+    def __init__(self, access: Access, load: Callable[[], Access]) -> None:
         self.access = access
-        self._source = (kubeconfig, context)
-        self._loaded = time.monotonic()
-        access.configuration.client_session_kwargs = {
-            "trust_env": False,
-            "read_bufsize": 2**16,
-            "cookie_jar": aiohttp.DummyCookieJar(),
-        }
-        access.configuration.connection_pool_maxsize = 0  # each watch holds a connection
-        access.configuration.disable_strict_ssl_verification = True  # as Go: old CAs lack key identifiers
-        try:
-            super().__init__(access.configuration)
-        except (ssl.SSLError, OSError):
-            raise AccessError(
-                "The kubeconfig's certificates cannot be loaded: run `credhealer check` on it to see why."
-            ) from None
-        finally:
-            discard_key_files()
-        self.pool_manager = self._session = self._create_pool_manager()
+        self._origin = URL(access.server.geturl()).origin()
+        self._load, self._loaded = load, time.monotonic()
+        self._reloading: asyncio.Task[None] | None = None
+        self.session = self.open_session()
 
-    def open_session(self, observe: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        """A session of its own for kopf, with our credentials, TLS and proxy. `observe` wraps each request."""
+    def open_session(self, observe: aiohttp.ClientMiddlewareType | None = None) -> aiohttp.ClientSession:
+        """kopf gets one of its own, in which `observe` wraps each request."""
+        connection = self
 
-        async def authenticate(
-            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-        ) -> aiohttp.ClientResponse:
-            request.headers.update(self.headers())
-            request.server_hostname = self.configuration.tls_server_name
+        class Request(aiohttp.ClientRequest):
+            """Has the TLS of the moment, so that no connection with a replaced certificate is used again."""
+
+            @property
+            def ssl(self) -> SSLContext | bool:
+                return connection.access.tls or True
+
+            @property
+            def connection_key(self) -> Any:
+                return super().connection_key._replace(ssl=self.ssl)
+
+        async def refresh(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> Any:
+            await self.refresh()
             return await send(request)
 
-        connector = aiohttp.TCPConnector(limit=0, ssl=self.ssl_context)
         return aiohttp.ClientSession(
-            connector=connector, proxy=self.proxy, middlewares=(observe, authenticate)
+            connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection
+            proxy=self.access.proxy.geturl() if self.access.proxy else None,
+            headers={"User-Agent": f"credhealer/{__version__}"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            request_class=Request,
+            middlewares=(observe, refresh, self._authenticate) if observe else (self._authenticate,),
         )
 
-    def headers(self) -> dict[str, str]:
-        authorization = self.access.authorization
-        return {"User-Agent": USER_AGENT, **({"Authorization": authorization} if authorization else {})}
+    async def _authenticate(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> Any:
+        if request.url.origin() == self._origin:  # a redirect elsewhere gets no token
+            request.headers.update(self.access.headers())
+            request.server_hostname = self.access.tls_name
+        return await send(request)
 
-    async def send(
-        self, method: str, url: URL, data: bytes | None, content_type: str, timeout: aiohttp.ClientTimeout
-    ) -> aiohttp.ClientResponse:
-        """Unlike the library's `request`, it takes JSON that is already encoded, by a faster encoder."""
-        return await self._session.request(
-            method,
-            url,
-            data=data,
-            headers={**self.headers(), "Content-Type": content_type},
-            timeout=timeout,
-            proxy=self.proxy,
-            server_hostname=self.configuration.tls_server_name,
-        )
+    async def refresh(self, *, was_refused: bool = False) -> None:
+        if was_refused or self.access.has_expired:
+            if not self._reloading and time.monotonic() - self._loaded > RELOAD_SECONDS:
+                self._reloading = asyncio.create_task(self._reload())
+            if self._reloading:
+                await asyncio.shield(self._reloading)
 
-    async def reload_credentials(self) -> None:
-        """Picks up a rotated ServiceAccount token, or a plugin's next one. The server stays the same."""
-        if time.monotonic() - self._loaded < _RELOAD_SPACING:
-            return
-        self._loaded = time.monotonic()
-        with contextlib.suppress(AccessError):
-            fresh = (await load_access(*self._source)).configuration
-            discard_key_files()
-            if fresh.host == self.access.configuration.host:
-                self.access.configuration.api_key = fresh.api_key
+    async def _reload(self) -> None:
+        try:
+            fresh = await Threads().call(self._load)
+            if fresh.server == self.access.server:  # a person may have switched context meanwhile
+                self.access = fresh
+        except NoAccess as error:
+            log.warning("keeping the last credential. %s", error.args[0])
+        finally:
+            self._reloading, self._loaded = None, time.monotonic()

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable, Sequence
 from ipaddress import ip_address
 
+from credhealer.access.threads import Threads
 from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.models import Verdict
@@ -14,7 +15,6 @@ from credhealer.probe import tls, wire
 from credhealer.probe.guard import Address, Network, evident_address, permitted
 from credhealer.probe.outcome import Failed, NotProbed
 from credhealer.probe.target import Endpoint, Target, target_of
-from credhealer.probe.threads import Threads
 
 log = logging.getLogger(__name__)
 

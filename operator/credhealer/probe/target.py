@@ -1,12 +1,12 @@
 """What a probe dials and sends, taken from a kubeconfig that nobody vouches for."""
 
-import base64
 import re
 from dataclasses import dataclass
 from ipaddress import IPv6Address
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from credhealer import __version__
+from credhealer.access.headers import identity
 from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig import Fields, Kubeconfig
 from credhealer.probe.outcome import Failed, NotProbed
@@ -109,18 +109,8 @@ def _request(server: Endpoint, user: Fields) -> bytes:
         ("User-Agent", f"credhealer/{__version__}"),
         ("Accept", "application/json"),
         ("Connection", "close"),
+        *identity(user),
     ]
-    if "token" in user:
-        headers.append(("Authorization", f"Bearer {user['token']}"))
-    elif "username" in user:
-        login = f"{user['username']}:{user.get('password', '')}"
-        headers.append(("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}"))
-    for header, field in (("Impersonate-User", "as"), ("Impersonate-Uid", "as-uid")):
-        if field in user:
-            headers.append((header, user[field]))
-    headers += [("Impersonate-Group", group) for group in user.get("as-groups", ())]
-    for name, values in user.get("as-user-extra", {}).items():
-        headers += [(f"Impersonate-Extra-{quote(name, safe='')}", value) for value in values or ()]
     if any(_CONTROL.search(value) for _, value in headers):
         raise NotProbed(
             "the user has a line break or control character, which no header can carry. Remove it."

@@ -1,7 +1,7 @@
 """Blocking calls on threads of their own.
 
-A name lookup cannot be cancelled. On the event loop's executor, a few slow ones would hold up the
-operator's own lookups of the API server, and then its exit.
+A name lookup or a login plugin cannot be cancelled. On the event loop's executor, a few slow ones
+would hold up the operator's own lookups of the API server, and then its exit.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 class Threads:
-    """The threads of one probe, which may outlive it."""
+    """The threads of one probe or login, which may outlive it."""
 
     def __init__(self) -> None:
         self._calls: list[asyncio.Future[Any]] = []
@@ -32,7 +32,7 @@ class Threads:
                 else:
                     loop.call_soon_threadsafe(future.set_result, result)
 
-        threading.Thread(target=work, name="probe", daemon=True).start()
+        threading.Thread(target=work, daemon=True).start()
         self._calls.append(future)
         await asyncio.wait([future])  # Unlike a plain await, this leaves the future alone if cancelled.
         return future.result()

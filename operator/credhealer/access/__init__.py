@@ -1,0 +1,1 @@
+"""How every command reaches its own cluster: as kubectl does, and light enough for the agent."""

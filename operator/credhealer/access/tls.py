@@ -1,0 +1,53 @@
+"""TLS that trusts what client-go would, set up from bytes alone."""
+
+import contextlib
+import os
+import ssl
+from collections.abc import Iterator
+
+
+class Unusable(Exception):
+    """Its text names the kubeconfig's field, and quotes nothing."""
+
+
+def context(
+    ca: bytes = b"", certificate: bytes = b"", key: bytes = b"", insecure: bool = False
+) -> ssl.SSLContext:
+    # Not create_default_context(), which loads every public CA and obeys SSLKEYLOGFILE.
+    made = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # As in Go: any certificate in the bundle is a root, and a common name is not a host name.
+    made.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    made.hostname_checks_common_name = False
+    try:
+        if insecure:
+            made.check_hostname, made.verify_mode = False, ssl.CERT_NONE
+        elif ca:
+            made.load_verify_locations(cadata=ca.decode("ascii", "ignore"))
+        else:
+            made.load_default_certs()
+    except (ssl.SSLError, ValueError):
+        raise Unusable("certificate-authority-data holds no usable certificate.") from None
+    if certificate:
+        with _in_memory(certificate) as certificate_path, _in_memory(key) as key_path:
+            try:
+                # Without a password, OpenSSL would ask for one on the terminal.
+                made.load_cert_chain(certificate_path, key_path, password=b"")
+            except OSError:
+                raise Unusable("client-certificate-data and client-key-data are not a usable pair.") from None
+    return made
+
+
+@contextlib.contextmanager
+def _in_memory(pem: bytes) -> Iterator[str]:
+    """ssl loads a key only from a path. This one is on no disk, and may be read only once."""
+    if hasattr(os, "memfd_create"):  # a Python built for an old libc, as conda's is, lacks it
+        with open(os.memfd_create("pem"), "wb", buffering=0) as file:
+            file.write(pem)
+            yield f"/proc/self/fd/{file.fileno()}"
+        return
+    read_end, write_end = os.pipe()
+    with open(read_end, "rb"):
+        with open(write_end, "wb", buffering=0) as pipe:
+            os.set_blocking(write_end, False)  # What does not fit is cut off, and then fails to load.
+            pipe.write(pem)
+        yield f"/dev/fd/{read_end}"
