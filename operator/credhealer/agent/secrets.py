@@ -10,11 +10,8 @@ from contextlib import closing
 
 from credhealer.agent.api import Api, Failure, Oversized, refusal
 from credhealer.agent.backoff import Backoff
-from credhealer.agent.store import Store, View, key_of
-from credhealer.core.names import CLUSTER_SECRET_SELECTOR, OPTED_IN_SELECTOR
-
-# No Secret matches both, so each has one watch, which delivers its changes in order.
-SELECTORS = (CLUSTER_SECRET_SELECTOR, f"{OPTED_IN_SELECTOR},!{CLUSTER_SECRET_SELECTOR}")
+from credhealer.agent.store import Store, View
+from credhealer.core.api.metadata import key_of
 
 PAGE_ITEMS = 64
 PAGE_BYTES = 3 * 2**19  # a page is in memory two or three times over while it is parsed
@@ -38,6 +35,9 @@ class Follower:
         backoff = Backoff(f"list and watch Secrets in {self._namespace or 'all namespaces'}")
         while True:
             try:
+                # The server would take a watch from a version yet to come, and send nothing.
+                if self._view and backoff.failures and int(self._present_version()) < int(self._version):
+                    self._store.lose(self._view, "etcd has been restored")
                 if self._view not in self._store.views:
                     self._view = None
                     self._version = self._present_version()

@@ -28,10 +28,6 @@ class View:
     overtaken: set[str] | None = None  # Secrets that the watch has reported since a list began
 
 
-def key_of(secret: Manifest) -> str:
-    return f"{secret['metadata']['namespace']}/{secret['metadata']['name']}"
-
-
 class Store:
     def __init__(self, folder: Folder, watches: int, stale_after: float, supervisor: int) -> None:
         self.folder = folder

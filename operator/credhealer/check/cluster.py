@@ -1,26 +1,23 @@
-"""Finds in a cluster what the operator would: each Cluster's Secret, and the Secrets that opt in."""
+"""Finds in a cluster what the operator would: each Cluster's Secret, and those of every source."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 
 import click
 from pydantic import ValidationError
 
 from credhealer.check.progress import progress
-from credhealer.cli.options import CannotRun
-from credhealer.core import names
 from credhealer.core.facts import ClusterFacts, Subject
 from credhealer.core.kubeconfig.address import is_loopback
 from credhealer.core.models import Status
 from credhealer.core.producers import is_for_people
+from credhealer.core.sources import selectors
 from credhealer.core.subjects import secret
-from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
-from credhealer.core.subjects.files import Found, found_in_secret
+from credhealer.core.subjects.cluster import cluster_facts
+from credhealer.core.subjects.files import Found, Place, found_in_secret, place_of
 from credhealer.kube.client import Api, connect
-from credhealer.kube.errors import ApiError, KubeError
+from credhealer.kube.errors import ApiError
 from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, SECRETS, Manifest, Resource
-
-Place = tuple[str, str]  # a Secret's namespace and name
 
 _FORBIDDEN = 403
 _CLUSTERS_UNSEEN = (
@@ -56,14 +53,7 @@ def scan(
             click.echo(_CLUSTERS_UNSEEN, err=True)
         return found, reported
 
-    try:
-        return asyncio.run(run())
-    except KubeError as error:
-        raise CannotRun(str(error)) from None
-
-
-def _place(manifest: Manifest, named: Callable[[str], str] = str) -> Place:
-    return manifest["metadata"]["namespace"], named(manifest["metadata"]["name"])
+    return asyncio.run(run())
 
 
 async def _custom_objects(api: Api, resource: Resource, scope: str | None) -> AsyncIterator[Manifest]:
@@ -77,7 +67,7 @@ async def _reported(api: Api, scope: str | None) -> dict[Place, Status]:
     try:
         async for health in _custom_objects(api, CREDENTIAL_HEALTHS, scope):
             try:
-                reported[_place(health)] = Status.model_validate(health.get("status"))
+                reported[place_of(health)] = Status.model_validate(health.get("status"))
             except ValidationError:
                 continue  # not written yet, or edited by hand
     except ApiError as error:
@@ -90,7 +80,7 @@ async def _clusters(api: Api, scope: str | None) -> dict[Place, ClusterFacts] | 
     """By the place of their Secrets. None if they may not be listed."""
     try:
         return {
-            _place(cluster, secret_name_of): cluster_facts(cluster)
+            place_of(cluster, of_its_secret=True): cluster_facts(cluster)
             async for cluster in _custom_objects(api, CLUSTERS, scope)
         }
     except ApiError as error:
@@ -104,9 +94,9 @@ async def _credentials(
 ) -> AsyncIterator[Found]:
     on_loopback = is_loopback(api.server)
     seen = set()
-    for selector in (names.CLUSTER_SECRET_SELECTOR, names.OPTED_IN_SELECTOR):
+    for selector in selectors():
         async for manifest in api.list(SECRETS, scope, labels=selector):
-            place = _place(manifest)
+            place = place_of(manifest)
             if place not in seen and (place in clusters or secret.in_scope(manifest)):
                 seen.add(place)
                 found = found_in_secret(manifest, clusters.get(place), on_loopback)

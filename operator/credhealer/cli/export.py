@@ -1,178 +1,14 @@
-"""`credhealer export`: a Secret's kubeconfig in token-file form, for Terraform and CI."""
+"""`credhealer export`."""
 
 import asyncio
-import logging
-import os
-import signal
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from credhealer import logs
 from credhealer.cli import options
-from credhealer.cli.options import CannotRun, option
-from credhealer.core.api.reasons import Reason
-from credhealer.core.facts import Severity, Subject
-from credhealer.core.findings.in_context import findings
-from credhealer.core.subjects.inspection import inspect_secret
-from credhealer.core.subjects.secret import secret_facts
-from credhealer.export import folder as export_folder
-from credhealer.export.folder import KUBECONFIG, Files, NotOurs
-from credhealer.kube import watch
-from credhealer.kube.client import Api, connect
-from credhealer.kube.errors import ApiError, KubeError
-from credhealer.kube.feed import Feed
-from credhealer.kube.resources import SECRETS, Manifest
-
-log = logging.getLogger(__name__)
-
-REPAIR_SECONDS = 0.25  # how long a deleted folder stays away
-_MOST_ROUNDS = 5  # a Secret that changes faster than it can be read is exported as last seen
-
-# Whoever can write the Secret could otherwise run a program, or send off a file, as the user.
-_UNSAFE = {
-    "exec": "run a program",
-    "auth-provider": "run a login plugin",
-    "certificate-authority": "read a local file",
-    "client-certificate": "read a local file",
-    "client-key": "read a local file",
-}
-# They depend on this machine's clock, which may be wrong; the server has the last word.
-_DATED = (
-    Reason.TOKEN_EXPIRED,
-    Reason.CERTIFICATE_EXPIRED,
-    Reason.CERTIFICATE_NOT_YET_VALID,
-    Reason.CA_EXPIRED,
-)
-
-
-class Export:
-    def __init__(self, source: str, folder: Path) -> None:
-        self.source, self.folder = source, folder
-        self.namespace, _, self.name = source.partition("/")
-        self._wanted: Files = {}
-        self._written: Files = {}
-        self._said: set[str] = set()
-
-    async def once(self, api: Api) -> None:
-        """Reads again after writing, or a slow export could leave its older token over a quick one's."""
-        for _ in range(_MOST_ROUNDS):
-            self._wanted = self._files_of(await self._read(api))
-            if self._wanted == self._written:
-                return
-            self._write()
-
-    async def follow(self, api: Api) -> None:
-        """Once it has started, it outlasts any trouble and keeps the last good files."""
-        named = f"metadata.name={self.name}"
-        try:
-            page = await anext(api.pages(SECRETS, self.namespace, fields=named))
-            async with api.watch(SECRETS, self.namespace, page["metadata"]["resourceVersion"], fields=named):
-                pass
-        except KubeError as error:
-            if isinstance(error, ApiError) and error.status == 403:
-                raise CannotRun(
-                    f"You may not list and watch the Secret {self.source}: "
-                    "have those rights granted, or leave out --follow."
-                ) from None
-        feed = Feed(SECRETS, self.namespace, put=self._changed, remove=self._deleted, fields=named)
-        await asyncio.gather(watch.follow(api, feed), self._keep_whole())
-
-    async def _read(self, api: Api) -> Manifest:
-        try:
-            secret = await api.get(SECRETS, self.namespace, self.name)
-        except ApiError as error:
-            if error.status == 403:
-                raise CannotRun(
-                    f"You may not get the Secret {self.source}: have that right granted."
-                ) from None
-            raise
-        if secret is None:
-            raise CannotRun(
-                f"There is no Secret {self.source}: "
-                f"list the kubeconfig Secrets with `credhealer check -n {self.namespace}`."
-            )
-        return secret
-
-    def _files_of(self, secret: Manifest) -> Files:
-        inspection, kubeconfig = inspect_secret(secret)
-        for field, danger in _UNSAFE.items():
-            if kubeconfig and field in (kubeconfig.user | kubeconfig.cluster):
-                raise CannotRun(
-                    f"{self.source} is not exported, because its `{field}` would have your tools {danger}: "
-                    "store a kubeconfig that has only an inline token or certificate."
-                )
-        subject = Subject(self.namespace, self.name, secret_facts(secret), None, inspection)
-        for finding in findings(subject, time.time()):
-            if finding.reason == Reason.LOOPBACK_SERVER:
-                continue  # it troubles only a pod
-            if finding.severity is Severity.ERROR and finding.reason not in _DATED:
-                raise CannotRun(f"{self.source} is not exported ({finding.reason}). {finding.message}")
-            self._warn(f"{finding.reason}: {finding.message}")
-        assert kubeconfig  # one that cannot be read has an Error
-        return export_folder.files_for(kubeconfig)
-
-    def _write(self) -> None:
-        try:
-            export_folder.write(self.folder, self._wanted)
-        except NotOurs:
-            raise CannotRun(
-                f"{str(self.folder / KUBECONFIG)!r} was not written by an export: "
-                "move it away, or choose another --dir."
-            ) from None
-        except OSError as error:
-            raise CannotRun(
-                f"Cannot write in {str(self.folder)!r} ({os.strerror(error.errno or 0)}): "
-                "mend that, or choose another --dir."
-            ) from None
-        before, self._written = self._written, self._wanted
-        if before and before[KUBECONFIG] != self._written[KUBECONFIG]:
-            log.warning(
-                "More than the token of %s has changed: restart the clients that use it.", self.source
-            )
-        log.info("Exported %s to %s", self.source, self.folder / KUBECONFIG)
-
-    def _changed(self, secret: Manifest) -> None:
-        self._said.clear()
-        try:
-            self._wanted = self._files_of(secret)
-        except CannotRun as refusal:
-            self._warn(f"{refusal.message} The last good files stay.")
-        self._mend()
-
-    def _deleted(self, _key: str) -> None:
-        self._warn(f"{self.source} was deleted. The last good files stay until it is back.")
-
-    async def _keep_whole(self) -> None:
-        while True:
-            await asyncio.sleep(REPAIR_SECONDS)
-            self._mend()
-
-    def _mend(self) -> None:
-        if self._wanted != self._written or not export_folder.is_whole(self.folder):
-            try:
-                self._write()
-            except CannotRun as refusal:
-                self._warn(refusal.message)
-
-    def _warn(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            log.warning("%s", message)
-
-
-async def _run(job: Export, follow: bool, kubeconfig: str | None, context: str | None) -> None:
-    task = asyncio.current_task()
-    if follow and task:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    async with connect(kubeconfig, context) as api:
-        await job.once(api)
-        if follow:
-            with suppress(asyncio.CancelledError):
-                await job.follow(api)
+from credhealer.cli.options import option
+from credhealer.export import job
 
 
 @click.command()
@@ -204,8 +40,6 @@ def export(
     """
     logs.configure(log_level, log_format)
     try:
-        asyncio.run(_run(Export(source, Path(folder)), follow, kubeconfig, context))
-    except KubeError as error:
-        raise CannotRun(str(error)) from None
+        asyncio.run(job.run(job.Export(source, Path(folder)), follow, kubeconfig, context))
     except asyncio.CancelledError:
         raise click.Abort from None

@@ -1,10 +1,12 @@
 """The `credhealer` command, which is also installed as `kubectl-credhealer`."""
 
 import importlib
+from typing import Any
 
 import click
 
 from credhealer import __version__
+from credhealer.errors import CannotRun
 
 COMMANDS = ("agent", "check", "crd", "export", "revert", "run", "wiring")
 
@@ -20,6 +22,13 @@ class LazyGroup(click.Group):
             return None
         command: click.Command = getattr(importlib.import_module(f"credhealer.cli.{cmd_name}"), cmd_name)
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CannotRun as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2)
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -1,4 +1,4 @@
-"""Options that several commands share, and the way a command gives up."""
+"""Options that several commands share."""
 
 import math
 import os
@@ -15,12 +15,6 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 DNS_NAME = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
-
-
-class CannotRun(click.ClickException):
-    """One sentence that gives the cause and the remedy, and exit status 2."""
-
-    exit_code = 2
 
 
 class Shaped(click.ParamType[str]):

@@ -7,7 +7,7 @@ import click
 
 from credhealer import logs
 from credhealer.cli import options
-from credhealer.cli.options import CannotRun, option
+from credhealer.cli.options import option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME
 from credhealer.core.consumers.deployments import Consumer
 
@@ -55,22 +55,12 @@ async def _revert(
 ) -> int:
     # Imported here, so that --help does not wait for the client.
     from credhealer.kube.client import connect
-    from credhealer.kube.errors import KubeError
     from credhealer.revert.reversal import Reversal
 
-    try:
-        async with connect(kubeconfig, context) as api:
-            reversal = Reversal(
-                api,
-                say=click.echo,
-                consumers=tuple(map(Consumer.parse, consumers)),
-                own_namespace=own_namespace or api.namespace,
-                observe=mode == "observe",
-                **flags,
-            )
-            if stop_operator:
-                await reversal.stop_operator(stop_operator)
-            await reversal.run()
-    except KubeError as error:
-        raise CannotRun(str(error)) from None
+    async with connect(kubeconfig, context) as api:
+        flags |= {"consumers": tuple(map(Consumer.parse, consumers)), "observe": mode == "observe"}
+        reversal = Reversal(api, click.echo, own_namespace=own_namespace or api.namespace, **flags)
+        if stop_operator:
+            await reversal.stop_operator(stop_operator)
+        await reversal.run()
     return reversal.failures

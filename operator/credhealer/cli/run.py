@@ -1,5 +1,6 @@
 """`credhealer run`."""
 
+import asyncio
 import ipaddress
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ import click
 
 from credhealer import logs
 from credhealer.cli import options
-from credhealer.cli.options import CannotRun, Command, Shaped, option
+from credhealer.cli.options import Command, Shaped, option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME, agent_options, take_agent_settings
 from credhealer.core.consumers.deployments import TESTED_CAPI, Consumer
 from credhealer.core.writes.budget import LINK_BUDGET
@@ -87,22 +88,16 @@ def run(log_level: str, log_format: str, **flags: Any) -> None:
         flags[name] = list(
             {str(consumer): consumer for consumer in map(Consumer.parse, flags[name])}.values()
         )
-    import uvloop  # a tenth less CPU for each rotation; Windows has none, and must still get --help
-
-    uvloop.run(_operate(**flags))
+    asyncio.run(_operate(**flags))
 
 
 async def _operate(
     kubeconfig: str | None, context: str | None, qps: float, own_namespace: str | None, **flags: Any
 ) -> None:
     # Imported here, so that --help does not wait for kopf.
-    from credhealer.controller.app import CannotListen, Operator
+    from credhealer.controller.app import Operator
     from credhealer.controller.settings import Settings
     from credhealer.kube.client import connect
-    from credhealer.kube.errors import AccessError
 
-    try:
-        async with connect(kubeconfig, context, qps) as api:
-            await Operator(api, Settings(own_namespace=own_namespace or api.namespace, **flags)).run()
-    except (AccessError, CannotListen) as error:
-        raise CannotRun(str(error)) from None
+    async with connect(kubeconfig, context, qps) as api:
+        await Operator(api, Settings(own_namespace=own_namespace or api.namespace, **flags)).run()

@@ -5,9 +5,10 @@ from typing import Any
 import click
 import yaml
 
-from credhealer.cli.options import CannotRun, option, token_dir_option
+from credhealer.cli.options import option, token_dir_option
 from credhealer.cli.wiring_options import OBJECT_NAME, agent_options, take_agent_settings
 from credhealer.core.consumers.wiring import pod_additions
+from credhealer.errors import CannotRun
 
 
 @click.command()

@@ -1,7 +1,7 @@
-"""kopf as a source of events, with one handler that passes them to a feed.
+"""Runs kopf: one instance for each resource, so that a CRD that comes or goes restarts no other watch.
 
-kopf is given no way to write or to remember: it keeps no annotations, finalizers or copies of a
-Secret. When it gives up, as it does on a removed CRD or an expired page, it is started again.
+kopf is given no way to write: it keeps no annotations, finalizers or copies of a Secret. When it gives up,
+as it does on a removed CRD or an expired page, it is started again.
 """
 
 import asyncio
@@ -10,10 +10,9 @@ import os
 from typing import Any
 
 import kopf
-from kopf._core.reactor.inventory import ResourceMemories, ResourceMemory
 
 from credhealer.controller import stop_signal
-from credhealer.controller.kopf_session import Observer
+from credhealer.controller.kopf_session import KopfSession
 from credhealer.kube.client import PAGE_SIZE, REQUEST_TIMEOUT, SCAN_TIMEOUT, WATCH_SECONDS, WATCH_TIMEOUT, Api
 from credhealer.kube.errors import Unreachable
 from credhealer.kube.feed import Feed
@@ -24,15 +23,8 @@ from credhealer.kube.watch import RETRY_DELAY, whenever_served
 os.environ.setdefault("POD_ID", "credhealer")
 
 
-class _NoMemories(ResourceMemories):
-    """kopf would keep a record of each object for its daemons and timers, of which there are none."""
-
-    async def recall(self, *args: Any, **kwargs: Any) -> ResourceMemory:
-        return await super().recall(*args, **{**kwargs, "ephemeral": True})
-
-
 class _NoDiffs(kopf.MultiDiffBaseStorage):
-    """kopf would copy and compare each object for change handlers, of which there are none."""
+    """kopf would copy each object, Secrets too, for change handlers, of which there are none."""
 
     def build(self, **_: Any) -> Any:
         return None
@@ -47,7 +39,7 @@ def _settings(resource: Resource, labels: str) -> kopf.OperatorSettings:
     settings.watching.client_timeout = WATCH_TIMEOUT
     settings.networking.request_timeout = SCAN_TIMEOUT if labels else REQUEST_TIMEOUT
     settings.networking.error_backoffs = itertools.repeat(RETRY_DELAY)
-    settings.queueing.idle_timeout = 0.1  # an idle worker holds its last object
+    settings.queueing.idle_timeout = 0.02  # an idle worker holds its last object
     settings.scanning.disabled = True  # it needs cluster-wide rights; `whenever_served` finds a late CRD
     settings.posting.enabled = False
     settings.persistence.finalizer = "credhealer.io/unused"  # or it strips other kopf operators' finalizer
@@ -56,41 +48,31 @@ def _settings(resource: Resource, labels: str) -> kopf.OperatorSettings:
     return settings
 
 
-def _registry(resource: Resource, observer: Observer) -> kopf.OperatorRegistry:
-    registry = kopf.OperatorRegistry()
-
-    @kopf.on.login(registry=registry)
-    async def login(**_: Any) -> kopf.AiohttpSession:
-        return kopf.AiohttpSession(server=observer.server, aiohttp_session=observer.open_session())
-
-    @kopf.on.event(resource.group, resource.version, resource.plural, registry=registry)
-    async def deliver(event: kopf.RawEvent, **_: Any) -> None:
-        observer.deliver(event["type"], dict(event["object"]))
-
-    return registry
-
-
 async def follow_with_kopf(api: Api, feeds: list[Feed]) -> None:
     """Keeps the feeds current until it is cancelled. They differ only in their namespace."""
     namespaces = [feed.namespace for feed in feeds if feed.namespace]
 
-    async def stream(resource: Resource) -> None:
-        async with Observer(api, resource, feeds) as observer:
+    async def run(served: Resource) -> None:
+        async with KopfSession(api, served, feeds) as session:
+            # Registered only now, since which version of another project's CRD is served was not known.
+            registry = kopf.OperatorRegistry()
+            kopf.on.login(registry=registry)(session.login)
+            kopf.on.event(*served, when=session.admits, registry=registry)(feeds[0].handler)
             tasks = await kopf.spawn_tasks(
-                registry=_registry(resource, observer),
-                settings=_settings(resource, feeds[0].labels),
-                memories=_NoMemories(),
+                registry=registry,
+                settings=_settings(served, feeds[0].labels),
                 standalone=True,
                 clusterwide=not namespaces,
                 namespaces=namespaces,
             )
             stop_signal.listen()  # kopf has just taken the signals for itself
+            tasks = [*tasks, asyncio.create_task(session.must_restart.wait())]
             try:
-                await asyncio.wait([*tasks, observer.resource_gone], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             finally:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-        raise Unreachable(f"The watch on {resource.plural} ended, and is being started again.")
+        raise Unreachable(f"The watch on {served.plural} ended, and is being started again.")
 
-    await whenever_served(api, feeds, stream)
+    await whenever_served(api, feeds, run)

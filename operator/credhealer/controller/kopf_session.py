@@ -5,28 +5,27 @@ whether a watch is alive. They also get our credentials and our rate limit.
 """
 
 import asyncio
-from typing import Self
+from collections import defaultdict
+from typing import Any, Self
 
 import aiohttp
+import kopf
 
 from credhealer.kube.client import NETWORK_ERRORS, Api
-from credhealer.kube.errors import refusal
-from credhealer.kube.feed import Feed
-from credhealer.kube.resources import Manifest, Resource
-from credhealer.kube.watch import pause_before_retry
-
-# kopf passes an object from task to task; within this many turns of the loop it has reached our handler.
-_TURNS_TO_DRAIN = 50
+from credhealer.kube.errors import KubeError, NotFound, refusal
+from credhealer.kube.feed import Event, Feed
+from credhealer.kube.resources import Resource
+from credhealer.kube.watch import has_gone_back, pause_before_retry
 
 
-class Observer:
+class KopfSession:
     def __init__(self, api: Api, resource: Resource, feeds: list[Feed]) -> None:
-        self.server = api.server
-        self.resource_gone: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.must_restart = asyncio.Event()
         self._api, self._resource = api, resource
         self._by_namespace = {feed.namespace: feed for feed in feeds}
-        self._listing: set[Feed] = set()
-        self._delivered = 0
+        self._by_path = {resource.path(feed.namespace): feed for feed in feeds}
+        self._unhandled: dict[Feed, int] = {}  # of the items on each feed's last page
+        self._handled: dict[Feed, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(0))
         self._sessions: list[aiohttp.ClientSession] = []
 
     async def __aenter__(self) -> Self:
@@ -36,65 +35,69 @@ class Observer:
         for session in self._sessions:
             await session.close()
 
-    def open_session(self) -> aiohttp.ClientSession:
+    async def login(self, **_: Any) -> kopf.AiohttpSession:
         session = self._api.connection.open_session(self._observe)
         self._sessions = [*(old for old in self._sessions if not old.closed), session]
-        return session
+        return kopf.AiohttpSession(server=self._api.server, aiohttp_session=session)
 
-    def deliver(self, event_type: str | None, manifest: Manifest) -> None:
-        self._delivered += event_type is None
-        feed = self._by_namespace.get(manifest["metadata"]["namespace"]) or self._by_namespace[None]
-        feed.deliver(event_type, manifest)
+    def admits(self, event: Event, namespace: str | None, **_: Any) -> bool:
+        """The handler's filter, through which every event passes."""
+        feed = self._by_namespace.get(namespace) or self._by_namespace[None]
+        if event["type"] is None:
+            self._handled[feed].release()
+        return feed.admits(event)
 
     async def _observe(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        feed, query = self._feed_at(request.url.path), request.url.query
-        verb = "watch" if "watch" in query else "list" if feed else "discover"
-        if feed and (verb == "watch" or "continue" in query):
-            await self._drain(feed)
-        if feed and verb == "list" and "continue" not in query:
-            self._listing.add(feed)
+        path, query = request.url.path, request.url.query
+        feed = next((feed for ending, feed in self._by_path.items() if path.endswith(ending)), None)
+        if feed is None:
+            return await self._send("discover", request, send, None)
+        # A list has not ended until its items are handled. Waiting also keeps only one page in memory.
+        while self._unhandled.get(feed):
+            await self._handled[feed].acquire()
+            self._unhandled[feed] -= 1
+        if "watch" in query:
+            await feed.end_list()
+            await self._look_for_a_restore(feed, query.get("resourceVersion", ""))
+            return await self._send("watch", request, send, feed)
+        if "continue" not in query:
             feed.begin_list()
-        elif feed and verb == "watch" and feed in self._listing:
-            self._listing.remove(feed)
-            feed.end_list()
+        response = await self._send("list", request, send, feed)
+        if response.ok:
+            self._unhandled[feed] = len((await response.json())["items"])
+        return response
+
+    async def _look_for_a_restore(self, feed: Feed, since: str) -> None:
+        try:
+            if feed.has_failed and await has_gone_back(self._api, feed, self._resource, since):
+                self.must_restart.set()
+        except NotFound:
+            self.must_restart.set()
+        except KubeError as error:
+            feed.failed(error)
+            raise TimeoutError from None  # which kopf takes for a reason to try again
+
+    async def _send(
+        self, verb: str, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType, feed: Feed | None
+    ) -> aiohttp.ClientResponse:
         while True:
-            response = await self._send(request, send, feed)
+            await self._api.throttle.wait()
+            try:
+                response = await send(request)
+            except NETWORK_ERRORS as error:
+                if feed:
+                    feed.failed(self._api.unreachable(error))
+                raise
             self._api.requests[verb, self._resource.plural, response.status] += 1
-            if feed and response.status < 300:
+            if feed and response.ok:
                 feed.reached()
             elif feed:
                 feed.failed(refusal(response.status, f"{verb} {request.url.path}"))
-            # kopf would go on asking for a removed CRD, or for a version from before etcd's restore.
-            if response.status in (404, 504) and not self.resource_gone.done():
-                self.resource_gone.set_result(None)
-            if response.status < 300 or not await self._api.recover(response):
+            if response.status in (404, 504):  # kopf would go on asking for a removed CRD, or that version
+                self.must_restart.set()
+            if response.ok or not await self._api.recover(response):
                 return response
             response.close()
             await pause_before_retry()
-
-    async def _send(
-        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType, feed: Feed | None
-    ) -> aiohttp.ClientResponse:
-        await self._api.throttle.wait()
-        try:
-            return await send(request)
-        except NETWORK_ERRORS as error:
-            if feed:
-                feed.failed(self._api.unreachable(error))
-            raise
-
-    def _feed_at(self, path: str) -> Feed | None:
-        feeds = self._by_namespace.items()
-        return next(
-            (feed for namespace, feed in feeds if path.endswith(self._resource.path(namespace))), None
-        )
-
-    async def _drain(self, feed: Feed) -> None:
-        """Waits until the listed objects have all been handled, which also keeps one page in memory."""
-        delivered = None
-        while feed in self._listing and delivered != self._delivered:
-            delivered = self._delivered
-            for _ in range(_TURNS_TO_DRAIN):
-                await asyncio.sleep(0)

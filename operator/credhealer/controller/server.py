@@ -10,15 +10,14 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from credhealer import __version__
-from credhealer.controller.credentials.cache import Fleet
-from credhealer.controller.credentials.metrics import credential_series
-from credhealer.controller.credentials.queue import WorkQueue
-from credhealer.controller.credentials.renewer import Renewer
-from credhealer.controller.namespaces import Surroundings
-from credhealer.controller.watches import Sources
-from credhealer.core.health.link_rules import AgentState
+from credhealer.controller.credentials.services import Services
+from credhealer.controller.namespaces import Namespaces
+from credhealer.controller.watches import Watches
+from credhealer.core.consumers.state import AgentState, Wiring
+from credhealer.errors import CannotRun
 from credhealer.kube.client import Api
 from credhealer.kube.leader import Election
+from credhealer.kube.resources import CREDENTIAL_HEALTHS
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -35,11 +34,9 @@ class Server:
     mode: str
     api: Api
     election: Election
-    sources: Sources
-    surroundings: Surroundings
-    fleet: Fleet
-    queue: WorkQueue
-    renewer: Renewer
+    watches: Watches
+    namespaces: Namespaces
+    services: Services
 
     def __post_init__(self) -> None:
         self._registry = CollectorRegistry()
@@ -55,6 +52,9 @@ class Server:
         await runner.setup()
         try:
             await web.TCPSite(runner, host or None, port).start()
+        except OSError as error:
+            raise CannotRun(f"Cannot listen on that address ({error.strerror}): change --listen.") from None
+        else:
             yield
         finally:
             await runner.cleanup()
@@ -65,9 +65,11 @@ class Server:
         )
         yield _gauge("leader", "Whether this replica leads.", [], {(): self.election.leading})
         healthy: dict[tuple[str, ...], float] = {}
-        for feed in self.sources.essential():
+        for feed in self.watches.essential():
             labels = (feed.resource.plural, feed.namespace or "*")
-            healthy[labels] = healthy.get(labels, True) and self.sources.sees(feed)
+            # Another project's CRD may be absent. Without our own, nothing can be reported.
+            sees = feed.healthy and (feed.resource != CREDENTIAL_HEALTHS or self.watches.has_crd)
+            healthy[labels] = healthy.get(labels, True) and sees
         yield _gauge(
             "watch_healthy", "Whether a watch is listed and current.", ["resource", "scope"], healthy
         )
@@ -77,34 +79,38 @@ class Server:
         for (verb, resource, code), count in self.api.requests.items():
             requests.add_metric((verb, resource, str(code)), count)
         yield requests
-        renewals = CounterMetricFamily(
-            "credhealer_renewal_requests", "Requests to providers for a new token.", labels=["result"]
-        )
-        for result, count in self.renewer.results.items():
-            renewals.add_metric((result,), count)
-        yield renewals
         if self.election.leading:
             yield from self._collect_as_leader()
 
     def _collect_as_leader(self) -> Iterator[Metric]:
-        states = [agent.state for agent in self.surroundings.agents]
+        states = [agent.state for agent in self.namespaces.agents]
         agents = {("live",): states.count(AgentState.LIVE), ("stuck",): states.count(AgentState.STUCK)}
         yield _gauge("agents", "Agents, by the state of their Lease.", ["state"], dict(agents.items()))
         yield _gauge(
             "consumer_wired",
             "Whether a consumer's Deployment has the agent.",
             ["consumer_namespace", "deployment", "reason"],
-            {(*one.consumer[:2], one.reason): one.is_wired for one in self.surroundings.standings},
+            {
+                (*one.consumer[:2], one.wiring): one.wiring is Wiring.WIRED
+                for one in self.namespaces.consumers
+            },
         )
-        yield _gauge("queue_depth", "Credentials that wait to be reconciled.", [], {(): len(self.queue)})
+        yield _gauge(
+            "queue_depth", "Credentials that wait to be reconciled.", [], {(): len(self.services.queue)}
+        )
+        renewals = CounterMetricFamily(
+            "credhealer_renewal_requests", "Requests to providers for a new token.", labels=["result"]
+        )
+        for result, count in self.services.renewer.results.items():
+            renewals.add_metric((result,), count)
+        yield renewals
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": _TEXT_FORMAT})
-        entries = list(self.fleet.entries.values()) if self.election.leading else None
         with contextlib.suppress(ConnectionError):  # the scraper gave up
             await response.prepare(request)
             await response.write(generate_latest(self._registry))
-            for piece in credential_series(entries) if entries is not None else ():
+            for piece in self.services.metrics.series() if self.election.leading else ():
                 await response.write(piece.encode())
                 await asyncio.sleep(0)
         return response
@@ -114,7 +120,7 @@ class Server:
         return web.Response(text="ok\n")
 
     async def _readyz(self, _: web.Request) -> web.StreamResponse:
-        problems = self.sources.blind_spots() + (
+        problems = self.watches.blind_spots() + (
             [] if self.election.healthy else [f"cannot use {self.election}"]
         )
         return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n")

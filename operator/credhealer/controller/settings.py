@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, IPvAnyNetwork
 
 from credhealer.core.consumers.deployments import Consumer, Version
 from credhealer.core.consumers.wiring import AgentSettings
+from credhealer.core.writes.budget import LINK_BUDGET, Budget
 
 
 class Settings(BaseModel):
@@ -35,6 +36,10 @@ class Settings(BaseModel):
     @property
     def observe(self) -> bool:
         return self.mode == "observe"
+
+    @property
+    def link_budget(self) -> Budget:
+        return LINK_BUDGET._replace(interval=self.link_interval)
 
     @property
     def stamp(self) -> str:

@@ -1,127 +1,98 @@
-"""Every watch that the operator keeps, and what their health amounts to."""
+"""The operator's watches, and what their health amounts to."""
 
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import Coroutine, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from credhealer.controller.consumers.readers import FluxReaders
-from credhealer.controller.credentials.cache import Fleet
-from credhealer.controller.entry import Entry
 from credhealer.controller.kopf_runner import follow_with_kopf
-from credhealer.controller.settings import Settings
-from credhealer.core import names
-from credhealer.core.subjects import secret
-from credhealer.core.writes.mirror import is_our_mirror
+from credhealer.core.readers.reader import Reader
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
 from credhealer.kube.feed import Feed, Phase
-from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, FLUX_KINDS, SECRETS, Resource
+from credhealer.kube.resources import CREDENTIAL_HEALTHS, DEPLOYMENTS, LEASES, PODS, READER_KINDS, Resource
 from credhealer.kube.watch import follow
 
-# Lets a fleet's first links share one look, and is less than it takes to install Flux and use it.
+# For each scope: whether it has been listed, and a strict reader whose objects have not.
+Progress = dict[str | None, tuple[bool, Reader | None]]
+
+_OF_CONSUMERS = (DEPLOYMENTS, LEASES, PODS)
+_OF_OTHERS = (*_OF_CONSUMERS, *READER_KINDS)
+# Lets a fleet's first links share one look, and is less than it takes to install a reader and use it.
 _STILL_ABSENT = 0.2
 
 
-class Scope(NamedTuple):
-    """The watches on one namespace, or on all."""
-
-    cluster_secrets: Feed
-    clusters: Feed
-    opted_in_secrets: Feed
-    mirrors: Feed
-    healths: Feed
-    flux: tuple[Feed, ...]
-
-    @property
-    def own(self) -> tuple[Feed, ...]:
-        return self.cluster_secrets, self.clusters, self.opted_in_secrets, self.mirrors, self.healths
-
-    def expect(self, entry: Entry) -> None:
-        """What comes and goes while a watch is down is never shown by it, and would be believed for ever."""
-        if entry.is_watched and entry.secret and not entry.must_fetch:
-            (self.opted_in_secrets if entry.secret.opted_in else self.cluster_secrets).expect(entry.key)
-        if entry.mirror:
-            self.mirrors.expect(entry.key + names.MIRROR_SUFFIX)
-        if entry.health:
-            self.healths.expect(entry.key)
-
-
-def _scope(namespace: str | None, fleet: Fleet, flux: FluxReaders) -> Scope:
-    return Scope(
-        cluster_secrets=Feed(
-            SECRETS,
-            namespace,
-            labels=names.CLUSTER_SECRET_SELECTOR,
-            wanted=lambda manifest: secret.cluster_name(manifest) is not None,
-            put=fleet.put_secret,
-            remove=fleet.doubt_secret,
-        ),
-        clusters=Feed(CLUSTERS, namespace, put=fleet.put_cluster, remove=fleet.remove_cluster),
-        opted_in_secrets=Feed(
-            SECRETS,
-            namespace,
-            labels=names.OPTED_IN_SELECTOR,
-            put=fleet.put_secret,
-            remove=fleet.doubt_secret,
-        ),
-        mirrors=Feed(
-            SECRETS,
-            namespace,
-            labels=f"{names.MIRROR_LABEL}=true",
-            wanted=is_our_mirror,
-            put=fleet.put_mirror,
-            remove=fleet.remove_mirror,
-        ),
-        healths=Feed(CREDENTIAL_HEALTHS, namespace, put=fleet.put_health, remove=fleet.remove_health),
-        flux=tuple(flux.feed(resource, namespace) for resource in FLUX_KINDS),
-    )
-
-
-class Sources:
-    def __init__(
-        self, settings: Settings, fleet: Fleet, flux: FluxReaders, consumer_feeds: list[Feed]
-    ) -> None:
-        """`consumer_feeds` are those of Leases, Deployments and pods."""
-        self._scopes = {namespace: _scope(namespace, fleet, flux) for namespace in settings.scopes}
-        self._consumer_feeds = consumer_feeds
-        self._own_namespace = settings.own_namespace
+class Watches:
+    def __init__(self, api: Api, own_namespace: str) -> None:
+        self._api, self._own_namespace = api, own_namespace
+        self._by_namespace: dict[str | None, list[Feed]] = defaultdict(list)
+        self._kopfs: dict[Resource, list[Feed]] = defaultdict(list)
+        self._plain: list[Feed] = []
         self._found_absent: dict[Resource, float] = {}
 
-    async def has_missed_flux(self, api: Api, namespace: str) -> bool:
-        """Whether Flux's CRDs have come since they were last looked for, and are still to be listed."""
-        feeds = self.scope(namespace).flux
+    def with_kopf(self, feed: Feed) -> None:
+        self._by_namespace[feed.namespace].append(feed)
+        self._kopfs[feed.resource].append(feed)
+
+    def without_kopf(self, feed: Feed) -> None:
+        self._by_namespace[feed.namespace].append(feed)
+        self._plain.append(feed)
+
+    def jobs(self) -> Iterator[Coroutine[Any, Any, None]]:
+        yield from (follow_with_kopf(self._api, feeds) for feeds in self._kopfs.values())
+        yield from (follow(self._api, feed) for feed in self._plain)
+
+    def __iter__(self) -> Iterator[Feed]:
+        return (feed for feeds in self._by_namespace.values() for feed in feeds)
+
+    def _over(self, namespace: str | None) -> list[Feed]:
+        return [feed for scope in {namespace, None} for feed in self._by_namespace.get(scope, ())]
+
+    def feed(self, resource: Resource, namespace: str, selector: str = "") -> Feed:
+        wanted = (resource, selector)
+        return next(
+            one for one in self._over(namespace) if (one.resource, one.labels or one.fields) == wanted
+        )
+
+    def progress(self) -> Progress:
+        """Others' objects need only have been tried: they may be out of our reach for good."""
+        has_tried_consumers = all(feed.attempted for feed in self if feed.resource in _OF_CONSUMERS)
+        return {
+            scope: (
+                has_tried_consumers
+                and all(f.attempted if f.resource in _OF_OTHERS else f.known for f in self._over(scope)),
+                next((reader for feed, reader in self._of_strict_readers(scope) if not feed.recent), None),
+            )
+            for scope in (feed.namespace for feed in self._kopfs[CREDENTIAL_HEALTHS])
+        }
+
+    async def has_missed_a_reader(self, namespace: str) -> bool:
+        """Whether a strict reader's CRDs have come since the last look for them, and are still unlisted."""
+        feeds = [feed for feed, _ in self._of_strict_readers(namespace)]
         for feed in feeds:
             started = time.monotonic()
-            is_due = started - self._found_absent.get(feed.resource, 0) > _STILL_ABSENT
-            if feed.phase is Phase.ABSENT and is_due:
+            if (
+                feed.phase is Phase.ABSENT
+                and started - self._found_absent.get(feed.resource, 0) > _STILL_ABSENT
+            ):
                 with contextlib.suppress(KubeError):  # the feed's own watch reports on that
-                    if await api.discover(feed.resource):
+                    if await self._api.discover(feed.resource):
                         feed.found()
                         continue
                 self._found_absent[feed.resource] = started
         return not all(feed.attempted for feed in feeds)
 
-    def scope(self, namespace: str) -> Scope:
-        return self._scopes.get(namespace) or self._scopes[None]
-
     @property
     def has_crd(self) -> bool:
-        return all(scope.healths.phase is not Phase.ABSENT for scope in self._scopes.values())
+        return all(feed.phase is not Phase.ABSENT for feed in self._kopfs[CREDENTIAL_HEALTHS])
 
-    def essential(self) -> list[Feed]:
+    def essential(self) -> Iterator[Feed]:
         """A consumer's namespace that does not exist yet has no Role for us, and that is no fault."""
-        feeds = [feed for scope in self._scopes.values() for feed in (*scope.own, *scope.flux)]
-        return feeds + [
-            feed
-            for feed in self._consumer_feeds
-            if feed.phase is not Phase.FORBIDDEN or feed.namespace == self._own_namespace
-        ]
-
-    @staticmethod
-    def sees(feed: Feed) -> bool:
-        """Another project's CRD may be absent. Without our own, nothing can be reported."""
-        return feed.healthy and not (feed.resource == CREDENTIAL_HEALTHS and feed.phase is Phase.ABSENT)
+        for feed in self:
+            is_elsewhere = feed.resource in _OF_CONSUMERS and feed.namespace != self._own_namespace
+            if not (is_elsewhere and feed.phase is Phase.FORBIDDEN):
+                yield feed
 
     def blind_spots(self) -> list[str]:
         spots = [f"cannot watch {feed}" for feed in self.essential() if not feed.healthy]
@@ -129,30 +100,7 @@ class Sources:
             spots.append("the CredentialHealth CRD is missing: run `credhealer crd | kubectl apply -f -`")
         return spots
 
-    def progress(self) -> dict[str | None, tuple[bool, bool]]:
-        """For each scope: whether it is settled, and whether Flux's objects are known."""
-        has_tried_consumers = all(feed.attempted for feed in self._consumer_feeds)
-        return {
-            namespace: (
-                has_tried_consumers
-                and all(feed.known for feed in scope.own)
-                and all(feed.attempted for feed in scope.flux),
-                all(feed.recent for feed in scope.flux),
-            )
-            for namespace, scope in self._scopes.items()
-        }
-
-    def watches(self, api: Api) -> Iterator[Coroutine[Any, Any, None]]:
-        """kopf delivers the Clusters and the opted-in Secrets.
-
-        It takes one selector for a resource and cannot select by name, so the rest use a plain watch. So
-        do the Clusters' Secrets, where kopf's work on each event would add a third to a rotation's CPU.
-        """
-        scopes = self._scopes.values()
-        yield follow_with_kopf(api, [scope.opted_in_secrets for scope in scopes])
-        yield follow_with_kopf(api, [scope.clusters for scope in scopes])
-        for scope in scopes:
-            for feed in (scope.cluster_secrets, scope.mirrors, scope.healths, *scope.flux):
-                yield follow(api, feed)
-        for feed in self._consumer_feeds:
-            yield follow(api, feed)
+    def _of_strict_readers(self, namespace: str | None) -> Iterator[tuple[Feed, Reader]]:
+        for feed in self._over(namespace):
+            if feed.resource in READER_KINDS and (reader := READER_KINDS[feed.resource][1]).rejects_links:
+                yield feed, reader

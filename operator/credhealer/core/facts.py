@@ -71,6 +71,7 @@ class CredentialFacts(NamedTuple):
     ca_validity: Validity
     has_inline_token: bool
     token_file: str | None  # the user's `tokenFile`: our link or somebody else's
+    has_link: bool  # on any user
     token_file_name: str | None  # what the agent calls this Secret's file; None if it keeps none
     fingerprints: Fingerprints
     is_entra_token: bool = False
@@ -88,6 +89,8 @@ class SecretFacts(NamedTuple):
     name: str
     uid: str
     resource_version: str
+    selector: str | None  # of the watch that shows it; None if no source claims it
+    is_healed: bool  # its source allows a link
     cluster_label: str | None
     opted_in: bool
     link_annotation: str | None
@@ -121,3 +124,7 @@ class Subject(NamedTuple):
     cluster: ClusterFacts | None
     inspection: Inspection | None  # None only while a Cluster's Secret is missing
     management_on_loopback: bool = False
+
+    @property
+    def credential(self) -> CredentialFacts | None:
+        return self.inspection.credential if self.inspection else None

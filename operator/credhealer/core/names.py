@@ -18,14 +18,15 @@ MIRROR_ANNOTATION = f"{GROUP}/mirror"
 KEY_ANNOTATION = f"{GROUP}/kubeconfig-key"
 RENEWAL_ANNOTATION = f"{GROUP}/renewal-requested-at"
 
-# Together these select every Secret that may be in scope. Label selectors have no "or".
 CLUSTER_SECRET_SELECTOR = CLUSTER_NAME_LABEL
 OPTED_IN_SELECTOR = f"{WATCH_LABEL}=true"
 
 MIRROR_SUFFIX = "-mirror"
 MIRROR_LABEL = f"{GROUP}/is-mirror"
+MIRROR_SELECTOR = f"{MIRROR_LABEL}=true"
 
 AGENT_LABEL = f"{GROUP}/agent"
+AGENT_SELECTOR = f"{AGENT_LABEL}=true"
 AGENT_TOKEN_DIR_ANNOTATION = f"{GROUP}/token-dir"
 AGENT_NAMESPACES_ANNOTATION = f"{GROUP}/namespaces"
 ALL_NAMESPACES = "*"

@@ -50,11 +50,11 @@ def is_for_people(subject: Subject) -> bool:
 
     No controller reads it, unless there really is such a Cluster.
     """
-    secret, credential = subject.secret, subject.inspection and subject.inspection.credential
+    secret, credential = subject.secret, subject.credential
     return bool(
         secret
         and credential
         and not (subject.cluster or secret.opted_in)
         and (secret.cluster_label or "").endswith(PEOPLES_SUFFIX)
-        and credential.auth_type is AuthType.EXEC
+        and credential.auth_type in (AuthType.EXEC, AuthType.AUTH_PROVIDER)
     )

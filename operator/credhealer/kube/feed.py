@@ -1,16 +1,20 @@
 """What one list-and-watch has delivered, and whether it can be trusted to be current."""
 
 import logging
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Mapping
 from enum import Enum, auto
+from typing import Any
 
+from credhealer.core.api.metadata import key_of
 from credhealer.kube.client import WATCH_TIMEOUT
 from credhealer.kube.errors import ApiError, KubeError
 from credhealer.kube.resources import Manifest, Resource, revision
 
 log = logging.getLogger(__name__)
+
+Event = Mapping[str, Any]  # `type` and `object`, as kopf gives them
+Handler = Callable[..., Coroutine[Any, Any, None]]
 
 # A sound watch is accepted anew more often than this.
 _SILENCE_LIMIT = WATCH_TIMEOUT + 5
@@ -23,28 +27,22 @@ class Phase(Enum):
     LISTED = auto()
 
 
-def key_of(manifest: Manifest) -> str:
-    metadata = manifest["metadata"]
-    return sys.intern(f"{metadata['namespace']}/{metadata['name']}")
+def present(event: Event) -> Manifest | None:
+    """The event's object, unless it is gone."""
+    return None if event["type"] == "DELETED" else event["object"]
 
 
 class Feed:
-    """Hands objects on in order, and reports as removed those that went while it was not looking."""
+    """Keeps events in order, and reports as deleted the objects that went while it was not looking.
+
+    `handler` is a kopf event handler. kopf calls it where it serves the feed, and `deliver` does otherwise.
+    """
 
     def __init__(
-        self,
-        resource: Resource,
-        namespace: str | None,
-        *,
-        put: Callable[[Manifest], None],
-        remove: Callable[[str], None],
-        labels: str = "",
-        fields: str = "",
-        wanted: Callable[[Manifest], bool] = lambda _: True,
+        self, resource: Resource, namespace: str | None, handler: Handler, labels: str = "", fields: str = ""
     ) -> None:
         self.resource, self.namespace, self.labels, self.fields = resource, namespace, labels, fields
-        self.phase = Phase.UNLISTED
-        self._put, self._remove, self._wanted = put, remove, wanted
+        self.handler, self.phase = handler, Phase.UNLISTED
         self._revisions: dict[str, int] = {}
         self._unseen: set[str] | None = None  # during a list, what it has not shown yet
         self._last_contact = time.monotonic()
@@ -60,8 +58,12 @@ class Feed:
         return self.phase in (Phase.LISTED, Phase.ABSENT)
 
     @property
+    def has_failed(self) -> bool:
+        return self._trouble is not None
+
+    @property
     def attempted(self) -> bool:
-        return self.phase is not Phase.UNLISTED or self._trouble is not None
+        return self.phase is not Phase.UNLISTED or self.has_failed
 
     @property
     def recent(self) -> bool:
@@ -90,40 +92,46 @@ class Feed:
         if self.phase is Phase.ABSENT:
             self._enter(Phase.UNLISTED)
 
-    def absent(self) -> None:
+    async def absent(self) -> None:
         self.reached()
         self.begin_list()
-        self.end_list(Phase.ABSENT)
+        await self.end_list(Phase.ABSENT)
 
     def begin_list(self) -> None:
         self._unseen = set(self._revisions)
 
-    def end_list(self, phase: Phase = Phase.LISTED) -> None:
-        vanished, self._unseen = self._unseen or set(), None
-        for key in vanished:
-            del self._revisions[key]
-            self._remove(key)
+    async def end_list(self, phase: Phase = Phase.LISTED) -> None:
+        if self._unseen is None:
+            return
+        vanished, self._unseen = self._unseen, None
+        for namespace, _, name in (key.partition("/") for key in vanished):
+            metadata = {"namespace": namespace, "name": name, "resourceVersion": ""}
+            await self.deliver({"type": "DELETED", "object": {"metadata": metadata}})
         self._enter(phase)
 
     def expect(self, key: str) -> None:
         """For an object that we read or wrote ourselves: if the next list lacks it, that is a removal."""
         self._revisions.setdefault(key, 0)
 
-    def deliver(self, event_type: str | None, manifest: Manifest) -> None:
-        """Takes a watch event, or with no type an item of a list."""
-        key, version = key_of(manifest), revision(manifest["metadata"]["resourceVersion"])
-        if event_type and 0 < version < self._revisions.get(key, 0):
-            return  # kopf orders events by UID, so those of a recreated object can overtake
+    def admits(self, event: Event) -> bool:
+        """Takes note of a watch event, or with no type of an item of a list. False if it is outdated."""
+        key, version = key_of(event["object"]), revision(event["object"]["metadata"]["resourceVersion"])
+        if event["type"] and 0 < version < self._revisions.get(key, 0):
+            return False  # kopf orders events by UID, so those of a recreated object can overtake
         if self._unseen:
             self._unseen.discard(key)
+        if present(event):
+            self._revisions[key] = version
+        else:
+            self._revisions.pop(key, None)
+        return True
+
+    async def deliver(self, event: Event) -> None:
         try:
-            if event_type != "DELETED" and self._wanted(manifest):
-                self._revisions[key] = version
-                self._put(manifest)
-            elif self._revisions.pop(key, None) is not None:
-                self._remove(key)
+            if self.admits(event):
+                await self.handler(event=event)
         except Exception:  # One odd object must not blind us to the others.
-            log.exception("cannot take in %s %s", self.resource.plural, key)
+            log.exception("cannot take in %s %s", self.resource.plural, key_of(event["object"]))
 
     def _enter(self, phase: Phase) -> None:
         if phase is not self.phase:

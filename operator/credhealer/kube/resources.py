@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from credhealer.core import names
+from credhealer.core.readers import READERS
 
 Manifest = dict[str, Any]
 
@@ -32,12 +33,15 @@ DEPLOYMENTS = Resource("apps", "v1", "deployments")
 LEASES = Resource("coordination.k8s.io", "v1", "leases")
 CREDENTIAL_HEALTHS = Resource(names.GROUP, names.VERSION, names.PLURAL)
 CLUSTERS = Resource("cluster.x-k8s.io", "", "clusters")
-KUSTOMIZATIONS = Resource("kustomize.toolkit.fluxcd.io", "", "kustomizations")
-HELM_RELEASES = Resource("helm.toolkit.fluxcd.io", "", "helmreleases")
-
-FLUX_KINDS = {KUSTOMIZATIONS: "Kustomization", HELM_RELEASES: "HelmRelease"}
+READER_KINDS = {
+    Resource(kind.group, "", kind.plural): (kind.name, reader) for reader in READERS for kind in reader.kinds
+}
 
 
 def revision(resource_version: str) -> int:
     """A resourceVersion as a number, to order two versions of one resource; 0 if it is not one."""
     return int(resource_version) if resource_version.isdecimal() else 0
+
+
+def is_older(manifest: Manifest, known_version: str) -> bool:
+    return 0 < revision(manifest["metadata"]["resourceVersion"]) < revision(known_version)

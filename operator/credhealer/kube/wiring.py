@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from credhealer.core import names
+from credhealer.core.api.metadata import annotation
 from credhealer.core.consumers import wiring
 from credhealer.kube.client import APPLY_PATCH, STRATEGIC_PATCH, Api
 from credhealer.kube.resources import DEPLOYMENTS, Manifest
@@ -25,9 +26,7 @@ async def apply_wiring(
 async def unwire(api: Api, deployment: Manifest, keep_annotations: Mapping[str, str]) -> Manifest:
     deployment = await apply_wiring(api, deployment, keep_annotations, None)
     stray = [
-        name
-        for name in _OUR_ANNOTATIONS
-        if name not in keep_annotations and wiring.annotation(deployment, name)
+        name for name in _OUR_ANNOTATIONS if name not in keep_annotations and annotation(deployment, name)
     ]
     patch = wiring.leftovers(deployment) or {}
     if not patch and not stray:

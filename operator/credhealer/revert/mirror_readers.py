@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 
 from credhealer.core import names
-from credhealer.core.writes.mirror import flux_secret, is_our_mirror
+from credhealer.core.api.metadata import key_of
+from credhealer.core.writes.mirror import is_our_mirror
 from credhealer.kube.client import Api
 from credhealer.kube.errors import ApiError
-from credhealer.kube.feed import key_of
-from credhealer.kube.resources import FLUX_KINDS, PODS, SECRETS, Manifest, Resource
+from credhealer.kube.resources import PODS, READER_KINDS, SECRETS, Manifest
 
 
 def _secrets_of_pod(pod: Manifest) -> Iterator[str | None]:
@@ -23,17 +23,16 @@ def _secrets_of_pod(pod: Manifest) -> Iterator[str | None]:
         )
 
 
-async def _readers(
-    api: Api, namespace: str, kinds: dict[Resource, str]
-) -> tuple[dict[str | None, set[str]], list[str]]:
+async def _readers(api: Api, namespace: str) -> tuple[dict[str | None, set[str]], list[str]]:
     """The readers of each Secret, and the kinds of reader that could not be looked at."""
     readers: dict[str | None, set[str]] = defaultdict(set)
     unseen = []
-    for resource, kind in kinds.items():
+    for resource, (kind, reader) in {**READER_KINDS, PODS: ("Pod", None)}.items():
         try:
-            async for found in api.list(resource, namespace):
-                for name in _secrets_of_pod(found) if resource == PODS else [flux_secret(found)]:
-                    readers[name].add(f"{kind} {key_of(found)}")
+            if served := await api.discover(resource):
+                async for found in api.list(served, namespace):
+                    for name in [reader.secret_name(found)] if reader else _secrets_of_pod(found):
+                        readers[name].add(f"{kind} {key_of(found)}")
         except ApiError:
             unseen.append(f"{kind}s")
     return readers, unseen
@@ -41,14 +40,11 @@ async def _readers(
 
 async def mirror_reports(api: Api, namespace: str | None, skip_sources: set[str]) -> AsyncIterator[str]:
     mirrors: dict[str, list[str]] = defaultdict(list)
-    async for found in api.list(SECRETS, namespace, labels=f"{names.MIRROR_LABEL}=true"):
+    async for found in api.list(SECRETS, namespace, labels=names.MIRROR_SELECTOR):
         if is_our_mirror(found) and key_of(found).removesuffix(names.MIRROR_SUFFIX) not in skip_sources:
             mirrors[found["metadata"]["namespace"]].append(found["metadata"]["name"])
-    flux = {
-        served: kind for one, kind in FLUX_KINDS.items() if mirrors and (served := await api.discover(one))
-    }
     for home, mirror_names in mirrors.items():
-        readers, unseen = await _readers(api, home, {**flux, PODS: "Pod"})
+        readers, unseen = await _readers(api, home)
         caveat = f" ({' and '.join(unseen)} could not be listed)" if unseen else ""
         for name in mirror_names:
             source = name.removesuffix(names.MIRROR_SUFFIX)

@@ -6,16 +6,14 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 
-from credhealer.controller.credentials.linker import write_kubeconfig
 from credhealer.core import names
+from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.consumers import wiring
 from credhealer.core.consumers.deployments import Consumer, has_ended, selects
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.link import CannotEdit, has_link, unlink
-from credhealer.core.subjects import secret
 from credhealer.kube.client import Api
 from credhealer.kube.errors import ApiError, Conflict, KubeError, NotFound
-from credhealer.kube.feed import key_of
 from credhealer.kube.leader import lease_name
 from credhealer.kube.resources import (
     CREDENTIAL_HEALTHS,
@@ -26,6 +24,7 @@ from credhealer.kube.resources import (
     Manifest,
     Resource,
 )
+from credhealer.kube.secrets import write_key
 from credhealer.kube.wiring import unwire
 from credhealer.revert.mirror_readers import mirror_reports
 
@@ -125,7 +124,7 @@ class Reversal:
     async def _sort_by_install(self) -> None:
         if await self.api.discover(CREDENTIAL_HEALTHS):
             async for health in self._list(CREDENTIAL_HEALTHS):
-                if secret.annotation(health, names.INSTALL_ANNOTATION) in (None, self._stamp):
+                if annotation(health, names.INSTALL_ANNOTATION, None) in (None, self._stamp):
                     self._ours.append(key_of(health))
                 else:
                     self._theirs.add(key_of(health))
@@ -154,7 +153,7 @@ class Reversal:
         return edits
 
     async def _unlink(self, manifest: Manifest) -> None:
-        metadata, version = manifest["metadata"], manifest["metadata"]["resourceVersion"]
+        version = manifest["metadata"]["resourceVersion"]
         for key, edit in self._edits(manifest).items():
             if isinstance(edit, CannotEdit) or manifest.get("immutable"):
                 cause = edit.message if isinstance(edit, CannotEdit) else "The Secret is immutable."
@@ -164,10 +163,7 @@ class Reversal:
                 )
                 continue
             if not self.dry_run:
-                encoded = base64.b64encode(edit).decode()
-                written = await write_kubeconfig(
-                    self.api, key, metadata["namespace"], metadata["name"], version, encoded
-                )
+                written = await write_key(self.api, key_of(manifest), version, key, edit)
                 version = written["metadata"]["resourceVersion"]
             self._tell("unlink", "unlinked", f"Secret {key_of(manifest)}")
 
@@ -180,7 +176,7 @@ class Reversal:
             lease = self.install_name and await self.api.get(
                 LEASES, self.own_namespace, lease_name(self.install_name)
             )
-            remembered = (wiring.annotation(lease, names.WIRED_CONSUMERS_ANNOTATION) or "") if lease else ""
+            remembered = (annotation(lease, names.WIRED_CONSUMERS_ANNOTATION, None) or "") if lease else ""
             known = [key for key in remembered.split() if await self._may_read(key)]
             return sorted({*map(str, self.consumers), *known})
         try:
@@ -203,7 +199,7 @@ class Reversal:
         return True
 
     async def _unwire(self, deployment: Manifest) -> None:
-        owner = wiring.annotation(deployment, names.INSTALL_ANNOTATION)
+        owner = annotation(deployment, names.INSTALL_ANNOTATION, None)
         if self._stamp and owner not in (None, self._stamp):
             self.say(f"Deployment {key_of(deployment)} stays wired by another install.")
         elif wiring.has_our_marks(deployment):

@@ -3,19 +3,18 @@
 import asyncio
 import contextlib
 import logging
-import posixpath
 import time
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from credhealer.controller.settings import Settings
+from credhealer.controller.watches import Watches
 from credhealer.core import names
+from credhealer.core.api.metadata import key_of
 from credhealer.core.api.times import seconds
 from credhealer.core.consumers.deployments import has_ended
-from credhealer.core.health.link_rules import AgentState
+from credhealer.core.consumers.state import Agent, AgentState
 from credhealer.kube.client import Api
 from credhealer.kube.errors import ApiError, KubeError
-from credhealer.kube.feed import Feed, key_of
 from credhealer.kube.resources import LEASES, PODS, Manifest
 
 log = logging.getLogger(__name__)
@@ -27,16 +26,6 @@ _LONGEST_TICK = 3.0
 _POD_CHECK_INTERVAL = 5.0
 
 
-class Agent(NamedTuple):
-    lease: str
-    state: AgentState
-    namespaces: frozenset[str]
-    pod_uid: str | None
-
-    def serves(self, namespace: str) -> bool:
-        return namespace in self.namespaces or names.ALL_NAMESPACES in self.namespaces
-
-
 @dataclass
 class _Watched:
     agent: Agent
@@ -46,24 +35,12 @@ class _Watched:
     pod_checked: float = 0
 
 
-class AgentTracker:
-    def __init__(self, api: Api, settings: Settings) -> None:
-        self._api, self._token_dir, self._timeout = api, settings.token_dir, settings.agent_timeout
+class Agents:
+    def __init__(self, api: Api, settings: Settings, watches: Watches) -> None:
+        self._api, self._timeout, self._watches = api, settings.agent_timeout, watches
         self._watched: dict[str, _Watched] = {}
-        namespaces = {settings.own_namespace, *(consumer.namespace for consumer in settings.consumers)}
-        self.feeds = {
-            namespace: Feed(
-                LEASES,
-                namespace,
-                labels=f"{names.AGENT_LABEL}=true",
-                put=self._put,
-                remove=self._remove,
-                wanted=self._serves_our_folder,
-            )
-            for namespace in sorted(namespaces)
-        }
 
-    def agents(self) -> tuple[Agent, ...]:
+    def all(self) -> tuple[Agent, ...]:
         agents = (self._watched[key].agent for key in sorted(self._watched))
         return tuple(agent for agent in agents if agent.state is not AgentState.NONE)
 
@@ -73,16 +50,13 @@ class AgentTracker:
             await asyncio.sleep(_TICK)
             elapsed, last = time.monotonic() - last, time.monotonic()
             for key, watched in list(self._watched.items()):
-                if self.feeds[key.partition("/")[0]].healthy and elapsed < _LONGEST_TICK:
+                feed = self._watches.feed(LEASES, key.partition("/")[0], names.AGENT_SELECTOR)
+                if feed.healthy and elapsed < _LONGEST_TICK:
                     watched.silence += elapsed
                     with contextlib.suppress(KubeError):  # no verdict without an answer
                         await self._examine(watched)
 
-    def _serves_our_folder(self, lease: Manifest) -> bool:
-        folder = (lease["metadata"].get("annotations") or {}).get(names.AGENT_TOKEN_DIR_ANNOTATION, "")
-        return bool(posixpath.normpath(folder) == self._token_dir)
-
-    def _put(self, lease: Manifest) -> None:
+    def put(self, lease: Manifest) -> None:
         key, metadata, renewed = key_of(lease), lease["metadata"], lease.get("spec", {}).get("renewTime")
         before = self._watched.get(key)
         if before and before.renewed == renewed:
@@ -98,9 +72,9 @@ class AgentTracker:
         if before is None or before.agent.state is not state:
             log.info("the agent of the Lease %s is %s", key, state.name.lower())
 
-    def _remove(self, key: str) -> None:
-        del self._watched[key]
-        log.info("the agent of the Lease %s is gone", key)
+    def remove(self, key: str) -> None:
+        if self._watched.pop(key, None):
+            log.info("the agent of the Lease %s is gone", key)
 
     async def _examine(self, watched: _Watched) -> None:
         state, is_overdue = watched.agent.state, watched.silence >= self._timeout
@@ -120,7 +94,7 @@ class AgentTracker:
                 state = AgentState.STUCK
                 log.warning("the agent of the Lease %s is stuck", watched.agent.lease)
             elif watched.agent.lease in self._watched:
-                self._put(lease)
+                self.put(lease)
         watched.agent = watched.agent._replace(state=state)
 
     async def _reread(self, watched: _Watched) -> Manifest | None:

@@ -4,11 +4,13 @@ import asyncio
 import logging
 import time
 
-from credhealer.controller.consumers.deployments import Consumers
+from credhealer.controller.consumers.deployments import Deployments
 from credhealer.controller.settings import Settings
 from credhealer.core import names
+from credhealer.core.api.metadata import annotation
 from credhealer.core.consumers import wiring
 from credhealer.core.consumers.deployments import Consumer, harm
+from credhealer.core.consumers.state import ConsumerState, Wiring, obstacle
 from credhealer.core.health.events import Event
 from credhealer.core.writes.budget import WIRING_BUDGET
 from credhealer.kube.client import Api
@@ -28,8 +30,8 @@ _RECOVERY_TIME = 20.0
 
 
 class Wirer:
-    def __init__(self, api: Api, settings: Settings, consumers: Consumers, election: Election) -> None:
-        self._api, self._settings, self._consumers, self._election = api, settings, consumers, election
+    def __init__(self, api: Api, settings: Settings, deployments: Deployments, election: Election) -> None:
+        self._api, self._settings, self._deployments, self._election = api, settings, deployments, election
         self._repaid_at: dict[Consumer, float] = {}
         self._retry_at: dict[Consumer, float] = {}
         self._superseded: dict[Consumer, Manifest] = {}  # the cached object that our last write replaced
@@ -59,10 +61,8 @@ class Wirer:
                 pass  # the watch brings the newer version
             except KubeError as error:
                 log.warning("cannot change the wiring of %s. %s", consumer, error)
-                self._consumers.wiring_problems[consumer] = (
-                    "WriteFailed",
-                    f"{consumer} cannot be wired. {error}",
-                )
+                setback = ConsumerState(consumer, Wiring.WRITE_FAILED, f"{consumer} cannot be wired. {error}")
+                self._deployments.note_setback(consumer, setback)
                 self._retry_at[consumer] = time.monotonic() + _RETRY_DELAY
 
     async def _release(self, consumer: Consumer) -> None:
@@ -75,55 +75,46 @@ class Wirer:
                 "%s may still be wired, and is out of reach: run `credhealer revert` for it", consumer
             )
             deployment = None
-        if deployment and wiring.annotation(deployment, names.INSTALL_ANNOTATION) == self._settings.stamp:
+        if deployment and annotation(deployment, names.INSTALL_ANNOTATION, None) == self._settings.stamp:
             await unwire(self._api, deployment, {})
             log.info("took the wiring out of %s, which is no longer to be wired", consumer)
         self._released.add(str(consumer))
 
     async def _tend(self, consumer: Consumer) -> None:
-        deployment, agent = self._consumers.deployment(consumer), self._settings.agent
-        if not (deployment and agent and self._consumers.is_current(consumer)):
+        deployment, agent = self._deployments.current(consumer), self._settings.agent
+        if not (deployment and agent) or "deletionTimestamp" in deployment["metadata"]:
             return
-        metadata, problems = deployment["metadata"], self._consumers.wiring_problems
-        if "deletionTimestamp" in metadata or deployment is self._superseded.get(consumer):
+        if deployment is self._superseded.get(consumer):
             return
-        owner = wiring.annotation(deployment, names.INSTALL_ANNOTATION)
-        is_wired_by_its_owners = wiring.has_agent(deployment) and not wiring.has_our_marks(deployment)
-        if is_wired_by_its_owners or owner not in (None, self._settings.stamp):
-            problems[consumer] = ("OtherInstall", f"The wiring of {consumer} is left to another install.")
-            return
-        container = wiring.consumer_container(deployment, consumer.container)
-        absent = f"it has no container {consumer.container}. Name one that it has"
-        obstacle = wiring.obstacle(deployment, container, agent.token_dir) if container else absent
-        if obstacle or not container:
-            problems[consumer] = ("Unsuitable", f"{consumer} cannot be wired: {obstacle}.")
-            return
-        # The last problem stands during a retry, or every status that quotes it would be written twice.
-        before = problems.get(consumer)
-        await self._converge(consumer, deployment, wiring.pod_additions(agent, container["name"]))
-        if problems.get(consumer) is before:
-            problems.pop(consumer, None)
+        setback = obstacle(consumer, deployment, self._settings.stamp, agent.token_dir)
+        if not setback and (container := wiring.consumer_container(deployment, consumer.container)):
+            setback = await self._converge(
+                consumer, deployment, wiring.pod_additions(agent, container["name"])
+            )
+        # Only now: the last one stands during a retry, or each status that quotes it would be written twice.
+        self._deployments.note_setback(consumer, setback)
 
-    async def _converge(self, consumer: Consumer, deployment: Manifest, additions: Manifest) -> None:
+    async def _converge(
+        self, consumer: Consumer, deployment: Manifest, additions: Manifest
+    ) -> ConsumerState | None:
         marks = {
             names.INSTALL_ANNOTATION: self._settings.stamp,
             names.WIRING_HASH_ANNOTATION: wiring.wiring_hash(additions),
         }
         is_this_wiring = wiring.is_in_place(marks, deployment["metadata"].get("annotations"))
-        withdrawn = wiring.annotation(deployment, names.WIRING_WITHDRAWN_ANNOTATION)
+        withdrawn = annotation(deployment, names.WIRING_WITHDRAWN_ANNOTATION)
         if cause := self._lasting_harm(consumer, deployment, "imagePullSecrets" in additions):
             written = await unwire(self._api, deployment, marks | {names.WIRING_WITHDRAWN_ANNOTATION: cause})
             event = Event("Warning", "WiringWithdrawn", f"credhealer took its agent out, because {cause}.")
         elif is_this_wiring and (withdrawn or wiring.is_in_place(additions, wiring.pod_spec(deployment))):
-            return
-        elif self._consumers.standing(consumer).reason == "Unsupported":
-            return  # a restart would buy it nothing
+            return None
+        elif self._deployments.state(consumer).wiring is Wiring.UNSUPPORTED:
+            return None  # a restart would buy it nothing
         elif WIRING_BUDGET.wait(self._repaid_at.get(consumer, 0), time.monotonic()):
             problem = (
                 f"Something keeps removing the wiring of {consumer}. If Git owns it, keep the wiring there."
             )
-            self._consumers.wiring_problems[consumer] = ("Contested", problem)
-            return
+            return ConsumerState(consumer, Wiring.CONTESTED, problem)
         else:
             written = await apply_wiring(self._api, deployment, marks, additions)
             self._repaid_at[consumer] = WIRING_BUDGET.spend(
@@ -141,9 +132,10 @@ class Wirer:
         )
         about = {"apiVersion": "apps/v1", "kind": "Deployment", "uid": deployment["metadata"]["uid"]}
         await post_event(self._api, about | {"namespace": consumer.namespace, "name": consumer.name}, event)
+        return None
 
     def _lasting_harm(self, consumer: Consumer, deployment: Manifest, adds_pull_secrets: bool) -> str | None:
-        now, pods = time.monotonic(), self._consumers.pods(deployment)
+        now, pods = time.monotonic(), self._deployments.pods(deployment)
         cause = harm(deployment, pods, adds_pull_secrets) if wiring.has_agent(deployment) else None
         first, last = self._harmed.get(consumer, (now, now))
         if now - last > _RECOVERY_TIME:

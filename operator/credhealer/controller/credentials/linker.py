@@ -1,78 +1,109 @@
 """The one write that is ever made to a source Secret: its link goes in or comes out."""
 
-import base64
 import logging
 import time
+from collections import defaultdict
 
-from credhealer.controller.credentials.cache import Fleet, content_hash
-from credhealer.controller.entry import Entry
-from credhealer.core.health.link_rules import Action, Plan
-from credhealer.core.kubeconfig import parse
-from credhealer.core.link import unlink
-from credhealer.core.stencil import link_text
-from credhealer.core.writes.budget import Budget
+from credhealer.controller.credentials.cache import CredentialCache
+from credhealer.controller.credentials.retries import Retries
+from credhealer.controller.credentials.step import Step
+from credhealer.controller.credentials.uses import Uses
+from credhealer.controller.settings import Settings
+from credhealer.core.facts import Subject
+from credhealer.core.health import verdict
+from credhealer.core.health.link_rules import Action, LinkContext, needed_write
+from credhealer.core.link import CannotEdit, link, unlink
+from credhealer.core.writes.pace import Pace
 from credhealer.kube.client import Api
-from credhealer.kube.resources import SECRETS, Manifest
+from credhealer.kube.errors import Conflict, KubeError, NotFound
+from credhealer.kube.secrets import write_key
 
 log = logging.getLogger(__name__)
 
 
-async def write_kubeconfig(
-    api: Api, key: str, namespace: str, name: str, version: str, encoded: str
-) -> Manifest:
-    """Under the resourceVersion that was read, so that a newer token is never overwritten."""
-    patch = {"metadata": {"resourceVersion": version}, "data": {key: encoded}}
-    return await api.patch(SECRETS, namespace, name, patch)
-
-
-def needed_write(entry: Entry, plan: Plan) -> Action | None:
-    credential, secret = entry.credential, entry.secret
-    if not credential or not secret or secret.immutable:
-        return None
-    is_right = credential.token_file == plan.path
-    if plan.action is Action.LINK:
-        return None if is_right else Action.LINK
-    is_kept = plan.action is Action.KEEP and is_right
-    return Action.UNLINK if entry.has_link and not is_kept else None
-
-
 class Linker:
-    def __init__(self, api: Api, fleet: Fleet, budget: Budget) -> None:
-        self._api, self._fleet, self._budget = api, fleet, budget
+    def __init__(
+        self, api: Api, settings: Settings, cache: CredentialCache, uses: Uses, retries: Retries
+    ) -> None:
+        self._api, self._settings, self._budget = api, settings, settings.link_budget
+        self._cache, self._uses, self._retries = cache, uses, retries
+        self._paces: dict[str, Pace] = defaultdict(Pace)
+        # Taking a link out has a budget of its own, so that it never waits for one that linking spent.
+        self._unlinks_repaid_at: dict[str, float] = {}
+        cache.listeners.append(self._note_token)
 
-    def is_contested(self, entry: Entry) -> bool:
-        return entry.pace.is_contested(self._budget, time.monotonic())
+    def may_be_first_link(self, key: str, subject: Subject) -> bool:
+        credential = subject.credential
+        return bool(credential and credential.token_file_name and not self._paces[key].was_ever_linked)
 
-    def link_wait(self, entry: Entry) -> float:
-        return entry.pace.wait(self._budget, time.monotonic())
-
-    def hold(self, entry: Entry, action: Action) -> float:
-        """Taking a link out has a budget of its own, so that it never waits for one that linking spent."""
-        if action is Action.LINK:
-            return entry.pace.hold(self._budget, time.monotonic())
-        return self._budget.wait(entry.unlinks_repaid_at, time.monotonic())
-
-    async def write(self, entry: Entry, raw: bytes, path: str | None) -> None:
-        """Links to `path`, or with None unlinks. Raises CannotEdit."""
-        secret, inspection = entry.secret, entry.inspection
-        assert secret and secret.key and inspection and inspection.credential  # noqa: PT018
-        edited = link_text(raw, path, secret.uid, entry.stencil, inspection) if path else unlink(parse(raw))
-        encoded = base64.b64encode(edited).decode()
-        if path:
-            linked = inspection._replace(credential=inspection.credential._replace(token_file=path))
-            entry.echo = (content_hash(secret.uid, secret.key, encoded), linked)
-        is_charged = path and entry.pace.begin_link(time.monotonic())
+    async def tend(self, step: Step) -> LinkContext | None:
+        """Returns what the plan saw, to report on, or None while a link is held back for a moment."""
+        key, pace, now = step.key, self._paces[step.key], time.monotonic()
+        context = LinkContext(
+            observe=self._settings.observe,
+            token_dir=self._settings.token_dir,
+            coverage=step.namespace.coverage,
+            strict_uses=self._uses.strict(key),
+            unlisted=step.namespace.unlisted_reader,
+            budget_spent=pace.is_contested(self._budget, now),
+        )
+        if context.budget_spent:
+            self._cache.touch(key, pace.wait(self._budget, now))
+        plan = verdict.plan(step.subject, step.assessment, context)
+        if context.observe or (action := needed_write(step.subject, plan)) is None:
+            return context
+        unlink_wait = self._budget.wait(self._unlinks_repaid_at.get(key, 0), now)
+        if wait := (pace.hold(self._budget, now) if action is Action.LINK else unlink_wait):
+            self._cache.touch(key, wait)
+            return None if action is Action.LINK else context
         try:
-            written = await write_kubeconfig(
-                self._api, secret.key, secret.namespace, secret.name, secret.resource_version, encoded
-            )
-            self._fleet.put_secret(written)
-        finally:
-            entry.echo = None
+            await (self._link(step, plan.path) if action is Action.LINK and plan.path else self._unlink(step))
+        except (KubeError, CannotEdit) as error:
+            return context._replace(write_failure=self._retries.excuse(key, error))
+        return context
+
+    async def release(self, step: Step) -> None:
+        """For a Secret that has left our scope."""
+        if not self._settings.observe and needed_write(step.subject, None):
+            try:
+                await self._unlink(step)
+            except CannotEdit as error:
+                log.warning("%s keeps its link. %s", step.key, error)
+
+    def forget(self, key: str) -> None:
+        self._paces.pop(key, None)
+        self._unlinks_repaid_at.pop(key, None)
+
+    async def _link(self, step: Step, path: str) -> None:
+        text, pace = link(step.kubeconfig(), path), self._paces[step.key]
+        is_charged = pace.begin_link(time.monotonic())
+        await self._write(step, text)
         if is_charged:
-            entry.pace.charge(self._budget, time.monotonic())
-        if path:
-            log.debug("linked %s", entry.key)
-        else:
-            entry.unlinks_repaid_at = self._budget.spend(entry.unlinks_repaid_at, time.monotonic())
-            log.info("took the link out of %s", entry.key)
+            pace.charge(self._budget, time.monotonic())
+        log.debug("linked %s", step.key)
+
+    async def _unlink(self, step: Step) -> None:
+        await self._write(step, unlink(step.kubeconfig()))
+        repaid_at = self._unlinks_repaid_at.get(step.key, 0)
+        self._unlinks_repaid_at[step.key] = self._budget.spend(repaid_at, time.monotonic())
+        log.info("took the link out of %s", step.key)
+
+    async def _write(self, step: Step, text: bytes) -> None:
+        secret = step.subject.secret
+        assert secret and secret.key  # noqa: PT018
+        try:
+            written = await write_key(self._api, step.key, secret.resource_version, secret.key, text)
+        except (Conflict, NotFound):
+            self._cache.doubt(step.key)
+            raise
+        self._cache.put_secret(written)
+
+    def _note_token(self, key: str, before: Subject, after: Subject) -> None:
+        if not (after.secret and after.credential):
+            return
+        if before.credential is None:
+            # The server records a write to the second, so this is the least that its age can be.
+            age = max(time.time() - (after.secret.written or 0) - 1, 0)
+            self._paces[key].note_first_token(time.monotonic() - age)
+        elif before.credential.fingerprints.token != after.credential.fingerprints.token:
+            self._paces[key].note_new_token(time.monotonic())

@@ -5,80 +5,106 @@ up every rotation meanwhile, so these are written as text, a few at a time.
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from credhealer.controller.entry import Entry, Readings
-from credhealer.core.facts import ChangeType, Subject, Validity
+from credhealer.controller.credentials.step import Step
+from credhealer.core.facts import ChangeType, Validity
+from credhealer.core.health.events import change_needing_reconnect
 from credhealer.core.health.freshness import lifetime, renewal_due
-from credhealer.core.health.history import History
 from credhealer.core.models import Status, cluster_name
 
 # About a tenth of a millisecond's work.
-_ENTRIES_AT_ONCE = 50
+_CREDENTIALS_AT_ONCE = 50
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_FAMILIES = {
+    "info": "The credential's type, and the kind of its Secret's owner.",
+    "expiry_timestamp_seconds": "When the credential ends.",
+    "issued_timestamp_seconds": "When it was issued.",
+    "renewal_due_timestamp_seconds": "When Fresh stops being True.",
+    "ca_expiry_timestamp_seconds": "When its CA ends.",
+    "ca_issued_timestamp_seconds": "When its CA began.",
+    "condition": "The present status and reason of each condition.",
+    "changes_total": "Changes in the kubeconfig's meaning.",
+}
 
-# Each series is what follows the credential's own labels.
-Series = Callable[[Entry, Readings], Iterable[str]]
+
+class _Readings(NamedTuple):
+    """As of the last verdict. A text is the end of a series: its further labels, and its value."""
+
+    labels: str
+    info: str
+    expiry_timestamp_seconds: float | None
+    issued_timestamp_seconds: float | None
+    renewal_due_timestamp_seconds: float | None
+    ca_expiry_timestamp_seconds: float | None
+    ca_issued_timestamp_seconds: float | None
+    conditions: tuple[str, ...]
+    rotations: int
 
 
-def readings(subject: Subject, history: History, status: Status) -> Readings:
-    credential = subject.inspection.credential if subject.inspection else None
-    owner = (subject.secret and subject.secret.owner) or (subject.cluster and subject.cluster.control_plane)
-    # Kubernetes allows nothing in these names that would need an escape.
-    cluster = cluster_name(subject) or ""
-    return Readings(
-        labels=f'{{cluster_namespace="{subject.namespace}",cluster_name="{cluster}",secret="{subject.name}"',
-        auth_type=status.auth_type,
-        owner_kind=sys.intern((owner or "").partition("/")[0].translate(_ESCAPES)),
-        lifetime=lifetime(subject, history),
-        ca_validity=credential.ca_validity if credential else Validity(),
-        renewal_due=renewal_due(subject, history),
-        conditions=tuple(
-            sys.intern(
-                f',type="{one.type}",status="{one.status}",reason="{one.reason.translate(_ESCAPES)}"}} 1'
+def _ending(value: int = 1, **labels: str) -> str:
+    return "".join(f',{name}="{text.translate(_ESCAPES)}"' for name, text in labels.items()) + f"}} {value}"
+
+
+class CredentialMetrics:
+    def __init__(self) -> None:
+        self._readings: dict[str, _Readings] = {}
+        self._changes: dict[str, Counter[ChangeType]] = defaultdict(Counter)
+
+    def record(self, step: Step, status: Status) -> None:
+        subject, history = step.subject, step.assessment.history
+        owner = (subject.secret and subject.secret.owner) or (
+            subject.cluster and subject.cluster.control_plane
+        )
+        life, ca = (
+            lifetime(subject, history),
+            subject.credential.ca_validity if subject.credential else Validity(),
+        )
+        # Kubernetes allows nothing in these names that would need an escape.
+        cluster = cluster_name(subject) or ""
+        self._readings[step.key] = _Readings(
+            f'{{cluster_namespace="{subject.namespace}",cluster_name="{cluster}",secret="{subject.name}"',
+            sys.intern(_ending(auth_type=status.auth_type or "", owner_kind=(owner or "").partition("/")[0])),
+            *(life.end, life.start, renewal_due(subject, history), ca.end, ca.start),
+            tuple(
+                sys.intern(_ending(type=c.type, status=c.status, reason=c.reason)) for c in status.conditions
+            ),
+            history.rotations,
+        )
+
+    def count_change(self, step: Step, status: Status) -> None:
+        if change := change_needing_reconnect(step.assessment.previous, status):
+            self._changes[step.key][change] += 1
+
+    def stand_down(self, key: str) -> None:
+        self._readings.pop(key, None)
+
+    def forget(self, key: str) -> None:
+        self._changes.pop(key, None)
+
+    def series(self) -> Iterator[str]:
+        """Prometheus's text format, in pieces."""
+        keys = list(self._readings)
+        for family, description in _FAMILIES.items():
+            name, kind = (
+                f"credhealer_credential_{family}",
+                "counter" if family.endswith("_total") else "gauge",
             )
-            for one in status.conditions
-        ),
-        token_rotations=history.rotations,
-    )
+            yield f"# HELP {name} {description}\n# TYPE {name} {kind}\n"
+            for start in range(0, len(keys), _CREDENTIALS_AT_ONCE):
+                yield "".join(
+                    f"{name}{read.labels}{ending}\n"
+                    for key in keys[start : start + _CREDENTIALS_AT_ONCE]
+                    if (read := self._readings.get(key))
+                    for ending in self._endings(family, key, read)
+                )
 
-
-def _timestamp(pick: Callable[[Readings], float | None]) -> Series:
-    return lambda _, read: () if (moment := pick(read)) is None else (f"}} {int(moment)}",)
-
-
-def _info(_: Entry, read: Readings) -> Iterable[str]:
-    return (f',auth_type="{read.auth_type or ""}",owner_kind="{read.owner_kind}"}} 1',)
-
-
-def _changes(entry: Entry, read: Readings) -> Iterable[str]:
-    counts = {ChangeType.TOKEN_ONLY: read.token_rotations, **(entry.other_changes or {})}
-    return (f',type="{change}"}} {count}' for change, count in counts.items())
-
-
-_FAMILIES: tuple[tuple[str, str, Series], ...] = (
-    ("info", "The credential's type, and the kind of its Secret's owner.", _info),
-    ("expiry_timestamp_seconds", "When the credential ends.", _timestamp(lambda read: read.lifetime.end)),
-    ("issued_timestamp_seconds", "When it was issued.", _timestamp(lambda read: read.lifetime.start)),
-    ("renewal_due_timestamp_seconds", "When Fresh turns False.", _timestamp(lambda read: read.renewal_due)),
-    ("ca_expiry_timestamp_seconds", "When its CA ends.", _timestamp(lambda read: read.ca_validity.end)),
-    ("ca_issued_timestamp_seconds", "When its CA began.", _timestamp(lambda read: read.ca_validity.start)),
-    ("condition", "The present status and reason of each condition.", lambda _, read: read.conditions),
-    ("changes_total", "Changes in the kubeconfig's meaning.", _changes),
-)
-
-
-def credential_series(entries: list[Entry]) -> Iterator[str]:
-    """Prometheus's text format, in pieces."""
-    for suffix, description, series in _FAMILIES:
-        name, kind = f"credhealer_credential_{suffix}", "counter" if suffix.endswith("_total") else "gauge"
-        yield f"# HELP {name} {description}\n# TYPE {name} {kind}\n"
-        for start in range(0, len(entries), _ENTRIES_AT_ONCE):
-            yield "".join(
-                [
-                    f"{name}{read.labels}{rest}\n"
-                    for entry in entries[start : start + _ENTRIES_AT_ONCE]
-                    if (read := entry.readings)
-                    for rest in series(entry, read)
-                ]
-            )
+    def _endings(self, family: str, key: str, read: _Readings) -> tuple[str, ...]:
+        if family.endswith("_seconds"):
+            return () if (moment := getattr(read, family)) is None else (f"}} {int(moment)}",)
+        if family == "changes_total":
+            counts = {ChangeType.TOKEN_ONLY: read.rotations} | self._changes.get(key, {})
+            return tuple(f',type="{change}"}} {count}' for change, count in counts.items())
+        return read.conditions if family == "condition" else (read.info,)

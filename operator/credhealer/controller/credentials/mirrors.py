@@ -1,104 +1,147 @@
-"""Creates, updates and deletes mirrors, and says how each stands."""
+"""Creates, updates and deletes mirrors. All is kept under the key of the mirror's source."""
 
 import logging
+import sys
 import time
+from typing import NamedTuple
 
-from credhealer.controller.credentials.cache import Fleet
-from credhealer.controller.entry import Entry
+from credhealer.controller.credentials.cache import CredentialCache
+from credhealer.controller.credentials.queue import RECHECK
+from credhealer.controller.credentials.retries import LONGEST_DELAY, Retries
+from credhealer.controller.credentials.step import Step
+from credhealer.controller.credentials.uses import Uses
+from credhealer.controller.settings import Settings
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import SecretFacts
-from credhealer.core.kubeconfig import parse
+from credhealer.core.health import mirror_rules
+from credhealer.core.link import CannotEdit
 from credhealer.core.models import Verdict
-from credhealer.core.writes.budget import Budget
 from credhealer.core.writes.mirror import content_digest, is_our_mirror, mirror_data, mirror_manifest
 from credhealer.kube.client import Api
-from credhealer.kube.errors import Conflict, NotFound
-from credhealer.kube.resources import SECRETS, Manifest
+from credhealer.kube.errors import Conflict, KubeError, NotFound
+from credhealer.kube.resources import SECRETS, Manifest, is_older
 
 log = logging.getLogger(__name__)
 
 
-def _kept(name: str, is_contested: bool) -> Verdict:
-    if is_contested:
-        message = f"Something changes {name} as fast as it is put right. Exempt it from that controller."
-        return Verdict(False, Reason.CONTESTED, message)
-    return Verdict(True, Reason.CURRENT, f"{name} is current. Its readers depend on the operator being up.")
+class _Stored(NamedTuple):
+    resource_version: str
+    digest: bytes
+    keys: tuple[str, ...]
+    immutable: bool
+
+
+class _Wanted(NamedTuple):
+    source_version: str = ""
+    digest: bytes = b""
+    repaid_at: float = 0  # of the budget for undoing others' edits; a change in the source never waits
 
 
 class Mirrors:
-    def __init__(self, api: Api, fleet: Fleet, budget: Budget, observe: bool) -> None:
-        self._api, self._fleet, self._budget, self._observe = api, fleet, budget, observe
+    def __init__(
+        self, api: Api, settings: Settings, cache: CredentialCache, uses: Uses, retries: Retries
+    ) -> None:
+        self._api, self._observe, self._budget = api, settings.observe, settings.link_budget
+        self._cache, self._uses, self._retries = cache, uses, retries
+        self._stored: dict[str, _Stored] = {}
+        self._wanted: dict[str, _Wanted] = {}
 
-    def wait(self, entry: Entry) -> float:
-        """Until an edit by somebody else may be undone again. A change in the source never waits."""
-        return self._budget.wait(entry.mirror_repaid_at, time.monotonic())
+    def has(self, key: str) -> bool:
+        return key in self._stored
 
-    def standing(self, entry: Entry, is_broken: bool) -> Verdict | None:
-        """The verdict on a mirror that is wanted, or None if it must be written first."""
-        name = entry.name + names.MIRROR_SUFFIX
-        if self._observe:
-            return Verdict(
-                False, Reason.OBSERVE_ONLY, f"The operator only observes. Set its mode to heal to get {name}."
-            )
-        if len(name) > names.LONGEST_NAME:
-            return Verdict(
-                False, Reason.NAME_TOO_LONG, "The mirror's name would be too long. Shorten the Secret's."
-            )
-        if not (is_broken or entry.credential):
-            return Verdict(
-                None, Reason.SOURCE_NOT_READY, f"There is no source yet (see Ready). {name} follows it."
-            )
-        if is_broken:
-            state = "keeps its last good content" if entry.mirror else "is made once that is mended"
-            return Verdict(
-                False, Reason.SOURCE_NOT_READY, f"The source is not usable (see Ready). {name} {state}."
-            )
-        is_right = entry.mirror and entry.mirror.digest == entry.mirror_digest
-        is_contested = self.wait(entry) > 0
-        if is_right or (entry.mirror_digest and is_contested):
-            return _kept(name, is_contested)
-        return None
-
-    async def write(self, entry: Entry, source: SecretFacts, raw: bytes) -> Verdict:
-        """Raises CannotEdit."""
-        wanted = mirror_manifest(source, mirror_data(parse(raw)))
-        name, digest = wanted["metadata"]["name"], content_digest(wanted)
-        is_repair, entry.mirror_digest = entry.mirror_digest == digest, digest
-        if entry.mirror is None and (found := await self._api.get(SECRETS, source.namespace, name)):
-            if not is_our_mirror(found):
-                message = f"A Secret {name} exists that credhealer did not make. Rename or delete it."
-                return Verdict(False, Reason.NAME_TAKEN, message)
-            self._fleet.put_mirror(found, fetched=True)
-        if entry.mirror is None or entry.mirror.digest != digest:
-            try:
-                self._fleet.put_mirror(await self._store(entry, wanted))
-            except (Conflict, NotFound):
-                entry.mirror = None  # the next try looks at it afresh
-                raise
-            if is_repair:
-                entry.mirror_repaid_at = self._budget.spend(entry.mirror_repaid_at, time.monotonic())
-            log.debug("wrote the mirror of %s", entry.key)
-        return _kept(name, is_contested=self.wait(entry) > 0)
-
-    async def delete(self, entry: Entry) -> None:
-        if entry.mirror is None or self._observe:
+    def put(self, key: str, manifest: Manifest) -> None:
+        if self.has(key) and is_older(manifest, self._stored[key].resource_version):
             return
-        name = entry.name + names.MIRROR_SUFFIX
-        # Looked at again, because a Secret that is somebody else's by now must not go.
-        found = await self._api.get(SECRETS, entry.namespace, name)
-        if found and is_our_mirror(found):
-            await self._api.delete(SECRETS, entry.namespace, name, found["metadata"]["resourceVersion"])
-            log.info("deleted the mirror of %s", entry.key)
-        entry.mirror = None
+        version, keys = (
+            manifest["metadata"]["resourceVersion"],
+            tuple(map(sys.intern, manifest.get("data") or ())),
+        )
+        self._stored[key] = _Stored(version, content_digest(manifest), keys, bool(manifest.get("immutable")))
+        self._cache.ensure(key)
+        if not self._is_right(key):
+            self._cache.touch(key)
 
-    async def _store(self, entry: Entry, wanted: Manifest) -> Manifest:
-        if entry.mirror and entry.mirror.immutable:
-            await self.delete(entry)
-        if entry.mirror is None:
-            return await self._api.create(SECRETS, wanted)
-        patch = {
-            "metadata": {**wanted["metadata"], "resourceVersion": entry.mirror.resource_version},
-            "data": dict.fromkeys(entry.mirror.keys) | wanted["data"],
-        }
-        return await self._api.patch(SECRETS, entry.namespace, wanted["metadata"]["name"], patch)
+    def remove(self, key: str) -> None:
+        if self._stored.pop(key, None):
+            self._cache.touch(key)
+
+    def forget(self, key: str) -> None:
+        self._wanted.pop(key, None)
+
+    async def tend(self, step: Step) -> Verdict | None:
+        key, source = step.key, step.subject.secret
+        is_named = self._uses.strict(key) or self._uses.of(key + names.MIRROR_SUFFIX)
+        may_be_named = self.has(key) and step.namespace.unlisted_reader
+        is_wanted = mirror_rules.is_requested(step.subject) or is_named or may_be_named
+        try:
+            if not (is_wanted and source):
+                await self.delete(key)
+        except KubeError as error:
+            cause = self._retries.excuse(key, error)
+            return Verdict(False, Reason.DELETE_FAILED, f"The mirror should go, but is still there. {cause}")
+        if not is_wanted:
+            return None
+        obstacle = mirror_rules.obstacle(step.subject, step.assessment.findings, self._observe, self.has(key))
+        try:
+            return obstacle if obstacle or not source else await self._keep(step, source)
+        except (KubeError, CannotEdit) as error:
+            return Verdict(False, Reason.WRITE_FAILED, self._retries.excuse(key, error))
+
+    async def delete(self, key: str) -> None:
+        if not self.has(key) or self._observe:
+            return
+        namespace, _, name = (key + names.MIRROR_SUFFIX).partition("/")
+        # Looked at again, because a Secret that is somebody else's by now must not go.
+        found = await self._api.get(SECRETS, namespace, name)
+        if found and is_our_mirror(found):
+            await self._api.delete(SECRETS, namespace, name, found["metadata"]["resourceVersion"])
+            log.info("deleted the mirror of %s", key)
+        self._stored.pop(key, None)
+
+    def _is_right(self, key: str) -> bool:
+        return self.has(key) and self._stored[key].digest == self._wanted.get(key, _Wanted()).digest
+
+    def _wait(self, key: str) -> float:
+        return self._budget.wait(self._wanted.get(key, _Wanted()).repaid_at, time.monotonic())
+
+    async def _keep(self, step: Step, source: SecretFacts) -> Verdict:
+        key, name = step.key, source.name + names.MIRROR_SUFFIX
+        before = self._wanted.get(key, _Wanted())
+        if before.source_version != source.resource_version or not (self._is_right(key) or self._wait(key)):
+            manifest = mirror_manifest(source, mirror_data(step.kubeconfig()))
+            wanted = self._wanted[key] = _Wanted(
+                source.resource_version, content_digest(manifest), before.repaid_at
+            )
+            if not self.has(key) and (found := await self._api.get(SECRETS, source.namespace, name)):
+                if not is_our_mirror(found):
+                    self._cache.touch(key, LONGEST_DELAY, RECHECK)
+                    return mirror_rules.name_taken(name)
+                self.put(key, found)
+            if not self._is_right(key):
+                await self._write(key, manifest)
+                if before.digest == wanted.digest:
+                    self._wanted[key] = wanted._replace(
+                        repaid_at=self._budget.spend(wanted.repaid_at, time.monotonic())
+                    )
+        if wait := self._wait(key):
+            self._cache.touch(key, wait, RECHECK)
+        return mirror_rules.kept(name, is_contested=wait > 0)
+
+    async def _write(self, key: str, manifest: Manifest) -> None:
+        metadata = manifest["metadata"]
+        try:
+            if self.has(key) and self._stored[key].immutable:
+                await self.delete(key)
+            if stored := self._stored.get(key):
+                patch = {
+                    "metadata": {**metadata, "resourceVersion": stored.resource_version},
+                    "data": dict.fromkeys(stored.keys) | manifest["data"],
+                }
+                self.put(key, await self._api.patch(SECRETS, metadata["namespace"], metadata["name"], patch))
+            else:
+                self.put(key, await self._api.create(SECRETS, manifest))
+        except (Conflict, NotFound):
+            self._stored.pop(key, None)  # the next try looks at it afresh
+            raise
+        log.debug("wrote the mirror of %s", key)

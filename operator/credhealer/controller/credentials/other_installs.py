@@ -5,9 +5,11 @@ It loses it to one that heals while it only observes, or when it is gone or has 
 
 import time
 
-from credhealer.controller.entry import Entry
+from credhealer.controller.credentials.cache import Cached
+from credhealer.controller.credentials.reporter import Claim
 from credhealer.controller.settings import Settings
 from credhealer.core.api.times import seconds
+from credhealer.core.health.verdict import gist, judge
 from credhealer.core.models import Status
 from credhealer.kube.client import Api
 from credhealer.kube.errors import ApiError
@@ -19,36 +21,28 @@ _PATIENCE = 120.0
 RECHECK_INTERVAL = 30.0
 
 
-def _gist(status: Status | None) -> object:
-    """What any install would say alike, whatever its settings."""
-    if status is None:
-        return None
-    return status.fingerprints, [
-        (c.type, c.status) for c in status.conditions if c.type in ("Ready", "Fresh")
-    ]
-
-
-class Rivals:
+class OtherInstalls:
     def __init__(self, api: Api, settings: Settings) -> None:
         self._api, self._settings = api, settings
         self._gone: dict[str, tuple[float, bool]] = {}
+        self._neglected_since: dict[str, float] = {}
 
-    def claims(self, entry: Entry) -> bool:
-        health = entry.health
-        if health is None or health.install in (None, self._settings.stamp):
-            return False
-        return self._settings.observe or health.mode != "observe"
+    def owner(self, claim: Claim | None) -> str | None:
+        """The install that comes before us, if any."""
+        if claim is None or claim.install == self._settings.stamp:
+            return None
+        return claim.install if self._settings.observe or claim.mode != "observe" else None
 
-    async def has_lapsed(self, entry: Entry, stored: Status | None, ours: Status | None) -> bool:
-        """`ours` is what we would report, or None if the object should be gone."""
+    async def has_lapsed(self, key: str, install: str, cached: Cached, stored: Status | None) -> bool:
         now = time.monotonic()
-        if ours and _gist(stored) == _gist(ours):
-            entry.neglected_since = None
-        elif entry.neglected_since is None:
-            entry.neglected_since = now
-        elif now - entry.neglected_since >= _PATIENCE:
+        if cached.in_scope and gist(stored) == gist(judge(cached.subject, time.time(), stored)):
+            self.forget(key)
+        elif now - self._neglected_since.setdefault(key, now) >= _PATIENCE:
             return True
-        return await self._is_gone((entry.health and entry.health.install) or "")
+        return await self._is_gone(install)
+
+    def forget(self, key: str) -> None:
+        self._neglected_since.pop(key, None)
 
     async def _is_gone(self, stamp: str) -> bool:
         checked, is_gone = self._gone.get(stamp, (-RECHECK_INTERVAL, False))

@@ -4,12 +4,13 @@ import asyncio
 import logging
 import random
 
-from credhealer.controller.credentials.cache import Fleet
+from credhealer.controller.credentials.cache import CredentialCache
 from credhealer.controller.credentials.queue import WorkQueue
-from credhealer.controller.entry import Entry
+from credhealer.controller.credentials.step import Step
 from credhealer.controller.settings import Settings
 from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Fingerprints
+from credhealer.core.health.history import recall
 from credhealer.core.models import Verdict
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.kube.client import Api
@@ -33,66 +34,68 @@ def _is_same_target(one: Fingerprints, other: Fingerprints) -> bool:
 
 
 class Probing:
-    def __init__(self, api: Api, fleet: Fleet, settings: Settings) -> None:
-        self._api, self._fleet, self._interval = api, fleet, settings.probe_interval
+    def __init__(self, api: Api, settings: Settings, cache: CredentialCache) -> None:
+        self._api, self._cache, self._is_on, self._interval = (
+            api,
+            cache,
+            settings.probe,
+            settings.probe_interval,
+        )
         self._prober = Prober(guard=True, allowed=settings.probe_allow, concurrency=_WORKERS)
         self._queue = WorkQueue()
-        self._scheduled: dict[str, Fingerprints] = {}
+        self._latest: dict[str, tuple[Fingerprints, Verdict | None]] = {}
 
-    def verdict(self, entry: Entry, reported: Verdict | None, is_as_reported: bool) -> Verdict:
+    def verdict(self, step: Step) -> Verdict | None:
         """The latest word on the credential as it is now. Asking for it schedules a probe if one is due."""
-        if entry.credential is None:
-            entry.reachable = None
-            self._scheduled.pop(entry.key, None)
-            return _NOT_READY
-        now, before = entry.credential.fingerprints, self._scheduled.get(entry.key)
-        if before is None and is_as_reported and reported and reported.status is not None:
-            entry.reachable = reported  # after a restart it stands until its usual turn
-        elif before is None or not _is_same_target(before, now):
-            entry.reachable = None
-        is_doubtful = entry.reachable is None or (
-            before != now and entry.reachable.reason == Reason.UNAUTHORIZED
+        if not (self._is_on and step.subject.credential):
+            self.stand_down(step.key)
+            return _NOT_READY if self._is_on else None
+        now, (before, verdict) = (
+            step.subject.credential.fingerprints,
+            self._latest.get(step.key, (None, None)),
         )
-        if is_doubtful and before != now:
-            self._queue.add_after(random.uniform(*_SOON), entry.key)
+        reported = step.assessment.said_before("Reachable")
+        if before is None and reported and reported.status is not None:
+            # After a restart it stands until its usual turn.
+            verdict = reported if recall(step.assessment.previous).fingerprints == now else None
+        elif before and not _is_same_target(before, now):
+            verdict = None
+        if before != now and (verdict is None or verdict.reason == Reason.UNAUTHORIZED):
+            self._queue.add_after(random.uniform(*_SOON), step.key)
         elif before is None:
-            self._queue.add_after(random.uniform(0, self._interval), entry.key)
-        self._scheduled[entry.key] = now
-        return entry.reachable or _NOT_PROBED
+            self._queue.add_after(random.uniform(0, self._interval), step.key)
+        self._latest[step.key] = (now, verdict)
+        return verdict or _NOT_PROBED
+
+    def stand_down(self, key: str) -> None:
+        self._latest.pop(key, None)
 
     async def run(self) -> None:
         await asyncio.gather(*(self._work() for _ in range(_WORKERS)))
 
     async def _work(self) -> None:
         while True:
-            key = await self._queue.take()
-            entry, delay = self._fleet.entries.get(key), self._interval * random.uniform(0.8, 1.2)
+            key, delay = await self._queue.take(), self._interval * random.uniform(0.8, 1.2)
             try:
-                # Only a credential that this replica reports on has readings.
-                if entry and entry.readings and entry.credential:
-                    await self._probe(entry)
-                else:
-                    self._scheduled.pop(key, None)
-                    if entry and entry.credential:
-                        self._fleet.touch(key)
+                if key in self._latest:
+                    await self._probe(key)
             except KubeError as error:
                 log.debug("%s was not probed. %s", key, error)
                 delay = min(delay, 10 * _SOON[1])
             finally:
                 self._queue.done(key)
-            if key in self._scheduled:
+            if key in self._latest:
                 self._queue.add_after(delay, key)
 
-    async def _probe(self, entry: Entry) -> None:
-        manifest = await self._api.get(SECRETS, entry.namespace, entry.name)
-        inspection, kubeconfig = (
-            inspect_secret(manifest, entry.cluster is not None) if manifest else (None, None)
-        )
-        if not (kubeconfig and inspection and inspection.credential):
+    async def _probe(self, key: str) -> None:
+        subject = self._cache.credentials[key].subject
+        if not (manifest := await self._api.get(SECRETS, subject.namespace, subject.name)):
+            return
+        inspection, kubeconfig = inspect_secret(manifest, subject.cluster is not None)
+        if not (kubeconfig and inspection.credential):
             return
         verdict = await self._prober.probe(kubeconfig)
-        present = entry.credential
-        is_still_so = present and _is_same_target(present.fingerprints, inspection.credential.fingerprints)
-        if is_still_so and verdict != entry.reachable:
-            entry.reachable = verdict
-            self._fleet.touch(entry.key)
+        present, last = self._latest.get(key, (None, None))
+        if present and _is_same_target(present, inspection.credential.fingerprints) and verdict != last:
+            self._latest[key] = (present, verdict)
+            self._cache.touch(key)

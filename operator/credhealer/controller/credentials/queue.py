@@ -37,6 +37,9 @@ class WorkQueue:
 
     def add_after(self, seconds: float, key: str, expiry: float | None = None, stage: int = ACT) -> None:
         """The soonest of several delays holds. Whoever asked for a later one asks again then."""
+        if not seconds:
+            self.add(key, expiry, stage)
+            return
         loop = asyncio.get_running_loop()
         end = loop.time() + seconds
         if key in self._delays:
@@ -57,10 +60,6 @@ class WorkQueue:
         now = time.time()
         for key in [key for key, moment in self._alarms.items() if moment <= now]:
             self.add(key, self._alarms.pop(key))
-
-    @property
-    def has_work(self) -> bool:
-        return bool(self._heap)
 
     @property
     def has_actions_waiting(self) -> bool:

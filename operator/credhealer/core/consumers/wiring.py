@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from credhealer.core import names
+from credhealer.core.api.metadata import annotation
 
 Manifest = dict[str, Any]
 
@@ -88,11 +89,6 @@ def pod_spec(deployment: Manifest) -> Manifest:
     return spec
 
 
-def annotation(deployment: Manifest, name: str) -> str | None:
-    value: str | None = (deployment["metadata"].get("annotations") or {}).get(name)
-    return value
-
-
 def named(items: list[Manifest] | None, name: str) -> Manifest | None:
     return next((item for item in items or () if item.get("name") == name), None)
 
@@ -113,16 +109,6 @@ def consumer_container(deployment: Manifest, wanted: str | None) -> Manifest | N
         container for container in pod_spec(deployment)["containers"] if container["name"] != AGENT_CONTAINER
     ]
     return named(own, wanted) if wanted else named(own, "manager") or next(iter(own), None)
-
-
-def obstacle(deployment: Manifest, container: Manifest, token_dir: str) -> str | None:
-    """Why wiring would harm this Deployment, or could not work in it."""
-    mounts = container.get("volumeMounts") or ()
-    if any(mount["mountPath"].rstrip("/") == token_dir and mount["name"] != TOKEN_VOLUME for mount in mounts):
-        return "it already mounts something at the token folder. Choose another folder"
-    if pod_spec(deployment).get("automountServiceAccountToken") is False:
-        return "its pods get no ServiceAccount token, which the agent needs. Set automountServiceAccountToken"
-    return None
 
 
 def is_in_place(wanted: Any, actual: Any) -> bool:

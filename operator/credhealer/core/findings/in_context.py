@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
-from credhealer.core.facts import AuthType, ClusterFacts, CredentialFacts, Finding, Severity, Subject
+from credhealer.core.facts import AuthType, ClusterFacts, Finding, Severity, Subject
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
 from credhealer.core.producers import producer_of
 
@@ -21,10 +21,6 @@ _CONTROLLER_ONLY = (
     Reason.INTERACTIVE_LOGIN,
     Reason.LOOPBACK_SERVER,
 )
-
-
-def _credential(subject: Subject) -> CredentialFacts | None:
-    return subject.inspection.credential if subject.inspection else None
 
 
 def _is_plain_file(subject: Subject) -> bool:
@@ -94,7 +90,7 @@ def text_is_sound(subject: Subject, now: float) -> Findings:
 
 
 def credential_is_in_date(subject: Subject, now: float) -> Findings:
-    if (credential := _credential(subject)) is None:
+    if (credential := subject.credential) is None:
         return
     start, end = credential.validity
     is_certificate = credential.auth_type is AuthType.CLIENT_CERTIFICATE
@@ -117,7 +113,7 @@ def credential_is_in_date(subject: Subject, now: float) -> Findings:
 
 
 def authority_is_in_date(subject: Subject, now: float) -> Findings:
-    credential = _credential(subject)
+    credential = subject.credential
     if credential and (end := credential.ca_validity.end) is not None and now >= end:
         message = (
             f"The certificate authority expired at {rfc3339(end)}, so the server cannot be verified. "
@@ -127,7 +123,7 @@ def authority_is_in_date(subject: Subject, now: float) -> Findings:
 
 
 def server_is_the_clusters(subject: Subject, now: float) -> Findings:
-    credential, endpoint = _credential(subject), subject.cluster and subject.cluster.endpoint
+    credential, endpoint = subject.credential, subject.cluster and subject.cluster.endpoint
     server = parse_address(credential.server) if credential and endpoint else None
     if server and (dialled := host_and_port(server.host, server.port)) != endpoint:
         message = (
@@ -155,7 +151,7 @@ def findings(subject: Subject, now: float) -> list[Finding]:
 
 def next_change(subject: Subject, now: float) -> float | None:
     """When the clock alone next changes the findings."""
-    if (credential := _credential(subject)) is None:
+    if (credential := subject.credential) is None:
         return None
     moments = [credential.validity.end, credential.ca_validity.end]
     if credential.auth_type is AuthType.CLIENT_CERTIFICATE:

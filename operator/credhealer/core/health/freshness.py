@@ -38,7 +38,7 @@ class Schedule(NamedTuple):
 
 def lifetime(subject: Subject, history: History) -> Validity:
     """When the credential was issued, as best we know, and when it ends."""
-    credential = subject.inspection and subject.inspection.credential
+    credential = subject.credential
     if not credential:
         return Validity()
     start, end = credential.validity
@@ -56,7 +56,7 @@ def lifetime(subject: Subject, history: History) -> Validity:
 
 def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
     """When the producer is late, if that can be known."""
-    credential = subject.inspection and subject.inspection.credential
+    credential = subject.credential
     start, end = lifetime(subject, history)
     if not credential or start is None:
         return None if end is None else Schedule(end, end)
@@ -122,7 +122,7 @@ def _without_an_end(start: float, history: History, producer: Producer) -> Sched
 
 
 def freshness(subject: Subject, history: History, now: float) -> Verdict:
-    credential, cluster = subject.inspection and subject.inspection.credential, subject.cluster
+    credential, cluster = subject.credential, subject.cluster
     if not credential:
         return Verdict(None, Reason.NOT_READY, "There is no credential to judge: see Ready.")
     schedule = renewal_schedule(subject, history)

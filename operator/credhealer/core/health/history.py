@@ -74,9 +74,11 @@ def advance(past: History, subject: Subject, now: float) -> History:
     """The history with the Secret as it is now. One that cannot be read leaves it as it was."""
     if subject.cluster:
         past = past._replace(opted_out_by_cluster=_spelt(subject.cluster.link_annotation) not in _CONSENT)
-    credential = subject.inspection and subject.inspection.credential
-    if not credential or credential.fingerprints == past.fingerprints:
+    credential = subject.credential
+    if not credential:
         return past
+    if credential.fingerprints == past.fingerprints:
+        return past._replace(fingerprints=credential.fingerprints)  # so that memory holds one copy
     if past.fingerprints is None:
         # A link that came with the Secret, as after clusterctl move, was earned where it came from.
         inherited = is_our_link(credential.token_file) and link_policy(subject, past) != "always"
@@ -85,7 +87,7 @@ def advance(past: History, subject: Subject, now: float) -> History:
     present = past._replace(fingerprints=credential.fingerprints)
     # The server's record of the write is right even if we were down, but its clock may be ahead of ours.
     written = subject.secret and subject.secret.written
-    when = written if written and (past.changed or 0) <= written <= now else now
+    when = written if written and (past.changed or 0) <= written <= now else int(now)
     if change is None:
         return present._replace(rotated=when if past.rotated else None)  # recreated: the token may be new
     present = present._replace(last_change=change, changed=when)

@@ -7,38 +7,24 @@ from typing import NamedTuple
 
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
+from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
 from credhealer.core.health.history import SHORT_LIFE, History, link_policy, opts_out
 from credhealer.core.models import Verdict, cluster_name
 from credhealer.core.producers import secrets_producer
+from credhealer.core.readers.reader import Reader, Use
 
 LINKED = Verdict(True, Reason.LINKED, "Consumers with an agent reread the token from its file.")
 
 
-class AgentState(Enum):
-    NONE = auto()
-    UNPROVEN = auto()  # there is a Lease, but we have not yet seen it renewed, nor waited long enough
-    LIVE = auto()
-    STUCK = auto()
-
-
-class Coverage(NamedTuple):
-    """How well one namespace's token files are kept."""
-
-    agents: AgentState
-    stuck: str = ""  # which agent
-    gap: str = ""  # which consumer has no agent, and what to do
-    unsupported: str = ""  # which consumer is too new, and what to do
-    is_restarting: bool = False  # an agent has gone only just now, as it does when its pod is replaced
-
-
-class Arrangement(NamedTuple):
+class LinkContext(NamedTuple):
     """What the operator knows besides the Secret and its Cluster."""
 
     observe: bool
     token_dir: str
     coverage: Coverage
-    flux_readers: tuple[str, ...] | None = ()  # None while Flux's objects cannot be listed
+    strict_uses: tuple[Use, ...] = ()  # by readers that reject a link
+    unlisted: Reader | None = None  # such a reader whose objects cannot be listed
     budget_spent: bool = False
     write_failure: str = ""
 
@@ -60,7 +46,7 @@ class Case(NamedTuple):
     secret: SecretFacts
     credential: CredentialFacts
     history: History
-    arrangement: Arrangement
+    context: LinkContext
     previous: Verdict | None
     is_linked: bool
     is_forced: bool
@@ -69,13 +55,6 @@ class Case(NamedTuple):
 
 def _refuse(reason: Reason, message: str) -> Plan:
     return Plan(Action.UNLINK, Verdict(False, reason, message))
-
-
-def _mirror_advice(case: Case) -> str:
-    return (
-        f"{case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps "
-        "(its readers depend on the operator being up)"
-    )
 
 
 def _how_to_force(case: Case) -> str:
@@ -91,6 +70,12 @@ def token_is_not_long_lived(case: Case) -> Plan | None:
     if case.is_forced or case.history.rotates or end is None or end - (start or case.now) <= SHORT_LIFE:
         return None
     return Plan(Action.UNLINK, Verdict(True, Reason.NOT_NEEDED, "The token lasts for more than a day."))
+
+
+def its_source_is_healed(case: Case) -> Plan | None:
+    if case.secret.is_healed:
+        return None
+    return _refuse(Reason.OPTED_OUT, "Secrets of this kind are only reported on, and never written.")
 
 
 def nobody_opted_out(case: Case) -> Plan | None:
@@ -137,25 +122,26 @@ def nobody_applies_the_key(case: Case) -> Plan | None:
     )
 
 
-def flux_does_not_read_it(case: Case) -> Plan | None:
-    readers = case.arrangement.flux_readers
-    if case.is_forced or not readers:
+def no_reader_rejects_it(case: Case) -> Plan | None:
+    uses = case.context.strict_uses
+    if case.is_forced or not uses:
         return None
-    others = f" (and {len(readers) - 1} more)" if len(readers) > 1 else ""
+    (by, reader), others = uses[0], f" (and {len(uses) - 1} more)" if len(uses) > 1 else ""
     return _refuse(
         Reason.STRICT_CONSUMER,
-        f"{readers[0]}{others} reads this Secret, and Flux rejects any tokenFile. To allow a link, "
-        f"set its spec.kubeConfig.secretRef.name to {_mirror_advice(case)}.",
+        f"{by}{others} reads this Secret, and {reader.name} rejects any tokenFile. To allow a link, set its "
+        f"{reader.field} to {case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps "
+        "(its readers depend on the operator being up).",
     )
 
 
 def consumers_are_supported(case: Case) -> Plan | None:
-    unsupported = case.arrangement.coverage.unsupported
+    unsupported = case.context.coverage.unsupported
     return _refuse(Reason.UNSUPPORTED_CONSUMER, unsupported) if unsupported else None
 
 
 def writing_is_allowed(case: Case) -> Plan | None:
-    if case.arrangement.observe:
+    if case.context.observe:
         return _refuse(
             Reason.OBSERVE_ONLY, "The operator only observes. Set its mode to heal to have this linked."
         )
@@ -163,7 +149,7 @@ def writing_is_allowed(case: Case) -> Plan | None:
 
 
 def no_agent_is_stuck(case: Case) -> Plan | None:
-    coverage = case.arrangement.coverage
+    coverage = case.context.coverage
     if coverage.agents is not AgentState.STUCK:
         return None
     return _refuse(
@@ -174,7 +160,7 @@ def no_agent_is_stuck(case: Case) -> Plan | None:
 
 
 def an_agent_is_alive(case: Case) -> Plan | None:
-    coverage = case.arrangement.coverage
+    coverage = case.context.coverage
     if coverage.agents is AgentState.NONE:
         message = coverage.gap or (
             "No agent keeps token files for this namespace. Wire a consumer: set the chart's "
@@ -196,11 +182,13 @@ def an_agent_is_alive(case: Case) -> Plan | None:
     return None
 
 
-def flux_is_known(case: Case) -> Plan | None:
-    if case.is_forced or case.is_linked or case.arrangement.flux_readers is not None:
+def strict_readers_are_known(case: Case) -> Plan | None:
+    reader = case.context.unlisted
+    if case.is_forced or case.is_linked or reader is None:
         return None
+    kinds = " and ".join(f"{kind.name}s" for kind in reader.kinds)
     message = (
-        "Flux may be installed, but its Kustomizations and HelmReleases cannot be listed, and one that reads "
+        f"{reader.name} may be installed, but its {kinds} cannot be listed, and one that reads "
         "this Secret would reject a link. Allow the operator to list and watch them."
     )
     return Plan(Action.KEEP, Verdict(None, Reason.STRICT_CONSUMER, message))
@@ -209,7 +197,7 @@ def flux_is_known(case: Case) -> Plan | None:
 def nobody_fights_the_link(case: Case) -> Plan | None:
     # A link put back during a fight counts only once it has lasted, or the condition would flap.
     was_contested = case.previous is not None and case.previous.reason == Reason.CONTESTED
-    if not case.arrangement.budget_spent or (case.is_linked and not was_contested):
+    if not case.context.budget_spent or (case.is_linked and not was_contested):
         return None
     message = (
         "Something removes the link as fast as it is written, so it is put back only now and then. Annotate "
@@ -220,16 +208,17 @@ def nobody_fights_the_link(case: Case) -> Plan | None:
 
 _RULES: tuple[Callable[[Case], Plan | None], ...] = (
     token_is_not_long_lived,
+    its_source_is_healed,
     nobody_opted_out,
     secret_is_mutable,
     token_is_a_clusters_and_rotates,
     nobody_applies_the_key,
-    flux_does_not_read_it,
+    no_reader_rejects_it,
     consumers_are_supported,
     writing_is_allowed,
     no_agent_is_stuck,
     an_agent_is_alive,
-    flux_is_known,
+    strict_readers_are_known,
     nobody_fights_the_link,
 )
 
@@ -238,12 +227,12 @@ def plan_link(
     subject: Subject,
     findings: list[Finding],
     history: History,
-    arrangement: Arrangement,
+    context: LinkContext,
     previous: Verdict | None,
     now: float,
 ) -> Plan:
     """What should become of the link, and what `Reloadable` says of the Secret as it stands."""
-    secret, credential = subject.secret, subject.inspection and subject.inspection.credential
+    secret, credential = subject.secret, subject.credential
     is_broken = bool(findings) and findings[0].severity is Severity.ERROR
     if is_broken or not credential:
         message = "Only a sound kubeconfig is linked: see Ready."
@@ -254,12 +243,12 @@ def plan_link(
         return _refuse(
             Reason.OBSERVE_ONLY, "Only a Secret can be linked. To follow one, use `credhealer export`."
         )
-    path = posixpath.join(arrangement.token_dir, credential.token_file_name)
+    path = posixpath.join(context.token_dir, credential.token_file_name)
     is_linked, is_forced = credential.token_file == path, link_policy(subject, history) == "always"
-    case = Case(subject, secret, credential, history, arrangement, previous, is_linked, is_forced, now)
+    case = Case(subject, secret, credential, history, context, previous, is_linked, is_forced, now)
     plan = next(filter(None, (rule(case) for rule in _RULES)), None) or _permit(case)
     # A client keeps its token through an agent's restart, which is not worth rewriting a fleet's statuses.
-    is_passing = plan.verdict.reason == Reason.NO_AGENT and arrangement.coverage.is_restarting
+    is_passing = plan.verdict.reason == Reason.NO_AGENT and context.coverage.is_restarting
     return Plan(
         plan.action, LINKED if is_passing and is_linked and previous == LINKED else plan.verdict, path
     )
@@ -267,10 +256,22 @@ def plan_link(
 
 def _permit(case: Case) -> Plan:
     if not case.is_linked:
-        failure = case.arrangement.write_failure or "The link has not been written yet."
+        failure = case.context.write_failure or "The link has not been written yet."
         return Plan(Action.LINK, Verdict(False, Reason.WRITE_FAILED, failure))
-    gap = case.arrangement.coverage.gap
+    gap = case.context.coverage.gap
     return Plan(Action.LINK, Verdict(False, Reason.NO_AGENT, gap) if gap else LINKED)
+
+
+def needed_write(subject: Subject, plan: Plan | None) -> Action | None:
+    """With no plan, the Secret has left our scope."""
+    credential, secret = subject.credential, subject.secret
+    if not (credential and secret and secret.is_healed) or secret.immutable:
+        return None
+    is_right = plan and credential.token_file == plan.path
+    if plan and plan.action is Action.LINK:
+        return None if is_right else Action.LINK
+    is_kept = plan and plan.action is Action.KEEP and is_right
+    return Action.UNLINK if credential.has_link and not is_kept else None
 
 
 def verdict_after_write(plan: Plan, write_failure: str) -> Verdict:

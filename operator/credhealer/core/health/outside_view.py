@@ -4,9 +4,10 @@ import posixpath
 
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
+from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import Finding, Subject
 from credhealer.core.health.history import History
-from credhealer.core.health.link_rules import AgentState, Arrangement, Coverage, plan_link
+from credhealer.core.health.link_rules import LinkContext, plan_link
 from credhealer.core.link import is_our_link
 from credhealer.core.models import Verdict
 
@@ -26,11 +27,11 @@ def reloadable_from_outside(
     subject: Subject, findings: list[Finding], history: History, reported: Verdict | None, now: float
 ) -> Verdict:
     """The Secret speaks first, and then the operator's last report."""
-    credential = subject.inspection and subject.inspection.credential
+    credential = subject.credential
     link = credential.token_file if credential else None
     is_linked = link is not None and is_our_link(link)
     folder = posixpath.dirname(link) if link and is_linked else names.DEFAULT_TOKEN_DIR
-    blind = Arrangement(observe=False, token_dir=folder, coverage=Coverage(AgentState.NONE))
+    blind = LinkContext(observe=False, token_dir=folder, coverage=Coverage(AgentState.NONE))
     plan = plan_link(subject, findings, history, blind, None, now)
     if plan.verdict.reason != Reason.NO_AGENT:
         return plan.verdict

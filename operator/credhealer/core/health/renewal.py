@@ -37,7 +37,7 @@ def control_plane_to_ask(subject: Subject, history: History) -> ControlPlane | N
 
 def late_from(subject: Subject, history: History) -> float | None:
     """When a short-lived token is getting late: after its provider's resync, and before it is due."""
-    credential = subject.inspection and subject.inspection.credential
+    credential = subject.credential
     if (
         not credential
         or not credential.has_inline_token

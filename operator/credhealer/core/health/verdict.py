@@ -5,11 +5,11 @@ from typing import NamedTuple
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import Finding, Severity, Subject
-from credhealer.core.findings import in_context as checks
+from credhealer.core.findings import in_context
 from credhealer.core.health import renewal
 from credhealer.core.health.freshness import freshness, renewal_schedule
 from credhealer.core.health.history import History, advance, recall
-from credhealer.core.health.link_rules import Arrangement, Plan, plan_link, verdict_after_write
+from credhealer.core.health.link_rules import LinkContext, Plan, plan_link, verdict_after_write
 from credhealer.core.health.outside_view import reloadable_from_outside
 from credhealer.core.models import TRUTHS, Status, Verdict
 
@@ -32,36 +32,36 @@ class Assessment(NamedTuple):
 def assess(subject: Subject, now: float, previous: Status | None, past: History | None = None) -> Assessment:
     """`past` is for one who has seen changes that `previous` does not hold yet."""
     history = renewal.forget_answered_requests(subject, advance(past or recall(previous), subject, now), now)
-    return Assessment(checks.findings(subject, now), history, previous, now)
+    return Assessment(in_context.findings(subject, now), history, previous, now)
 
 
-def plan(subject: Subject, assessment: Assessment, arrangement: Arrangement) -> Plan:
+def plan(subject: Subject, assessment: Assessment, context: LinkContext) -> Plan:
     findings, history, _, now = assessment
-    return plan_link(subject, findings, history, arrangement, assessment.said_before("Reloadable"), now)
+    return plan_link(subject, findings, history, context, assessment.said_before("Reloadable"), now)
 
 
 def judge(
     subject: Subject,
     now: float,
     previous: Status | None = None,
-    arrangement: Arrangement | None = None,
+    context: LinkContext | None = None,
     reachable: Verdict | None = None,
     mirrored: Verdict | None = None,
 ) -> Status:
-    """Equal to `previous` unless something has changed. With no `arrangement`, agents are out of sight."""
-    return conclude(subject, assess(subject, now, previous), arrangement, reachable, mirrored)
+    """Equal to `previous` unless something has changed. With no `context`, agents are out of sight."""
+    return conclude(subject, assess(subject, now, previous), context, reachable, mirrored)
 
 
 def conclude(
     subject: Subject,
     assessment: Assessment,
-    arrangement: Arrangement | None,
+    context: LinkContext | None,
     reachable: Verdict | None,
     mirrored: Verdict | None,
 ) -> Status:
     findings, history, previous, now = assessment
-    if arrangement:
-        reloadable = verdict_after_write(plan(subject, assessment, arrangement), arrangement.write_failure)
+    if context:
+        reloadable = verdict_after_write(plan(subject, assessment, context), context.write_failure)
     else:
         reported = assessment.said_before("Reloadable")
         reloadable = reloadable_from_outside(subject, findings, history, reported, now)
@@ -72,7 +72,7 @@ def conclude(
         "Reachable": reachable,
         "Mirrored": mirrored,
     }
-    credential = subject.inspection.credential if subject.inspection else None
+    credential = subject.credential
     end = credential.validity.end if credential else None
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
     asked = history.requests
@@ -101,8 +101,17 @@ def conclude(
 def next_change(subject: Subject, assessment: Assessment) -> float | None:
     """When the clock alone next changes the verdict."""
     now = assessment.now
-    moments = (checks.next_change(subject, now), *(renewal_schedule(subject, assessment.history) or ()))
+    moments = (in_context.next_change(subject, now), *(renewal_schedule(subject, assessment.history) or ()))
     return min((moment for moment in moments if moment is not None and moment > now), default=None)
+
+
+def gist(status: Status | None) -> object:
+    """What any install would say alike, whatever its settings."""
+    alike = ("Ready", "Fresh")
+    return status and (
+        status.fingerprints,
+        [(c.type, c.status) for c in status.conditions if c.type in alike],
+    )
 
 
 def _readiness(subject: Subject, findings: list[Finding]) -> Verdict:

@@ -4,9 +4,9 @@ import hashlib
 from typing import Any
 
 from credhealer.core import names
+from credhealer.core.api.metadata import Manifest, annotation, api_group, kind_and_name
 from credhealer.core.facts import ClusterFacts
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
-from credhealer.core.subjects.secret import Manifest, annotation, api_group, kind_and_name
 
 _PAUSED_ANNOTATION = "cluster.x-k8s.io/paused"
 

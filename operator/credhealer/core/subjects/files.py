@@ -9,13 +9,16 @@ from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import SOPS_MARK, disguise
 from credhealer.core.kubeconfig import FILE_LIMITS, Kubeconfig, UnreadableKubeconfig
 from credhealer.core.producers import PEOPLES_SUFFIX, is_for_people
+from credhealer.core.sources.opted_in import USUAL_KEYS
 from credhealer.core.subjects import secret
-from credhealer.core.subjects.cluster import cluster_facts
+from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
 from credhealer.core.subjects.inspection import inspect_secret, read_kubeconfig, unreadable
 from credhealer.core.subjects.manifests import Manifest, objects_in
 
 _CLUSTER_SECRET_TYPE = "cluster.x-k8s.io/secret"
 _PEOPLES_SUFFIX = PEOPLES_SUFFIX + names.CLUSTER_SECRET_SUFFIX
+
+Place = tuple[str, str]  # a Secret's namespace and name
 
 
 class Found(NamedTuple):
@@ -23,9 +26,7 @@ class Found(NamedTuple):
     kubeconfig: Kubeconfig | None
 
 
-def found_in_secret(
-    manifest: secret.Manifest, cluster: ClusterFacts | None, on_loopback: bool = False
-) -> Found:
+def found_in_secret(manifest: Manifest, cluster: ClusterFacts | None, on_loopback: bool = False) -> Found:
     facts = secret.secret_facts(manifest, of_cluster=cluster is not None)
     inspection, kubeconfig = inspect_secret(manifest, of_cluster=cluster is not None)
     return Found(Subject(facts.namespace, facts.name, facts, cluster, inspection, on_loopback), kubeconfig)
@@ -56,24 +57,25 @@ def _read(raw: bytes) -> tuple[list[Manifest], UnreadableKubeconfig | None]:
     return objects, None
 
 
-def _place(manifest: Manifest, suffix: str = "") -> tuple[str, str]:
-    return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"] + suffix
+def place_of(manifest: Manifest, of_its_secret: bool = False) -> Place:
+    name = manifest["metadata"]["name"]
+    return manifest["metadata"].get("namespace", ""), secret_name_of(name) if of_its_secret else name
 
 
 def _paired(manifests: list[Manifest]) -> Iterator[Found]:
     secrets = [manifest for manifest in manifests if manifest["kind"] == "Secret"]
     clusters = {
-        _place(manifest, names.CLUSTER_SECRET_SUFFIX): cluster_facts(manifest)
+        place_of(manifest, of_its_secret=True): cluster_facts(manifest)
         for manifest in manifests
         if manifest["kind"] == "Cluster"
     }
     for manifest in secrets:
-        cluster = clusters.get(_place(manifest)) or _implied_cluster(manifest)
+        cluster = clusters.get(place_of(manifest)) or _implied_cluster(manifest)
         if cluster or secret.in_scope(manifest) or _is_meant(manifest, is_alone=len(manifests) == 1):
             found = found_in_secret(manifest, cluster)
             if not is_for_people(found.subject):
                 yield found
-    present = set(map(_place, secrets))
+    present = set(map(place_of, secrets))
     for place, cluster in clusters.items():
         if place not in present:
             yield Found(Subject(*place, None, cluster, None), None)
@@ -104,7 +106,7 @@ def _is_meant(manifest: Manifest, is_alone: bool) -> bool:
         or "kubeconfig" in data
         or names.KEY_ANNOTATION in metadata["annotations"]
         or (is_alone and secret.kubeconfig_key(manifest))
-        or any(_holds_a_kubeconfig(value, key in secret.USUAL_KEYS) for key, value in data.items())
+        or any(_holds_a_kubeconfig(value, key in USUAL_KEYS) for key, value in data.items())
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from credhealer.core import names
+from credhealer.core.api.metadata import Manifest
 from credhealer.core.api.reasons import Reason
 from credhealer.core.classify import fingerprints
 from credhealer.core.expiry import UNKNOWN, auth_provider_validity, is_entra_token, read_token
@@ -13,7 +13,8 @@ from credhealer.core.goyaml.unreadable import SOPS_MARK, encrypted
 from credhealer.core.kubeconfig import SECRET_LIMITS, Kubeconfig, UnreadableKubeconfig, parse
 from credhealer.core.kubeconfig.address import parse_address
 from credhealer.core.kubeconfig.certificates import authority_validity, client_certificate
-from credhealer.core.link import is_linkable, token_file_name
+from credhealer.core.link import has_link, is_linkable, token_file_name
+from credhealer.core.sources.opted_in import USUAL_KEYS
 from credhealer.core.subjects import secret
 
 _VALID_KEY = re.compile(r"[-._a-zA-Z0-9]{1,253}")
@@ -32,10 +33,11 @@ def read_kubeconfig(
     return _inspect(kubeconfig, uid), kubeconfig
 
 
-def inspect_secret(
-    manifest: secret.Manifest, of_cluster: bool = False
-) -> tuple[Inspection, Kubeconfig | None]:
-    raw = secret.kubeconfig_bytes(manifest, of_cluster)
+def inspect_secret(manifest: Manifest, of_cluster: bool = False) -> tuple[Inspection, Kubeconfig | None]:
+    try:
+        raw = secret.kubeconfig_bytes(manifest, of_cluster)
+    except UnreadableKubeconfig as error:
+        return unreadable(error.reason, error.message), None
     if raw is not None:
         return read_kubeconfig(raw, manifest["metadata"].get("uid", ""))
     key = secret.kubeconfig_key(manifest, of_cluster)
@@ -61,18 +63,11 @@ def _listed(keys: list[str]) -> str:
     return ", ".join(shown) + (f" and {len(keys) - len(shown)} more" if len(keys) > len(shown) else "")
 
 
-def _key_missing(manifest: secret.Manifest, of_cluster: bool) -> str:
-    keys = sorted(manifest.get("data") or (), key=lambda key: (key not in secret.USUAL_KEYS, key))
+def _key_missing(manifest: Manifest, of_cluster: bool) -> str:
+    source = secret.layout_of(manifest, of_cluster)
+    keys = sorted(manifest.get("data") or (), key=lambda key: (key not in USUAL_KEYS, key))
     found = f"it has {_listed(keys)}" if keys else "it is empty"
-    if of_cluster or secret.cluster_name(manifest):
-        return (
-            f"The Secret has no key `{names.CLUSTER_SECRET_KEY}`, the only one that Cluster API reads; "
-            f"{found}. Store the kubeconfig under `{names.CLUSTER_SECRET_KEY}`."
-        )
-    return (
-        f"The Secret has no key {_listed(list(secret.candidate_keys(manifest)))}; {found}. "
-        f"Store the kubeconfig there, or name its key in the annotation {names.KEY_ANNOTATION}."
-    )
+    return source.no_key.format(keys=_listed(list(source.keys(manifest))), found=found)
 
 
 def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
@@ -94,6 +89,7 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         ca_validity=reading.authority or UNKNOWN,
         has_inline_token="token" in user,
         token_file=user["tokenFile"][-_LONGEST_PATH:] if "tokenFile" in user else None,
+        has_link=has_link(kubeconfig),
         token_file_name=token_file_name(uid, kubeconfig) if is_linkable(kubeconfig) else None,
         fingerprints=fingerprints(uid, kubeconfig, server),
         is_entra_token=is_entra_token(user.get("token", "")),

@@ -1,77 +1,49 @@
-"""Reads a Secret as the API gives it: whether it is in scope, where its kubeconfig is, and who owns it."""
+"""Reads a Secret as the API gives it: where its kubeconfig is, and who owns it."""
 
 import sys
-from collections.abc import Mapping
-from typing import Any
 
 from credhealer.core import names
+from credhealer.core.api.metadata import Manifest, annotation, api_group, kind_and_name, label
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
 from credhealer.core.facts import SecretFacts
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.link import is_linkable, token_file_name
-
-Manifest = Mapping[str, Any]
-
-USUAL_KEYS = (names.CLUSTER_SECRET_KEY, "value.yaml", "kubeconfig", "config")
-# No valid value of ours is longer than a Secret's key may be, and a fleet's facts stay in memory.
-_LONGEST_ANNOTATION = 253
-
-
-def _label(manifest: Manifest, name: str) -> str | None:
-    value: str | None = (manifest["metadata"].get("labels") or {}).get(name)
-    return value
-
-
-def annotation(manifest: Manifest, name: str) -> str | None:
-    value: str | None = (manifest["metadata"].get("annotations") or {}).get(name)
-    return value and value[:_LONGEST_ANNOTATION]
-
-
-def cluster_name(manifest: Manifest) -> str | None:
-    """The Cluster whose kubeconfig this is. The label alone is also on CA keys and bootstrap data."""
-    label = _label(manifest, names.CLUSTER_NAME_LABEL)
-    is_named_so = label and manifest["metadata"].get("name") == label + names.CLUSTER_SECRET_SUFFIX
-    return label if is_named_so else None
-
-
-def opted_in(manifest: Manifest) -> bool:
-    return _label(manifest, names.WATCH_LABEL) == "true"
+from credhealer.core.sources import cluster_api, opted_in, selector_of, source_of
+from credhealer.core.sources.source import Source
 
 
 def in_scope(manifest: Manifest) -> bool:
-    return cluster_name(manifest) is not None or opted_in(manifest)
+    return source_of(manifest) is not None
 
 
-def candidate_keys(manifest: Manifest, of_cluster: bool = False) -> tuple[str, ...]:
-    if of_cluster or cluster_name(manifest):
-        return (names.CLUSTER_SECRET_KEY,)
-    chosen = annotation(manifest, names.KEY_ANNOTATION)
-    return (chosen,) if chosen else USUAL_KEYS
+def layout_of(manifest: Manifest, of_cluster: bool = False) -> Source:
+    """A Cluster's Secret is read as such whatever its labels, and one of no source as if it had opted in."""
+    return cluster_api.SOURCE if of_cluster else source_of(manifest) or opted_in.SOURCE
 
 
 def kubeconfig_key(manifest: Manifest, of_cluster: bool = False) -> str | None:
     data = manifest.get("data") or {}
-    for key in candidate_keys(manifest, of_cluster):
-        if key in data:
-            return key
-    return None
+    return next((key for key in layout_of(manifest, of_cluster).keys(manifest) if key in data), None)
 
 
 def kubeconfig_bytes(manifest: Manifest, of_cluster: bool = False) -> bytes | None:
-    """None if no key counts, or if its value is not base64, as it can be only in a file."""
-    key = kubeconfig_key(manifest, of_cluster)
+    """None if no key counts, or if its value is not base64, as in a file. Raises UnreadableKubeconfig."""
+    if (key := kubeconfig_key(manifest, of_cluster)) is None:
+        return None
     try:
-        return None if key is None else base64_bytes(manifest["data"][key] or "")
+        content = base64_bytes(manifest["data"][key] or "")
     except ValueError:
         return None
+    return layout_of(manifest, of_cluster).as_kubeconfig(content, manifest)
 
 
 def token_file(manifest: Manifest) -> tuple[str, str] | None:
     """The name and the content of the file that an agent keeps for this Secret, if it keeps one."""
-    raw = kubeconfig_bytes(manifest) if in_scope(manifest) else None
+    source = source_of(manifest)
     try:
+        raw = kubeconfig_bytes(manifest) if source and source.is_healed else None
         kubeconfig = parse(raw) if raw else None
     except UnreadableKubeconfig:
         return None
@@ -84,18 +56,21 @@ def secret_facts(manifest: Manifest, of_cluster: bool = False) -> SecretFacts:
     metadata = manifest["metadata"]
     key = kubeconfig_key(manifest, of_cluster)
     writers = [
-        entry for entry in metadata.get("managedFields") or () if entry.get("manager") != names.FIELD_MANAGER
+        one for one in metadata.get("managedFields") or () if one.get("manager") != names.FIELD_MANAGER
     ]
     # The API writes these times in UTC, so they sort as text.
-    written = max((entry.get("time") or "" for entry in writers), default="")
-    owner = _owner(metadata.get("ownerReferences") or [])
+    written = max((one.get("time") or "" for one in writers), default="")
+    owners = metadata.get("ownerReferences") or []
+    owner: Manifest = next((one for one in owners if one.get("controller")), next(iter(owners), {}))
     return SecretFacts(
         namespace=sys.intern(metadata.get("namespace", "")),
         name=metadata.get("name", ""),
         uid=metadata.get("uid", ""),
         resource_version=metadata.get("resourceVersion", ""),
-        cluster_label=_label(manifest, names.CLUSTER_NAME_LABEL),
-        opted_in=opted_in(manifest),
+        selector=selector_of(manifest) if in_scope(manifest) else None,
+        is_healed=layout_of(manifest, of_cluster).is_healed,
+        cluster_label=label(manifest, names.CLUSTER_NAME_LABEL),
+        opted_in=opted_in.SOURCE.labels(manifest),
         link_annotation=annotation(manifest, names.LINK_ANNOTATION),
         mirror_annotation=annotation(manifest, names.MIRROR_ANNOTATION),
         immutable=manifest.get("immutable") is True,
@@ -108,23 +83,7 @@ def secret_facts(manifest: Manifest, of_cluster: bool = False) -> SecretFacts:
 
 
 def _applier(writers: list[Manifest], key: str | None) -> str | None:
-    for entry in writers:
-        if entry.get("operation") == "Apply" and f"f:{key}" in (entry.get("fieldsV1") or {}).get(
-            "f:data", ()
-        ):
-            return sys.intern(printable(entry.get("manager") or "an unnamed manager"))
+    for one in writers:
+        if one.get("operation") == "Apply" and f"f:{key}" in (one.get("fieldsV1") or {}).get("f:data", ()):
+            return sys.intern(printable(one.get("manager") or "an unnamed manager"))
     return None
-
-
-def _owner(references: list[Manifest]) -> Manifest:
-    return next((one for one in references if one.get("controller")), next(iter(references), {}))
-
-
-def kind_and_name(reference: Manifest) -> str:
-    """The API server takes any text in a reference."""
-    return printable(f"{reference.get('kind')}/{reference.get('name')}"[: 2 * _LONGEST_ANNOTATION])
-
-
-def api_group(reference: Manifest) -> str:
-    group = reference.get("apiGroup") or str(reference.get("apiVersion")).rpartition("/")[0]
-    return sys.intern(str(group)[:_LONGEST_ANNOTATION])

@@ -6,18 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from credhealer.core import names
-from credhealer.core.facts import SecretFacts, Subject
+from credhealer.core.facts import SecretFacts
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.link import token_file_form, unlink
 
 _TOKEN_KEY = "token-file"
-
-
-def is_requested(subject: Subject) -> bool:
-    """By the annotation on the Secret, or else on its Cluster."""
-    own = subject.secret and subject.secret.mirror_annotation
-    asked = own or (subject.cluster and subject.cluster.mirror_annotation)
-    return asked is not None and asked.strip().lower() == "true"
 
 
 def mirror_data(kubeconfig: Kubeconfig) -> dict[str, str]:
@@ -67,9 +60,3 @@ def content_digest(manifest: Mapping[str, Any]) -> bytes:
         (metadata.get("labels") or {}).get(names.MIRROR_LABEL),
     )
     return hashlib.sha256(ascii(content).encode()).digest()[:16]
-
-
-def flux_secret(manifest: Mapping[str, Any]) -> str | None:
-    """The Secret that a Kustomization or HelmRelease takes its kubeconfig from."""
-    name = (((manifest.get("spec") or {}).get("kubeConfig") or {}).get("secretRef") or {}).get("name")
-    return name if isinstance(name, str) and name else None

@@ -1,9 +1,10 @@
 """One credential through time, on a clock that the test moves, judged as the operator judges it."""
 
 from credhealer.core.api.times import rfc3339
+from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import Subject
 from credhealer.core.health.events import transitions
-from credhealer.core.health.link_rules import AgentState, Arrangement, Coverage
+from credhealer.core.health.link_rules import LinkContext
 from credhealer.core.health.verdict import assess, judge, next_change, plan
 from credhealer.core.models import Status
 from credhealer.core.subjects.cluster import cluster_facts
@@ -14,14 +15,14 @@ from e2e.local.invariants import check_status
 from tests import samples
 
 START = 1_800_000_000
-HEALING = Arrangement(observe=False, token_dir="/var/run/credhealer", coverage=Coverage(AgentState.LIVE))
+HEALING = LinkContext(observe=False, token_dir="/var/run/credhealer", coverage=Coverage(AgentState.LIVE))
 
 
 class Story:
     """Each verdict starts from the last one's JSON, so every step is also a restart."""
 
     def __init__(self):
-        self.now, self.arrangement, self.status, self.events = START, HEALING, None, []
+        self.now, self.context, self.status, self.events = START, HEALING, None, []
         self.cluster = manifests.cluster("fleet", "prod")
         self.secret = manifests.cluster_secret("fleet", "prod", b"", uid="first")
 
@@ -48,7 +49,7 @@ class Story:
 
     def judge(self, after=0):
         self.now += after
-        manifest = judge(self.subject(), self.now, self.status, self.arrangement).manifest()
+        manifest = judge(self.subject(), self.now, self.status, self.context).manifest()
         check_status({"metadata": {}, "status": manifest})
         before, self.status = self.status, Status.model_validate(manifest)
         self.events += [(event.type, event.reason) for event in transitions(before, self.status)]
@@ -58,7 +59,7 @@ class Story:
         return self.judge(after).condition(type_).reason
 
     def plan(self):
-        return plan(self.subject(), assess(self.subject(), self.now, self.status), self.arrangement)
+        return plan(self.subject(), assess(self.subject(), self.now, self.status), self.context)
 
     def until_next_change(self):
         moment = next_change(self.subject(), assess(self.subject(), self.now, self.judge()))

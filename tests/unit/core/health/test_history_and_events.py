@@ -1,8 +1,8 @@
 """What a status remembers, and which of its changes become Events."""
 
 from credhealer.core.api.times import rfc3339
+from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.health.events import transitions
-from credhealer.core.health.link_rules import AgentState, Coverage
 from tests import samples
 from tests.unit.core.health.story import HEALING, START, Story
 
@@ -58,7 +58,7 @@ def test_a_transition_time_moves_with_the_status_and_not_with_the_reason():
 
 def test_meeting_a_credential_is_an_event_only_if_it_is_broken():
     unlinked, broken = Story().issue(), Story().write(b"users: [")
-    unlinked.arrangement = HEALING._replace(coverage=Coverage(AgentState.NONE))
+    unlinked.context = HEALING._replace(coverage=Coverage(AgentState.NONE))
     assert (unlinked.reason("Reloadable"), broken.reason("Ready")) == ("NoAgent", "Malformed")
     assert (unlinked.events, broken.events) == ([], [("Warning", "Malformed")])
 

@@ -2,7 +2,10 @@
 
 import pytest
 
-from credhealer.core.health.link_rules import Action, AgentState, Coverage
+from credhealer.core.consumers.state import AgentState, Coverage
+from credhealer.core.health.link_rules import Action
+from credhealer.core.readers import flux
+from credhealer.core.readers.reader import Use
 from credhealer.core.writes.budget import LINK_BUDGET, WIRING_BUDGET
 from tests.unit.core.health.story import HEALING, Story
 
@@ -23,12 +26,12 @@ def linked_story(policy=None):
     ("circumstance", "for_a_plain_one", "for_a_linked_one", "is_waived"),
     [
         (
-            {"flux_readers": ("Kustomization a/b",)},
+            {"strict_uses": (Use("Kustomization a/b", flux.READER),)},
             (UNLINK, "StrictConsumer"),
             (UNLINK, "StrictConsumer"),
             True,
         ),
-        ({"flux_readers": None}, (KEEP, "StrictConsumer"), (LINK, "Linked"), True),
+        ({"unlisted": flux.READER}, (KEEP, "StrictConsumer"), (LINK, "Linked"), True),
         (
             covered(unsupported="Too new."),
             (UNLINK, "UnsupportedConsumer"),
@@ -51,7 +54,7 @@ def test_each_circumstance_has_its_action_and_always_waives_only_flux(
     circumstance, for_a_plain_one, for_a_linked_one, is_waived
 ):
     def outcome(story):
-        story.arrangement = HEALING._replace(**circumstance)
+        story.context = HEALING._replace(**circumstance)
         return story.plan().action, story.plan().verdict.reason
 
     assert outcome(Story().issue()) == for_a_plain_one
@@ -61,23 +64,23 @@ def test_each_circumstance_has_its_action_and_always_waives_only_flux(
 
 def test_a_consumer_with_no_agent_makes_reloadable_false_but_the_others_get_their_link():
     story = linked_story()
-    story.arrangement = HEALING._replace(**covered(gap="One has none."))
+    story.context = HEALING._replace(**covered(gap="One has none."))
     assert story.plan()[:2] == (LINK, (False, "NoAgent", "One has none."))
 
 
 def test_after_a_restart_linked_stands_until_the_lease_shows_otherwise_but_not_without_the_link():
     story = linked_story()
     before = story.judge()
-    story.arrangement = HEALING._replace(**covered(AgentState.UNPROVEN))
+    story.context = HEALING._replace(**covered(AgentState.UNPROVEN))
     assert story.judge(after=5) == before
     assert story.issue(after=5).judge().condition("Reloadable").status == "Unknown"
 
 
 def test_contested_does_not_flap_with_each_link_that_is_put_back():
     story = Story().issue()
-    story.arrangement = HEALING._replace(budget_spent=True)
+    story.context = HEALING._replace(budget_spent=True)
     assert [story.reason("Reloadable"), story.link().reason("Reloadable")] == ["Contested"] * 2
-    story.arrangement = HEALING
+    story.context = HEALING
     assert story.reason("Reloadable") == "Linked"
 
 

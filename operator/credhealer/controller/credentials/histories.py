@@ -1,0 +1,36 @@
+"""What each credential has done so far. The status holds a copy, from which a new leader takes it up."""
+
+import time
+
+from credhealer.controller.credentials.cache import CredentialCache
+from credhealer.core.facts import Subject
+from credhealer.core.health.history import History, Requests, advance
+from credhealer.core.health.verdict import Assessment, assess
+from credhealer.core.models import Status
+
+
+class Histories:
+    def __init__(self, cache: CredentialCache) -> None:
+        self._histories: dict[str, History] = {}
+        cache.listeners.append(self._count)
+
+    def get(self, key: str) -> History | None:
+        return self._histories.get(key)
+
+    def assess(self, key: str, subject: Subject, previous: Status | None) -> Assessment:
+        assessment = assess(subject, time.time(), previous, self.get(key))
+        self._histories[key] = assessment.history
+        return assessment
+
+    def note_request(self, key: str, moment: float, failure: str) -> None:
+        if history := self.get(key):
+            made = history.requests.made + 1 if history.requests else 1
+            self._histories[key] = history._replace(requests=Requests(made, moment, failure))
+
+    def stand_down(self, key: str) -> None:
+        self._histories.pop(key, None)
+
+    def _count(self, key: str, _before: Subject, subject: Subject) -> None:
+        """A version that is replaced before it was reported must still be counted."""
+        if history := self.get(key):
+            self._histories[key] = advance(history, subject, time.time())

@@ -1,0 +1,41 @@
+"""The services that act on credentials. Each owns its state, under the key "namespace/name" of the Secret."""
+
+from credhealer.controller.credentials.cache import CredentialCache
+from credhealer.controller.credentials.histories import Histories
+from credhealer.controller.credentials.linker import Linker
+from credhealer.controller.credentials.metrics import CredentialMetrics
+from credhealer.controller.credentials.mirrors import Mirrors
+from credhealer.controller.credentials.other_installs import OtherInstalls
+from credhealer.controller.credentials.probing import Probing
+from credhealer.controller.credentials.queue import WorkQueue
+from credhealer.controller.credentials.renewer import Renewer
+from credhealer.controller.credentials.reporter import Reporter
+from credhealer.controller.credentials.retries import Retries
+from credhealer.controller.credentials.uses import Uses
+from credhealer.controller.settings import Settings
+from credhealer.kube.client import Api
+
+
+class Services:
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self.queue = WorkQueue()
+        self.cache = cache = CredentialCache(api, self.queue)
+        self.uses, self.histories, self.retries = Uses(cache), Histories(cache), Retries(cache)
+        self.linker = Linker(api, settings, cache, self.uses, self.retries)
+        self.mirrors = Mirrors(api, settings, cache, self.uses, self.retries)
+        # These two do not queue behind a backlog of writes, nor it behind them.
+        self.renewer = Renewer(api.with_own_throttle(), settings, cache, self.histories)
+        self.probing = Probing(api.with_own_throttle(), settings, cache)
+        self.reporter = Reporter(api, settings, cache)
+        self.metrics = CredentialMetrics()
+        self.other_installs = OtherInstalls(api, settings)
+
+    def stand_down(self, key: str) -> None:
+        """Drops our conclusions, because another replica or install reports on it now."""
+        for owner in (self.histories, self.probing, self.reporter, self.metrics):
+            owner.stand_down(key)
+
+    def forget(self, key: str) -> None:
+        self.stand_down(key)
+        for owner in (self.cache, self.linker, self.mirrors, self.retries, self.metrics, self.other_installs):
+            owner.forget(key)

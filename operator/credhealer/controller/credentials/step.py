@@ -1,0 +1,32 @@
+"""What the reconciler hands to each service, in one pass over one credential."""
+
+from typing import NamedTuple
+
+from credhealer.core.consumers.state import Coverage
+from credhealer.core.facts import Subject
+from credhealer.core.health.verdict import Assessment
+from credhealer.core.kubeconfig import Kubeconfig, parse
+from credhealer.core.readers.reader import Reader
+
+
+class NeedsKubeconfig(Exception):
+    """A write is due, and the kubeconfig is no longer in memory."""
+
+
+class NamespaceState(NamedTuple):
+    is_settled: bool  # until it is, a verdict would be premature, and would be rewritten a moment later
+    unlisted_reader: Reader | None
+    coverage: Coverage
+
+
+class Step(NamedTuple):
+    key: str
+    subject: Subject
+    assessment: Assessment
+    namespace: NamespaceState
+    text: bytes | None
+
+    def kubeconfig(self) -> Kubeconfig:
+        if self.text is None:
+            raise NeedsKubeconfig
+        return parse(self.text)

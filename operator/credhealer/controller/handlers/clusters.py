@@ -1,0 +1,13 @@
+"""Cluster API's Clusters."""
+
+from typing import Any
+
+from credhealer.controller.credentials.cache import CredentialCache
+from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
+from credhealer.kube.feed import Event, present
+
+
+async def on_cluster(event: Event, cache: CredentialCache, **_: Any) -> None:
+    metadata, cluster = event["object"]["metadata"], present(event)
+    key = f"{metadata['namespace']}/{secret_name_of(metadata['name'])}"
+    cache.put_cluster(key, cluster_facts(cluster) if cluster else None)

@@ -1,0 +1,26 @@
+"""Secrets: those that hold a credential, and our mirrors of them."""
+
+from typing import Any
+
+from credhealer.controller.credentials.cache import CredentialCache
+from credhealer.controller.credentials.mirrors import Mirrors
+from credhealer.core import names
+from credhealer.core.api.metadata import key_of
+from credhealer.core.subjects.secret import in_scope
+from credhealer.core.writes.mirror import is_our_mirror
+from credhealer.kube.feed import Event, present
+
+
+async def on_secret(event: Event, cache: CredentialCache, **_: Any) -> None:
+    if (secret := present(event)) and in_scope(secret):
+        cache.put_secret(secret)
+    else:
+        cache.doubt(key_of(event["object"]))  # it may be deleted, or only have lost a label
+
+
+async def on_mirror(event: Event, mirrors: Mirrors, **_: Any) -> None:
+    source, suffix, rest = key_of(event["object"]).rpartition(names.MIRROR_SUFFIX)
+    if (secret := present(event)) and is_our_mirror(secret):
+        mirrors.put(source, secret)
+    elif suffix and not rest:
+        mirrors.remove(source)

@@ -1,0 +1,138 @@
+"""How each consumer is served, and how well the agents cover a namespace."""
+
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from credhealer.core import names
+from credhealer.core.api.metadata import annotation
+from credhealer.core.api.text import printable
+from credhealer.core.consumers import wiring
+from credhealer.core.consumers.deployments import Consumer, Version, capi_version
+
+
+class Wiring(StrEnum):
+    """The `reason` of the metric `credhealer_consumer_wired`."""
+
+    WIRED = "Wired"
+    NOT_WIRED = "NotWired"
+    ABSENT = "Absent"
+    FORBIDDEN = "Forbidden"
+    UNSUPPORTED = "Unsupported"
+    UNSUITABLE = "Unsuitable"
+    OTHER_INSTALL = "OtherInstall"
+    WITHDRAWN = "Withdrawn"
+    CONTESTED = "Contested"
+    WRITE_FAILED = "WriteFailed"
+
+
+class ConsumerState(NamedTuple):
+    consumer: Consumer
+    wiring: Wiring
+    problem: str = ""  # a sentence with the remedy
+    pod_uids: frozenset[str] = frozenset()
+
+
+class AgentState(Enum):
+    NONE = auto()
+    UNPROVEN = auto()  # there is a Lease, but we have not yet seen it renewed, nor waited long enough
+    LIVE = auto()
+    STUCK = auto()
+
+
+class Agent(NamedTuple):
+    lease: str
+    state: AgentState
+    namespaces: frozenset[str]
+    pod_uid: str | None
+
+
+class Coverage(NamedTuple):
+    """How well one namespace's token files are kept."""
+
+    agents: AgentState
+    stuck: str = ""  # which agent
+    gap: str = ""  # which consumer has no agent, and what to do
+    unsupported: str = ""  # which consumer is too new, and what to do
+    is_restarting: bool = False  # an agent has gone only just now, as it does when its pod is replaced
+
+    @property
+    def is_whole(self) -> bool:
+        return self.agents is AgentState.LIVE and not self.gap
+
+
+def evident_state(consumer: Consumer, deployment: wiring.Manifest, ceiling: Version) -> ConsumerState | None:
+    """What the Deployment itself shows. None if it simply has no agent."""
+    container = wiring.consumer_container(deployment, consumer.container)
+    if (version := container and capi_version(deployment, container)) and version > ceiling:
+        problem = (
+            f"{consumer} is Cluster API {version[0]}.{version[1]}, and a link is known to be safe only "
+            f"up to {ceiling[0]}.{ceiling[1]}. Upgrade credhealer, or test it yourself and raise the "
+            "chart's consumers.clusterAPI.maxVersion (--max-capi-version)."
+        )
+        return ConsumerState(consumer, Wiring.UNSUPPORTED, problem)
+    if wiring.has_agent(deployment):
+        return ConsumerState(consumer, Wiring.WIRED)
+    if cause := annotation(deployment, names.WIRING_WITHDRAWN_ANNOTATION):
+        problem = (
+            f"The wiring of {consumer} was taken back, because {printable(cause)}. Mend that. It is tried "
+            "again when the agent's settings change, or the annotation "
+            f"{names.WIRING_WITHDRAWN_ANNOTATION} is removed."
+        )
+        return ConsumerState(consumer, Wiring.WITHDRAWN, problem)
+    return None
+
+
+def obstacle(
+    consumer: Consumer, deployment: wiring.Manifest, stamp: str, token_dir: str
+) -> ConsumerState | None:
+    """Why this install must not wire it."""
+    is_wired_by_its_owners = wiring.has_agent(deployment) and not wiring.has_our_marks(deployment)
+    if is_wired_by_its_owners or annotation(deployment, names.INSTALL_ANNOTATION, None) not in (None, stamp):
+        return ConsumerState(
+            consumer, Wiring.OTHER_INSTALL, f"The wiring of {consumer} is left to another install."
+        )
+    container = wiring.consumer_container(deployment, consumer.container)
+    if container is None:
+        cause = f"it has no container {consumer.container}. Name one that it has"
+    elif any(
+        mount["mountPath"].rstrip("/") == token_dir and mount["name"] != wiring.TOKEN_VOLUME
+        for mount in container.get("volumeMounts") or ()
+    ):
+        cause = "it already mounts something at the token folder. Choose another folder"
+    elif wiring.pod_spec(deployment).get("automountServiceAccountToken") is False:
+        cause = (
+            "its pods get no ServiceAccount token, which the agent needs. Set automountServiceAccountToken"
+        )
+    else:
+        return None
+    return ConsumerState(consumer, Wiring.UNSUITABLE, f"{consumer} cannot be wired: {cause}.")
+
+
+def _lacks_agent(state: ConsumerState, agents: list[Agent]) -> bool:
+    # An agent with no Pod runs outside the kubelet's sight, and speaks for its Lease's namespace.
+    prefix = state.consumer.namespace + "/"
+    return bool(state.pod_uids) and not any(
+        agent.pod_uid in state.pod_uids if agent.pod_uid else agent.lease.startswith(prefix)
+        for agent in agents
+    )
+
+
+def coverage(namespace: str, all_agents: tuple[Agent, ...], consumers: tuple[ConsumerState, ...]) -> Coverage:
+    agents = [agent for agent in all_agents if agent.namespaces & {namespace, names.ALL_NAMESPACES}]
+    states, by_weight = (
+        {agent.state for agent in agents},
+        (AgentState.STUCK, AgentState.UNPROVEN, AgentState.LIVE),
+    )
+    gaps = (
+        one.problem
+        or f"No pod of {one.consumer} has a live agent for this namespace. If this lasts, read the "
+        "log of its container credhealer-agent."
+        for one in consumers
+        if _lacks_agent(one, agents) or (one.problem and not agents)
+    )
+    return Coverage(
+        next((state for state in by_weight if state in states), AgentState.NONE),
+        stuck=next((agent.lease for agent in agents if agent.state is AgentState.STUCK), ""),
+        gap=next(gaps, ""),
+        unsupported=next((one.problem for one in consumers if one.wiring is Wiring.UNSUPPORTED), ""),
+    )

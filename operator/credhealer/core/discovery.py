@@ -1,0 +1,12 @@
+"""Lets a folder be extended by adding a file to it."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+
+def defined_in(package: str, name: str) -> list[Any]:
+    """What each module of the package calls `name`, if it has that."""
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
+    modules = [importlib.import_module(module.name) for module in found]
+    return [getattr(module, name) for module in modules if hasattr(module, name)]
