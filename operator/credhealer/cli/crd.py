@@ -2,7 +2,7 @@
 
 import click
 
-from credhealer.core.api.crd import definition_text
+from credhealer.core.crd import definition_text
 
 
 @click.command()

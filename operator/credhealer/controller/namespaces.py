@@ -4,7 +4,7 @@ import time
 
 from credhealer.controller.consumers.agents import Agents
 from credhealer.controller.consumers.deployments import Deployments
-from credhealer.controller.credentials.step import NamespaceState
+from credhealer.controller.state.step import NamespaceState
 from credhealer.controller.watches import Progress, Watches
 from credhealer.core.consumers.state import Agent, ConsumerState, coverage
 

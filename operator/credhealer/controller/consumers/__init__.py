@@ -1,1 +1,1 @@
-"""Who uses the credentials: Deployments with their agents and wiring, and readers such as Flux."""
+"""The Deployments that are healed, their agents, and their wiring."""

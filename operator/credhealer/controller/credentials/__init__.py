@@ -1,1 +1,1 @@
-"""The queue, and carrying out the plan for one credential. Start at `reconciler`."""
+"""Carries out the plan for one credential, with a service for each kind of write. Start at `reconciler`."""

@@ -4,11 +4,11 @@ import logging
 import time
 from collections import defaultdict
 
-from credhealer.controller.credentials.cache import CredentialCache
-from credhealer.controller.credentials.retries import Retries
-from credhealer.controller.credentials.step import Step
-from credhealer.controller.credentials.uses import Uses
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.state.retries import Retries
+from credhealer.controller.state.step import Step
+from credhealer.controller.state.uses import Uses
 from credhealer.core.facts import Subject
 from credhealer.core.health import verdict
 from credhealer.core.health.link_rules import Action, LinkContext, needed_write

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from credhealer.controller.credentials.step import Step
+from credhealer.controller.state.step import Step
 from credhealer.core.facts import ChangeType, Validity
 from credhealer.core.health.events import change_needing_reconnect
 from credhealer.core.health.freshness import lifetime, renewal_due

@@ -5,12 +5,12 @@ import sys
 import time
 from typing import NamedTuple
 
-from credhealer.controller.credentials.cache import CredentialCache
-from credhealer.controller.credentials.queue import RECHECK
-from credhealer.controller.credentials.retries import LONGEST_DELAY, Retries
-from credhealer.controller.credentials.step import Step
-from credhealer.controller.credentials.uses import Uses
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.state.queue import RECHECK
+from credhealer.controller.state.retries import LONGEST_DELAY, Retries
+from credhealer.controller.state.step import Step
+from credhealer.controller.state.uses import Uses
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import SecretFacts

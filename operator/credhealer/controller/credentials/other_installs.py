@@ -5,9 +5,9 @@ It loses it to one that heals while it only observes, or when it is gone or has 
 
 import time
 
-from credhealer.controller.credentials.cache import Cached
 from credhealer.controller.credentials.reporter import Claim
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.cache import Cached
 from credhealer.core.api.times import seconds
 from credhealer.core.health.verdict import gist, judge
 from credhealer.core.models import Status

@@ -4,10 +4,10 @@ import asyncio
 import logging
 import random
 
-from credhealer.controller.credentials.cache import CredentialCache
-from credhealer.controller.credentials.queue import WorkQueue
-from credhealer.controller.credentials.step import Step
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.state.queue import WorkQueue
+from credhealer.controller.state.step import Step
 from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Fingerprints
 from credhealer.core.health.history import recall

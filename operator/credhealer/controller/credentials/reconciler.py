@@ -8,11 +8,11 @@ import asyncio
 import random
 from collections.abc import Callable
 
-from credhealer.controller.credentials.cache import Cached
 from credhealer.controller.credentials.other_installs import RECHECK_INTERVAL
-from credhealer.controller.credentials.queue import RECHECK, REPORT
 from credhealer.controller.credentials.services import Services
-from credhealer.controller.credentials.step import NamespaceState, NeedsKubeconfig, Step
+from credhealer.controller.state.cache import Cached
+from credhealer.controller.state.queue import RECHECK, REPORT
+from credhealer.controller.state.step import NamespaceState, NeedsKubeconfig, Step
 from credhealer.controller.watches import Watches
 from credhealer.core import names
 from credhealer.core.health import verdict

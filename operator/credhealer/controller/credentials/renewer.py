@@ -5,11 +5,11 @@ import logging
 import time
 from collections import Counter
 
-from credhealer.controller.credentials.cache import CredentialCache
-from credhealer.controller.credentials.histories import Histories
-from credhealer.controller.credentials.queue import WorkQueue
-from credhealer.controller.credentials.step import Step
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.state.histories import Histories
+from credhealer.controller.state.queue import WorkQueue
+from credhealer.controller.state.step import Step
 from credhealer.core import names
 from credhealer.core.api.times import rfc3339
 from credhealer.core.health import renewal

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from credhealer.controller.credentials.cache import CredentialCache
-from credhealer.controller.credentials.step import Step
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.state.step import Step
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.health.events import is_news, transitions

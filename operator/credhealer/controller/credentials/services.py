@@ -1,18 +1,18 @@
 """The services that act on credentials. Each owns its state, under the key "namespace/name" of the Secret."""
 
-from credhealer.controller.credentials.cache import CredentialCache
-from credhealer.controller.credentials.histories import Histories
 from credhealer.controller.credentials.linker import Linker
 from credhealer.controller.credentials.metrics import CredentialMetrics
 from credhealer.controller.credentials.mirrors import Mirrors
 from credhealer.controller.credentials.other_installs import OtherInstalls
 from credhealer.controller.credentials.probing import Probing
-from credhealer.controller.credentials.queue import WorkQueue
 from credhealer.controller.credentials.renewer import Renewer
 from credhealer.controller.credentials.reporter import Reporter
-from credhealer.controller.credentials.retries import Retries
-from credhealer.controller.credentials.uses import Uses
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.state.histories import Histories
+from credhealer.controller.state.queue import WorkQueue
+from credhealer.controller.state.retries import Retries
+from credhealer.controller.state.uses import Uses
 from credhealer.kube.client import Api
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from credhealer.controller.credentials.cache import CredentialCache
+from credhealer.controller.state.cache import CredentialCache
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
 from credhealer.kube.feed import Event, present
 

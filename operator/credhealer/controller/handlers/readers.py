@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from credhealer.controller.credentials.uses import Uses
+from credhealer.controller.state.uses import Uses
 from credhealer.core.api.metadata import key_of
 from credhealer.core.readers.reader import Reader, Use
 from credhealer.kube.feed import Event, present

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from credhealer.controller.credentials.cache import CredentialCache
 from credhealer.controller.credentials.mirrors import Mirrors
+from credhealer.controller.state.cache import CredentialCache
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
 from credhealer.core.subjects.secret import in_scope

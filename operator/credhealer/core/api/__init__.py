@@ -1,1 +1,1 @@
-"""What users see: the reasons, the CRD, and the forms of times and text."""
+"""The reasons that users see, and how metadata, times and text are read and shown."""

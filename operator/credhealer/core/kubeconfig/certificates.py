@@ -4,11 +4,10 @@
 """
 
 import binascii
-import hashlib
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Generic, Literal, TypeVar
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
 
 from credhealer.core.api.times import bounded
 from credhealer.core.facts import Validity
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from cryptography.x509 import Certificate
 
 KeyVerdict = Literal["matches", "differs", "unreadable", "encrypted"]
-Result = TypeVar("Result")
 
 _PEM = re.compile(rb"^-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*+)-----END \1-----", re.MULTILINE)
 # Room for an RSA key of 16,384 bits.
@@ -29,26 +27,6 @@ _PKCS8_ALGORITHM = re.compile(
     rb"(?:\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01|\x07\x2a\x86\x48\xce\x3d\x02\x01|\x03\x2b\x65\x70)",
     re.DOTALL,
 )
-# Twice the largest fleet for one install: rotations come round in order, which defeats a smaller cache.
-_MOST_REMEMBERED = 20_000
-
-
-class _Memo(Generic[Result]):
-    """Remembers results by a digest of the input, so that it holds no key and little memory."""
-
-    def __init__(self, compute: Callable[..., Result]) -> None:
-        self._compute = compute
-        self._results: dict[bytes, Result] = {}
-
-    def __call__(self, *inputs: bytes) -> Result:
-        digest = b"".join(hashlib.sha256(data).digest()[:15] for data in inputs)
-        if digest not in self._results:
-            if len(self._results) >= _MOST_REMEMBERED:
-                self._results.clear()
-            # The library warns of oddities such as a negative serial number, on standard error.
-            with warnings.catch_warnings(action="ignore"):
-                self._results[digest] = self._compute(*inputs)
-        return self._results[digest]
 
 
 def _blocks(pem: bytes, label_suffix: bytes) -> Iterator[bytes]:
@@ -64,21 +42,21 @@ def _load(der: bytes) -> "tuple[Certificate, Validity] | None":
     from cryptography import x509
 
     try:
-        certificate = x509.load_der_x509_certificate(der)
+        # The library warns of oddities such as a negative serial number, on standard error.
+        with warnings.catch_warnings(action="ignore"):
+            certificate = x509.load_der_x509_certificate(der)
         start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     except (ValueError, x509.InvalidVersion):
         return None
     return certificate, Validity(bounded(start.timestamp()), bounded(end.timestamp()))
 
 
-@_Memo
 def authority_validity(pem: bytes) -> Validity | None:
     """Of the certificate that lasts longest: while a CA is replaced, a bundle holds the old and the new."""
     loaded = filter(None, (_load(der) for der in _blocks(pem, b"CERTIFICATE")))
     return max((validity for _, validity in loaded), key=lambda validity: validity.end or 0, default=None)
 
 
-@_Memo
 def client_certificate(pem: bytes, key_pem: bytes) -> tuple[Validity, KeyVerdict] | None:
     """Of the first certificate: any others are its chain."""
     loaded = next((_load(der) for der in _blocks(pem, b"CERTIFICATE")), None)
@@ -96,8 +74,9 @@ def _judge_key(certificate: "Certificate", key_pem: bytes) -> KeyVerdict:
         return "unreadable"
     try:
         # The key signs nothing here, and proving its primes takes tens of milliseconds.
-        key = load_der_private_key(der, None, unsafe_skip_rsa_key_validation=True)
-        return "matches" if key.public_key() == certificate.public_key() else "differs"
+        with warnings.catch_warnings(action="ignore"):
+            key = load_der_private_key(der, None, unsafe_skip_rsa_key_validation=True)
+            return "matches" if key.public_key() == certificate.public_key() else "differs"
     except (ValueError, TypeError, UnsupportedAlgorithm, InternalError):
         return "unreadable"
 

@@ -2,7 +2,7 @@
 
 import time
 
-from credhealer.controller.credentials.cache import CredentialCache
+from credhealer.controller.state.cache import CredentialCache
 from credhealer.core.facts import Subject
 from credhealer.core.health.history import History, Requests, advance
 from credhealer.core.health.verdict import Assessment, assess

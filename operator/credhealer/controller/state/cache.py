@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from credhealer.controller.credentials.queue import ACT, WorkQueue
+from credhealer.controller.state.queue import ACT, WorkQueue
 from credhealer.core.api.metadata import key_of
 from credhealer.core.facts import ClusterFacts, Subject
 from credhealer.core.kubeconfig.address import is_loopback

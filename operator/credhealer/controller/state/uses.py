@@ -1,6 +1,6 @@
 """Which Secrets the readers' objects name."""
 
-from credhealer.controller.credentials.cache import CredentialCache
+from credhealer.controller.state.cache import CredentialCache
 from credhealer.core import names
 from credhealer.core.readers.reader import Use
 

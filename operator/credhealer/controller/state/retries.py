@@ -3,8 +3,8 @@
 import logging
 import random
 
-from credhealer.controller.credentials.cache import CredentialCache
-from credhealer.controller.credentials.queue import ACT, RECHECK
+from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.state.queue import ACT, RECHECK
 from credhealer.core.facts import Subject
 from credhealer.core.link import CannotEdit
 from credhealer.kube.errors import Conflict, KubeError, NotFound, NotLeader, Terminating

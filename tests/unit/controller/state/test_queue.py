@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from credhealer.controller.credentials.queue import RECHECK, REPORT, WorkQueue
+from credhealer.controller.state.queue import RECHECK, REPORT, WorkQueue
 from credhealer.kube.throttle import Throttle
 
 

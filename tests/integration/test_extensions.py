@@ -1,0 +1,97 @@
+"""A new source and a new reader are one file each. These two are added to a copy of the package."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import credhealer
+from e2e.local import manifests
+from e2e.local.eks import eks_token
+from e2e.local.process import Process
+from e2e.local.services import CREDHEALER
+from e2e.local.wait import wait_for
+from tests import samples
+from tests.integration.rig import LINK, eks_kubeconfig
+
+FILES = {
+    "sources/healed.py": """
+from credhealer.core.sources.source import Source
+
+SOURCE = Source("example.test/healed", lambda _: ("admin.conf",), is_healed=True, precedence=3)
+""",
+    "sources/reported.py": """
+import json
+from credhealer.core.sources.source import Source
+
+def as_kubeconfig(token, _secret):
+    return json.dumps({
+        "clusters": [{"name": "", "cluster": {"server": "https://a.example.test"}}],
+        "users": [{"name": "", "user": {"token": token.decode()}}],
+    }).encode()
+
+SOURCE = Source("example.test/kind", lambda _: ("token",), "token", as_kubeconfig=as_kubeconfig)
+""",
+    "readers/widgets.py": """
+from credhealer.core.readers.reader import Kind, Reader
+
+KIND = Kind("controlplane.cluster.x-k8s.io", "awsmanagedcontrolplanes", "Widget")
+READER = Reader("Widgetry", (KIND,), "spec.eksClusterName", rejects_links=True)
+""",
+}
+
+
+@pytest.fixture
+def extended(tmp_path):
+    package = shutil.copytree(Path(credhealer.__file__).parent, tmp_path / "extended" / "credhealer")
+    for name, text in FILES.items():
+        (package / "core" / name).write_text(text)
+    return {"PYTHONPATH": str(package.parent)}
+
+
+def test_the_operator_the_agent_and_check_all_follow_a_new_source(site, extended, token_dir, tmp_path):
+    def create(name, data, labels):
+        always = {LINK: "always"}
+        return site.api.create(
+            manifests.secret(site.namespace, name, data, labels=labels, annotations=always)
+        )
+
+    create("healed", {"admin.conf": eks_kubeconfig()}, {"example.test/healed": "yes"})
+    create("expired", {"token": eks_token(-60)}, {"example.test/kind": "token"})
+    reported = create("reported", {"token": eks_token()}, {"example.test/kind": "token"})
+    create("unrelated", {"token": samples.MARKER}, {"example.test/kind": "other"})
+    site.start(command="agent", account="agent", token_dir=token_dir, env=extended)
+    site.start(token_dir=token_dir, env=extended)
+
+    site.becomes("healed", "Reloadable", "Linked")
+    assert [str(file) for file in token_dir.glob("credhealer-*")] == [site.link("healed", "admin.conf")]
+    site.becomes("expired", "Ready", "TokenExpired")
+    assert "only reported on" in site.becomes("reported", "Reloadable", "OptedOut")["message"]
+    assert site.get("Secret", "reported") == reported
+
+    flags = ["check", "-ojson", f"--kubeconfig={site.plane.kubeconfig}", f"--namespace={site.namespace}"]
+    with Process([*CREDHEALER, *flags], tmp_path / "check.json", extended) as check:
+        assert check.wait() == 1
+    assert [item["spec"]["secretName"] for item in json.loads(check.log)["items"]] == [
+        "expired",
+        "healed",
+        "reported",
+    ]
+    assert json.loads(subprocess.check_output([*CREDHEALER, *flags]))["items"] == []
+
+
+def test_a_new_reader_that_rejects_links_gets_a_mirror_in_their_place(site, extended):
+    site.lease()
+    site.start(env=extended)
+    prod = site.linked()
+    widget = manifests.aws_control_plane(site.namespace, "widget")
+    widget["spec"]["eksClusterName"] = prod.secret_name
+    site.api.create(widget)
+
+    message = site.becomes(prod.secret_name, "Reloadable", "StrictConsumer")["message"]
+    assert "Widgetry rejects" in message
+    assert f"spec.eksClusterName to {prod.secret_name}-mirror" in message
+    wait_for(lambda: site.find("Secret", f"{prod.secret_name}-mirror"), "the mirror")
+    assert prod.link() is None
