@@ -39,7 +39,4 @@ def export(
     Exits 2, with the cause, if the Secret cannot be read or exported.
     """
     logs.configure(log_level, log_format)
-    try:
-        asyncio.run(job.run(job.Export(source, Path(folder)), follow, kubeconfig, context))
-    except asyncio.CancelledError:
-        raise click.Abort from None
+    asyncio.run(job.run(job.Export(source, Path(folder)), follow, kubeconfig, context))

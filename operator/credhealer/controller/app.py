@@ -7,7 +7,6 @@ import logging
 import time
 
 from credhealer import __version__
-from credhealer.controller import stop_signal
 from credhealer.controller.consumers.agents import Agents
 from credhealer.controller.consumers.deployments import Deployments
 from credhealer.controller.consumers.wirer import Wirer
@@ -20,6 +19,7 @@ from credhealer.controller.settings import Settings
 from credhealer.controller.watches import Watches
 from credhealer.kube.client import Api
 from credhealer.kube.leader import Election, lease_name
+from credhealer.kube.watching.stopping import listen_for_signals, until_signalled
 
 log = logging.getLogger(__name__)
 
@@ -43,49 +43,28 @@ class Operator:
 
         self._election, self._watches = election, Watches(watch_api, settings.own_namespace)
         self._services = Services(writer, settings)
-        self._agents, deployments = (
-            Agents(watch_api, settings, self._watches),
-            Deployments(settings, self._watches),
-        )
-        for namespace in settings.scopes:
-            subscriptions.for_credentials(self._watches, namespace, self._services)
-        subscriptions.for_consumers(self._watches, settings, self._agents, deployments)
-
+        self._agents = Agents(watch_api, settings, self._watches)
+        deployments = Deployments(settings, self._watches)
+        self._watches.add(*subscriptions.for_credentials(settings, self._services))
+        self._watches.add(*subscriptions.for_consumers(settings, self._agents, deployments))
         self._namespaces = Namespaces(self._watches, self._agents, deployments)
         self._wirer = Wirer(writer, settings, deployments, election)
         self._reconciler = Reconciler(self._services, self._watches, self._namespaces.of, election)
         self._server = Server(settings.mode, api, election, self._watches, self._namespaces, self._services)
 
     async def run(self) -> None:
-        stop_signal.listen()
-        settings = self._settings
+        """None of its jobs ever ends, so one that does has failed, and takes the process with it."""
+        listen_for_signals()
+        settings, services = self._settings, self._services
+        parts = (self._watches, self._election, self._agents, self._wirer, services.renewer, services.probing)
         async with self._server.listening(*settings.listen) if settings.listen else contextlib.nullcontext():
             log.info("credhealer %s starts as %s, in %s mode", __version__, settings.stamp, settings.mode)
+            workers = [self._reconciler.work() for _ in range(_WORKERS)]
             try:
-                await self._run_tasks()
+                await until_signalled(*(part.run() for part in parts), *workers, self._keep_time())
             finally:
                 await self._election.resign()
         log.info("stopped")
-
-    async def _run_tasks(self) -> None:
-        """None of these ever ends, so one that does has failed, and takes the process with it."""
-        jobs = [
-            *self._watches.jobs(),
-            self._election.run(),
-            self._agents.run(),
-            self._wirer.run(),
-            self._keep_time(),
-            *(self._reconciler.work() for _ in range(_WORKERS)),
-            self._services.renewer.run(),
-            self._services.probing.run(),
-        ]
-        tasks = [*map(asyncio.create_task, jobs), asyncio.create_task(stop_signal.received.wait())]
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        for task in done:
-            task.result()
 
     async def _keep_time(self) -> None:
         """Queues the credentials that the clock, the agents, our CRD or a change of leader has touched."""
@@ -102,7 +81,7 @@ class Operator:
             touches_all |= has_crd and not had_crd
             for key, cached in cache.credentials.items() if changed or touches_all else ():
                 if term != last_term:
-                    self._services.stand_down(key)
+                    self._services.forget(key)
                 if touches_all or cached.subject.namespace in changed:
                     cache.touch(key)
             last_term = term

@@ -3,16 +3,15 @@
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Coroutine, Iterator
-from typing import Any
+from collections.abc import Iterator
 
-from credhealer.controller.kopf_runner import follow_with_kopf
 from credhealer.core.readers.reader import Reader
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
-from credhealer.kube.feed import Feed, Phase
 from credhealer.kube.resources import CREDENTIAL_HEALTHS, DEPLOYMENTS, LEASES, PODS, READER_KINDS, Resource
-from credhealer.kube.watch import follow
+from credhealer.kube.watching.feed import Feed, Phase
+from credhealer.kube.watching.kopf_runner import follow
+from credhealer.kube.watching.stopping import until_one_ends
 
 # For each scope: whether it has been listed, and a strict reader whose objects have not.
 Progress = dict[str | None, tuple[bool, Reader | None]]
@@ -27,21 +26,19 @@ class Watches:
     def __init__(self, api: Api, own_namespace: str) -> None:
         self._api, self._own_namespace = api, own_namespace
         self._by_namespace: dict[str | None, list[Feed]] = defaultdict(list)
-        self._kopfs: dict[Resource, list[Feed]] = defaultdict(list)
-        self._plain: list[Feed] = []
+        self._of_reports: list[Feed] = []  # one for each scope
         self._found_absent: dict[Resource, float] = {}
 
-    def with_kopf(self, feed: Feed) -> None:
-        self._by_namespace[feed.namespace].append(feed)
-        self._kopfs[feed.resource].append(feed)
+    def add(self, *feeds: Feed) -> None:
+        for feed in feeds:
+            self._by_namespace[feed.namespace].append(feed)
+        self._of_reports += [feed for feed in feeds if feed.resource == CREDENTIAL_HEALTHS]
 
-    def without_kopf(self, feed: Feed) -> None:
-        self._by_namespace[feed.namespace].append(feed)
-        self._plain.append(feed)
-
-    def jobs(self) -> Iterator[Coroutine[Any, Any, None]]:
-        yield from (follow_with_kopf(self._api, feeds) for feeds in self._kopfs.values())
-        yield from (follow(self._api, feed) for feed in self._plain)
+    async def run(self) -> None:
+        alike: dict[object, list[Feed]] = defaultdict(list)
+        for feed in self:
+            alike[feed.resource, feed.labels, feed.fields].append(feed)
+        await until_one_ends(*(follow(self._api, feeds) for feeds in alike.values()))
 
     def __iter__(self) -> Iterator[Feed]:
         return (feed for feeds in self._by_namespace.values() for feed in feeds)
@@ -64,7 +61,7 @@ class Watches:
                 and all(f.attempted if f.resource in _OF_OTHERS else f.known for f in self._over(scope)),
                 next((reader for feed, reader in self._of_strict_readers(scope) if not feed.recent), None),
             )
-            for scope in (feed.namespace for feed in self._kopfs[CREDENTIAL_HEALTHS])
+            for scope in (feed.namespace for feed in self._of_reports)
         }
 
     async def has_missed_a_reader(self, namespace: str) -> bool:
@@ -78,14 +75,14 @@ class Watches:
             ):
                 with contextlib.suppress(KubeError):  # the feed's own watch reports on that
                     if await self._api.discover(feed.resource):
-                        feed.found()
+                        await feed.discovered(is_served=True)
                         continue
                 self._found_absent[feed.resource] = started
         return not all(feed.attempted for feed in feeds)
 
     @property
     def has_crd(self) -> bool:
-        return all(feed.phase is not Phase.ABSENT for feed in self._kopfs[CREDENTIAL_HEALTHS])
+        return all(feed.phase is not Phase.ABSENT for feed in self._of_reports)
 
     def essential(self) -> Iterator[Feed]:
         """A consumer's namespace that does not exist yet has no Role for us, and that is no fault."""

@@ -1,6 +1,7 @@
 """The link: a `tokenFile` beside the inline token, and the name of the file that it points to."""
 
 import base64
+import codecs
 import hashlib
 import json
 import posixpath
@@ -13,7 +14,7 @@ import yaml
 
 from credhealer.core.api.reasons import Reason
 from credhealer.core.goyaml import edit, scalars
-from credhealer.core.goyaml.errors import encoding_of
+from credhealer.core.goyaml.errors import text_of
 from credhealer.core.goyaml.tree import Limits, Mapping
 from credhealer.core.kubeconfig import Fields, Kubeconfig, UnreadableKubeconfig, parse
 
@@ -175,16 +176,16 @@ def _linked_users(kubeconfig: Kubeconfig, folder: str | None = None) -> Iterator
 
 
 def _text(kubeconfig: Kubeconfig) -> str:
-    bom, encoding = encoding_of(kubeconfig.raw)
     try:
-        return kubeconfig.raw[len(bom) :].decode(encoding)
+        return text_of(kubeconfig.raw, "strict")
     except UnicodeDecodeError:
         raise CannotEdit("it has binary data after its first YAML document") from None
 
 
 def _encoded(original: Kubeconfig, text: str) -> bytes:
-    bom, encoding = encoding_of(original.raw)
-    return bom + text.encode(encoding)
+    if original.raw.startswith(codecs.BOM_UTF16_BE):  # Python would write its own byte order
+        return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
+    return text.encode(json.detect_encoding(original.raw))
 
 
 def _reread(original: Kubeconfig, raw: bytes) -> Kubeconfig:

@@ -3,9 +3,7 @@
 import asyncio
 import logging
 import os
-import signal
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from credhealer.core.api.reasons import Reason
@@ -16,11 +14,11 @@ from credhealer.core.subjects.secret import secret_facts
 from credhealer.errors import CannotRun
 from credhealer.export import folder as export_folder
 from credhealer.export.folder import KUBECONFIG, Files, NotOurs
-from credhealer.kube import watch
 from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import ApiError, KubeError
-from credhealer.kube.feed import Event, Feed, present
 from credhealer.kube.resources import SECRETS, Manifest
+from credhealer.kube.watching.feed import Event, Feed, present
+from credhealer.kube.watching.stopping import until_one_ends, until_signalled
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +60,12 @@ class Export:
 
     async def follow(self, api: Api) -> None:
         """Once it has started, it outlasts any trouble and keeps the last good files."""
+        from credhealer.kube.watching import kopf_runner  # a single export need not wait for kopf
+
         named = f"metadata.name={self.name}"
         try:
-            page = await anext(api.pages(SECRETS, self.namespace, fields=named))
-            async with api.watch(SECRETS, self.namespace, page["metadata"]["resourceVersion"], fields=named):
-                pass
+            await anext(api.pages(SECRETS, self.namespace, fields=named))
+            await api.try_watch(SECRETS, self.namespace, named)
         except KubeError as error:
             if isinstance(error, ApiError) and error.status == 403:
                 raise CannotRun(
@@ -74,7 +73,7 @@ class Export:
                     "have those rights granted, or leave out --follow."
                 ) from None
         feed = Feed(SECRETS, self.namespace, self._changed, fields=named)
-        await asyncio.gather(watch.follow(api, feed), self._keep_whole())
+        await until_one_ends(kopf_runner.follow(api, [feed]), self._keep_whole())
 
     async def _read(self, api: Api) -> Manifest:
         try:
@@ -130,7 +129,7 @@ class Export:
             )
         log.info("Exported %s to %s", self.source, self.folder / KUBECONFIG)
 
-    async def _changed(self, event: Event) -> None:
+    async def _changed(self, event: Event, **_: object) -> None:
         if (secret := present(event)) is None:
             self._warn(f"{self.source} was deleted. The last good files stay until it is back.")
             return
@@ -160,12 +159,10 @@ class Export:
 
 
 async def run(job: Export, follow: bool, kubeconfig: str | None, context: str | None) -> None:
-    task = asyncio.current_task()
-    if follow and task:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    async with connect(kubeconfig, context) as api:
-        await job.once(api)
-        if follow:
-            with suppress(asyncio.CancelledError):
+    async def work() -> None:
+        async with connect(kubeconfig, context) as api:
+            await job.once(api)
+            if follow:
                 await job.follow(api)
+
+    await (until_signalled(work()) if follow else work())

@@ -1,6 +1,5 @@
 """One asynchronous client for the API, on plain dicts: typed models would cost far more memory."""
 
-import asyncio
 import contextlib
 import copy
 import functools
@@ -29,9 +28,6 @@ PAGE_SIZE = 64
 REQUEST_TIMEOUT = 15.0
 # To fill a page by a rare label, the server may read every Secret. It gives up by itself after a minute.
 SCAN_TIMEOUT = 65.0
-# The server ends each watch after this long, so one that lasts much longer has silently died.
-WATCH_SECONDS = 20
-WATCH_TIMEOUT = 25.0
 # Tries of one request when the answer is 401 or 429.
 _ATTEMPTS = 3
 
@@ -41,7 +37,6 @@ APPLY_PATCH = "application/apply-patch+yaml"
 
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
-_NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)
 
 
 class Api:
@@ -133,23 +128,12 @@ class Api:
         with contextlib.suppress(NotFound):
             await self._call("delete", resource, resource.path(namespace, name), body=options)
 
-    @contextlib.asynccontextmanager
-    async def watch(
-        self, resource: Resource, namespace: str | None, since: str, labels: str = "", fields: str = ""
-    ) -> AsyncIterator[AsyncIterator[Manifest]]:
-        """One watch request, entered once the server has accepted it."""
-        query = {
-            "watch": "true",
-            "allowWatchBookmarks": "true",
-            "timeoutSeconds": str(WATCH_SECONDS),
-            "resourceVersion": since,
-            "labelSelector": labels,
-            "fieldSelector": fields,
-        }
+    async def try_watch(self, resource: Resource, namespace: str, fields: str) -> None:
+        """Raises if that would be refused."""
+        query = {"watch": "true", "fieldSelector": fields}
         try:
-            async with await self._send("watch", resource, resource.path(namespace), query) as response:
-                yield _events(response)
-        except (*NETWORK_ERRORS, *_NOT_JSON) as error:
+            (await self._send("watch", resource, resource.path(namespace), query)).close()
+        except NETWORK_ERRORS as error:
             raise self.unreachable(error) from None
 
     async def _call(
@@ -165,7 +149,7 @@ class Api:
             async with await self._send(verb, resource, path, query, body, content_type) as response:
                 answer: Manifest = json.loads(await response.read())
                 return answer
-        except (*NETWORK_ERRORS, *_NOT_JSON) as error:
+        except (*NETWORK_ERRORS, json.JSONDecodeError, UnicodeDecodeError) as error:
             raise self.unreachable(error) from None
 
     async def _send(
@@ -204,8 +188,6 @@ class Api:
         return response.status in (401, 429)
 
     def _timeout(self, verb: str, is_by_label: bool) -> aiohttp.ClientTimeout:
-        if verb == "watch":
-            return aiohttp.ClientTimeout(WATCH_TIMEOUT)
         if verb not in _METHODS:
             return aiohttp.ClientTimeout(SCAN_TIMEOUT if is_by_label else REQUEST_TIMEOUT)
         remaining = self._may_write_for()
@@ -226,17 +208,6 @@ class Api:
         )
         host = urlsplit(self.server).netloc.rpartition("@")[2]
         return Unreachable(f"The API server at {host} cannot be reached ({cause}): check that it is up.")
-
-
-async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Manifest]:
-    # aiohttp's own line reader refuses a line as long as a large Secret.
-    unfinished = b""
-    async for chunk in response.content.iter_any():
-        *lines, unfinished = (unfinished + chunk).split(b"\n")
-        for line in lines:
-            yield json.loads(line)
-        if len(lines) > 1:
-            await asyncio.sleep(0)  # a backlog must not keep other tasks from running
 
 
 @contextlib.asynccontextmanager

@@ -4,8 +4,8 @@ from credhealer.controller.settings import Settings
 from credhealer.controller.watches import Watches
 from credhealer.core.consumers.deployments import Consumer, selects
 from credhealer.core.consumers.state import ConsumerState, Wiring, evident_state
-from credhealer.kube.feed import Feed, Phase
 from credhealer.kube.resources import DEPLOYMENTS, PODS, Manifest
+from credhealer.kube.watching.feed import Feed, Phase
 
 
 class Deployments:

@@ -78,10 +78,8 @@ class CredentialMetrics:
         if change := change_needing_reconnect(step.assessment.previous, status):
             self._changes[step.key][change] += 1
 
-    def stand_down(self, key: str) -> None:
-        self._readings.pop(key, None)
-
     def forget(self, key: str) -> None:
+        self._readings.pop(key, None)
         self._changes.pop(key, None)
 
     def series(self) -> Iterator[str]:

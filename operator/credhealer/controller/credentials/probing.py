@@ -48,7 +48,7 @@ class Probing:
     def verdict(self, step: Step) -> Verdict | None:
         """The latest word on the credential as it is now. Asking for it schedules a probe if one is due."""
         if not (self._is_on and step.subject.credential):
-            self.stand_down(step.key)
+            self.forget(step.key)
             return _NOT_READY if self._is_on else None
         now, (before, verdict) = (
             step.subject.credential.fingerprints,
@@ -67,7 +67,7 @@ class Probing:
         self._latest[step.key] = (now, verdict)
         return verdict or _NOT_PROBED
 
-    def stand_down(self, key: str) -> None:
+    def forget(self, key: str) -> None:
         self._latest.pop(key, None)
 
     async def run(self) -> None:

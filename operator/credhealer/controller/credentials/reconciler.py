@@ -126,29 +126,26 @@ class Reconciler:
         services = self._services
         if (install := services.other_installs.owner(services.reporter.claim(key))) is None:
             return False
-        services.stand_down(key)
-        return not await services.other_installs.has_lapsed(
-            key, install, cached, services.reporter.previous(key)
-        )
+        services.forget(key)
+        stored = services.reporter.previous(key)
+        return not await services.other_installs.has_lapsed(key, install, cached, stored)
 
     async def _retire(self, step: Step) -> None:
         """The Secret and its Cluster are gone, or the Secret has lost its label: we leave nothing behind."""
         services, key = self._services, step.key
-        services.metrics.stand_down(key)
+        services.metrics.forget(key)
         await services.linker.release(step)
         await services.reporter.withdraw(key)  # first, so that a mirror that will not go cannot freeze it
         await services.mirrors.delete(key)
         if not self._cache.credentials[key].in_scope:
-            services.forget(key)
+            services.remove(key)
 
     def _stand_by(self, key: str, cached: Cached) -> None:
+        services = self._services
         self._cache.take_text(key)
-        self._services.stand_down(key)
-        has_remains = (
-            cached.subject.cluster or self._services.reporter.claim(key) or self._services.mirrors.has(key)
-        )
-        if not has_remains and (cached.is_doubted or not cached.in_scope):
-            self._services.forget(key)
+        has_remains = cached.subject.cluster or services.reporter.claim(key) or services.mirrors.has(key)
+        is_gone = not has_remains and (cached.is_doubted or not cached.in_scope)
+        (services.remove if is_gone else services.forget)(key)
 
     def _expect(self, key: str, namespace: str) -> None:
         """What comes and goes while a watch is down is never shown by it, and would be believed for ever."""

@@ -92,7 +92,7 @@ class Reporter:
         if self._stored.pop(key, None):
             self._cache.touch(key)
 
-    def stand_down(self, key: str) -> None:
+    def forget(self, key: str) -> None:
         self._ours.pop(key, None)
 
     def wait(self, step: Step, status: Status) -> float:

@@ -30,12 +30,11 @@ class Services:
         self.metrics = CredentialMetrics()
         self.other_installs = OtherInstalls(api, settings)
 
-    def stand_down(self, key: str) -> None:
-        """Drops our conclusions, because another replica or install reports on it now."""
-        for owner in (self.histories, self.probing, self.reporter, self.metrics):
-            owner.stand_down(key)
-
     def forget(self, key: str) -> None:
-        self.stand_down(key)
-        for owner in (self.cache, self.linker, self.mirrors, self.retries, self.metrics, self.other_installs):
+        """Drops our conclusions, because it is gone, or another replica or install reports on it now."""
+        for owner in (self.histories, self.retries, self.mirrors, self.probing, self.reporter, self.metrics):
+            owner.forget(key)
+
+    def remove(self, key: str) -> None:
+        for owner in (self, self.linker, self.other_installs, self.cache):
             owner.forget(key)

@@ -4,7 +4,7 @@ from typing import Any
 
 from credhealer.controller.state.cache import CredentialCache
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
-from credhealer.kube.feed import Event, present
+from credhealer.kube.watching.feed import Event, present
 
 
 async def on_cluster(event: Event, cache: CredentialCache, **_: Any) -> None:

@@ -8,7 +8,7 @@ from credhealer.controller.consumers.deployments import Deployments
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.consumers.deployments import is_active
-from credhealer.kube.feed import Event, present
+from credhealer.kube.watching.feed import Event, present
 
 
 async def on_deployment(event: Event, deployments: Deployments, **_: Any) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 from credhealer.controller.state.uses import Uses
 from credhealer.core.api.metadata import key_of
 from credhealer.core.readers.reader import Reader, Use
-from credhealer.kube.feed import Event, present
+from credhealer.kube.watching.feed import Event, present
 
 
-async def on_readers_object(event: Event, kind: str, reader: Reader, uses: Uses, **_: Any) -> None:
+async def on_use(event: Event, kind: str, reader: Reader, uses: Uses, **_: Any) -> None:
     manifest = event["object"]
     name = present(event) and reader.secret_name(manifest)
     secret_key = f"{manifest['metadata']['namespace']}/{name}" if name else None

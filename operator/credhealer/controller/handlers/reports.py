@@ -4,10 +4,10 @@ from typing import Any
 
 from credhealer.controller.credentials.reporter import Reporter
 from credhealer.core.api.metadata import key_of
-from credhealer.kube.feed import Event, present
+from credhealer.kube.watching.feed import Event, present
 
 
-async def on_credential_health(event: Event, reporter: Reporter, **_: Any) -> None:
+async def on_report(event: Event, reporter: Reporter, **_: Any) -> None:
     if health := present(event):
         reporter.put(health)
     else:

@@ -8,7 +8,7 @@ from credhealer.core import names
 from credhealer.core.api.metadata import key_of
 from credhealer.core.subjects.secret import in_scope
 from credhealer.core.writes.mirror import is_our_mirror
-from credhealer.kube.feed import Event, present
+from credhealer.kube.watching.feed import Event, present
 
 
 async def on_secret(event: Event, cache: CredentialCache, **_: Any) -> None:

@@ -27,7 +27,7 @@ class Histories:
             made = history.requests.made + 1 if history.requests else 1
             self._histories[key] = history._replace(requests=Requests(made, moment, failure))
 
-    def stand_down(self, key: str) -> None:
+    def forget(self, key: str) -> None:
         self._histories.pop(key, None)
 
     def _count(self, key: str, _before: Subject, subject: Subject) -> None:

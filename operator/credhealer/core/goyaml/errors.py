@@ -1,6 +1,7 @@
 """Explains why text is not YAML, in our own words: the parser's errors may quote a credential."""
 
 import codecs
+import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -28,23 +29,14 @@ _JSON_COMMENT = re.compile(r"^[ \t]*+// ", re.MULTILINE)
 _AT_THE_START = ("end of stream", "document indicator", "expected ':'")
 
 
-def encoding_of(raw: bytes) -> tuple[bytes, str]:
-    """The byte-order mark, if any, and the encoding that a YAML parser takes it to mean."""
-    if raw.startswith(codecs.BOM_UTF16_LE):
-        return codecs.BOM_UTF16_LE, "utf-16-le"
-    if raw.startswith(codecs.BOM_UTF16_BE):
-        return codecs.BOM_UTF16_BE, "utf-16-be"
-    return codecs.BOM_UTF8 if raw.startswith(codecs.BOM_UTF8) else b"", "utf-8"
-
-
-def _text(raw: bytes) -> str:
-    bom, encoding = encoding_of(raw)
-    return raw[len(bom) :].decode(encoding, errors="replace")
+def text_of(raw: bytes, errors: str = "replace") -> str:
+    """Less any byte-order mark, so that the parser's positions count in it."""
+    return raw.decode(json.detect_encoding(raw), errors)
 
 
 def as_strict_as_go(next_event: Callable[[], Any], raw: bytes) -> Callable[[], Any]:
     """Refuses two things that libyaml has come to allow since Go's parser was made from it."""
-    text = _text(raw)
+    text = text_of(raw)
     in_brackets = [False]
 
     def checked() -> Any:
@@ -68,7 +60,7 @@ def explain(error: yaml.YAMLError, raw: bytes) -> UnreadableKubeconfig:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return _bad_characters(raw, getattr(error, "position", 0))
     problem, mark = error.problem or "", error.problem_mark
-    text = _text(raw)
+    text = text_of(raw)
     if text.startswith("```", mark.index):
         return malformed("is a Markdown fence", "Remove it, and the one that pairs with it", mark.line + 1)
     if comment := _JSON_COMMENT.search(text, 0, mark.index + 2):
@@ -89,7 +81,7 @@ def _bad_characters(raw: bytes, position: int) -> UnreadableKubeconfig:
     head = raw[:64]
     if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return malformed("is UTF-32", remedy, 1)
-    if encoding_of(raw)[1] != "utf-8":
+    if json.detect_encoding(raw) == "utf-16":
         return malformed("is UTF-16 with a broken or forbidden character", remedy)
     if any(set(head[first::2]) == {0} and 0 not in head[1 - first :: 2] for first in (0, 1)):
         return malformed("is UTF-16 with no byte-order mark", remedy, 1)

@@ -12,7 +12,7 @@ import yaml
 from yaml._yaml import CParser
 
 from credhealer.core.goyaml import scalars
-from credhealer.core.goyaml.errors import as_strict_as_go, encoding_of, explain
+from credhealer.core.goyaml.errors import as_strict_as_go, explain, text_of
 from credhealer.core.goyaml.unreadable import malformed, too_large
 
 # PyYAML's stubs make every mark optional, which an event from the parser never is.
@@ -58,7 +58,7 @@ def documents(raw: bytes, limits: Limits) -> Iterator[Document]:
     """Each document in turn, read only when it is asked for. Raises UnreadableKubeconfig."""
     if len(raw) > limits.size:
         raise too_large(f"more than {limits.size // 1024:,} KiB")
-    if b"%" in raw and raw.count("%TAG".encode(encoding_of(raw)[1])) > _MOST_TAG_DIRECTIVES:
+    if b"%" in raw and text_of(raw).count("%TAG") > _MOST_TAG_DIRECTIVES:
         raise too_large(f"more than {_MOST_TAG_DIRECTIVES} %TAG directives")
     next_event: Callable[[], Event] = CParser(raw).get_event
     if b"?" in raw or b"\\" in raw:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from credhealer.core.goyaml.errors import encoding_of
+from credhealer.core.goyaml.errors import text_of
 from credhealer.core.goyaml.tree import Limits, Mapping, documents
 from credhealer.core.goyaml.unreadable import SOPS_MARK, malformed, too_large
 
@@ -36,12 +36,11 @@ def objects_in(raw: bytes) -> Iterator[Manifest]:
 
 def _json_values(raw: bytes) -> list[Any]:
     """As kubectl reads JSON, which is not quite YAML: one value after another, with any escape."""
-    bom, encoding = encoding_of(raw)
     if len(raw) > MANIFEST_LIMITS.size:
         return []
     values, decoder = [], json.JSONDecoder()
     try:
-        text, at = raw[len(bom) :].decode(encoding).strip(), 0
+        text, at = text_of(raw, "strict").strip(), 0
         while text.startswith(("{", "["), at):
             value, at = decoder.raw_decode(text, at)
             values.append(value)

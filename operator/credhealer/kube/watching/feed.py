@@ -7,15 +7,17 @@ from enum import Enum, auto
 from typing import Any
 
 from credhealer.core.api.metadata import key_of
-from credhealer.kube.client import WATCH_TIMEOUT
 from credhealer.kube.errors import ApiError, KubeError
 from credhealer.kube.resources import Manifest, Resource, revision
 
 log = logging.getLogger(__name__)
 
 Event = Mapping[str, Any]  # `type` and `object`, as kopf gives them
-Handler = Callable[..., Coroutine[Any, Any, None]]
+Handler = Callable[..., Coroutine[Any, Any, None]]  # a kopf event handler
 
+# The server ends each watch after this long, so one that lasts much longer has silently died.
+WATCH_SECONDS = 20
+WATCH_TIMEOUT = 25.0
 # A sound watch is accepted anew more often than this.
 _SILENCE_LIMIT = WATCH_TIMEOUT + 5
 
@@ -33,10 +35,7 @@ def present(event: Event) -> Manifest | None:
 
 
 class Feed:
-    """Keeps events in order, and reports as deleted the objects that went while it was not looking.
-
-    `handler` is a kopf event handler. kopf calls it where it serves the feed, and `deliver` does otherwise.
-    """
+    """Keeps events in order, and reports as deleted the objects that went while it was not looking."""
 
     def __init__(
         self, resource: Resource, namespace: str | None, handler: Handler, labels: str = "", fields: str = ""
@@ -87,15 +86,13 @@ class Feed:
         if not self.known and isinstance(error, ApiError) and error.status == 403:
             self._enter(Phase.FORBIDDEN)
 
-    def found(self) -> None:
-        """Its CRD is installed."""
-        if self.phase is Phase.ABSENT:
+    async def discovered(self, is_served: bool) -> None:
+        if not is_served:
+            self.reached()
+            self.begin_list()
+            await self.end_list(Phase.ABSENT)
+        elif self.phase is Phase.ABSENT:
             self._enter(Phase.UNLISTED)
-
-    async def absent(self) -> None:
-        self.reached()
-        self.begin_list()
-        await self.end_list(Phase.ABSENT)
 
     def begin_list(self) -> None:
         self._unseen = set(self._revisions)
@@ -104,9 +101,10 @@ class Feed:
         if self._unseen is None:
             return
         vanished, self._unseen = self._unseen, None
-        for namespace, _, name in (key.partition("/") for key in vanished):
-            metadata = {"namespace": namespace, "name": name, "resourceVersion": ""}
-            await self.deliver({"type": "DELETED", "object": {"metadata": metadata}})
+        for key in vanished:
+            del self._revisions[key]
+            metadata = dict(zip(("namespace", "name"), key.split("/"), strict=True))
+            await self.handler(event={"type": "DELETED", "object": {"metadata": metadata}})
         self._enter(phase)
 
     def expect(self, key: str) -> None:
@@ -125,13 +123,6 @@ class Feed:
         else:
             self._revisions.pop(key, None)
         return True
-
-    async def deliver(self, event: Event) -> None:
-        try:
-            if self.admits(event):
-                await self.handler(event=event)
-        except Exception:  # One odd object must not blind us to the others.
-            log.exception("cannot take in %s %s", self.resource.plural, key_of(event["object"]))
 
     def _enter(self, phase: Phase) -> None:
         if phase is not self.phase:

@@ -5,17 +5,24 @@ whether a watch is alive. They also get our credentials and our rate limit.
 """
 
 import asyncio
+import random
 from collections import defaultdict
-from typing import Any, Self
+from typing import Any
 
 import aiohttp
 import kopf
 
 from credhealer.kube.client import NETWORK_ERRORS, Api
 from credhealer.kube.errors import KubeError, NotFound, refusal
-from credhealer.kube.feed import Event, Feed
-from credhealer.kube.resources import Resource
-from credhealer.kube.watch import has_gone_back, pause_before_retry
+from credhealer.kube.resources import Resource, is_older
+from credhealer.kube.watching.feed import Event, Feed
+
+# Short, because every second of blindness is taken from a token's life.
+RETRY_DELAY = 1.0
+
+
+async def pause_before_retry() -> None:
+    await asyncio.sleep(RETRY_DELAY * random.uniform(0.5, 1.5))
 
 
 class KopfSession:
@@ -28,10 +35,7 @@ class KopfSession:
         self._handled: dict[Feed, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(0))
         self._sessions: list[aiohttp.ClientSession] = []
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         for session in self._sessions:
             await session.close()
 
@@ -70,8 +74,10 @@ class KopfSession:
         return response
 
     async def _look_for_a_restore(self, feed: Feed, since: str) -> None:
+        """After a restore of etcd, the server takes a watch from a version yet to come, and sends nothing."""
+        pages = self._api.pages(self._resource, feed.namespace, fields=feed.fields or "metadata.name=none")
         try:
-            if feed.has_failed and await has_gone_back(self._api, feed, self._resource, since):
+            if feed.has_failed and is_older(await anext(pages), since):
                 self.must_restart.set()
         except NotFound:
             self.must_restart.set()
