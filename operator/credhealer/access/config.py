@@ -47,7 +47,7 @@ def _parse(path: str) -> Fields:
         config = normalise(document.root)
     except UnreadableKubeconfig:
         raise NoAccess(
-            f"The kubeconfig {path!r} cannot be used: run `credhealer check` on it to see why."
+            f"The kubeconfig {path!r} is malformed: run `credhealer check` on it to see why."
         ) from None
     folder = os.path.dirname(os.path.abspath(path))
     for fields in (*config.get("clusters", {}).values(), *config.get("users", {}).values()):

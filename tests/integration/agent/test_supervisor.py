@@ -166,7 +166,7 @@ def test_it_waits_out_a_missing_or_broken_kubeconfig_and_a_dead_server(
 ):
     prod, path = provider(), tmp_path / "late.kubeconfig"
     running = agent(kubeconfig=path, wait=False)
-    running.wait_for(lambda: "No such file" in running.log, "it missed the file")
+    running.wait_for(lambda: "does not exist" in running.log, "it missed the file")
     path.write_text("users: [{user: {token: PLANTED")
     running.wait_for(lambda: "is malformed" in running.log, "it refused the file")
     path.write_bytes(manifests.kubeconfig(f"https://127.0.0.1:{free_port()}", plane.ca, "PLANTED"))
