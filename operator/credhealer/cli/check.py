@@ -54,9 +54,12 @@ def check(
         _refuse_cluster_flags()
         rows = judged(scan_files(files, keep_kubeconfigs=probe), {}, probe)
     else:
+        import asyncio
+
         from credhealer.check.cluster import scan  # the API client takes longer to import than all else
 
-        rows = judged(*scan(kubeconfig, context, namespaces, all_namespaces, keep_kubeconfigs=probe), probe)
+        scanning = scan(kubeconfig, context, None if all_namespaces else namespaces, keep_kubeconfigs=probe)
+        rows = judged(*asyncio.run(scanning), probe)
     if output == "json":
         items = [credential_health(*row) for row in rows]
         click.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2))

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -22,10 +23,11 @@ from credhealer.kube.resources import CREDENTIAL_HEALTHS
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def _gauge(name: str, description: str, labels: list[str], values: dict[tuple[str, ...], float]) -> Metric:
-    family = GaugeMetricFamily(f"credhealer_{name}", description, labels=labels)
+def _family(name: str, description: str, labels: str, values: Mapping[Any, float]) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"credhealer_{name}", description, labels=labels.split())
     for label_values, value in values.items():
-        family.add_metric(label_values, value)
+        family.add_metric([str(text) for text in label_values], value)
     return family
 
 
@@ -60,50 +62,32 @@ class Server:
             await runner.cleanup()
 
     def collect(self) -> Iterator[Metric]:
-        yield _gauge(
-            "build_info", "The version and mode.", ["version", "mode"], {(__version__, self.mode): 1}
-        )
-        yield _gauge("leader", "Whether this replica leads.", [], {(): self.election.leading})
-        healthy: dict[tuple[str, ...], float] = {}
+        healthy: dict[tuple[str, str], bool] = {}
         for feed in self.watches.essential():
             labels = (feed.resource.plural, feed.namespace or "*")
             # Another project's CRD may be absent. Without our own, nothing can be reported.
             sees = feed.healthy and (feed.resource != CREDENTIAL_HEALTHS or self.watches.has_crd)
             healthy[labels] = healthy.get(labels, True) and sees
-        yield _gauge(
-            "watch_healthy", "Whether a watch is listed and current.", ["resource", "scope"], healthy
-        )
-        requests = CounterMetricFamily(
-            "credhealer_api_requests", "Answers from the API server.", labels=["verb", "resource", "code"]
-        )
-        for (verb, resource, code), count in self.api.requests.items():
-            requests.add_metric((verb, resource, str(code)), count)
-        yield requests
+        yield _family("build_info", "The version and mode.", "version mode", {(__version__, self.mode): 1})
+        yield _family("leader", "Whether this replica leads.", "", {(): self.election.leading})
+        yield _family("watch_healthy", "Whether a watch is listed and current.", "resource scope", healthy)
+        requests = self.api.requests
+        yield _family("api_requests_total", "Answers from the API server.", "verb resource code", requests)
         if self.election.leading:
             yield from self._collect_as_leader()
 
     def _collect_as_leader(self) -> Iterator[Metric]:
         states = [agent.state for agent in self.namespaces.agents]
         agents = {("live",): states.count(AgentState.LIVE), ("stuck",): states.count(AgentState.STUCK)}
-        yield _gauge("agents", "Agents, by the state of their Lease.", ["state"], dict(agents.items()))
-        yield _gauge(
-            "consumer_wired",
-            "Whether a consumer's Deployment has the agent.",
-            ["consumer_namespace", "deployment", "reason"],
-            {
-                (*one.consumer[:2], one.wiring): one.wiring is Wiring.WIRED
-                for one in self.namespaces.consumers
-            },
+        yield _family("agents", "Agents, by the state of their Lease.", "state", agents)
+        wired = {(*c.consumer[:2], c.wiring): c.wiring is Wiring.WIRED for c in self.namespaces.consumers}
+        labels = "consumer_namespace deployment reason"
+        yield _family("consumer_wired", "Whether a consumer's Deployment has the agent.", labels, wired)
+        yield _family(
+            "queue_depth", "Credentials waiting to be reconciled.", "", {(): len(self.services.queue)}
         )
-        yield _gauge(
-            "queue_depth", "Credentials that wait to be reconciled.", [], {(): len(self.services.queue)}
-        )
-        renewals = CounterMetricFamily(
-            "credhealer_renewal_requests", "Requests to providers for a new token.", labels=["result"]
-        )
-        for result, count in self.services.renewer.results.items():
-            renewals.add_metric((result,), count)
-        yield renewals
+        asked = {(result,): count for result, count in self.services.renewer.results.items()}
+        yield _family("renewal_requests_total", "Requests to providers for a new token.", "result", asked)
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": _TEXT_FORMAT})
@@ -120,7 +104,7 @@ class Server:
         return web.Response(text="ok\n")
 
     async def _readyz(self, _: web.Request) -> web.StreamResponse:
-        problems = self.watches.blind_spots() + (
-            [] if self.election.healthy else [f"cannot use {self.election}"]
-        )
+        problems = self.watches.blind_spots()
+        if not self.election.healthy:
+            problems.append(f"cannot use {self.election}")
         return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n")

@@ -126,5 +126,10 @@ class Subject(NamedTuple):
     management_on_loopback: bool = False
 
     @property
+    def producer(self) -> str | None:
+        """Who should renew it, as Kind/name."""
+        return (self.secret and self.secret.owner) or (self.cluster and self.cluster.control_plane) or None
+
+    @property
     def credential(self) -> CredentialFacts | None:
         return self.inspection.credential if self.inspection else None

@@ -15,7 +15,7 @@ from credhealer.errors import CannotRun
 from credhealer.export import folder as export_folder
 from credhealer.export.folder import KUBECONFIG, Files, NotOurs
 from credhealer.kube.client import Api, connect
-from credhealer.kube.errors import ApiError, KubeError
+from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import SECRETS, Manifest
 from credhealer.kube.watching.feed import Event, Feed, present
 from credhealer.kube.watching.stopping import until_one_ends, until_signalled
@@ -64,26 +64,21 @@ class Export:
 
         named = f"metadata.name={self.name}"
         try:
-            await anext(api.pages(SECRETS, self.namespace, fields=named))
+            await api.look_up(SECRETS, self.namespace, named)
             await api.try_watch(SECRETS, self.namespace, named)
-        except KubeError as error:
-            if isinstance(error, ApiError) and error.status == 403:
-                raise CannotRun(
-                    f"You may not list and watch the Secret {self.source}: "
-                    "have those rights granted, or leave out --follow."
-                ) from None
+        except Forbidden:
+            remedy = "have those rights granted, or leave out --follow"
+            raise CannotRun(f"You may not list and watch the Secret {self.source}: {remedy}.") from None
+        except KubeError:
+            pass  # the watch waits that out
         feed = Feed(SECRETS, self.namespace, self._changed, fields=named)
         await until_one_ends(kopf_runner.follow(api, [feed]), self._keep_whole())
 
     async def _read(self, api: Api) -> Manifest:
         try:
             secret = await api.get(SECRETS, self.namespace, self.name)
-        except ApiError as error:
-            if error.status == 403:
-                raise CannotRun(
-                    f"You may not get the Secret {self.source}: have that right granted."
-                ) from None
-            raise
+        except Forbidden:
+            raise CannotRun(f"You may not get the Secret {self.source}: have that right granted.") from None
         if secret is None:
             raise CannotRun(
                 f"There is no Secret {self.source}: "

@@ -12,12 +12,11 @@ from urllib.parse import urlencode, urlsplit
 import aiohttp
 from yarl import URL
 
-from credhealer.access.config import NoAccess
 from credhealer.access.loader import load
 from credhealer.access.threads import Threads
 from credhealer.core.names import FIELD_MANAGER
 from credhealer.kube.connection import Connection
-from credhealer.kube.errors import AccessError, NotFound, NotLeader, Unreachable, refusal
+from credhealer.kube.errors import NotFound, NotLeader, Unreachable, refusal
 from credhealer.kube.resources import Manifest, Resource
 from credhealer.kube.throttle import Throttle
 
@@ -66,23 +65,21 @@ class Api:
         except NotFound:
             return None
 
-    async def pages(
-        self, resource: Resource, namespace: str | None = None, labels: str = "", fields: str = ""
-    ) -> AsyncIterator[Manifest]:
-        query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
-        while True:
-            page = await self._call("list", resource, resource.path(namespace), query)
-            query["continue"] = page["metadata"].get("continue", "")
-            yield page
-            if not query["continue"]:
-                return
-
     async def list(
         self, resource: Resource, namespace: str | None = None, labels: str = "", fields: str = ""
     ) -> AsyncIterator[Manifest]:
-        async for page in self.pages(resource, namespace, labels, fields):
+        """Nothing, if its CRD is not installed."""
+        query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
+        served = await self.discover(resource)
+        while served and query.get("continue") != "":
+            page = await self._call("list", served, served.path(namespace), query)
+            query["continue"] = page["metadata"].get("continue", "")
             for item in page.pop("items") or ():
                 yield item
+
+    async def look_up(self, resource: Resource, namespace: str | None, fields: str) -> Manifest:
+        """A list by name, which is cheap, and tells the server's present version."""
+        return await self._call("list", resource, resource.path(namespace), {"fieldSelector": fields})
 
     async def discover(self, resource: Resource) -> Resource | None:
         """The resource at a version that is served, or None if its CRD is not installed."""
@@ -215,9 +212,6 @@ async def connect(
     kubeconfig: str | None = None, context: str | None = None, qps: float = DEFAULT_QPS
 ) -> AsyncIterator[Api]:
     load_access = functools.partial(load, kubeconfig, context)
-    try:
-        connection = Connection(await Threads().call(load_access), load_access)
-    except NoAccess as error:
-        raise AccessError(*error.args) from None
+    connection = Connection(await Threads().call(load_access), load_access)
     async with connection.session:
         yield Api(connection, qps)

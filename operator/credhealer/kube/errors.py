@@ -9,10 +9,6 @@ class KubeError(CannotRun):
     pass
 
 
-class AccessError(KubeError):
-    """There is no usable kubeconfig or ServiceAccount."""
-
-
 class Unreachable(KubeError):
     """The API server gave no answer."""
 
@@ -30,6 +26,10 @@ class ApiError(KubeError):
         super().__init__(
             f"The API server answered {status} {phrase} to {request}{_REMEDIES.get(status, '')}."
         )
+
+
+class Forbidden(ApiError):
+    pass
 
 
 class NotFound(ApiError):
@@ -58,5 +58,5 @@ def refusal(status: int, request: str, body: bytes = b"") -> KubeError:
     for sign, what in _BEING_DELETED.items():
         if status in (403, 405) and sign in body:
             return Terminating(f"The API server refused to {request}, because the {what} is being deleted.")
-    kind = {404: NotFound, 409: Conflict}.get(status, ApiError)
+    kind = {403: Forbidden, 404: NotFound, 409: Conflict}.get(status, ApiError)
     return kind(status, request)

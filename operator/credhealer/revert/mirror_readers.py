@@ -29,10 +29,9 @@ async def _readers(api: Api, namespace: str) -> tuple[dict[str | None, set[str]]
     unseen = []
     for resource, (kind, reader) in {**READER_KINDS, PODS: ("Pod", None)}.items():
         try:
-            if served := await api.discover(resource):
-                async for found in api.list(served, namespace):
-                    for name in [reader.secret_name(found)] if reader else _secrets_of_pod(found):
-                        readers[name].add(f"{kind} {key_of(found)}")
+            async for found in api.list(resource, namespace):
+                for name in [reader.secret_name(found)] if reader else _secrets_of_pod(found):
+                    readers[name].add(f"{kind} {key_of(found)}")
         except ApiError:
             unseen.append(f"{kind}s")
     return readers, unseen

@@ -13,7 +13,7 @@ from credhealer.core.consumers.deployments import Consumer, has_ended, selects
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.link import CannotEdit, has_link, unlink
 from credhealer.kube.client import Api
-from credhealer.kube.errors import ApiError, Conflict, KubeError, NotFound
+from credhealer.kube.errors import ApiError, Conflict, Forbidden, KubeError, NotFound
 from credhealer.kube.leader import lease_name
 from credhealer.kube.resources import (
     CREDENTIAL_HEALTHS,
@@ -96,7 +96,8 @@ class Reversal:
         if not self.observe:
             await self._unlink_all()
         if not (self.observe or self.keep_wiring):
-            await self._unwire_all()
+            for key in await self._deployments():
+                await self._change(DEPLOYMENTS, key, self._unwire)
         if self._stamp and not self.failures:
             await self._delete_records()
         await self._report_mirrors()
@@ -122,19 +123,16 @@ class Reversal:
                 yield item
 
     async def _sort_by_install(self) -> None:
-        if await self.api.discover(CREDENTIAL_HEALTHS):
-            async for health in self._list(CREDENTIAL_HEALTHS):
-                if annotation(health, names.INSTALL_ANNOTATION, None) in (None, self._stamp):
-                    self._ours.append(key_of(health))
-                else:
-                    self._theirs.add(key_of(health))
+        async for health in self._list(CREDENTIAL_HEALTHS):
+            if annotation(health, names.INSTALL_ANNOTATION, None) in (None, self._stamp):
+                self._ours.append(key_of(health))
+            else:
+                self._theirs.add(key_of(health))
 
     async def _unlink_all(self) -> None:
         # All are listed first: a list that is read slowly, between writes, expires.
-        linked = [
-            key_of(found) async for found in self._list(SECRETS, _NOT_HELM_RELEASES) if self._edits(found)
-        ]
-        ours = [key for key in linked if key not in self._theirs]
+        secrets = self._list(SECRETS, _NOT_HELM_RELEASES)
+        ours = [key_of(one) async for one in secrets if self._edits(one) and key_of(one) not in self._theirs]
         await _in_parallel(ours, lambda key: self._change(SECRETS, key, self._unlink))
 
     def _edits(self, manifest: Manifest) -> dict[str, bytes | CannotEdit]:
@@ -167,10 +165,6 @@ class Reversal:
                 version = written["metadata"]["resourceVersion"]
             self._tell("unlink", "unlinked", f"Secret {key_of(manifest)}")
 
-    async def _unwire_all(self) -> None:
-        for key in await self._deployments():
-            await self._change(DEPLOYMENTS, key, self._unwire)
-
     async def _deployments(self) -> list[str]:
         if self.consumers:
             lease = self.install_name and await self.api.get(
@@ -185,8 +179,8 @@ class Reversal:
                 return [
                     key_of(found) async for found in self.api.list(DEPLOYMENTS) if wiring.has_our_marks(found)
                 ]
-        except ApiError as error:
-            if error.status != 403 or not self.namespaces:
+        except Forbidden:
+            if not self.namespaces:
                 raise
         return [key_of(found) async for found in self._list(DEPLOYMENTS) if wiring.has_our_marks(found)]
 

@@ -16,9 +16,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from credhealer.access.config import NoAccess
 from credhealer.agent import api as agent_api
 from credhealer.kube.client import connect
-from credhealer.kube.errors import AccessError, KubeError
+from credhealer.kube.errors import KubeError
 from credhealer.kube.resources import SECRETS
 from e2e.local import manifests
 from e2e.local.services import CREDHEALER
@@ -195,7 +196,7 @@ async def test_an_oidc_token_is_renewed_only_from_a_trusted_issuer(plane, config
     url = f"https://127.0.0.1:{serve(secure(ThreadingHTTPServer(('127.0.0.1', 0), Issuer), plane))}"
     settings = {"client-id": "it", "client-secret": "s", "refresh-token": "r", "idp-issuer-url": url}
     configure({"auth-provider": {"name": "oidc", "config": settings}})
-    with pytest.raises(AccessError):
+    with pytest.raises(NoAccess):
         await clients()
     settings["idp-certificate-authority-data"] = manifests.encode(plane.ca)
     configure({"auth-provider": {"name": "oidc", "config": settings}})
@@ -270,7 +271,7 @@ async def test_no_request_is_made_without_the_credential(configure, plugin, faul
     if fault == "plugin fails":
         (tmp_path / "answer").unlink()
     assert kubectl().returncode == 1
-    with pytest.raises(AccessError) as operators:
+    with pytest.raises(NoAccess) as operators:
         async with connect():
             pass
     with pytest.raises(agent_api.Failure) as agents:

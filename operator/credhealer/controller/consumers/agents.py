@@ -14,7 +14,7 @@ from credhealer.core.api.times import seconds
 from credhealer.core.consumers.deployments import has_ended
 from credhealer.core.consumers.state import Agent, AgentState
 from credhealer.kube.client import Api
-from credhealer.kube.errors import ApiError, KubeError
+from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import LEASES, PODS, Manifest
 
 log = logging.getLogger(__name__)
@@ -102,20 +102,16 @@ class Agents:
         namespace, _, name = watched.agent.lease.partition("/")
         try:
             return await self._api.get(LEASES, namespace, name)
-        except ApiError as error:
-            if error.status == 403:
-                return {"spec": {"renewTime": watched.renewed}}  # then the watch is all that we have
-            raise
+        except Forbidden:
+            return {"spec": {"renewTime": watched.renewed}}  # then the watch is all that we have
 
     async def _pod_runs(self, watched: _Watched) -> bool:
         if watched.pod_name is None:
             return True
         try:
             pod = await self._api.get(PODS, watched.agent.lease.partition("/")[0], watched.pod_name)
-        except ApiError as error:
-            if error.status == 403:
-                return True  # the safe guess: no link is better than a stale file
-            raise
+        except Forbidden:
+            return True  # the safe guess: no link is better than a stale file
         if pod is None or pod["metadata"]["uid"] != watched.agent.pod_uid:
             return False
         # On a node that has died, a deleted pod says Running for ever.

@@ -14,7 +14,7 @@ from credhealer.core.consumers.state import ConsumerState, Wiring, obstacle
 from credhealer.core.health.events import Event
 from credhealer.core.writes.budget import WIRING_BUDGET
 from credhealer.kube.client import Api
-from credhealer.kube.errors import ApiError, Conflict, KubeError
+from credhealer.kube.errors import Conflict, Forbidden, KubeError
 from credhealer.kube.events import post_event
 from credhealer.kube.leader import Election
 from credhealer.kube.resources import DEPLOYMENTS, Manifest
@@ -68,9 +68,7 @@ class Wirer:
     async def _release(self, consumer: Consumer) -> None:
         try:
             deployment = await self._api.get(DEPLOYMENTS, consumer.namespace, consumer.name)
-        except ApiError as error:
-            if error.status != 403:
-                raise
+        except Forbidden:
             log.warning(
                 "%s may still be wired, and is out of reach: run `credhealer revert` for it", consumer
             )

@@ -55,18 +55,13 @@ class CredentialMetrics:
 
     def record(self, step: Step, status: Status) -> None:
         subject, history = step.subject, step.assessment.history
-        owner = (subject.secret and subject.secret.owner) or (
-            subject.cluster and subject.cluster.control_plane
-        )
-        life, ca = (
-            lifetime(subject, history),
-            subject.credential.ca_validity if subject.credential else Validity(),
-        )
+        life, owner_kind = lifetime(subject, history), (subject.producer or "").partition("/")[0]
+        ca = subject.credential.ca_validity if subject.credential else Validity()
         # Kubernetes allows nothing in these names that would need an escape.
         cluster = cluster_name(subject) or ""
         self._readings[step.key] = _Readings(
             f'{{cluster_namespace="{subject.namespace}",cluster_name="{cluster}",secret="{subject.name}"',
-            sys.intern(_ending(auth_type=status.auth_type or "", owner_kind=(owner or "").partition("/")[0])),
+            sys.intern(_ending(auth_type=status.auth_type or "", owner_kind=owner_kind)),
             *(life.end, life.start, renewal_due(subject, history), ca.end, ca.start),
             tuple(
                 sys.intern(_ending(type=c.type, status=c.status, reason=c.reason)) for c in status.conditions

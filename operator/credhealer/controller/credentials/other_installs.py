@@ -12,7 +12,7 @@ from credhealer.core.api.times import seconds
 from credhealer.core.health.verdict import gist, judge
 from credhealer.core.models import Status
 from credhealer.kube.client import Api
-from credhealer.kube.errors import ApiError
+from credhealer.kube.errors import Forbidden
 from credhealer.kube.leader import lease_name
 from credhealer.kube.resources import LEASES
 
@@ -54,9 +54,7 @@ class OtherInstalls:
                 lease = await self._api.get(LEASES, namespace, lease_name(install))
                 renewed = seconds(lease["spec"].get("renewTime")) if lease else None
                 is_gone = time.time() - (renewed or 0) > _PATIENCE
-            except ApiError as error:
-                if error.status != 403:
-                    raise
+            except Forbidden:
                 is_gone = False
             self._gone[stamp] = (time.monotonic(), is_gone)
         return is_gone

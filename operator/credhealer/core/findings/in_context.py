@@ -30,9 +30,8 @@ def _is_plain_file(subject: Subject) -> bool:
 def _renewal(subject: Subject) -> str:
     if subject.cluster and subject.cluster.paused:
         return "Its Cluster is paused, which stops renewal: unpause it."
-    owner = (subject.secret and subject.secret.owner) or (subject.cluster and subject.cluster.control_plane)
-    if owner:
-        return f"Look at why the controller of {owner} has not renewed it."
+    if subject.producer:
+        return f"Look at why the controller of {subject.producer} has not renewed it."
     return "Get a new one from its issuer."
 
 

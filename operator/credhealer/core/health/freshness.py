@@ -165,12 +165,10 @@ def _requests_made(subject: Subject, history: History) -> str:
 
 
 def _remedy(subject: Subject) -> str:
-    owner, control_plane = (
-        subject.secret and subject.secret.owner,
-        subject.cluster and subject.cluster.control_plane,
-    )
-    if owner:
-        return f"Look at the Secret's owner, {owner}, and at the logs of its controller."
-    if control_plane:
-        return f"The Secret has no owner, and a provider renews only what it owns: look at {control_plane}."
+    if subject.secret and subject.secret.owner:
+        return f"Look at the Secret's owner, {subject.producer}, and at the logs of its controller."
+    if subject.producer:
+        return (
+            f"The Secret has no owner, and a provider renews only what it owns: look at {subject.producer}."
+        )
     return "Get a new one from its issuer."

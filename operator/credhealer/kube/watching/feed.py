@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from credhealer.core.api.metadata import key_of
-from credhealer.kube.errors import ApiError, KubeError
+from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import Manifest, Resource, revision
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class Feed:
         if str(error) != self._trouble:
             log.warning("cannot watch %s. %s", self, error)
         self._trouble = str(error)
-        if not self.known and isinstance(error, ApiError) and error.status == 403:
+        if not self.known and isinstance(error, Forbidden):
             self._enter(Phase.FORBIDDEN)
 
     async def discovered(self, is_served: bool) -> None:

@@ -75,9 +75,11 @@ class KopfSession:
 
     async def _look_for_a_restore(self, feed: Feed, since: str) -> None:
         """After a restore of etcd, the server takes a watch from a version yet to come, and sends nothing."""
-        pages = self._api.pages(self._resource, feed.namespace, fields=feed.fields or "metadata.name=none")
+        named = feed.fields or "metadata.name=credhealer-none"
         try:
-            if feed.has_failed and is_older(await anext(pages), since):
+            if feed.has_failed and is_older(
+                await self._api.look_up(self._resource, feed.namespace, named), since
+            ):
                 self.must_restart.set()
         except NotFound:
             self.must_restart.set()
