@@ -4,12 +4,10 @@ import asyncio
 from collections.abc import Sequence
 
 from credhealer.check.progress import progress
-from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.models import Verdict
 from credhealer.probe import Prober
-
-_UNREADABLE = Verdict(None, Reason.NOT_READY, "There is no kubeconfig to probe with: see Ready.")
+from credhealer.probe.outcome import NO_KUBECONFIG
 
 
 def probe_all(kubeconfigs: Sequence[Kubeconfig | None]) -> list[Verdict]:
@@ -28,4 +26,4 @@ async def _probe_all(kubeconfigs: Sequence[Kubeconfig | None]) -> list[Verdict]:
 
 
 async def _probe(prober: Prober, kubeconfig: Kubeconfig | None) -> Verdict:
-    return await prober.probe(kubeconfig) if kubeconfig else _UNREADABLE
+    return await prober.probe(kubeconfig) if kubeconfig else NO_KUBECONFIG

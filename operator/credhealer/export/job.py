@@ -65,7 +65,7 @@ class Export:
         named = f"metadata.name={self.name}"
         try:
             await api.look_up(SECRETS, self.namespace, named)
-            await api.try_watch(SECRETS, self.namespace, named)
+            await api.look_up(SECRETS, self.namespace, named, watch="true", timeoutSeconds="1")
         except Forbidden:
             remedy = "have those rights granted, or leave out --follow"
             raise CannotRun(f"You may not list and watch the Secret {self.source}: {remedy}.") from None

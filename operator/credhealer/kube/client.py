@@ -77,9 +77,9 @@ class Api:
             for item in page.pop("items") or ():
                 yield item
 
-    async def look_up(self, resource: Resource, namespace: str | None, fields: str) -> Manifest:
+    async def look_up(self, resource: Resource, namespace: str | None, fields: str, **query: str) -> Manifest:
         """A list by name, which is cheap, and tells the server's present version."""
-        return await self._call("list", resource, resource.path(namespace), {"fieldSelector": fields})
+        return await self._call("list", resource, resource.path(namespace), query | {"fieldSelector": fields})
 
     async def discover(self, resource: Resource) -> Resource | None:
         """The resource at a version that is served, or None if its CRD is not installed."""
@@ -116,22 +116,13 @@ class Api:
         subresource: str = "",
     ) -> Manifest:
         query = {"fieldManager": manager, "force": "true" if style == APPLY_PATCH else ""}
-        return await self._call(
-            "patch", resource, resource.path(namespace, name, subresource), query, body, style
-        )
+        path = resource.path(namespace, name, subresource)
+        return await self._call("patch", resource, path, query, body, style)
 
     async def delete(self, resource: Resource, namespace: str, name: str, resource_version: str = "") -> None:
         options = {"preconditions": {"resourceVersion": resource_version}} if resource_version else {}
         with contextlib.suppress(NotFound):
             await self._call("delete", resource, resource.path(namespace, name), body=options)
-
-    async def try_watch(self, resource: Resource, namespace: str, fields: str) -> None:
-        """Raises if that would be refused."""
-        query = {"watch": "true", "fieldSelector": fields}
-        try:
-            (await self._send("watch", resource, resource.path(namespace), query)).close()
-        except NETWORK_ERRORS as error:
-            raise self.unreachable(error) from None
 
     async def _call(
         self,
@@ -142,22 +133,6 @@ class Api:
         body: Manifest | None = None,
         content_type: str = "application/json",
     ) -> Manifest:
-        try:
-            async with await self._send(verb, resource, path, query, body, content_type) as response:
-                answer: Manifest = json.loads(await response.read())
-                return answer
-        except (*NETWORK_ERRORS, json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise self.unreachable(error) from None
-
-    async def _send(
-        self,
-        verb: str,
-        resource: Resource,
-        path: str,
-        query: Mapping[str, str] | None,
-        body: Manifest | None = None,
-        content_type: str = "application/json",
-    ) -> aiohttp.ClientResponse:
         parameters = urlencode({key: value for key, value in query.items() if value}) if query else ""
         url = URL(f"{self.server}{path}?{parameters}", encoded=True)
         method, data = _METHODS.get(verb, "GET"), None if body is None else json.dumps(body).encode()
@@ -165,13 +140,16 @@ class Api:
             await self.connection.refresh()  # before the fence is looked at, as a plugin may take long
             await self.throttle.wait()
             timeout = self._timeout(verb, is_by_label=bool(query and query.get("labelSelector")))
-            response = await self.connection.session.request(
-                method, url, data=data, headers={"Content-Type": content_type}, timeout=timeout
-            )
-            self.requests[verb, resource.plural, response.status] += 1
-            if response.status < 300:
-                return response
-            answer = await response.read()
+            try:
+                async with self.connection.session.request(
+                    method, url, data=data, headers={"Content-Type": content_type}, timeout=timeout
+                ) as response:
+                    self.requests[verb, resource.plural, response.status] += 1
+                    answer = await response.read()
+                if response.status < 300:
+                    return dict(json.loads(answer))
+            except (*NETWORK_ERRORS, json.JSONDecodeError, UnicodeDecodeError) as error:
+                raise self.unreachable(error) from None
             if not await self.recover(response) or not attempts_left:
                 break
         raise refusal(response.status, f"{verb} {path}", answer)

@@ -7,6 +7,8 @@ same from one probe to the next.
 from credhealer.core.api.reasons import Reason
 from credhealer.core.models import Verdict
 
+NO_KUBECONFIG = Verdict(None, Reason.NOT_READY, "There is no kubeconfig to probe with: see Ready.")
+
 
 class Failed(Exception):
     """The server cannot be used with this kubeconfig."""

@@ -1,7 +1,6 @@
 """Creates, updates and deletes mirrors. All is kept under the key of the mirror's source."""
 
 import logging
-import sys
 import time
 from typing import NamedTuple
 
@@ -53,10 +52,7 @@ class Mirrors:
     def put(self, key: str, manifest: Manifest) -> None:
         if self.has(key) and is_older(manifest, self._stored[key].resource_version):
             return
-        version, keys = (
-            manifest["metadata"]["resourceVersion"],
-            tuple(map(sys.intern, manifest.get("data") or ())),
-        )
+        version, keys = manifest["metadata"]["resourceVersion"], tuple(manifest.get("data") or ())
         self._stored[key] = _Stored(version, content_digest(manifest), keys, bool(manifest.get("immutable")))
         self._cache.ensure(key)
         if not self._is_right(key):
@@ -110,9 +106,8 @@ class Mirrors:
         before = self._wanted.get(key, _Wanted())
         if before.source_version != source.resource_version or not (self._is_right(key) or self._wait(key)):
             manifest = mirror_manifest(source, mirror_data(step.kubeconfig()))
-            wanted = self._wanted[key] = _Wanted(
-                source.resource_version, content_digest(manifest), before.repaid_at
-            )
+            wanted = _Wanted(source.resource_version, content_digest(manifest), before.repaid_at)
+            self._wanted[key] = wanted
             if not self.has(key) and (found := await self._api.get(SECRETS, source.namespace, name)):
                 if not is_our_mirror(found):
                     self._cache.touch(key, LONGEST_DELAY, RECHECK)
@@ -121,9 +116,8 @@ class Mirrors:
             if not self._is_right(key):
                 await self._write(key, manifest)
                 if before.digest == wanted.digest:
-                    self._wanted[key] = wanted._replace(
-                        repaid_at=self._budget.spend(wanted.repaid_at, time.monotonic())
-                    )
+                    repaid_at = self._budget.spend(wanted.repaid_at, time.monotonic())
+                    self._wanted[key] = wanted._replace(repaid_at=repaid_at)
         if wait := self._wait(key):
             self._cache.touch(key, wait, RECHECK)
         return mirror_rules.kept(name, is_contested=wait > 0)

@@ -17,6 +17,7 @@ from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
 from credhealer.kube.resources import SECRETS
 from credhealer.probe import Prober
+from credhealer.probe.outcome import NO_KUBECONFIG
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,6 @@ _WORKERS = 16
 _SOON = (1.0, 3.0)
 
 _NOT_PROBED = Verdict(None, Reason.NOT_PROBED, "The first probe is due shortly.")
-_NOT_READY = Verdict(None, Reason.NOT_READY, "There is no kubeconfig to probe with: see Ready.")
 
 
 def _is_same_target(one: Fingerprints, other: Fingerprints) -> bool:
@@ -49,7 +49,7 @@ class Probing:
         """The latest word on the credential as it is now. Asking for it schedules a probe if one is due."""
         if not (self._is_on and step.subject.credential):
             self.forget(step.key)
-            return _NOT_READY if self._is_on else None
+            return NO_KUBECONFIG if self._is_on else None
         now, (before, verdict) = (
             step.subject.credential.fingerprints,
             self._latest.get(step.key, (None, None)),
