@@ -107,3 +107,5 @@ class Linker:
             self._paces[key].note_first_token(time.monotonic() - age)
         elif before.credential.fingerprints.token != after.credential.fingerprints.token:
             self._paces[key].note_new_token(time.monotonic())
+        elif before.credential.has_link and not after.credential.has_link:
+            self._paces[key].note_erased_link(time.monotonic())

@@ -20,6 +20,8 @@ _JITTER = 4
 _BUSY_GAP = 5.0
 # It is taken to be this busy until a gap has been seen: that of the AWS provider while it fails.
 _FIRST_GAP = 1.0
+# An EKS token is signed to the second, so a provider in a quick loop writes the same one more than once.
+_SIGNING_STEP = 1.0
 # A link is prompt for at least this long, since none can be quicker.
 _PROMPT = 0.05
 
@@ -27,10 +29,11 @@ _PROMPT = 0.05
 @dataclass(slots=True)
 class Pace:
     token_at: float = -math.inf  # when the present token came
-    gap: float = math.inf  # between it and the one before
+    written_at: float = -math.inf  # when it was last written
+    gap: float = math.inf  # between that write and the one before
     linked_at: float = -math.inf
     lasted: float = 0  # how long the last link that a new token took out had stood
-    own_gap: float = 0  # the last gap that we had no part in
+    least_lasted: float = 0  # by a link that the producer takes out at its own pace
     credit: int = 0
     repaid_at: float = 0
     held_since: float | None = None
@@ -40,16 +43,23 @@ class Pace:
         return self.linked_at > -math.inf
 
     def note_first_token(self, written_at: float) -> None:
-        self.token_at, self.gap = written_at, _FIRST_GAP
+        self.token_at, self.written_at, self.gap = written_at, written_at, _FIRST_GAP
 
     def note_new_token(self, now: float) -> None:
-        self.gap = now - self.token_at
-        if not self._has_new_token:
+        self.token_at, self.gap = now, now - self.written_at
+        # While nothing is linked, writes of the same token change nothing, and so hide in this gap.
+        least_lasted = max(self.gap - _SIGNING_STEP, self.gap / 5) / _JITTER
+        if not self._has_rotated:
             self.lasted = now - self.linked_at
-        elif now - self.linked_at >= _REACTION and self.gap <= self.lasted * _JITTER:
-            self.own_gap, self.repaid_at = self.gap, 0
-            self.credit = _CREDIT * math.ceil(_REACTION / max(self.gap, _PROMPT))
-        self.token_at = now
+        elif now - self.linked_at >= _REACTION and self.lasted >= least_lasted:
+            self.least_lasted, self.repaid_at = least_lasted, 0
+            self.credit = _CREDIT * math.ceil(_REACTION / max(min(self.gap, self.lasted), _PROMPT))
+        self.written_at = now
+
+    def note_erased_link(self, now: float) -> None:
+        """With no new token, that is a rotation only if it may have signed the same one again."""
+        if now - self.token_at < 2 * _SIGNING_STEP and not self._has_rotated:
+            self.gap, self.lasted, self.written_at = now - self.written_at, now - self.linked_at, now
 
     def begin_link(self, now: float) -> bool:
         """Comes first, as a reaction can overtake the server's answer. Says whether the link is charged."""
@@ -77,19 +87,19 @@ class Pace:
         return bool(self._wait_for_calm(now)) and now - (self.held_since or now) > budget.interval
 
     @property
-    def _has_new_token(self) -> bool:
-        return self.token_at > self.linked_at
+    def _has_rotated(self) -> bool:
+        return self.written_at > self.linked_at
 
     @property
     def _is_free(self) -> bool:
-        return self.credit > 0 and self._has_new_token and self.lasted * _JITTER >= self.own_gap
+        return self.credit > 0 and self._has_rotated and self.lasted >= self.least_lasted
 
     def _wait_for_budget(self, budget: Budget, now: float) -> float:
         return 0 if self._is_free else self._trial_left(budget, now) or budget.wait(self.repaid_at, now)
 
     def _wait_for_calm(self, now: float) -> float:
         """A link between a provider's read and its update would fail that update. Just after one is safe."""
-        age = now - self.token_at
+        age = now - self.written_at
         if self.gap >= _BUSY_GAP or age <= max(self.gap / 2, _PROMPT):
             return 0
         return max(2 * self.gap + _REACTION - age, 0)
@@ -97,7 +107,7 @@ class Pace:
     def _trial_left(self, budget: Budget, now: float) -> float:
         """How much longer a producer that used up the budget with new tokens has to write one unprovoked."""
         erased_at = self.linked_at + self.lasted
-        if not (self.was_ever_linked and self._has_new_token and budget.wait(self.repaid_at, erased_at)):
+        if not (self.was_ever_linked and self._has_rotated and budget.wait(self.repaid_at, erased_at)):
             return 0
         length = min(self.lasted * _JITTER + 2 * _REACTION, 2 * budget.interval)
         return max(erased_at + length - now, 0)

@@ -13,7 +13,9 @@ STEP = 0.01
 class Match:
     """`gaps` yields the time between the producer's own tokens; `reaction` is how soon it undoes a link."""
 
-    def __init__(self, gaps=(), reaction=None, reacts_with_a_new_token=True, seconds=600):
+    def __init__(
+        self, gaps=(), reaction=None, reacts_with_a_new_token=True, seconds=600, signs_every=STEP / 2
+    ):
         pace, gaps, start = Pace(), iter(gaps), 1000.0
         pace.note_first_token(start)
         own_at, reaction_at, is_linked = start + next(gaps, 1e9), None, False
@@ -22,13 +24,18 @@ class Match:
         for step in range(steps):
             now = start + step * STEP
             if now >= own_at:
+                if now // signs_every != pace.token_at // signs_every:
+                    pace.note_new_token(now)
+                elif is_linked:
+                    pace.note_erased_link(now)
                 own_at, is_linked = now + next(gaps, 1e9), False
-                pace.note_new_token(now)
                 self.tokens += 1
             elif reaction_at and now >= reaction_at:
                 reaction_at, is_linked = None, False
                 if reacts_with_a_new_token:
                     pace.note_new_token(now)
+                else:
+                    pace.note_erased_link(now)
             elif not is_linked and pace.is_contested(LINK_BUDGET, now):
                 self.contested.append(now - start)
             elif not is_linked and not pace.hold(LINK_BUDGET, now):
@@ -51,6 +58,13 @@ def test_a_producer_that_rotates_of_its_own_accord_stays_linked(gap, jitter):
     assert match.contested == []
     assert match.linked > 0.9
     assert len(match.links) >= match.tokens * 0.97
+
+
+@pytest.mark.parametrize("gap", [0.2, 0.4, 0.8])
+def test_so_does_one_that_signs_the_same_token_more_than_once_in_a_second(gap):
+    match = Match(every(gap, 0.4), signs_every=1)
+    assert match.contested == []
+    assert match.linked > 0.9
 
 
 def test_a_failing_provider_that_backs_off_is_never_contested():
