@@ -8,6 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from e2e import released
 from e2e.stack import isolation, real_time, say, sped_up, upstream
 from e2e.stack.claims import report
 from e2e.stack.site import Site
@@ -24,6 +25,7 @@ def main() -> int:
     if not isolation.is_inside():
         prefetch(["stack"])
         upstream.download()
+        released.program()  # while it can still be installed
         isolation.restart_inside()
     isolation.bring_up_loopback()
     for number in (signal.SIGTERM, signal.SIGINT):

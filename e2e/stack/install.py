@@ -5,22 +5,21 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from e2e import ROOT
+from e2e import ROOT, released
 from e2e.chaos.clock import Clock
 from e2e.local.api import path_of
 from e2e.local.manifests import kubeconfig
 from e2e.local.services import CREDHEALER, Service, start_credhealer
 from e2e.stack.fleet import EksCluster
 from e2e.stack.site import Site
-from e2e.tools import MissingTool, tool
+from e2e.tools import tool
 
-# The last commit that had only met a stand-in for the provider.
-BASELINE_COMMIT = "e568147"
+BASELINE = f"commit {released.COMMIT[:7]}"
 _RELEASE = "credhealer"
 
 
 class Install:
-    """`source` is a checkout, `values` go to the chart, and `skew` is added to the operator's wall clock."""
+    """`values` go to the chart, and `skew` is added to the operator's wall clock."""
 
     def __init__(
         self,
@@ -30,21 +29,23 @@ class Install:
         flags: Sequence[str] = (),
         values: Sequence[str] = (),
         skew: float = 0,
-        source: Path = ROOT,
+        is_released: bool = False,
     ) -> None:
-        self._site, self.name, self._namespaces, self._source = site, name, namespaces, source
+        self._site, self.name, self._namespaces = site, name, namespaces
+        self._source, self._program = (
+            (released.source(), released.program()) if is_released else (ROOT, CREDHEALER)
+        )
         self.home = site.api.new_namespace(f"credhealer-{name}")
         self._folder = site.folder / self.home
         self._folder.mkdir()
         self.user = f"system:serviceaccount:{self.home}:{_RELEASE}"
         self._install_chart(values)
-        self._start("agent", site.plane.account(self.home, "agent").kubeconfig, _python_path(source))
-        environment = _python_path(source)
+        self._start("agent", site.plane.account(self.home, "agent").kubeconfig, {})
+        environment: dict[str, str] = {}
         if skew:
             clock = Clock(self._folder / "skew")
             clock.skew(skew)
-            path = os.pathsep.join([environment["PYTHONPATH"], clock.environment["PYTHONPATH"]])
-            environment = clock.environment | {"PYTHONPATH": path}
+            environment = clock.environment
         self.operator = self._start("run", self._operator_kubeconfig(), environment, *flags)
         self.operator.wait_until_ready()
 
@@ -59,8 +60,8 @@ class Install:
     def command(self, *args: str) -> subprocess.CompletedProcess[str]:
         """Runs `credhealer` as the administrator."""
         access = {"CREDHEALER_KUBECONFIG": str(self._site.plane.kubeconfig)}
-        environment = os.environ | _python_path(self._source) | access
-        return subprocess.run([*CREDHEALER, *args], env=environment, capture_output=True, text=True)
+        environment = os.environ | access
+        return subprocess.run([*self._program, *args], env=environment, capture_output=True, text=True)
 
     def _install_chart(self, values: Sequence[str]) -> None:
         settings = ["crds.install=false", f"namespaces={{{','.join(self._namespaces)}}}", *values]
@@ -91,20 +92,6 @@ class Install:
             token_dir=token_dir,
             namespaces=self._namespaces,
             env=environment,
+            program=self._program,
         )
         return self._site.cleanup.enter_context(service)
-
-
-def extract_baseline(folder: Path) -> Path:
-    archive = subprocess.run(
-        ["git", "archive", BASELINE_COMMIT, "operator", "charts"], cwd=ROOT, stdout=subprocess.PIPE
-    )
-    if archive.returncode:
-        raise MissingTool(f"A control runs commit {BASELINE_COMMIT}. Use a clone that has the whole history.")
-    folder.mkdir()
-    subprocess.run(["tar", "-x", "--no-same-owner", "-C", folder], input=archive.stdout, check=True)
-    return folder
-
-
-def _python_path(source: Path) -> dict[str, str]:
-    return {"PYTHONPATH": str(source / "operator")}

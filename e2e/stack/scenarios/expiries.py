@@ -8,7 +8,7 @@ from e2e.local.wait import wait_for
 from e2e.stack.aws import make_provider_fail
 from e2e.stack.claims import Claim, claim, premise
 from e2e.stack.fleet import EksCluster
-from e2e.stack.install import BASELINE_COMMIT, Install, extract_baseline
+from e2e.stack.install import BASELINE, Install
 from e2e.stack.scenarios import EXPIRIES, SHORT_LIFETIME, SHORT_SYNC_PERIOD, TIME_TO_NOTICE, Scenario
 from e2e.stack.site import Site
 from e2e.stack.stack import Stack
@@ -29,8 +29,7 @@ class Expiries(Scenario):
 
     def prepare(self, stack: Stack) -> None:
         self.install = Install(stack.site, "expiries", [self.healed.namespace, self.failing.namespace])
-        source = extract_baseline(stack.site.folder / "baseline")
-        self.baseline = Install(stack.site, "baseline", [self.failing_baseline.namespace], source=source)
+        self.baseline = Install(stack.site, "baseline", [self.failing_baseline.namespace], is_released=True)
 
     def play(self, stack: Stack) -> Iterator[Claim]:
         make_provider_fail(self.failing.workload)
@@ -60,7 +59,7 @@ class Expiries(Scenario):
             lambda percent: percent >= _LEAST_LINKED_PERCENT,
             _linked_percent(stack, self.failing),
             _linked_percent(stack, self.failing_baseline),
-            f"commit {BASELINE_COMMIT}",
+            BASELINE,
         )
         yield claim(
             "No update of the provider's is refused",

@@ -6,7 +6,7 @@ from e2e.local.invariants import condition
 from e2e.local.manifests import Manifest
 from e2e.local.wait import wait_for
 from e2e.stack.claims import Claim, claim
-from e2e.stack.install import BASELINE_COMMIT
+from e2e.stack.install import BASELINE
 from e2e.stack.scenarios import Scenario
 from e2e.stack.scenarios.expiries import Expiries
 from e2e.stack.stack import Stack
@@ -30,7 +30,7 @@ class HealthyFleet(Scenario):
         ours = [row for row in rows if row["metadata"]["namespace"] != baseline]
         controls = [row for row in rows if row not in ours]
         strays = [[name for name in map(_name, each) if name not in expected] for each in (ours, controls)]
-        against = f"commit {BASELINE_COMMIT}"
+        against = BASELINE
         self._claims = [
             claim("No row is invented", lambda names: not names, strays[0], strays[1], against),
             claim(
