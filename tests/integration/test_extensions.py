@@ -20,25 +20,32 @@ FILES = {
     "sources/healed.py": """
 from credhealer.core.sources.source import Source
 
-SOURCE = Source("example.test/healed", lambda _: ("admin.conf",), is_healed=True, precedence=3)
+SOURCE = Source("example.test/healed", lambda _: ("admin.conf",), allows_links=True, precedence=3)
 """,
     "sources/reported.py": """
 import json
+from credhealer.core.api.reasons import Reason
 from credhealer.core.sources.source import Source
 
 def as_kubeconfig(token, _secret):
     return json.dumps({
-        "clusters": [{"name": "", "cluster": {"server": "https://a.example.test"}}],
+        "clusters": [{"name": "", "cluster": {"server": "http://a.example.test"}}],
         "users": [{"name": "", "user": {"token": token.decode()}}],
     }).encode()
 
-SOURCE = Source("example.test/kind", lambda _: ("token",), "token", as_kubeconfig=as_kubeconfig)
+SOURCE = Source(
+    "example.test/kind", lambda _: ("token",), "token",
+    as_kubeconfig=as_kubeconfig, normal=(Reason.INSECURE_TRANSPORT,),
+)
 """,
     "readers/widgets.py": """
 from credhealer.core.readers.reader import Kind, Reader
 
-KIND = Kind("controlplane.cluster.x-k8s.io", "awsmanagedcontrolplanes", "Widget")
-READER = Reader("Widgetry", (KIND,), "spec.eksClusterName", rejects_links=True)
+def secret_of(role):
+    return role["metadata"].get("annotations", {}).get("example.test/secret")
+
+KIND = Kind("rbac.authorization.k8s.io", "clusterroles", "Widget", is_namespaced=False)
+READER = Reader("Widgetry", (KIND,), secret_of, "annotation", rejects_links=True)
 """,
 }
 
@@ -60,6 +67,7 @@ def test_the_operator_the_agent_and_check_all_follow_a_new_source(site, extended
 
     create("healed", {"admin.conf": eks_kubeconfig()}, {"example.test/healed": "yes"})
     create("expired", {"token": eks_token(-60)}, {"example.test/kind": "token"})
+    create("garbled", {"token": b"\xff"}, {"example.test/kind": "token"})
     reported = create("reported", {"token": eks_token()}, {"example.test/kind": "token"})
     create("unrelated", {"token": samples.MARKER}, {"example.test/kind": "other"})
     site.start(command="agent", account="agent", token_dir=token_dir, env=extended)
@@ -68,6 +76,8 @@ def test_the_operator_the_agent_and_check_all_follow_a_new_source(site, extended
     site.becomes("healed", "Reloadable", "Linked")
     assert [str(file) for file in token_dir.glob("credhealer-*")] == [site.link("healed", "admin.conf")]
     site.becomes("expired", "Ready", "TokenExpired")
+    site.becomes("garbled", "Ready", "Malformed")
+    assert site.status("reported")["findings"] == []
     assert "only reported on" in site.becomes("reported", "Reloadable", "OptedOut")["message"]
     assert site.get("Secret", "reported") == reported
 
@@ -76,6 +86,7 @@ def test_the_operator_the_agent_and_check_all_follow_a_new_source(site, extended
         assert check.wait() == 1
     assert [item["spec"]["secretName"] for item in json.loads(check.log)["items"]] == [
         "expired",
+        "garbled",
         "healed",
         "reported",
     ]
@@ -86,12 +97,14 @@ def test_a_new_reader_that_rejects_links_gets_a_mirror_in_their_place(site, exte
     site.lease()
     site.start(env=extended)
     prod = site.linked()
-    widget = manifests.aws_control_plane(site.namespace, "widget")
-    widget["spec"]["eksClusterName"] = prod.secret_name
-    site.api.create(widget)
+    named = {"example.test/secret": f"{site.namespace}/{prod.secret_name}"}
+    metadata = {"name": site.namespace, "annotations": named}
+    site.api.create(
+        {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata}
+    )
 
     message = site.becomes(prod.secret_name, "Reloadable", "StrictConsumer")["message"]
-    assert "Widgetry rejects" in message
-    assert f"spec.eksClusterName to {prod.secret_name}-mirror" in message
+    assert f"Widget {site.namespace} reads this Secret, and Widgetry rejects" in message
+    assert f"annotation to {prod.secret_name}-mirror" in message
     wait_for(lambda: site.find("Secret", f"{prod.secret_name}-mirror"), "the mirror")
     assert prod.link() is None

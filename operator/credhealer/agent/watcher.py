@@ -36,7 +36,7 @@ def watch(settings: Settings, supervisor: int) -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _frame: stop.append(received))
     scopes = [
-        (ns, selector) for ns in settings.namespaces or (None,) for selector in selectors(healed_only=True)
+        (ns, selector) for ns in settings.namespaces or (None,) for selector in selectors(linkable_only=True)
     ]
     capacity = _limit_memory(settings.memory_limit, threads=len(scopes) + 3)
     os.umask(0o022)  # the consumer may run as any user

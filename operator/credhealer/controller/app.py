@@ -81,7 +81,7 @@ class Operator:
             touches_all |= has_crd and not had_crd
             for key, cached in cache.credentials.items() if changed or touches_all else ():
                 if term != last_term:
-                    self._services.forget(key)
+                    self._services.stand_down(key)
                 if touches_all or cached.subject.namespace in changed:
                     cache.touch(key)
             last_term = term

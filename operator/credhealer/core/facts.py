@@ -90,7 +90,7 @@ class SecretFacts(NamedTuple):
     uid: str
     resource_version: str
     selector: str | None  # of the watch that shows it; None if no source claims it
-    is_healed: bool  # its source allows a link
+    allows_links: bool  # its source allows a link
     cluster_label: str | None
     opted_in: bool
     link_annotation: str | None

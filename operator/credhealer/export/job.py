@@ -17,7 +17,7 @@ from credhealer.export.folder import KUBECONFIG, Files, NotOurs
 from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import SECRETS, Manifest
-from credhealer.kube.watching.feed import Event, Feed, present
+from credhealer.kube.watching.feed import Feed, WatchEvent, present
 from credhealer.kube.watching.stopping import until_one_ends, until_signalled
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ class Export:
             )
         log.info("Exported %s to %s", self.source, self.folder / KUBECONFIG)
 
-    async def _changed(self, event: Event, **_: object) -> None:
+    async def _changed(self, event: WatchEvent, **_: object) -> None:
         if (secret := present(event)) is None:
             self._warn(f"{self.source} was deleted. The last good files stay until it is back.")
             return

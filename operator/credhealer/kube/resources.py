@@ -34,7 +34,7 @@ LEASES = Resource("coordination.k8s.io", "v1", "leases")
 CREDENTIAL_HEALTHS = Resource(names.GROUP, names.VERSION, names.PLURAL)
 CLUSTERS = Resource("cluster.x-k8s.io", "", "clusters")
 READER_KINDS = {
-    Resource(kind.group, "", kind.plural): (kind.name, reader) for reader in READERS for kind in reader.kinds
+    Resource(kind.group, "", kind.plural): (kind, reader) for reader in READERS for kind in reader.kinds
 }
 
 

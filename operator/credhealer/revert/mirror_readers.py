@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
+from credhealer.core.readers.reader import Kind
 from credhealer.core.writes.mirror import is_our_mirror
 from credhealer.kube.client import Api
 from credhealer.kube.errors import ApiError
@@ -27,13 +28,14 @@ async def _readers(api: Api, namespace: str) -> tuple[dict[str | None, set[str]]
     """The readers of each Secret, and the kinds of reader that could not be looked at."""
     readers: dict[str | None, set[str]] = defaultdict(set)
     unseen = []
-    for resource, (kind, reader) in {**READER_KINDS, PODS: ("Pod", None)}.items():
+    for resource, (kind, reader) in {**READER_KINDS, PODS: (Kind("", "pods", "Pod"), None)}.items():
         try:
-            async for found in api.list(resource, namespace):
-                for name in [reader.secret_name(found)] if reader else _secrets_of_pod(found):
-                    readers[name].add(f"{kind} {key_of(found)}")
+            async for found in api.list(resource, namespace if kind.is_namespaced else None):
+                mounted = () if reader else (f"{namespace}/{name}" for name in _secrets_of_pod(found))
+                for key in [reader.secret_of(found)] if reader else mounted:
+                    readers[key].add(f"{kind.name} {key_of(found).lstrip('/')}")
         except ApiError:
-            unseen.append(f"{kind}s")
+            unseen.append(f"{kind.name}s")
     return readers, unseen
 
 
@@ -47,11 +49,8 @@ async def mirror_reports(api: Api, namespace: str | None, skip_sources: set[str]
         caveat = f" ({' and '.join(unseen)} could not be listed)" if unseen else ""
         for name in mirror_names:
             source = name.removesuffix(names.MIRROR_SUFFIX)
-            usage = (
-                f"It is read by {', '.join(sorted(readers[name]))}"
-                if readers[name]
-                else "No reader was found"
-            )
+            read_by = ", ".join(sorted(readers[f"{home}/{name}"]))
+            usage = f"It is read by {read_by}" if read_by else "No reader was found"
             yield (
                 f"Mirror {home}/{name} is kept, but only a running operator updates it. {usage}{caveat}. "
                 f"Point its readers at {source}, then run: kubectl delete secret -n {home} {name}"

@@ -82,7 +82,9 @@ def test_a_broken_watch_is_resumed_without_a_list(agent, provider, proxy, proxie
         proxy.cut()
         prod.rotate()
     files_become(prod.token)
-    assert all(request.is_watch for request in proxy.requests if request.path.endswith("/secrets"))
+    # Its look for a restore of etcd is by a name that no Secret has.
+    lists = [one for one in proxy.requests if one.path.endswith("/secrets") and not one.is_watch]
+    assert all(one.query.get("fieldSelector") == "metadata.name=credhealer-none" for one in lists)
 
 
 def test_a_deletion_in_a_compacted_gap_is_not_missed(api, agent, provider, proxy, proxied, files_become):

@@ -9,6 +9,7 @@ import psutil
 from e2e.local import manifests
 from e2e.local.process import Process
 from e2e.local.wait import wait_for
+from tests import samples
 from tests.integration.rig import Site
 from tests.integration.workloads import AGENT, IMAGE, container, deployment
 
@@ -38,7 +39,11 @@ def test_wiring_links_and_token_files_follow_a_restore(new_plane, tmp_path, clea
     for name in ("operator", "agent"):
         plane.account(site.namespace, name)
     site.api.create(deployment(site.namespace, "manager"))
-    prod = site.provider(cluster=False)
+    prod, steady = site.provider(cluster=False), site.secret(samples.kubeconfig("first"))
+    site.start()
+    site.becomes(steady, "Ready", "Valid")
+    assert site.running.stop() == 0
+    site.write(steady, samples.kubeconfig("second"))
     with stopped(plane, cleanup) as data:
         backup = shutil.copytree(data, tmp_path / "backup")
     for number in range(WRITES_SINCE_BACKUP):
@@ -47,6 +52,7 @@ def test_wiring_links_and_token_files_follow_a_restore(new_plane, tmp_path, clea
     site.start("--stale-after=600", command="agent", account="agent", token_dir=tokens)
     site.start(f"--agent-image={IMAGE}", f"--consumer={site.namespace}/manager", token_dir=tokens)
     prod.wait_for_link()
+    site.counts(steady, 1)
     version_before = wait_for(wired, "the wiring")
 
     with stopped(plane, cleanup) as data:
@@ -57,3 +63,4 @@ def test_wiring_links_and_token_files_follow_a_restore(new_plane, tmp_path, clea
     token = prod.rotate()
     file = Path(prod.wait_for_link())
     wait_for(lambda: file.exists() and file.read_text() == token, "the token file")
+    wait_for(lambda: site.status(steady)["tokenRotations"] == 1, "the restored status to be put right")

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from credhealer.controller.settings import Settings
 from credhealer.controller.state.cache import CredentialCache
-from credhealer.controller.state.retries import Retries
+from credhealer.controller.state.retries import LONGEST_DELAY, Retries
 from credhealer.controller.state.step import Step
 from credhealer.controller.state.uses import Uses
 from credhealer.core.facts import Subject
@@ -50,7 +50,10 @@ class Linker:
         if context.budget_spent:
             self._cache.touch(key, pace.wait(self._budget, now))
         plan = verdict.plan(step.subject, step.assessment, context)
-        if context.observe or (action := needed_write(step.subject, plan)) is None:
+        action = needed_write(step.subject, plan)
+        if action is not Action.LINK and not context.budget_spent:
+            pace.release()
+        if context.observe or action is None:
             return context
         unlink_wait = self._budget.wait(self._unlinks_repaid_at.get(key, 0), now)
         if wait := (pace.hold(self._budget, now) if action is Action.LINK else unlink_wait):
@@ -94,7 +97,7 @@ class Linker:
         try:
             written = await write_key(self._api, step.key, secret.resource_version, secret.key, text)
         except (Conflict, NotFound):
-            self._cache.doubt(step.key)
+            self._cache.doubt(step.key, after=LONGEST_DELAY)  # the retry comes sooner, and backs off
             raise
         self._cache.put_secret(written)
 

@@ -49,8 +49,8 @@ class Mirrors:
     def has(self, key: str) -> bool:
         return key in self._stored
 
-    def put(self, key: str, manifest: Manifest) -> None:
-        if self.has(key) and is_older(manifest, self._stored[key].resource_version):
+    def put(self, key: str, manifest: Manifest, is_fresh: bool = False) -> None:
+        if self.has(key) and not is_fresh and is_older(manifest, self._stored[key].resource_version):
             return
         version, keys = manifest["metadata"]["resourceVersion"], tuple(manifest.get("data") or ())
         self._stored[key] = _Stored(version, content_digest(manifest), keys, bool(manifest.get("immutable")))
@@ -107,17 +107,16 @@ class Mirrors:
         if before.source_version != source.resource_version or not (self._is_right(key) or self._wait(key)):
             manifest = mirror_manifest(source, mirror_data(step.kubeconfig()))
             wanted = _Wanted(source.resource_version, content_digest(manifest), before.repaid_at)
-            self._wanted[key] = wanted
             if not self.has(key) and (found := await self._api.get(SECRETS, source.namespace, name)):
                 if not is_our_mirror(found):
                     self._cache.touch(key, LONGEST_DELAY, RECHECK)
                     return mirror_rules.name_taken(name)
                 self.put(key, found)
-            if not self._is_right(key):
+            if not (self.has(key) and self._stored[key].digest == wanted.digest):
                 await self._write(key, manifest)
                 if before.digest == wanted.digest:
-                    repaid_at = self._budget.spend(wanted.repaid_at, time.monotonic())
-                    self._wanted[key] = wanted._replace(repaid_at=repaid_at)
+                    wanted = wanted._replace(repaid_at=self._budget.spend(wanted.repaid_at, time.monotonic()))
+            self._wanted[key] = wanted  # only now, or a new token that met a conflict would count as a repair
         if wait := self._wait(key):
             self._cache.touch(key, wait, RECHECK)
         return mirror_rules.kept(name, is_contested=wait > 0)

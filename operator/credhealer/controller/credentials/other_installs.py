@@ -5,12 +5,11 @@ It loses it to one that heals while it only observes, or when it is gone or has 
 
 import time
 
-from credhealer.controller.credentials.reporter import Claim
+from credhealer.controller.credentials.reporter import Reporter
 from credhealer.controller.settings import Settings
 from credhealer.controller.state.cache import Cached
 from credhealer.core.api.times import seconds
 from credhealer.core.health.verdict import gist, judge
-from credhealer.core.models import Status
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Forbidden
 from credhealer.kube.leader import lease_name
@@ -22,24 +21,24 @@ RECHECK_INTERVAL = 30.0
 
 
 class OtherInstalls:
-    def __init__(self, api: Api, settings: Settings) -> None:
-        self._api, self._settings = api, settings
+    def __init__(self, api: Api, settings: Settings, reporter: Reporter) -> None:
+        self._api, self._settings, self._reporter = api, settings, reporter
         self._gone: dict[str, tuple[float, bool]] = {}
         self._neglected_since: dict[str, float] = {}
 
-    def owner(self, claim: Claim | None) -> str | None:
-        """The install that comes before us, if any."""
-        if claim is None or claim.install == self._settings.stamp:
-            return None
-        return claim.install if self._settings.observe or claim.mode != "observe" else None
-
-    async def has_lapsed(self, key: str, install: str, cached: Cached, stored: Status | None) -> bool:
-        now = time.monotonic()
+    async def keep(self, key: str, cached: Cached) -> bool:
+        """Whether another install has this credential, and is to be left with it."""
+        claim, now = self._reporter.claim(key), time.monotonic()
+        is_theirs = claim and claim.install not in (None, self._settings.stamp)
+        if not (claim and is_theirs and (self._settings.observe or claim.mode != "observe")):
+            self.forget(key)
+            return False
+        stored = self._reporter.stored(key)
         if cached.in_scope and gist(stored) == gist(judge(cached.subject, time.time(), stored)):
             self.forget(key)
         elif now - self._neglected_since.setdefault(key, now) >= _PATIENCE:
-            return True
-        return await self._is_gone(install)
+            return False
+        return not await self._is_gone(claim.install or "")
 
     def forget(self, key: str) -> None:
         self._neglected_since.pop(key, None)

@@ -80,7 +80,8 @@ class Reconciler:
             """Whatever did that, our own link included, has queued it again."""
             return cached.is_doubted or self._cache.credentials[key] is not cached
 
-        if not is_overtaken() and await self._is_anothers(key, cached):
+        if not is_overtaken() and await services.other_installs.keep(key, cached):
+            services.stand_down(key)
             self._cache.touch(key, RECHECK_INTERVAL * random.uniform(1, 2), RECHECK)
             return
         if is_overtaken():
@@ -116,19 +117,8 @@ class Reconciler:
             step.subject, step.assessment, context, services.probing.verdict(step), mirrored
         )
         services.metrics.record(step, status)
-        if wait := services.reporter.wait(step, status):
-            self._cache.touch(step.key, wait, REPORT)
-        else:
-            await services.reporter.publish(step, status, self._watches.has_crd)
+        if await services.reporter.publish(step, status, self._watches.has_crd):
             services.metrics.count_change(step, status)
-
-    async def _is_anothers(self, key: str, cached: Cached) -> bool:
-        services = self._services
-        if (install := services.other_installs.owner(services.reporter.claim(key))) is None:
-            return False
-        services.forget(key)
-        stored = services.reporter.previous(key)
-        return not await services.other_installs.has_lapsed(key, install, cached, stored)
 
     async def _retire(self, step: Step) -> None:
         """The Secret and its Cluster are gone, or the Secret has lost its label: we leave nothing behind."""
@@ -138,14 +128,14 @@ class Reconciler:
         await services.reporter.withdraw(key)  # first, so that a mirror that will not go cannot freeze it
         await services.mirrors.delete(key)
         if not self._cache.credentials[key].in_scope:
-            services.remove(key)
+            services.forget(key)
 
     def _stand_by(self, key: str, cached: Cached) -> None:
         services = self._services
         self._cache.take_text(key)
         has_remains = cached.subject.cluster or services.reporter.claim(key) or services.mirrors.has(key)
         is_gone = not has_remains and (cached.is_doubted or not cached.in_scope)
-        (services.remove if is_gone else services.forget)(key)
+        (services.forget if is_gone else services.stand_down)(key)
 
     def _expect(self, key: str, namespace: str) -> None:
         """What comes and goes while a watch is down is never shown by it, and would be believed for ever."""

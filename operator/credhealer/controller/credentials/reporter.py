@@ -2,15 +2,14 @@
 
 import json
 import logging
-import sys
 import time
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from credhealer.controller.settings import Settings
 from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.state.queue import ACT, REPORT
 from credhealer.controller.state.step import Step
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
@@ -25,11 +24,19 @@ from credhealer.kube.resources import CREDENTIAL_HEALTHS, Manifest, is_older
 log = logging.getLogger(__name__)
 
 _TYPE = {"apiVersion": names.API_VERSION, "kind": names.KIND}
+_STAMPS = (names.INSTALL_ANNOTATION, names.MODE_ANNOTATION)
 
 
 def _pack(status: Manifest | None) -> str:
     """A status in the form in which it is kept and compared: a fraction of the size of its objects."""
     return json.dumps(status or {}, sort_keys=True, separators=(",", ":"))
+
+
+def _unpack(packed: str) -> Status | None:
+    try:
+        return None if packed == "{}" else Status.model_validate_json(packed)
+    except ValidationError:
+        return None
 
 
 class Claim(NamedTuple):
@@ -48,45 +55,36 @@ class _Stored(NamedTuple):
     status: str
 
 
-@dataclass(slots=True)
-class _Ours:
-    status: str | None = None  # it outranks what is stored, after an edit by hand
-    in_flight: str | None = None
-    repaid_at: float = 0
-
-
 class Reporter:
     def __init__(self, api: Api, settings: Settings, cache: CredentialCache) -> None:
         self._api, self._settings, self._cache = api, settings, cache
         self._stored: dict[str, _Stored] = {}
-        self._ours: dict[str, _Ours] = {}
+        self._ours: dict[str, str] = {}  # it outranks what is stored, after an edit by hand
+        self._repaid_at: dict[str, float] = {}
 
     def claim(self, key: str) -> Claim | None:
         """None if there is no CredentialHealth."""
         return self._stored[key].claim if key in self._stored else None
 
-    def previous(self, key: str) -> Status | None:
-        packed = self._ours.get(key, _Ours()).status or (key in self._stored and self._stored[key].status)
-        try:
-            return Status.model_validate_json(packed) if packed and packed != "{}" else None
-        except ValidationError:
-            return None
+    def stored(self, key: str) -> Status | None:
+        return _unpack(self._stored[key].status) if key in self._stored else None
 
-    def put(self, manifest: Manifest) -> None:
+    def previous(self, key: str) -> Status | None:
+        return _unpack(self._ours[key]) if key in self._ours else self.stored(key)
+
+    def put(self, manifest: Manifest, is_fresh: bool = False) -> None:
+        """A watch may lag behind our own write. A list `is_fresh`, though older after a restore of etcd."""
         key, metadata, spec = key_of(manifest), manifest["metadata"], manifest.get("spec") or {}
-        before, version = self._stored.get(key), metadata["resourceVersion"]
-        if before and (version == before.resource_version or is_older(manifest, before.resource_version)):
+        before = self._stored.get(key)
+        if before and not is_fresh and is_older(manifest, before.resource_version):
             return
-        stamps = (
-            annotation(manifest, name, None) for name in (names.INSTALL_ANNOTATION, names.MODE_ANNOTATION)
-        )
-        claim = Claim(spec.get("secretName"), spec.get("clusterName"), *(s and sys.intern(s) for s in stamps))
-        status, ours = _pack(manifest.get("status")), self._ours.get(key, _Ours())
-        own_text = next((text for text in (ours.in_flight, ours.status) if text == status), None)
-        self._stored[key] = _Stored(metadata["uid"], version, claim, own_text or status)
+        install, mode = (annotation(manifest, name, None) for name in _STAMPS)
+        claim = Claim(spec.get("secretName"), spec.get("clusterName"), install, mode)
+        status = _pack(manifest.get("status"))
+        self._stored[key] = _Stored(metadata["uid"], metadata["resourceVersion"], claim, status)
         self._cache.ensure(key)
-        if not (own_text and before and before.claim == claim):
-            self._cache.touch(key)
+        if not before or (before.claim, before.status) != (claim, status):
+            self._cache.touch(key, stage=REPORT if key in self._ours else ACT)
 
     def remove(self, key: str) -> None:
         if self._stored.pop(key, None):
@@ -94,44 +92,42 @@ class Reporter:
 
     def forget(self, key: str) -> None:
         self._ours.pop(key, None)
+        self._repaid_at.pop(key, None)
 
-    def wait(self, step: Step, status: Status) -> float:
-        """A Secret that changes all the time is reported on only now and then."""
-        previous, repaid_at = step.assessment.previous, self._ours.get(step.key, _Ours()).repaid_at
+    async def publish(self, step: Step, status: Status, has_crd: bool) -> bool:
+        """False if it has to wait: what changes all the time is reported on only now and then."""
+        key, previous, manifest = step.key, step.assessment.previous, status.manifest()
         budget = NEWS_BUDGET if is_news(previous, status) else REPORT_BUDGET
-        return 0 if status == previous else budget.wait(repaid_at, time.monotonic())
-
-    async def publish(self, step: Step, status: Status, has_crd: bool) -> None:
-        key, manifest, ours = step.key, status.manifest(), self._ours.setdefault(step.key, _Ours())
-        packed = ours.in_flight = _pack(manifest)
+        wait = budget.wait(self._repaid_at.get(key, 0), time.monotonic())
+        if wait and status != self.stored(key):
+            self._cache.touch(key, wait, REPORT)
+            return False
         try:
             if has_crd:
-                await self._store(step, manifest, ours)
+                await self._store(step, manifest)
         except (Conflict, NotFound):
             found = await self._api.get(CREDENTIAL_HEALTHS, *key.split("/"))
-            self._stored.pop(key, None)  # after a restore of etcd, what was found is older
+            self._stored.pop(key, None)
             if found:
                 self.put(found)
             raise
-        finally:
-            ours.in_flight = None
-        stored = self._stored.get(key)
-        ours.status = stored.status if stored and stored.status == packed else packed
-        for event in transitions(step.assessment.previous, status):
+        self._ours[key] = _pack(manifest)
+        for event in transitions(previous, status):
             log.log(logging.INFO if event.type == "Normal" else logging.WARNING, "%s: %s", key, event.message)
-            if stored:
+            if stored := self._stored.get(key):
                 about = {"namespace": step.subject.namespace, "name": step.subject.name, "uid": stored.uid}
                 await post_event(self._api, _TYPE | about, event)
+        return True
 
     async def withdraw(self, key: str) -> None:
         if key in self._stored:
             await self._api.delete(CREDENTIAL_HEALTHS, *key.split("/"))
             self._stored.pop(key, None)
 
-    async def _store(self, step: Step, status: Manifest, ours: _Ours) -> None:
+    async def _store(self, step: Step, status: Manifest) -> None:
         subject, spec, settings = step.subject, spec_of(step.subject), self._settings
         place = {"namespace": subject.namespace, "name": subject.name}
-        stamps = {names.INSTALL_ANNOTATION: settings.stamp, names.MODE_ANNOTATION: settings.mode}
+        stamps = dict(zip(_STAMPS, (settings.stamp, settings.mode), strict=True))
         if (stored := self._stored.get(step.key)) is None:
             body = {**_TYPE, "metadata": {**place, "annotations": stamps}, "spec": spec}
             self.put(await self._api.create(CREDENTIAL_HEALTHS, body))
@@ -139,8 +135,9 @@ class Reporter:
             metadata = {"annotations": stamps, "resourceVersion": stored.resource_version}
             patch = {"metadata": metadata, "spec": {"clusterName": None, **spec}}
             self.put(await self._api.patch(CREDENTIAL_HEALTHS, subject.namespace, subject.name, patch))
-        if (stored := self._stored.get(step.key)) and stored.status != ours.in_flight:
+        if (stored := self._stored.get(step.key)) and stored.status != _pack(status):
             metadata = {**place, "resourceVersion": stored.resource_version}
             body = {**_TYPE, "metadata": metadata, "spec": spec, "status": status}
             self.put(await self._api.update(CREDENTIAL_HEALTHS, body, "status"))
-            ours.repaid_at = REPORT_BUDGET.spend(ours.repaid_at, time.monotonic())
+            repaid_at = self._repaid_at.get(step.key, 0)
+            self._repaid_at[step.key] = REPORT_BUDGET.spend(repaid_at, time.monotonic())

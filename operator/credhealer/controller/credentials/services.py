@@ -28,13 +28,14 @@ class Services:
         self.probing = Probing(api.with_own_throttle(), settings, cache)
         self.reporter = Reporter(api, settings, cache)
         self.metrics = CredentialMetrics()
-        self.other_installs = OtherInstalls(api, settings)
+        self.other_installs = OtherInstalls(api, settings, self.reporter)
 
-    def forget(self, key: str) -> None:
-        """Drops our conclusions, because it is gone, or another replica or install reports on it now."""
+    def stand_down(self, key: str) -> None:
+        """Drops our conclusions, because another replica or install reports on it now."""
         for owner in (self.histories, self.retries, self.mirrors, self.probing, self.reporter, self.metrics):
             owner.forget(key)
 
-    def remove(self, key: str) -> None:
-        for owner in (self, self.linker, self.other_installs, self.cache):
+    def forget(self, key: str) -> None:
+        self.stand_down(key)
+        for owner in (self.linker, self.other_installs, self.cache):
             owner.forget(key)

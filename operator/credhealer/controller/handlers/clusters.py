@@ -4,10 +4,10 @@ from typing import Any
 
 from credhealer.controller.state.cache import CredentialCache
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
-from credhealer.kube.watching.feed import Event, present
+from credhealer.kube.watching.feed import WatchEvent, present
 
 
-async def on_cluster(event: Event, cache: CredentialCache, **_: Any) -> None:
+async def on_cluster(event: WatchEvent, cache: CredentialCache, **_: Any) -> None:
     metadata, cluster = event["object"]["metadata"], present(event)
     key = f"{metadata['namespace']}/{secret_name_of(metadata['name'])}"
     cache.put_cluster(key, cluster_facts(cluster) if cluster else None)

@@ -8,19 +8,19 @@ from credhealer.controller.consumers.deployments import Deployments
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.consumers.deployments import is_active
-from credhealer.kube.watching.feed import Event, present
+from credhealer.kube.watching.feed import WatchEvent, present
 
 
-async def on_deployment(event: Event, deployments: Deployments, **_: Any) -> None:
+async def on_deployment(event: WatchEvent, deployments: Deployments, **_: Any) -> None:
     deployments.put(key_of(event["object"]), present(event))
 
 
-async def on_pod(event: Event, deployments: Deployments, **_: Any) -> None:
+async def on_pod(event: WatchEvent, deployments: Deployments, **_: Any) -> None:
     pod = present(event)
     deployments.put_pod(key_of(event["object"]), pod if pod and is_active(pod) else None)
 
 
-async def on_lease(event: Event, agents: Agents, token_dir: str, **_: Any) -> None:
+async def on_lease(event: WatchEvent, agents: Agents, token_dir: str, **_: Any) -> None:
     lease = present(event)
     folder = lease and annotation(lease, names.AGENT_TOKEN_DIR_ANNOTATION, longest=None)
     if lease and folder and posixpath.normpath(folder) == token_dir:

@@ -4,11 +4,11 @@ from typing import Any
 
 from credhealer.controller.credentials.reporter import Reporter
 from credhealer.core.api.metadata import key_of
-from credhealer.kube.watching.feed import Event, present
+from credhealer.kube.watching.feed import WatchEvent, present
 
 
-async def on_report(event: Event, reporter: Reporter, **_: Any) -> None:
+async def on_report(event: WatchEvent, reporter: Reporter, **_: Any) -> None:
     if health := present(event):
-        reporter.put(health)
+        reporter.put(health, is_fresh=event["type"] is None)
     else:
         reporter.remove(key_of(event["object"]))

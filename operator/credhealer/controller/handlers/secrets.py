@@ -8,19 +8,19 @@ from credhealer.core import names
 from credhealer.core.api.metadata import key_of
 from credhealer.core.subjects.secret import in_scope
 from credhealer.core.writes.mirror import is_our_mirror
-from credhealer.kube.watching.feed import Event, present
+from credhealer.kube.watching.feed import WatchEvent, present
 
 
-async def on_secret(event: Event, cache: CredentialCache, **_: Any) -> None:
+async def on_secret(event: WatchEvent, cache: CredentialCache, **_: Any) -> None:
     if (secret := present(event)) and in_scope(secret):
         cache.put_secret(secret)
     else:
         cache.doubt(key_of(event["object"]))  # it may be deleted, or only have lost a label
 
 
-async def on_mirror(event: Event, mirrors: Mirrors, **_: Any) -> None:
+async def on_mirror(event: WatchEvent, mirrors: Mirrors, **_: Any) -> None:
     source, suffix, rest = key_of(event["object"]).rpartition(names.MIRROR_SUFFIX)
     if (secret := present(event)) and is_our_mirror(secret):
-        mirrors.put(source, secret)
+        mirrors.put(source, secret, is_fresh=event["type"] is None)
     elif suffix and not rest:
         mirrors.remove(source)

@@ -27,8 +27,9 @@ def for_credentials(settings: Settings, services: Services) -> Iterator[Feed]:
         )
         yield Feed(resources.CLUSTERS, scope, partial(on_cluster, cache=services.cache))
         yield Feed(resources.CREDENTIAL_HEALTHS, scope, partial(on_report, reporter=services.reporter))
-        for resource, (kind, reader) in resources.READER_KINDS.items():
-            yield Feed(resource, scope, partial(on_use, kind=kind, reader=reader, uses=services.uses))
+    for resource, (kind, reader) in resources.READER_KINDS.items():
+        for scope in settings.scopes if kind.is_namespaced else [None]:
+            yield Feed(resource, scope, partial(on_use, kind=kind.name, reader=reader, uses=services.uses))
 
 
 def for_consumers(settings: Settings, agents: Agents, deployments: Deployments) -> Iterator[Feed]:

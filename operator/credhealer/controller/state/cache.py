@@ -85,10 +85,10 @@ class CredentialCache:
         ):
             self.doubt(key)
 
-    def doubt(self, key: str) -> None:
+    def doubt(self, key: str, after: float = 0) -> None:
         if cached := self.credentials.get(key):
             self.credentials[key] = cached._replace(is_doubted=True)
-            self.touch(key)
+            self.touch(key, after)
 
     def take_text(self, key: str) -> bytes | None:
         """The kubeconfig is held only from its event until its step."""

@@ -12,7 +12,7 @@ Manifest = Mapping[str, Any]
 
 def key_of(manifest: Manifest) -> str:
     metadata = manifest["metadata"]
-    return sys.intern(f"{metadata['namespace']}/{metadata['name']}")
+    return sys.intern(f"{metadata.get('namespace', '')}/{metadata['name']}")
 
 
 def label(manifest: Manifest, name: str) -> str | None:

@@ -1,1 +1,1 @@
-"""Everything that can be wrong with a credential. A new finding is one function in one of these files."""
+"""Everything that can be wrong with a credential. A new finding is a function in one of these files."""

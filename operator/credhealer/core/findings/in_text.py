@@ -1,6 +1,6 @@
 """The findings that a readable kubeconfig earns by its text alone, with no clock and no cluster.
 
-Severities are those for a Secret. `checks` softens them for a plain file.
+Severities are those for a Secret. `in_context.text_is_sound` softens them for a plain file.
 """
 
 import codecs
@@ -13,7 +13,7 @@ from credhealer.core.facts import Finding, Severity, Validity
 from credhealer.core.findings.in_plugins import plugin_findings
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.kubeconfig.address import Address, is_loopback_host, is_workstation_host, parse_address
-from credhealer.core.kubeconfig.certificates import KeyVerdict
+from credhealer.core.kubeconfig.certificates import ClientCertificate
 from credhealer.core.link import is_our_link
 
 Findings = Iterator[Finding]
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     kubeconfig: Kubeconfig
     server: Address | None
     token: Token | None
-    certificate: tuple[Validity, KeyVerdict] | None
+    certificate: ClientCertificate | None
     authority: Validity | None
 
 
@@ -121,15 +121,15 @@ def certificate_has_its_key(reading: Reading) -> Findings:
                 Reason.KEY_MISMATCH, "The client certificate has no private key. Add client-key-data."
             )
         return
-    match reading.certificate:
-        case (_, "differs"):
+    match reading.certificate and reading.certificate.key:
+        case "differs":
             message = (
                 "The private key is not the client certificate's. Store the pair that was issued together."
             )
             yield _error(Reason.KEY_MISMATCH, message)
-        case (_, "encrypted"):
+        case "encrypted":
             yield _refused("The private key has a passphrase", "Store it without one: openssl pkey -in KEY")
-        case (_, "unreadable"):
+        case "unreadable":
             yield _error(
                 Reason.MALFORMED, f"The client-key-data holds no RSA, ECDSA or Ed25519 key. {_REENCODE}"
             )

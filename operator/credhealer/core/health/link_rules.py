@@ -72,8 +72,8 @@ def token_is_not_long_lived(case: Case) -> Plan | None:
     return Plan(Action.UNLINK, Verdict(True, Reason.NOT_NEEDED, "The token lasts for more than a day."))
 
 
-def its_source_is_healed(case: Case) -> Plan | None:
-    if case.secret.is_healed:
+def its_source_allows_links(case: Case) -> Plan | None:
+    if case.secret.allows_links:
         return None
     return _refuse(Reason.OPTED_OUT, "Secrets of this kind are only reported on, and never written.")
 
@@ -208,7 +208,7 @@ def nobody_fights_the_link(case: Case) -> Plan | None:
 
 _RULES: tuple[Callable[[Case], Plan | None], ...] = (
     token_is_not_long_lived,
-    its_source_is_healed,
+    its_source_allows_links,
     nobody_opted_out,
     secret_is_mutable,
     token_is_a_clusters_and_rotates,
@@ -265,7 +265,7 @@ def _permit(case: Case) -> Plan:
 def needed_write(subject: Subject, plan: Plan | None) -> Action | None:
     """With no plan, the Secret has left our scope."""
     credential, secret = subject.credential, subject.secret
-    if not (credential and secret and secret.is_healed) or secret.immutable:
+    if not (credential and secret and secret.allows_links) or secret.immutable:
         return None
     is_right = plan and credential.token_file == plan.path
     if plan and plan.action is Action.LINK:

@@ -7,7 +7,7 @@ import binascii
 import re
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from credhealer.core.api.times import bounded
 from credhealer.core.facts import Validity
@@ -27,6 +27,11 @@ _PKCS8_ALGORITHM = re.compile(
     rb"(?:\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01|\x07\x2a\x86\x48\xce\x3d\x02\x01|\x03\x2b\x65\x70)",
     re.DOTALL,
 )
+
+
+class ClientCertificate(NamedTuple):
+    validity: Validity
+    key: KeyVerdict
 
 
 def _blocks(pem: bytes, label_suffix: bytes) -> Iterator[bytes]:
@@ -57,10 +62,10 @@ def authority_validity(pem: bytes) -> Validity | None:
     return max((validity for _, validity in loaded), key=lambda validity: validity.end or 0, default=None)
 
 
-def client_certificate(pem: bytes, key_pem: bytes) -> tuple[Validity, KeyVerdict] | None:
+def client_certificate(pem: bytes, key_pem: bytes) -> ClientCertificate | None:
     """Of the first certificate: any others are its chain."""
     loaded = next((_load(der) for der in _blocks(pem, b"CERTIFICATE")), None)
-    return loaded and (loaded[1], _judge_key(loaded[0], key_pem))
+    return loaded and ClientCertificate(loaded[1], _judge_key(loaded[0], key_pem))
 
 
 def _judge_key(certificate: "Certificate", key_pem: bytes) -> KeyVerdict:

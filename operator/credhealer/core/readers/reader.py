@@ -1,6 +1,7 @@
 """What a reader says."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from credhealer.core.api.metadata import Manifest
 
@@ -9,19 +10,15 @@ class Kind(NamedTuple):
     group: str
     plural: str
     name: str
+    is_namespaced: bool = True
 
 
 class Reader(NamedTuple):
     name: str  # the project's, as messages give it
     kinds: tuple[Kind, ...]
-    field: str  # in which they name a Secret of their own namespace
+    secret_of: Callable[[Manifest], str | None]  # as "namespace/name"
+    field: str  # in which the Secret is named, as messages give it
     rejects_links: bool  # then such a Secret gets a mirror in place of a link
-
-    def secret_name(self, manifest: Manifest) -> str | None:
-        value: Any = manifest
-        for part in self.field.split("."):
-            value = value.get(part) if isinstance(value, dict) else None
-        return value if isinstance(value, str) and value else None
 
 
 class Use(NamedTuple):

@@ -10,13 +10,15 @@ from credhealer.core.sources.source import Source
 SOURCES: list[Source] = sorted(defined_in(__name__, "SOURCE"), key=lambda source: source.precedence)
 
 
-def selectors(healed_only: bool = False) -> dict[str, Source]:
+def selectors(linkable_only: bool = False) -> dict[str, Source]:
     """One for each label, since selectors have no "or". No Secret matches two, so each has one watch."""
     found: dict[str, Source] = {}
     for source in SOURCES:
         if all(source.selector != other.selector for other in found.values()):
             found[",".join([source.selector, *(other.exclusion for other in found.values())])] = source
-    return {selector: source for selector, source in found.items() if source.is_healed or not healed_only}
+    return {
+        selector: source for selector, source in found.items() if source.allows_links or not linkable_only
+    }
 
 
 _SELECTORS = selectors()

@@ -17,6 +17,6 @@ SOURCE = Source(
     keys=lambda _: (names.CLUSTER_SECRET_KEY,),
     no_key="The Secret has no key {keys}, the only one that Cluster API reads; {found}. "
     "Store the kubeconfig under {keys}.",
-    is_healed=True,
+    allows_links=True,
     precedence=1,
 )

@@ -18,6 +18,6 @@ SOURCE = Source(
     keys=_keys,
     no_key="The Secret has no key {keys}; {found}. "
     f"Store the kubeconfig there, or name its key in the annotation {names.KEY_ANNOTATION}.",
-    is_healed=True,
+    allows_links=True,
     precedence=2,
 )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from credhealer.core.api.metadata import Manifest, label
+from credhealer.core.api.reasons import Reason
 
 
 class Source(NamedTuple):
@@ -12,10 +13,12 @@ class Source(NamedTuple):
     label_value: str = ""  # empty for any
     claims: Callable[[Manifest], bool] = lambda _: True  # where other Secrets have that label too
     # The layout: from that key's content, and the whole Secret, to a kubeconfig that means the same.
+    # What it cannot read is Malformed, unless it raises an UnreadableKubeconfig that says more.
     as_kubeconfig: Callable[[bytes, Manifest], bytes] = lambda content, _: content
     no_key: str = "The Secret has no key {keys}; {found}. Have its producer write it again."
-    is_healed: bool = False  # it may be linked, so the key must hold the kubeconfig itself
-    precedence: int = 100  # of two that claim a Secret, the lower has it; healed ones come first
+    normal: tuple[Reason, ...] = ()  # findings in the text that are no fault for its readers
+    allows_links: bool = False  # by the usual rules, so the key must hold the kubeconfig itself
+    precedence: int = 100  # of two that claim a Secret, the lower has it; those that allow links come first
 
     @property
     def selector(self) -> str:

@@ -39,7 +39,9 @@ def inspect_secret(manifest: Manifest, of_cluster: bool = False) -> tuple[Inspec
     except UnreadableKubeconfig as error:
         return unreadable(error.reason, error.message), None
     if raw is not None:
-        return read_kubeconfig(raw, manifest["metadata"].get("uid", ""))
+        (facts, findings), kubeconfig = read_kubeconfig(raw, manifest["metadata"].get("uid", ""))
+        normal = secret.layout_of(manifest, of_cluster).normal
+        return Inspection(facts, tuple(found for found in findings if found.reason not in normal)), kubeconfig
     key = secret.kubeconfig_key(manifest, of_cluster)
     if key is None:
         return unreadable(Reason.KEY_MISSING, _key_missing(manifest, of_cluster)), None
@@ -101,7 +103,7 @@ def _credential(reading: Reading) -> tuple[AuthType, Validity]:
     """The credential that counts. Of a token and a certificate, it is the one that is known to end first."""
     user, token = reading.kubeconfig.user, reading.token
     if "client-certificate-data" in user or "client-certificate" in user:
-        validity = reading.certificate[0] if reading.certificate else UNKNOWN
+        validity = reading.certificate.validity if reading.certificate else UNKNOWN
         token_end = token.validity.end if token else None
         if token_end is None or (validity.end is not None and validity.end <= token_end):
             return AuthType.CLIENT_CERTIFICATE, validity

@@ -8,6 +8,7 @@ from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
 from credhealer.core.facts import SecretFacts
 from credhealer.core.goyaml.scalars import base64_bytes
+from credhealer.core.goyaml.unreadable import malformed
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.link import is_linkable, token_file_name
 from credhealer.core.sources import cluster_api, opted_in, selector_of, source_of
@@ -36,14 +37,17 @@ def kubeconfig_bytes(manifest: Manifest, of_cluster: bool = False) -> bytes | No
         content = base64_bytes(manifest["data"][key] or "")
     except ValueError:
         return None
-    return layout_of(manifest, of_cluster).as_kubeconfig(content, manifest)
+    try:
+        return layout_of(manifest, of_cluster).as_kubeconfig(content, manifest)
+    except (ValueError, LookupError, TypeError, AttributeError):  # their text may quote the credential
+        raise malformed("is not laid out as its readers expect", "Have its producer write it again") from None
 
 
 def token_file(manifest: Manifest) -> tuple[str, str] | None:
     """The name and the content of the file that an agent keeps for this Secret, if it keeps one."""
     source = source_of(manifest)
     try:
-        raw = kubeconfig_bytes(manifest) if source and source.is_healed else None
+        raw = kubeconfig_bytes(manifest) if source and source.allows_links else None
         kubeconfig = parse(raw) if raw else None
     except UnreadableKubeconfig:
         return None
@@ -68,7 +72,7 @@ def secret_facts(manifest: Manifest, of_cluster: bool = False) -> SecretFacts:
         uid=metadata.get("uid", ""),
         resource_version=metadata.get("resourceVersion", ""),
         selector=selector_of(manifest) if in_scope(manifest) else None,
-        is_healed=layout_of(manifest, of_cluster).is_healed,
+        allows_links=layout_of(manifest, of_cluster).allows_links,
         cluster_label=label(manifest, names.CLUSTER_NAME_LABEL),
         opted_in=opted_in.SOURCE.labels(manifest),
         link_annotation=annotation(manifest, names.LINK_ANNOTATION),

@@ -81,6 +81,9 @@ class Pace:
         self.held_since = (self.held_since or now) if wait else None
         return wait
 
+    def release(self) -> None:
+        self.held_since = None
+
     def is_contested(self, budget: Budget, now: float) -> bool:
         if self._wait_for_budget(budget, now):
             return not self._trial_left(budget, now)

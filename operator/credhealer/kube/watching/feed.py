@@ -12,7 +12,7 @@ from credhealer.kube.resources import Manifest, Resource, revision
 
 log = logging.getLogger(__name__)
 
-Event = Mapping[str, Any]  # `type` and `object`, as kopf gives them
+WatchEvent = Mapping[str, Any]  # `type` and `object`, as kopf gives them
 Handler = Callable[..., Coroutine[Any, Any, None]]  # a kopf event handler
 
 # The server ends each watch after this long, so one that lasts much longer has silently died.
@@ -29,7 +29,7 @@ class Phase(Enum):
     LISTED = auto()
 
 
-def present(event: Event) -> Manifest | None:
+def present(event: WatchEvent) -> Manifest | None:
     """The event's object, unless it is gone."""
     return None if event["type"] == "DELETED" else event["object"]
 
@@ -111,7 +111,7 @@ class Feed:
         """For an object that we read or wrote ourselves: if the next list lacks it, that is a removal."""
         self._revisions.setdefault(key, 0)
 
-    def admits(self, event: Event) -> bool:
+    def admits(self, event: WatchEvent) -> bool:
         """Takes note of a watch event, or with no type of an item of a list. False if it is outdated."""
         key, version = key_of(event["object"]), revision(event["object"]["metadata"]["resourceVersion"])
         if event["type"] and 0 < version < self._revisions.get(key, 0):

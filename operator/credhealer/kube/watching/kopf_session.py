@@ -15,7 +15,7 @@ import kopf
 from credhealer.kube.client import NETWORK_ERRORS, Api
 from credhealer.kube.errors import KubeError, NotFound, refusal
 from credhealer.kube.resources import Resource, is_older
-from credhealer.kube.watching.feed import Event, Feed
+from credhealer.kube.watching.feed import Feed, WatchEvent
 
 # Short, because every second of blindness is taken from a token's life.
 RETRY_DELAY = 1.0
@@ -44,7 +44,7 @@ class KopfSession:
         self._sessions = [*(old for old in self._sessions if not old.closed), session]
         return kopf.AiohttpSession(server=self._api.server, aiohttp_session=session)
 
-    def admits(self, event: Event, namespace: str | None, **_: Any) -> bool:
+    def admits(self, event: WatchEvent, namespace: str | None, **_: Any) -> bool:
         """The handler's filter, through which every event passes."""
         feed = self._by_namespace.get(namespace) or self._by_namespace[None]
         if event["type"] is None:

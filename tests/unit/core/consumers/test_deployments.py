@@ -3,7 +3,8 @@
 import pytest
 
 from credhealer.core.consumers import wiring
-from credhealer.core.consumers.deployments import capi_version, harm, selects
+from credhealer.core.consumers.deployments import Consumer, capi_version, harm, selects
+from credhealer.core.consumers.state import obstacle
 from tests.integration.workloads import AGENT, IMAGE, container, deployment, pod_of
 
 CAPI = "capi-controller-manager"
@@ -108,5 +109,6 @@ def test_the_consumers_container_is_the_named_one_or_manager_or_the_first_and_ne
 
 def test_a_mount_of_the_consumers_own_at_the_token_folder_is_an_obstacle():
     plain = deployment("ns", "d")
-    assert "already mounts" in wiring.obstacle(plain, container(plain, "manager"), "/cert")
-    assert wiring.obstacle(plain, container(plain, "manager"), "/tokens") is None
+    consumer = Consumer("ns", "d", "manager")
+    assert "already mounts" in obstacle(consumer, plain, "an/install", "/cert").problem
+    assert obstacle(consumer, plain, "an/install", "/tokens") is None
