@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from credhealer.controller.settings import Settings
 from credhealer.controller.state.cache import CredentialCache
-from credhealer.controller.state.queue import ACT, REPORT
+from credhealer.controller.state.queue import REPORT
 from credhealer.controller.state.step import Step
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
@@ -60,6 +60,7 @@ class Reporter:
         self._api, self._settings, self._cache = api, settings, cache
         self._stored: dict[str, _Stored] = {}
         self._ours: dict[str, str] = {}  # it outranks what is stored, after an edit by hand
+        self._written: dict[str, str] = {}  # the same, or what is on its way
         self._repaid_at: dict[str, float] = {}
 
     def claim(self, key: str) -> Claim | None:
@@ -81,18 +82,20 @@ class Reporter:
         install, mode = (annotation(manifest, name, None) for name in _STAMPS)
         claim = Claim(spec.get("secretName"), spec.get("clusterName"), install, mode)
         status = _pack(manifest.get("status"))
+        if is_ours := status == self._written.get(key):
+            status = self._written[key]  # so that memory holds one copy
         self._stored[key] = _Stored(metadata["uid"], metadata["resourceVersion"], claim, status)
         self._cache.ensure(key)
-        if not before or (before.claim, before.status) != (claim, status):
-            self._cache.touch(key, stage=REPORT if key in self._ours else ACT)
+        if not (before and before.claim == claim and is_ours):
+            self._cache.touch(key)
 
     def remove(self, key: str) -> None:
         if self._stored.pop(key, None):
             self._cache.touch(key)
 
     def forget(self, key: str) -> None:
-        self._ours.pop(key, None)
-        self._repaid_at.pop(key, None)
+        for kept in (self._ours, self._written, self._repaid_at):
+            kept.pop(key, None)
 
     async def publish(self, step: Step, status: Status, has_crd: bool) -> bool:
         """False if it has to wait: what changes all the time is reported on only now and then."""
@@ -102,16 +105,17 @@ class Reporter:
         if wait and status != self.stored(key):
             self._cache.touch(key, wait, REPORT)
             return False
+        self._written[key] = packed = _pack(manifest)
         try:
             if has_crd:
-                await self._store(step, manifest)
+                await self._store(step, manifest, packed)
         except (Conflict, NotFound):
             found = await self._api.get(CREDENTIAL_HEALTHS, *key.split("/"))
             self._stored.pop(key, None)
             if found:
                 self.put(found)
             raise
-        self._ours[key] = _pack(manifest)
+        self._ours[key] = packed
         for event in transitions(previous, status):
             log.log(logging.INFO if event.type == "Normal" else logging.WARNING, "%s: %s", key, event.message)
             if stored := self._stored.get(key):
@@ -124,7 +128,7 @@ class Reporter:
             await self._api.delete(CREDENTIAL_HEALTHS, *key.split("/"))
             self._stored.pop(key, None)
 
-    async def _store(self, step: Step, status: Manifest) -> None:
+    async def _store(self, step: Step, status: Manifest, packed: str) -> None:
         subject, spec, settings = step.subject, spec_of(step.subject), self._settings
         place = {"namespace": subject.namespace, "name": subject.name}
         stamps = dict(zip(_STAMPS, (settings.stamp, settings.mode), strict=True))
@@ -135,7 +139,7 @@ class Reporter:
             metadata = {"annotations": stamps, "resourceVersion": stored.resource_version}
             patch = {"metadata": metadata, "spec": {"clusterName": None, **spec}}
             self.put(await self._api.patch(CREDENTIAL_HEALTHS, subject.namespace, subject.name, patch))
-        if (stored := self._stored.get(step.key)) and stored.status != _pack(status):
+        if (stored := self._stored.get(step.key)) and stored.status != packed:
             metadata = {**place, "resourceVersion": stored.resource_version}
             body = {**_TYPE, "metadata": metadata, "spec": spec, "status": status}
             self.put(await self._api.update(CREDENTIAL_HEALTHS, body, "status"))

@@ -44,7 +44,7 @@ def _settings(served: Resource, feed: Feed) -> kopf.OperatorSettings:
     settings.watching.client_timeout = WATCH_TIMEOUT
     settings.networking.request_timeout = SCAN_TIMEOUT if feed.labels else REQUEST_TIMEOUT
     settings.networking.error_backoffs = itertools.repeat(RETRY_DELAY)
-    settings.queueing.idle_timeout = 0.02  # an idle worker holds its last object
+    settings.queueing.idle_timeout = 0.1  # an idle worker holds its last object
     settings.scanning.disabled = True  # it needs cluster-wide rights; `follow` finds a late CRD
     settings.posting.enabled = False
     settings.persistence.finalizer = "credhealer.io/unused"  # or it strips other kopf operators' finalizer
