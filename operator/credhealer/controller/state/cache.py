@@ -14,8 +14,8 @@ from credhealer.core.subjects.secret import secret_facts
 from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS, Manifest, is_older
 
-# Of kubeconfigs that wait for their write: about 10,000 of EKS's. Past that, each is fetched again.
-_MOST_TEXT = 32 * 1024 * 1024
+# Of kubeconfigs that wait for their write: about 5,000 of EKS's. Past that, each is fetched again.
+_MOST_TEXT = 16 * 1024 * 1024
 
 
 class Cached(NamedTuple):
