@@ -10,11 +10,7 @@ from credhealer.probe import Prober
 from credhealer.probe.outcome import NO_KUBECONFIG
 
 
-def probe_all(kubeconfigs: Sequence[Kubeconfig | None]) -> list[Verdict]:
-    return asyncio.run(_probe_all(kubeconfigs))
-
-
-async def _probe_all(kubeconfigs: Sequence[Kubeconfig | None]) -> list[Verdict]:
+async def probe_all(kubeconfigs: Sequence[Kubeconfig | None]) -> list[Verdict]:
     # A person's own clusters are often on loopback, and they asked for this very request.
     prober = Prober(guard=False)
     probes = [asyncio.create_task(_probe(prober, kubeconfig)) for kubeconfig in kubeconfigs]

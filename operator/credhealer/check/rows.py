@@ -1,5 +1,6 @@
 """Judges what was found, as the operator would."""
 
+import asyncio
 import time
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +16,7 @@ def judged(found: list[Found], reported: Mapping[Place, Status], probe: bool) ->
     if probe:
         from credhealer.check.probing import probe_all
 
-        reachable = probe_all([each.kubeconfig for each in found])
+        reachable = asyncio.run(probe_all([each.kubeconfig for each in found]))
     rows, now = [], time.time()
     for (subject, _), verdict in zip(found, reachable, strict=True):
         status = judge(subject, now, reported.get((subject.namespace, subject.name)), reachable=verdict)

@@ -13,7 +13,7 @@ import click
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
-from credhealer.core.facts import Severity, Subject
+from credhealer.core.facts import Subject
 from credhealer.core.models import Status
 
 _COLOURS = {"True": "green", "False": "red", "Error": "red", "Unknown": "yellow", "Warning": "yellow"}
@@ -55,11 +55,7 @@ def table(rows: Sequence[Row], now: float) -> str:
 def _cells(row: Row, now: float) -> dict[str, Cell]:
     def reason(condition_type: str) -> Cell:
         condition = row.status.condition(condition_type)
-        return (
-            Cell(condition.reason, condition.status if condition.status != "Unknown" else "")
-            if condition
-            else Cell(_ABSENT)
-        )
+        return Cell(condition.reason, condition.status.replace("Unknown", "")) if condition else Cell(_ABSENT)
 
     ready = row.status.condition("Ready")
     return {
@@ -88,9 +84,7 @@ def _details(row: Row) -> Iterator[str]:
         is_unexplained = condition.type in ("Ready", "Reachable") and condition.status == "Unknown"
         is_trouble = condition.type in ("Fresh", "Reachable") and condition.status == "False"
         if is_trouble or (is_unexplained and condition.reason != Reason.NOT_READY):
-            notes.append(
-                (Severity.WARNING.value if is_trouble else "Unknown", condition.reason, condition.message)
-            )
+            notes.append(("Warning" if is_trouble else "Unknown", condition.reason, condition.message))
     if notes:
         yield ""
         yield printable("/".join(filter(None, (row.subject.namespace, row.subject.name))) or _ABSENT)

@@ -1,5 +1,6 @@
 """`credhealer check`: says what is wrong with kubeconfigs, in files or in a cluster. It writes nothing."""
 
+import asyncio
 import json
 import sys
 import time
@@ -54,8 +55,6 @@ def check(
         _refuse_cluster_flags()
         rows = judged(scan_files(files, keep_kubeconfigs=probe), {}, probe)
     else:
-        import asyncio
-
         from credhealer.check.cluster import scan  # the API client takes longer to import than all else
 
         scanning = scan(kubeconfig, context, None if all_namespaces else namespaces, keep_kubeconfigs=probe)

@@ -85,9 +85,7 @@ def run(log_level: str, log_format: str, **flags: Any) -> None:
     flags["agent"] = take_agent_settings(flags)
     flags["max_capi_version"] = flags["max_capi_version"].lstrip("v").split(".")
     for name in ("consumers", "former_consumers"):
-        flags[name] = list(
-            {str(consumer): consumer for consumer in map(Consumer.parse, flags[name])}.values()
-        )
+        flags[name] = list({str(one): one for one in map(Consumer.parse, flags[name])}.values())
     asyncio.run(_operate(**flags))
 
 

@@ -47,10 +47,8 @@ class Watches:
         return [feed for scope in {namespace, None} for feed in self._by_namespace.get(scope, ())]
 
     def feed(self, resource: Resource, namespace: str, selector: str = "") -> Feed:
-        wanted = (resource, selector)
-        return next(
-            one for one in self._over(namespace) if (one.resource, one.labels or one.fields) == wanted
-        )
+        feeds = self._over(namespace)
+        return next(one for one in feeds if (one.resource, one.labels or one.fields) == (resource, selector))
 
     def progress(self) -> Progress:
         """Others' objects need only have been tried: they may be out of our reach for good."""
@@ -69,10 +67,8 @@ class Watches:
         feeds = [feed for feed, _ in self._of_strict_readers(namespace)]
         for feed in feeds:
             started = time.monotonic()
-            if (
-                feed.phase is Phase.ABSENT
-                and started - self._found_absent.get(feed.resource, 0) > _STILL_ABSENT
-            ):
+            is_due = started - self._found_absent.get(feed.resource, 0) > _STILL_ABSENT
+            if feed.phase is Phase.ABSENT and is_due:
                 with contextlib.suppress(KubeError):  # the feed's own watch reports on that
                     if await self._api.discover(feed.resource):
                         await feed.discovered(is_served=True)

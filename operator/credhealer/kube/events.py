@@ -17,6 +17,11 @@ _LONGEST_MESSAGE = 1024
 
 
 async def post_event(api: Api, about: Manifest, event: Event) -> None:
+    """Logs it too, and only logs it if its object has no UID."""
+    level = logging.INFO if event.type == "Normal" else logging.WARNING
+    log.log(level, "%s/%s: %s", about["namespace"], about["name"], event.message)
+    if not about["uid"]:
+        return
     now = rfc3339(time.time())
     name = f"{about['name'][:200].rstrip('.-')}.{time.time_ns():x}"
     body = {

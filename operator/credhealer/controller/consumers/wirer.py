@@ -49,9 +49,8 @@ class Wirer:
         remembered = self._election.recall(names.WIRED_CONSUMERS_ANNOTATION).split()
         former = {*remembered, *map(str, self._settings.former_consumers)}
         former -= {*map(str, wanted), *self._released}
-        self._election.remember(
-            names.WIRED_CONSUMERS_ANNOTATION, " ".join(sorted({*former, *map(str, wanted)}))
-        )
+        to_remember = " ".join(sorted({*former, *map(str, wanted)}))
+        self._election.remember(names.WIRED_CONSUMERS_ANNOTATION, to_remember)
         for consumer in (*wanted, *(Consumer.parse(name) for name in former if name.count("/") == 1)):
             if time.monotonic() < self._retry_at.get(consumer, 0):
                 continue
@@ -69,9 +68,7 @@ class Wirer:
         try:
             deployment = await self._api.get(DEPLOYMENTS, consumer.namespace, consumer.name)
         except Forbidden:
-            log.warning(
-                "%s may still be wired, and is out of reach: run `credhealer revert` for it", consumer
-            )
+            log.warning("%s may still be wired, and is out of reach: run `credhealer revert`", consumer)
             deployment = None
         if deployment and annotation(deployment, names.INSTALL_ANNOTATION, None) == self._settings.stamp:
             await unwire(self._api, deployment, {})
@@ -86,9 +83,8 @@ class Wirer:
             return
         setback = obstacle(consumer, deployment, self._settings.stamp, agent.token_dir)
         if not setback and (container := wiring.consumer_container(deployment, consumer.container)):
-            setback = await self._converge(
-                consumer, deployment, wiring.pod_additions(agent, container["name"])
-            )
+            additions = wiring.pod_additions(agent, container["name"])
+            setback = await self._converge(consumer, deployment, additions)
         # Only now: the last one stands during a retry, or each status that quotes it would be written twice.
         self._deployments.note_setback(consumer, setback)
 
@@ -108,26 +104,21 @@ class Wirer:
             return None
         elif self._deployments.state(consumer).wiring is Wiring.UNSUPPORTED:
             return None  # a restart would buy it nothing
-        elif WIRING_BUDGET.wait(self._repaid_at.get(consumer, 0), time.monotonic()):
-            problem = (
-                f"Something keeps removing the wiring of {consumer}. If Git owns it, keep the wiring there."
+        elif WIRING_BUDGET.wait(repaid_at := self._repaid_at.get(consumer, 0), time.monotonic()):
+            cause = f"Something keeps removing the wiring of {consumer}."
+            return ConsumerState(
+                consumer, Wiring.CONTESTED, f"{cause} If Git owns it, keep the wiring there."
             )
-            return ConsumerState(consumer, Wiring.CONTESTED, problem)
         else:
             written = await apply_wiring(self._api, deployment, marks, additions)
-            self._repaid_at[consumer] = WIRING_BUDGET.spend(
-                self._repaid_at.get(consumer, 0), time.monotonic()
-            )
+            self._repaid_at[consumer] = WIRING_BUDGET.spend(repaid_at, time.monotonic())
             event = Event(
-                "Normal", "Wired", "credhealer added its agent, which keeps token files for this pod."
+                "Normal", "Wired", "credhealer added its agent, which keeps this pod's token files."
             )
         # After a write that changed nothing, the watch has nothing newer to bring.
         if written["metadata"]["resourceVersion"] != deployment["metadata"]["resourceVersion"]:
             self._superseded[consumer] = deployment
         self._harmed.pop(consumer, None)
-        log.log(
-            logging.INFO if event.type == "Normal" else logging.WARNING, "%s: %s", consumer, event.message
-        )
         about = {"apiVersion": "apps/v1", "kind": "Deployment", "uid": deployment["metadata"]["uid"]}
         await post_event(self._api, about | {"namespace": consumer.namespace, "name": consumer.name}, event)
         return None

@@ -27,14 +27,10 @@ _READER_WAIT = 0.5
 
 class Reconciler:
     def __init__(
-        self,
-        services: Services,
-        watches: Watches,
-        state_of: Callable[[str], NamespaceState],
-        election: Election,
+        self, services: Services, watches: Watches, state_of: Callable[[str], NamespaceState], lead: Election
     ) -> None:
         self._services, self._queue, self._cache = services, services.queue, services.cache
-        self._watches, self._state_of, self._election = watches, state_of, election
+        self._watches, self._state_of, self._election = watches, state_of, lead
 
     async def work(self) -> None:
         while True:
@@ -87,10 +83,7 @@ class Reconciler:
         if is_overtaken():
             return
         assessment = services.histories.assess(key, cached.subject, services.reporter.previous(key))
-        step, failures = (
-            Step(key, cached.subject, assessment, state, text),
-            services.retries.failures.get(key),
-        )
+        step = Step(key, cached.subject, assessment, state, text)
         if not cached.in_scope:
             await self._retire(step)
             return
@@ -98,6 +91,7 @@ class Reconciler:
             services.retries.poll(key)
         moments = (services.renewer.tend(step), verdict.next_change(step.subject, assessment))
         self._queue.set_alarm(key, min(filter(None, moments), default=None))
+        failures = services.retries.failures.get(key)
         context = await services.linker.tend(step)
         if is_overtaken():
             return
@@ -112,10 +106,8 @@ class Reconciler:
             services.retries.succeeded(key)
 
     async def _report(self, step: Step, context: LinkContext, mirrored: Verdict | None) -> None:
-        services = self._services
-        status = verdict.conclude(
-            step.subject, step.assessment, context, services.probing.verdict(step), mirrored
-        )
+        services, reachable = self._services, self._services.probing.verdict(step)
+        status = verdict.conclude(step.subject, step.assessment, context, reachable, mirrored)
         services.metrics.record(step, status)
         if await services.reporter.publish(step, status, self._watches.has_crd):
             services.metrics.count_change(step, status)

@@ -1,7 +1,6 @@
 """Keeps each CredentialHealth equal to its verdict, and tells of transitions in Events and the log."""
 
 import json
-import logging
 import time
 from typing import NamedTuple
 
@@ -20,8 +19,6 @@ from credhealer.kube.client import Api
 from credhealer.kube.errors import Conflict, NotFound
 from credhealer.kube.events import post_event
 from credhealer.kube.resources import CREDENTIAL_HEALTHS, Manifest, is_older
-
-log = logging.getLogger(__name__)
 
 _TYPE = {"apiVersion": names.API_VERSION, "kind": names.KIND}
 _STAMPS = (names.INSTALL_ANNOTATION, names.MODE_ANNOTATION)
@@ -117,10 +114,9 @@ class Reporter:
             raise
         self._ours[key] = packed
         for event in transitions(previous, status):
-            log.log(logging.INFO if event.type == "Normal" else logging.WARNING, "%s: %s", key, event.message)
-            if stored := self._stored.get(key):
-                about = {"namespace": step.subject.namespace, "name": step.subject.name, "uid": stored.uid}
-                await post_event(self._api, _TYPE | about, event)
+            uid = self._stored[key].uid if key in self._stored else None
+            about = {"namespace": step.subject.namespace, "name": step.subject.name, "uid": uid}
+            await post_event(self._api, _TYPE | about, event)
         return True
 
     async def withdraw(self, key: str) -> None:

@@ -84,7 +84,7 @@ class Feed:
             log.warning("cannot watch %s. %s", self, error)
         self._trouble = str(error)
         if not self.known and isinstance(error, Forbidden):
-            self._enter(Phase.FORBIDDEN)
+            self.phase = Phase.FORBIDDEN
 
     async def discovered(self, is_served: bool) -> None:
         if not is_served:
@@ -92,7 +92,7 @@ class Feed:
             self.begin_list()
             await self.end_list(Phase.ABSENT)
         elif self.phase is Phase.ABSENT:
-            self._enter(Phase.UNLISTED)
+            self.phase = Phase.UNLISTED
 
     def begin_list(self) -> None:
         self._unseen = set(self._revisions)
@@ -105,7 +105,7 @@ class Feed:
             del self._revisions[key]
             metadata = dict(zip(("namespace", "name"), key.split("/"), strict=True))
             await self.handler(event={"type": "DELETED", "object": {"metadata": metadata}})
-        self._enter(phase)
+        self.phase = phase
 
     def expect(self, key: str) -> None:
         """For an object that we read or wrote ourselves: if the next list lacks it, that is a removal."""
@@ -123,8 +123,3 @@ class Feed:
         else:
             self._revisions.pop(key, None)
         return True
-
-    def _enter(self, phase: Phase) -> None:
-        if phase is not self.phase:
-            self.phase = phase
-            log.debug("%s: %s", self, phase.name.lower())

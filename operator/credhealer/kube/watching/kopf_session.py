@@ -64,7 +64,8 @@ class KopfSession:
             self._unhandled[feed] -= 1
         if "watch" in query:
             await feed.end_list()
-            await self._look_for_a_restore(feed, query.get("resourceVersion", ""))
+            if feed.has_failed:
+                await self._look_for_a_restore(feed, query.get("resourceVersion", ""))
             return await self._send("watch", request, send, feed)
         if "continue" not in query:
             feed.begin_list()
@@ -77,9 +78,7 @@ class KopfSession:
         """After a restore of etcd, the server takes a watch from a version yet to come, and sends nothing."""
         named = feed.fields or "metadata.name=credhealer-none"
         try:
-            if feed.has_failed and is_older(
-                await self._api.look_up(self._resource, feed.namespace, named), since
-            ):
+            if is_older(await self._api.look_up(self._resource, feed.namespace, named), since):
                 self.must_restart.set()
         except NotFound:
             self.must_restart.set()
