@@ -45,6 +45,14 @@ def _in_memory(pem: bytes) -> Iterator[str]:
             file.write(pem)
             yield f"/proc/self/fd/{file.fileno()}"
         return
+    if os.name == "nt":  # it has no path to a pipe, so there the key is in a private file for a moment
+        import tempfile
+
+        with tempfile.TemporaryDirectory() as folder:
+            with open(os.path.join(folder, "pem"), "wb") as file:
+                file.write(pem)
+            yield file.name
+        return
     read_end, write_end = os.pipe()
     with open(read_end, "rb"):
         with open(write_end, "wb", buffering=0) as pipe:

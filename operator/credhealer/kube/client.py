@@ -16,7 +16,7 @@ from credhealer.access.loader import load
 from credhealer.access.threads import Threads
 from credhealer.core.names import FIELD_MANAGER
 from credhealer.kube.connection import Connection
-from credhealer.kube.errors import NotFound, NotLeader, Unreachable, refusal
+from credhealer.kube.errors import KubeError, NotFound, NotLeader, refusal
 from credhealer.kube.resources import Manifest, Resource
 from credhealer.kube.throttle import Throttle
 
@@ -171,7 +171,7 @@ class Api:
         # Left to itself, aiohttp rounds a timeout up to a whole second.
         return aiohttp.ClientTimeout(min(remaining, REQUEST_TIMEOUT), ceil_threshold=REQUEST_TIMEOUT + 1)
 
-    def unreachable(self, error: BaseException) -> Unreachable:
+    def unreachable(self, error: BaseException) -> KubeError:
         causes: dict[type[BaseException], str] = {
             TimeoutError: "it timed out",
             aiohttp.ClientSSLError: "TLS failed",
@@ -182,7 +182,7 @@ class Api:
             (text for kind, text in causes.items() if isinstance(error, kind)), "the answer broke off"
         )
         host = urlsplit(self.server).netloc.rpartition("@")[2]
-        return Unreachable(f"The API server at {host} cannot be reached ({cause}): check that it is up.")
+        return KubeError(f"The API server at {host} cannot be reached ({cause}): check that it is up.")
 
 
 @contextlib.asynccontextmanager

@@ -6,11 +6,7 @@ from credhealer.errors import CannotRun
 
 
 class KubeError(CannotRun):
-    pass
-
-
-class Unreachable(KubeError):
-    """The API server gave no answer."""
+    """As such, the API server gave no answer."""
 
 
 class NotLeader(KubeError):
@@ -19,13 +15,6 @@ class NotLeader(KubeError):
 
 class ApiError(KubeError):
     """The API server refused a request."""
-
-    def __init__(self, status: int, request: str) -> None:
-        self.status = status
-        phrase = next((known.phrase for known in HTTPStatus if known == status), "Error")
-        super().__init__(
-            f"The API server answered {status} {phrase} to {request}{_REMEDIES.get(status, '')}."
-        )
 
 
 class Forbidden(ApiError):
@@ -59,4 +48,5 @@ def refusal(status: int, request: str, body: bytes = b"") -> KubeError:
         if status in (403, 405) and sign in body:
             return Terminating(f"The API server refused to {request}, because the {what} is being deleted.")
     kind = {403: Forbidden, 404: NotFound, 409: Conflict}.get(status, ApiError)
-    return kind(status, request)
+    phrase = next((known.phrase for known in HTTPStatus if known == status), "Error")
+    return kind(f"The API server answered {status} {phrase} to {request}{_REMEDIES.get(status, '')}.")

@@ -35,14 +35,8 @@ def reloadable_from_outside(
     plan = plan_link(subject, findings, history, blind, None, now)
     if plan.verdict.reason != Reason.NO_AGENT:
         return plan.verdict
-    if (
-        reported
-        and reported.reason in _ONLY_THE_OPERATOR_KNOWS
-        and (is_linked or reported.reason != Reason.LINKED)
-    ):
+    is_still_so = reported and (is_linked or reported.reason != Reason.LINKED)
+    if reported and is_still_so and reported.reason in _ONLY_THE_OPERATOR_KNOWS:
         return reported
-    if is_linked:
-        return Verdict(
-            None, Reason.NO_AGENT, "It is linked, but only the operator can tell whether an agent is alive."
-        )
-    return plan.verdict
+    message = "It is linked, but only the operator can tell whether an agent is alive."
+    return Verdict(None, Reason.NO_AGENT, message) if is_linked else plan.verdict

@@ -13,7 +13,7 @@ from typing import Any
 import kopf
 
 from credhealer.kube.client import PAGE_SIZE, REQUEST_TIMEOUT, SCAN_TIMEOUT, Api
-from credhealer.kube.errors import KubeError, Unreachable
+from credhealer.kube.errors import KubeError
 from credhealer.kube.resources import Resource
 from credhealer.kube.watching.feed import WATCH_SECONDS, WATCH_TIMEOUT, Feed
 from credhealer.kube.watching.kopf_session import RETRY_DELAY, KopfSession, pause_before_retry
@@ -85,4 +85,4 @@ async def _run_kopf(api: Api, served: Resource, feeds: list[Feed]) -> None:
         listen_for_signals()  # kopf has just taken the signals for itself
         with contextlib.suppress(Exception):  # its text may quote a Secret, and kopf has logged it
             await until_one_ends(*tasks, session.must_restart.wait())
-    raise Unreachable(f"The watch on {served.plural} ended, and is being started again.")
+    raise KubeError(f"The watch on {served.plural} ended, and is being started again.")
