@@ -49,9 +49,9 @@ def _in_memory(pem: bytes) -> Iterator[str]:
         import tempfile
 
         with tempfile.TemporaryDirectory() as folder:
-            with open(os.path.join(folder, "pem"), "wb") as file:
-                file.write(pem)
-            yield file.name
+            with open(os.path.join(folder, "pem"), "wb") as copy:
+                copy.write(pem)
+            yield copy.name
         return
     read_end, write_end = os.pipe()
     with open(read_end, "rb"):
