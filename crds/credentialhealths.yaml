@@ -44,7 +44,6 @@ spec:
     - name: Fresh
       type: string
       jsonPath: .status.conditions[?(@.type=="Fresh")].reason
-      priority: 1
     - name: Server
       type: string
       jsonPath: .status.server
@@ -53,6 +52,9 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
       priority: 1
+    - name: In Use
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InUse")].reason
     schema:
       openAPIV3Schema:
         description: The state of one kubeconfig Secret, whose name it has. credhealer writes it, and
@@ -92,6 +94,10 @@ spec:
                 format: date-time
                 type: string
                 description: When the credential ends. Absent where it does not say.
+              caExpirationTime:
+                format: date-time
+                type: string
+                description: When the certificate authority ends, against which the server is verified.
               lastChange:
                 properties:
                   type:
@@ -102,7 +108,8 @@ spec:
                     - ClientCertificate
                     - Identity
                     type: string
-                    description: What changed. After any but TokenOnly, consumers must reconnect.
+                    description: What changed. After any but TokenOnly, consumers must reconnect. A token's
+                      Secret that is recreated counts as Identity.
                   time:
                     description: When the Secret was written.
                     format: date-time
@@ -120,6 +127,48 @@ spec:
               tokenRotations:
                 description: How many times the token alone has been seen to change.
                 type: integer
+              expiriesSurvived:
+                type: integer
+                description: 'Reconnects avoided: how often the token that a consumer would still have
+                  held ran out while it was seen to go on reading. Several consumers count once.'
+              reconnectDueTime:
+                format: date-time
+                type: string
+                description: 'While the token file is not being read: when any connection from before
+                  the link must have ended.'
+              readers:
+                items:
+                  properties:
+                    kind:
+                      description: Deployment for a wired consumer, or the kind of an object that names
+                        the Secret or its mirror.
+                      type: string
+                    namespace:
+                      type: string
+                      description: Absent for an object that has none.
+                    name:
+                      description: The object's name.
+                      type: string
+                    via:
+                      description: Link, Mirror, or Secret for one that reads the kubeconfig as it is.
+                      type: string
+                    state:
+                      description: 'Of a consumer: a reason of InUse, NotReading or NotRunning. Of another
+                        object, by its own status: Ready, Failing if it blames the kubeconfig, NotReady
+                        or Unknown.'
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - via
+                  - state
+                  type: object
+                type: array
+                description: The wired consumers, and then the objects that name the Secret or its mirror.
+                  At most 20.
+              readersOmitted:
+                type: integer
+                description: How many more there are. Those that are Failing are the last to be left out.
               rotationIntervals:
                 items:
                   type: integer
@@ -175,13 +224,14 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: Ready, Fresh and Reloadable, and where they apply Reachable and Mirrored.
+                description: Ready, Fresh and Reloadable, and where they apply InUse, Reachable and Mirrored.
                 items:
                   properties:
                     type:
                       description: 'Ready: no finding is an Error. Fresh: its producer renews it on time.
-                        Reloadable: a rotation needs no reconnect. Reachable, when probing: the server
-                        accepts it. Mirrored, when a mirror is wanted: the mirror is current.'
+                        Reloadable: a rotation needs no reconnect. InUse: consumers are seen to reread
+                        its token file. Reachable, when probing: the server accepts it. Mirrored, when
+                        a mirror is wanted: the mirror is current.'
                       type: string
                     status:
                       description: True, False, or Unknown.

@@ -1,8 +1,12 @@
 """Shows two long-lived client-go clients outliving a token: one plain, one healed by credhealer."""
 
 import argparse
+import base64
+import json
+import secrets
 import shlex
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -14,11 +18,11 @@ from rich.console import Console
 from rich.text import Text
 
 from e2e.local.consumers import Poller, Report
-from e2e.local.eks import eks_expiry
 from e2e.local.manifests import all_crds
 from e2e.local.plane import ControlPlane
 from e2e.local.provider import Provider, Rotation
-from e2e.local.services import Service, start_credhealer
+from e2e.local.services import CREDHEALER, Service, start_credhealer
+from e2e.local.wait import wait_for
 from e2e.tools import MissingTool, prefetch, tool
 
 # client-go rereads a token file every 50 s, so a token must outlast that and one rotation, with a margin.
@@ -40,6 +44,15 @@ def show_health(plane: ControlPlane) -> None:
     console.print(plane.kubectl("get", "credentialhealth", "-A"), end="")
 
 
+def show_status(plane: ControlPlane, healed: Provider) -> None:
+    step("Waiting for the agent to see the healed client read its token file again")
+    wait_for(lambda: (healed.health() or {})["status"].get("expiriesSurvived"), "a reconnect to be counted")
+    step("credhealer status -A")
+    command = [*CREDHEALER, "status", "-A", f"--kubeconfig={plane.kubeconfig}"]
+    shown = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    console.print(shown.stdout, end="")
+
+
 def start_services(stack: ExitStack, plane: ControlPlane, folder: Path) -> None:
     plane.api.install_crds(all_crds())
     own = plane.api.new_namespace("credhealer")
@@ -56,9 +69,20 @@ def start_services(stack: ExitStack, plane: ControlPlane, folder: Path) -> None:
 
 
 def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider]:
+    def issue(lifetime: float) -> str:
+        """A JWT, since an EKS token with so short a life would rightly be called overdue."""
+        now = int(time.time())
+        parts: tuple[object, ...] = (
+            {"alg": "none"},
+            {"iat": now, "exp": now + lifetime, "jti": secrets.token_hex()},
+            {},
+        )
+        encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts)
+        return plane.tokens.allow(b".".join(encoded).decode(), lifetime)
+
     plane.api.new_namespace(NAMESPACE)
     plain, healed = (
-        Provider(plane.api, NAMESPACE, name, plane.server, plane.ca, lifetime=LIFETIME)
+        Provider(plane.api, NAMESPACE, name, plane.server, plane.ca, lifetime=LIFETIME, issue=issue)
         for name in ("plain", "healed")
     )
     plain.create(annotations={"credhealer.io/link": "never"})
@@ -120,7 +144,7 @@ def run(stack: ExitStack, keep: bool) -> bool:
     step("Getting etcd, kube-apiserver, kubectl and a client-go program (slow only the first time)")
     prefetch(["demo"])
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="credhealer-demo-")))
-    step("Starting a control plane on loopback, which expires EKS-format tokens")
+    step("Starting a control plane on loopback, whose tokens expire")
     plane = stack.enter_context(ControlPlane(folder / "plane"))
     step("Starting the operator and an agent")
     start_services(stack, plane, folder)
@@ -129,17 +153,18 @@ def run(stack: ExitStack, keep: bool) -> bool:
     show_health(plane)
 
     step(f"Starting a client for each. Tokens live {LIFETIME} s and rotate every {ROTATION_PERIOD} s")
-    secrets = [source(plain), source(healed)]
+    sources = [source(plain), source(healed)]
     clients = stack.enter_context(
-        Poller(folder / "clients.log", secrets=secrets, kubeconfig=plane.kubeconfig)
+        Poller(folder / "clients.log", secrets=sources, kubeconfig=plane.kubeconfig)
     )
-    for secret in secrets:
-        clients.latest(secret)
-    expiry = max(eks_expiry(provider.token) or 0 for provider in (plain, healed))
+    for one in sources:
+        clients.latest(one)
+    expiry = max(plane.tokens.end_of(provider.token) for provider in (plain, healed))
     stack.enter_context(Rotation([plain, healed], ROTATION_PERIOD))
     watch_clients(clients, plain, healed, expiry)
     show_health(plane)
-    shown = conclude(*map(clients.latest, secrets))
+    shown = conclude(*map(clients.latest, sources))
+    show_status(plane, healed)
     if keep:
         linger(plane, folder)
     return shown

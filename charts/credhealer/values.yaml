@@ -110,7 +110,7 @@ crds:
   takeOver: false
 
 rbac:
-  # Lets the built-in view, edit and admin roles read CredentialHealths. Not with `namespaces`.
+  # Lets the built-in view, edit and admin roles read CredentialHealths and the leader's Lease. Not with `namespaces`.
   aggregateToView: true
 
 serviceAccount:

@@ -34,6 +34,7 @@ class Observer:
         self.links: Times = defaultdict(list)
         self.statuses: Times = defaultdict(list)  # only those that say Linked
         self.healths: set[str] = set()
+        self.in_use: set[str] = set()
         self._renames: Times = defaultdict(list)
         self._file_of: dict[str, str] = {}
 
@@ -58,6 +59,8 @@ class Observer:
             self.healths.discard(name)
             return
         self.healths.add(name)
+        if condition(health, "InUse").get("status") == "True":
+            self.in_use.add(name)
         if condition(health, "Reloadable").get("reason") == "Linked":
             self.statuses[name].append(time.monotonic())
 

@@ -4,7 +4,9 @@ import asyncio
 import itertools
 import json
 import math
+import resource
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Collection, Sequence
@@ -15,6 +17,7 @@ from e2e.bench.fleet import Fleet, Member, in_parallel
 from e2e.bench.observer import Observer, observing
 from e2e.bench.stage import PATIENCE, Stage, delays, say, scrape, scrape_size
 from e2e.local.process import Process
+from e2e.local.services import CREDHEALER
 
 Figures = dict[str, float]
 
@@ -44,9 +47,24 @@ class Run:
 
     async def start(self) -> None:
         self.agent = await self.stage.start("agent")
+        command = [sys.executable, "-m", "e2e.bench.reader", str(self.stage.token_dir)]
+        self.stage.stack.enter_context(Process(command, self.stage.logs / "reader.log", cwd=ROOT))
         started = time.monotonic()
         self.operator = await self.stage.start("run")
         await self._work_off("start", started, [(member, started) for member in self.fleet.members])
+
+    async def until_all_in_use(self) -> None:
+        async with asyncio.timeout(PATIENCE):
+            while len(self.seen.in_use) < len(self.fleet.members):
+                await asyncio.sleep(0.5)
+
+    async def status(self) -> None:
+        """With no process of ours ending meanwhile, the children's CPU time is this command's."""
+        command = [*CREDHEALER, "status", "-A", f"--kubeconfig={self.stage.plane.kubeconfig}"]
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        shown = await asyncio.to_thread(subprocess.run, command, stdout=subprocess.PIPE, text=True)
+        self.figures["status_cpu_s"] = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        self.figures["not_in_use"] = len(self.fleet.members) - shown.stdout.count(" Reloading ")
 
     async def prepare(self) -> None:
         """Sees to it that no token gets late in the next step, and that none is replaced too soon."""
@@ -186,6 +204,8 @@ async def measure(
         run = Run(stage, fleet, seen, rotations, rate)
         announce("start")
         await run.start()
+        announce("until every file is seen to be read")
+        await run.until_all_in_use()
         # Scrapes come before the floor's turn, or the restart that ends it would be charged to them.
         for chosen_by, name, step in (
             ("rotation", "rotation", run.rotation),
@@ -201,6 +221,7 @@ async def measure(
             await run.prepare()
         if "restart" in measures:
             await run.idle()
+        await run.status()
         await run.stop()
     if "restart" in measures or "unrelated" in measures:
         announce("restart")

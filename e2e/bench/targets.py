@@ -9,6 +9,7 @@ _CPU_TIMES_FLOOR = 3
 _DELAY_TIMES_FLOOR = 2
 _OPERATOR_MIB, _OPERATOR_MIB_ABOVE_1000 = 125, 220
 _AGENT_MIB = 50
+_STATUS_CPU_SECONDS = 3
 _MEMORY_SPREAD = 0.1
 # Ten times the fleet may take fifteen times as long, for noise. Quadratic growth would take a hundred.
 _LINEAR_SLACK = 1.5
@@ -84,6 +85,8 @@ def fleet_rows(size: int, figures: Figures) -> Iterator[Row]:
     yield from row("restart_s", "Restart to all reconciled", "s")
     yield from against("burst_reported_s", "Burst of every token", "s", "links", "burst_linked_s", None)
     yield from row("burst_cpu_s", "Operator CPU in the burst", "s")
+    yield from row("status_cpu_s", "CPU of status -A", "s", _STATUS_CPU_SECONDS)
+    yield from row("not_in_use", "Read, and not shown as in use", "", 0)
     yield from row("scrape_s", "Scrape of /metrics", "s")
 
 

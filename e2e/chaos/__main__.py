@@ -31,6 +31,9 @@ def summary(run: Run) -> dict[str, str]:
         "401s with 70 s tokens": f"{refused([*steady])}, against the control's {refused([*steady.values()])}",
         "Longest failure beside a served control": f"{consumers.overall.longest:.1f} s",
         "Longest stale file that the agent could remove": f"{run.files.stale.longest:.1f} s",
+        "Verdicts of InUse": ", ".join(
+            f"{count} {name}" for name, count in sorted(run.usage.verdicts.items())
+        ),
         "Files read": str(run.files.reads),
         "Output searched": f"{run.outputs.characters / 1e6:.1f} MB",
         "Slowest convergence": f"{max(run.convergences, default=0):.0f} s, of {len(run.convergences)}",

@@ -1,6 +1,7 @@
 """What must hold all through a run. Each check is called again and again, and reports to the rig."""
 
 import base64
+import errno
 import json
 import os
 import re
@@ -14,6 +15,7 @@ import urllib3
 
 from e2e.chaos.fleet import MARKER
 from e2e.chaos.rig import AGENT_TIMEOUT, STALE_AFTER, SYSTEM, Rig
+from e2e.chaos.tokens import open_unseen
 from e2e.local.api import ApiError, path_of
 from e2e.local.consumers import Report
 from e2e.local.eks import eks_token
@@ -99,8 +101,14 @@ class Files:
         with suppress(FileNotFoundError):
             for name in os.listdir(self._rig.token_dir):
                 if name.startswith("credhealer-"):
-                    with suppress(FileNotFoundError), (self._rig.token_dir / name).open() as file:
-                        yield name, (os.fstat(file.fileno()).st_ino, file.read())
+                    try:
+                        with open_unseen(self._rig.token_dir / name) as file:
+                            yield name, (os.fstat(file.fileno()).st_ino, file.read())
+                    except OSError as error:
+                        if error.errno not in (errno.ENOENT, errno.EROFS):
+                            raise
+                        if error.errno == errno.EROFS and name in self._last:  # then it cannot have changed
+                            yield name, self._last[name]
 
 
 class Consumers:
@@ -113,6 +121,7 @@ class Consumers:
         self._rig, self._operator_is_able = rig, operator_is_able
         self._tail = Tail(rig.folder / "consumer.log")
         self._served: dict[str, float] = {}
+        self.on_link_at: dict[str, float] = {}  # when each last made a request with a token file
 
     def check(self) -> None:
         rig = self._rig
@@ -122,6 +131,8 @@ class Consumers:
             if line.startswith('{"time"'):
                 report = json.loads(line)
                 self.latest[report["source"]] = report
+                if report["linked"]:
+                    self.on_link_at[report["source"]] = report["time"]
                 self.counts["linked"] += report["linked"] and report["status"] == 200
                 self.counts["requests"] += report["source"] in rig.pairs
                 if report["status"] == 200:

@@ -15,6 +15,7 @@ from e2e.chaos import convergence
 from e2e.chaos.faults import FAULTS, LANES, OPERATOR_LANES
 from e2e.chaos.invariants import TICK, Consumers, Files, Outputs
 from e2e.chaos.rig import SYSTEM, Rig
+from e2e.chaos.usage import Usage
 from e2e.local.api import ApiError
 from e2e.local.wait import PATIENCE, wait_for
 
@@ -46,6 +47,7 @@ class Run:
         self.rig = rig
         self.files, self.outputs = Files(rig), Outputs(rig)
         self.consumers = Consumers(rig, self._operator_is_able)
+        self.usage = Usage(rig, self.consumers)
         self.injected: Counter[str] = Counter()
         self.overlapping = 0
         self.convergences: list[float] = []
@@ -68,6 +70,7 @@ class Run:
             self.files.check: TICK,
             self.consumers.check: TICK,
             self.outputs.check: 2,
+            self.usage.check: 1,
             self._look_at_operator: 1,
         }
         threads = [threading.Thread(target=repeat, args=task, daemon=True) for task in tasks.items()]
@@ -100,6 +103,8 @@ class Run:
             for thread in threads:
                 thread.join()
             self.settle()
+        if not self.rig.violations:
+            self.usage.settle()
 
     def settle(self, patience: float = PATIENCE) -> None:
         fleet = self.rig.fleet

@@ -1,12 +1,19 @@
 """Token files as a consumer sees them, and ServiceAccount tokens that can be rotated as kubelet does."""
 
+import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 from e2e.local.api import path_of
 from e2e.local.manifests import kubeconfig, secret
 from e2e.local.plane import ControlPlane
+
+
+def open_unseen(path: Path) -> TextIO:
+    """For writing too, since the agent would otherwise take this for a consumer's read."""
+    return path.open("r+")
 
 
 def token_files(folder: Path) -> dict[str, str]:
@@ -15,8 +22,11 @@ def token_files(folder: Path) -> dict[str, str]:
     with suppress(FileNotFoundError):
         for path in folder.iterdir():
             if path.name.startswith("credhealer-"):
-                with suppress(FileNotFoundError):
-                    found[path.name] = path.read_text()
+                with (
+                    suppress(FileNotFoundError),
+                    open_unseen(path) if os.access(path, os.W_OK) else path.open() as file,
+                ):
+                    found[path.name] = file.read()
     return found
 
 

@@ -20,10 +20,13 @@ _WRITE = [*_READ, "create", "update", "patch", "delete"]
 class Consumer:
     """It serves the Clusters of `namespaces`, but like Cluster API it may read every Secret."""
 
-    def __init__(self, api: Api, namespace: str, name: str, namespaces: Sequence[str]) -> None:
+    def __init__(
+        self, api: Api, namespace: str, name: str, namespaces: Sequence[str], elects_leader: bool = False
+    ) -> None:
         self.api, self.namespace, self.name = api, namespace, name
         self._labels = {f"{CLUSTER_GROUP}/provider": "cluster-api", "control-plane": name}
         self._args = [f"--listen=:{PORT}", *(f"--namespace={served}" for served in namespaces)]
+        self._args += ["--leader-elect"] if elects_leader else []
         for manifest in _access(namespace):
             api.apply(manifest)
         self.create()

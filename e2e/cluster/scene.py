@@ -83,8 +83,8 @@ class Scene:
         rotating.enter_context(Rotation(providers, ROTATION_PERIOD))
         return rotating
 
-    def consumer(self, *served: str) -> Consumer:
-        return Consumer(self.api, self.namespace("capi"), "capi-controller-manager", served)
+    def consumer(self, *served: str, elects_leader: bool = False) -> Consumer:
+        return Consumer(self.api, self.namespace("capi"), "capi-controller-manager", served, elects_leader)
 
     def install(self, served: Sequence[str], *consumers: Consumer, **values: Any) -> Release:
         """A release for those namespaces, by default with one replica."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import pytest
 import yaml
@@ -74,7 +75,7 @@ def capi_errors(minutes):
 
 def test_the_rules_and_the_dashboards_queries_are_valid_promql(tmp_path):
     panels = json.loads(RULES.with_name("dashboard.json").read_text())["panels"]
-    queries = [target["expr"].replace("$__rate_interval", "1m") for p in panels for target in p["targets"]]
+    queries = [re.sub(r"\$__\w+", "1m", target["expr"]) for p in panels for target in p["targets"]]
     rules = [{"record": f"panel:{number}", "expr": query} for number, query in enumerate(queries)]
     (tmp_path / "panels.yaml").write_text(yaml.safe_dump({"groups": [{"name": "panels", "rules": rules}]}))
     promtool("check", "rules", "--lint-fatal", str(RULES), str(tmp_path / "panels.yaml"))
@@ -195,10 +196,18 @@ def test_a_false_condition_fires_if_it_lasts_and_not_if_it_passes(kind, reason, 
         ("Mirrored", "False", "ObserveOnly"),
         ("Reloadable", "False", "ObserveOnly"),
         ("Reloadable", "False", "OptedOut"),
+        ("InUse", "Unknown", "AwaitingReconnect"),
+        ("InUse", "Unknown", "NotObserved"),
     ],
 )
 def test_what_was_chosen_or_is_not_known_is_silent(kind, status, reason):
     expect_firing(replica() | token() | condition(kind, status, reason), {30: []})
+
+
+def test_a_consumer_that_does_not_reload_warns_unless_its_next_reconnect_heals_it():
+    healthy, unread = replica() | token(), condition("InUse", "False", "NotReloading")
+    expect_firing(healthy | during(unread, 2), {20: [], 26: ["NotReloading severity=warning"]})
+    expect_firing(healthy | during(unread, 2, 18), {minute: [] for minute in range(30)})
 
 
 def test_a_token_that_never_rotates_need_not_be_reloadable():

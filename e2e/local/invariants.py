@@ -10,6 +10,7 @@ _TRUE_REASONS = {
     "Ready": {"Valid"},
     "Fresh": {"OnTime"},
     "Reloadable": {"Linked", "NotNeeded"},
+    "InUse": {"Reloading"},
     "Reachable": {"Accepted"},
     "Mirrored": {"Current"},
 }

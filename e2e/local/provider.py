@@ -1,7 +1,7 @@
 """A stand-in for the Cluster API providers that write and rotate kubeconfig Secrets."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -39,6 +39,7 @@ class Provider:
     tokens: list[str] = field(default_factory=list, repr=False)  # all that it wrote, the newest last
     written: bytes = field(default=b"", repr=False)  # the last `value` that it wrote
     owner: Manifest | None = None  # the Secrets' reference to their control plane
+    issue: Callable[[float], str] = eks_token  # a token, for that lifetime
 
     @property
     def secret_name(self) -> str:
@@ -57,7 +58,7 @@ class Provider:
         usual = manifests.control_plane_owner(self.name, f"{self.style.upper()}ManagedControlPlane")
         owners = metadata.setdefault("ownerReferences", [self.owner or usual])
         self.owner = owners[0] if owners else usual
-        token = eks_token(self.lifetime)
+        token = self.issue(self.lifetime)
         data = self._new_data(token)
         secret = manifests.cluster_secret(self.namespace, self.name, data, **metadata)
         self._note(token, self.api.create(secret, fieldManager=MANAGER))
@@ -71,7 +72,7 @@ class Provider:
 
     def rotate(self, token: str | None = None) -> str:
         """Writes a new token, and with it any change to `server` or `ca`. Retries a conflict."""
-        token = token or eks_token(self.lifetime)
+        token = token or self.issue(self.lifetime)
         while True:
             secret = self.secret()
             data = self._new_data(token) if self.style == "aws" else self._edited_data(secret, token)

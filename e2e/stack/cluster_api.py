@@ -13,11 +13,58 @@ from e2e.stack.site import Site
 from e2e.tools import tool
 
 
-class ClusterApi:
-    def __init__(self, site: Site) -> None:
-        self._site, self._starts = site, 0
+class Manager:
+    """With a `namespace`, a further one for its Clusters, which alone sees the private token folders."""
+
+    def __init__(self, site: Site, namespace: str = "") -> None:
+        self._site, self._namespace, self._starts = site, namespace, 0
         self._webhook_port, self._health = free_port(), f"127.0.0.1:{free_port()}"
-        self._account = site.plane.account(site.api.new_namespace("capi-system"), "manager")
+        self._account = site.plane.account(site.api.new_namespace("capi-system"), f"manager{namespace}")
+
+    def start(self) -> None:
+        """Each start has a new log, so the counts begin again."""
+        self._starts += 1
+        site, name = self._site, f"cluster-api-{self._namespace or 'all'}-{self._starts}"
+        command = [
+            str(tool("cluster-api")),
+            f"--kubeconfig={self._account.kubeconfig}",
+            f"--namespace={self._namespace}",
+            f"--webhook-port={self._webhook_port}",
+            f"--webhook-cert-dir={site.tls}",
+            f"--health-addr={self._health}",
+            "--diagnostics-address=0",
+            "--logging-format=json",
+        ]
+        self.process: Process = (
+            site.run(name, command)
+            if self._namespace
+            else site.run_without_token_files(name, command, {}, site.private_token_root)
+        )
+        self.process.wait_for(self._is_ready, "it was ready")
+
+    def connects(self, cluster: EksCluster) -> int:
+        return self.logged("Connected")[cluster.name]
+
+    def disconnects(self, cluster: EksCluster) -> int:
+        return self.logged("Disconnected")[cluster.name]
+
+    def logged(self, message: str) -> Counter[str]:
+        """How often, by the cluster's name."""
+        lines = self.process.log.split("\n")[:-1]
+        return Counter(json.loads(line)["Cluster"]["name"] for line in lines if f'"msg":"{message}"' in line)
+
+    def _is_ready(self) -> bool:
+        try:
+            return urllib3.request("GET", f"http://{self._health}/readyz", retries=False).status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
+
+class ClusterApi(Manager):
+    """The first manager, which serves every namespace and the webhooks."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
         config = upstream.folder("cluster-api") / "core/config/default"
         manifests = upstream.documents(site.plane.kubectl("kustomize", str(config)))
         crds = [found for found in manifests if found["kind"] == "CustomResourceDefinition"]
@@ -29,37 +76,6 @@ class ClusterApi:
             for webhook in configuration["webhooks"]:
                 self._point_at_loopback(webhook)
             site.api.apply(configuration)
-
-    def start(self) -> None:
-        """Each start has a new log, so the counts begin again."""
-        self._starts += 1
-        command = [
-            str(tool("cluster-api")),
-            f"--kubeconfig={self._account.kubeconfig}",
-            f"--webhook-port={self._webhook_port}",
-            f"--webhook-cert-dir={self._site.tls}",
-            f"--health-addr={self._health}",
-            "--diagnostics-address=0",
-            "--logging-format=json",
-        ]
-        self.process: Process = self._site.run(f"cluster-api-{self._starts}", command)
-        self.process.wait_for(self._is_ready, "it was ready")
-
-    def connects(self, cluster: EksCluster) -> int:
-        return self._logged("Connected")[cluster.name]
-
-    def disconnects(self, cluster: EksCluster) -> int:
-        return self._logged("Disconnected")[cluster.name]
-
-    def _logged(self, message: str) -> Counter[str]:
-        lines = self.process.log.split("\n")[:-1]
-        return Counter(json.loads(line)["Cluster"]["name"] for line in lines if f'"msg":"{message}"' in line)
-
-    def _is_ready(self) -> bool:
-        try:
-            return urllib3.request("GET", f"http://{self._health}/readyz", retries=False).status == 200
-        except urllib3.exceptions.HTTPError:
-            return False
 
     def _point_at_loopback(self, webhook: Manifest) -> None:
         url = f"https://127.0.0.1:{self._webhook_port}{webhook['clientConfig']['service']['path']}"

@@ -30,6 +30,7 @@ class Install:
         values: Sequence[str] = (),
         skew: float = 0,
         is_released: bool = False,
+        token_root: Path | None = None,
     ) -> None:
         self._site, self.name, self._namespaces = site, name, namespaces
         self._source, self._program = (
@@ -39,8 +40,10 @@ class Install:
         self._folder = site.folder / self.home
         self._folder.mkdir()
         self.user = f"system:serviceaccount:{self.home}:{_RELEASE}"
+        self._token_dir = (token_root or site.token_root) / name
+        self._token_dir.mkdir()
         self._install_chart(values)
-        self._start("agent", site.plane.account(self.home, "agent").kubeconfig, {})
+        self.start_agent()
         environment: dict[str, str] = {}
         if skew:
             clock = Clock(self._folder / "skew")
@@ -48,6 +51,9 @@ class Install:
             environment = clock.environment
         self.operator = self._start("run", self._operator_kubeconfig(), environment, *flags)
         self.operator.wait_until_ready()
+
+    def start_agent(self) -> None:
+        self.agent = self._start("agent", self._site.plane.account(self.home, "agent").kubeconfig, {})
 
     def renewal_requests(self, cluster: EksCluster) -> int:
         """As the API server's audit log has them."""
@@ -81,15 +87,13 @@ class Install:
         return file
 
     def _start(self, subcommand: str, access: Path, environment: dict[str, str], *flags: str) -> Service:
-        token_dir = self._site.token_root / self.name
-        token_dir.mkdir(exist_ok=True)
         service = start_credhealer(
             subcommand,
             access,
             self._folder / f"{subcommand}.log",
             *flags,
             own_namespace=self.home,
-            token_dir=token_dir,
+            token_dir=self._token_dir,
             namespaces=self._namespaces,
             env=environment,
             program=self._program,

@@ -18,7 +18,8 @@ class Site:
         self.api = self.plane.api
         self.api.install_crds(credhealer_crds())
         self.token_root, self.tls = folder / "tokens", folder / "tls"
-        self.token_root.mkdir()
+        self.private_token_root = self.token_root / "private"  # out of the first manager's sight
+        self.private_token_root.mkdir(parents=True)
         self.tls.mkdir()
         serving = self.authority.server("127.0.0.1")
         (self.tls / "tls.crt").write_bytes(serving.certificate)
@@ -32,8 +33,8 @@ class Site:
         return self.cleanup.enter_context(Process(command, self.folder / f"{name}.log", env))
 
     def run_without_token_files(
-        self, name: str, command: Sequence[str | Path], env: Mapping[str, str]
+        self, name: str, command: Sequence[str | Path], env: Mapping[str, str], root: Path | None = None
     ) -> Process:
         """As in a pod that has no agent."""
         hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs hidden "$0" && exec "$@"']
-        return self.run(name, [*hide, self.token_root, *command], env)
+        return self.run(name, [*hide, root or self.token_root, *command], env)

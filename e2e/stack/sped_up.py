@@ -9,8 +9,10 @@ from e2e.stack.flux import Flux
 from e2e.stack.scenarios import Scenario
 from e2e.stack.scenarios.expiries import Expiries
 from e2e.stack.scenarios.flux_mirror import FluxMirror
+from e2e.stack.scenarios.flux_retry import FluxRetry
 from e2e.stack.scenarios.flux_wiring import FluxWiring
 from e2e.stack.scenarios.healthy_fleet import HealthyFleet
+from e2e.stack.scenarios.in_use import InUse
 from e2e.stack.scenarios.late_provider import LateProvider
 from e2e.stack.scenarios.stand_in import StandIn
 from e2e.stack.site import Site
@@ -18,21 +20,23 @@ from e2e.stack.stack import Stack
 
 
 def run(site: Site) -> dict[str, list[Claim]]:
-    flux, expiries = Flux(site), Expiries(site)
+    flux, expiries, in_use = Flux(site), Expiries(site), InUse(site)
     scenarios: list[Scenario] = [
         expiries,
         LateProvider(site),
+        in_use,
         FluxMirror(site, flux, expiries.unlinked),
+        FluxRetry(flux),
         FluxWiring(flux),
         StandIn(expiries.healed, expiries.failing.workload),
-        HealthyFleet(expiries),
+        HealthyFleet(expiries, in_use.clusters),
     ]
     stack = Stack(site, [cluster for scenario in scenarios for cluster in scenario.clusters])
     say("Installing credhealer")
     for scenario in scenarios:
         scenario.prepare(stack)
     stack.connect_once_linked()
-    say("Cluster API is connected. The scenarios take about five minutes")
+    say("Cluster API is connected. The scenarios take about six minutes")
 
     def play(scenario: Scenario) -> tuple[str, list[Claim]]:
         claims: list[Claim] = []

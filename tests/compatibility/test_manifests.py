@@ -19,7 +19,14 @@ WORD = r"[A-Z][A-Za-z]+"
 
 
 def crd(root):
-    return flatten(load((root / CRD).read_bytes())["spec"], leave_out=["description"])
+    facts = flatten(load((root / CRD).read_bytes())["spec"], leave_out=["description"])
+    # A wide column may come to be shown by default: see the test of their places.
+    return {name: value for name, value in facts.items() if not name.endswith(".priority")}
+
+
+def columns(root, wide):
+    (version,) = load((root / CRD).read_bytes())["spec"]["versions"]
+    return [one["name"] for one in version["additionalPrinterColumns"] if wide or not one.get("priority")]
 
 
 def default_values(root):
@@ -70,6 +77,12 @@ def test_a_copy_of_the_released_crd_with_a_new_name_is_caught(tmp_path, old, new
     (tmp_path / CRD).write_text((released.source() / CRD).read_text().replace(old, new))
 
     assert broken(crd(released.source()), crd(tmp_path))
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_the_released_columns_keep_their_places(wide):
+    before = columns(released.source(), wide)
+    assert columns(ROOT, wide)[: len(before)] == before
 
 
 def released_page(name):

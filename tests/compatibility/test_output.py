@@ -75,3 +75,17 @@ def test_metrics_keep_their_names_and_labels(plane, tmp_path, cleanup):
     manual = (released.source() / "docs/metrics.md").read_text()
     assert set(re.findall(r"^\| `(credhealer_\w+)`", manual, re.MULTILINE)) <= set(before)
     assert broken(before, now) == []
+
+
+def test_fields_that_the_released_crd_drops_are_not_written_again_and_again(new_plane, tmp_path, cleanup):
+    plane = new_plane(audit=True)
+    old_crd = manifests.load((released.source() / "crds/credentialhealths.yaml").read_bytes())
+    plane.api.install_crds([old_crd, manifests.cluster_crd()])
+    site = Site(plane, tmp_path, cleanup)
+    site.lease()
+    site.start()
+    name = site.linked().secret_name
+    site.settle()
+
+    assert "caExpirationTime" not in site.status(name)
+    assert site.writes(name).count("update credentialhealths/status") == 1

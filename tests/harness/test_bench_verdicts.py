@@ -40,6 +40,7 @@ def test_a_figure_is_held_against_the_floor_of_its_own_run():
         (1000, "operator_peak_mib", 125),
         (10000, "operator_peak_mib", 220),
         (10000, "agent_peak_mib", 50),
+        (10000, "status_cpu_s", 3),
     ],
 )
 def test_a_budget_is_met_at_its_figure_and_missed_just_above(size, key, budget):

@@ -62,6 +62,12 @@ def test_each_invariant_catches_its_misdeed(tmp_path):
             caught("lockout", "the operator did not take its link out")
             rig.agent.service.thaw()
 
+            unread = fleet.members[MIRRORED].provider.health()
+            reloading = {"type": "InUse", "status": "True", "reason": "Reloading"}
+            run.usage.judge([unread | {"status": {"conditions": [reloading], "expiriesSurvived": 1}}])
+            caught("in-use", "is Reloading, and no client")
+            caught("in-use", "more expiries")
+
             rig.api.create(manifests.secret(FLEET, "gone-kubeconfig-mirror", {}))
             run.settle(patience=1)
             caught("convergence", "missing files")

@@ -53,7 +53,7 @@ class Site:
         command = [*CREDHEALER, "revert", access, f"--namespace={self.namespace}", *flags]
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
 
-    def lease(self, name="agent", serves="*", folder=TOKEN_DIR, pod=None, age=0, namespace=None):
+    def lease(self, name="agent", serves="*", folder=TOKEN_DIR, pod=None, age=0, namespace=None, reads=None):
         """Creates or renews the Lease by which an agent says that it is alive."""
         metadata = {
             "namespace": namespace or self.namespace,
@@ -61,6 +61,8 @@ class Site:
             "labels": {"credhealer.io/agent": "true"},
             "annotations": {"credhealer.io/token-dir": folder, "credhealer.io/namespaces": serves},
         }
+        if reads:
+            metadata["annotations"]["credhealer.io/reads"] = reads
         if pod:
             identity = {key: pod["metadata"][key] for key in ("name", "uid")}
             metadata["ownerReferences"] = [{"apiVersion": "v1", "kind": "Pod", **identity}]

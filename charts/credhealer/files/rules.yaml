@@ -191,6 +191,21 @@ groups:
           description: '{{ $value }} rotating token(s) cannot be reloaded in place: {{ $labels.reason }}.'
           runbook_url: docs/runbooks.md#credhealernotreloadable
 
+      # A reconnect that just misses the link costs one more token's life, so this waits for longer than that.
+      - alert: CredhealerNotReloading
+        expr: |
+          count(group by (cluster_namespace, secret) (
+            credhealer_credential_condition{type="InUse", status="False", reason="NotReloading"}
+          ))
+        for: 20m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Consumers do not read the token files of linked clusters.
+          description: '{{ $value }} linked kubeconfig(s) still cost a consumer a reconnect at each expiry.'
+          runbook_url: docs/runbooks.md#credhealernotreloading
+
       # Counts the 5-minute spans in which a controller failed a health check on a linked cluster. The
       # first expiry after linking makes one, and a passing outage up to two: four are a pattern.
       # Five hours hold four expiries of an hourly token, and 75 minutes hold the latest.

@@ -32,4 +32,9 @@ rules:
   - apiGroups: [credhealer.io]
     resources: [credentialhealths]
     verbs: [get, list, watch]
+  # By which `credhealer status` tells whether the reports are current.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ printf "%s-leader" (include "credhealer.fullname" .) | quote }}]
+    verbs: [get]
 {{- end }}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -27,6 +28,8 @@ import (
 
 // The default of Cluster API's --clustercache-concurrency.
 const concurrency = 100
+
+var leaderElect = flag.Bool("leader-elect", false, "stand by, and connect to nothing, while another replica leads")
 
 func main() {
 	namespaces := map[string]cache.Config{}
@@ -99,7 +102,12 @@ func newManager(namespaces map[string]cache.Config, listen string, counts *tally
 		watched.DefaultNamespaces = namespaces
 	}
 	server := metricsserver.Options{BindAddress: listen, ExtraHandlers: map[string]http.Handler{"/counts": counts}}
-	return ctrl.NewManager(config, ctrl.Options{Scheme: scheme, Cache: watched, Metrics: server})
+	lease, renewal := 60*time.Second, 45*time.Second // a busy machine must not cost it the lead
+	return ctrl.NewManager(config, ctrl.Options{
+		Scheme: scheme, Cache: watched, Metrics: server,
+		LeaderElection: *leaderElect, LeaderElectionID: "capiconsumer", LeaderElectionReleaseOnCancel: true,
+		LeaseDuration: &lease, RenewDeadline: &renewal,
+	})
 }
 
 // serveHealth makes readiness depend on the management cluster alone, never on a workload cluster.

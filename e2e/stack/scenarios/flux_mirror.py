@@ -1,5 +1,6 @@
 """Flux applies through the mirror, while Cluster API is healed on the source."""
 
+import contextlib
 from collections.abc import Iterator
 
 from e2e.local.wait import wait_for
@@ -10,6 +11,11 @@ from e2e.stack.install import Install
 from e2e.stack.scenarios import EXPIRIES, SHORT_LIFETIME, SHORT_SYNC_PERIOD, TIME_TO_NOTICE, Scenario
 from e2e.stack.site import Site
 from e2e.stack.stack import Stack
+
+
+def readers_of(stack: Stack, namespace: str, secret_name: str) -> list[str]:
+    health = stack.site.api.find("CredentialHealth", namespace, secret_name) or {}
+    return [f"{one['via']} {one['state']}" for one in health.get("status", {}).get("readers", ())]
 
 
 class FluxMirror(Scenario):
@@ -39,6 +45,13 @@ class FluxMirror(Scenario):
             stack.wait_until(expiries * SHORT_LIFETIME + TIME_TO_NOTICE, provider)
             applied += self._applies(self.mirrored, expiries)
             applied_from_source += self._applies(self.forced, expiries)
+        with contextlib.suppress(TimeoutError):  # a claim below says so
+            wait_for(
+                lambda: (
+                    "Mirror Ready" in readers_of(stack, self.mirrored.namespace, self.mirrored.secret_name)
+                ),
+                timeout=20,
+            )
 
         yield claim(
             f"Flux applies {EXPIRIES + 1} revisions at the first try, with an expiry between each two",
@@ -51,6 +64,14 @@ class FluxMirror(Scenario):
         yield premise(
             "It is the link that Flux refuses in the control", "tokenfile" in refusal.lower(), refusal
         )
+        yield claim(
+            "Its reader is reported as Ready, through the mirror",
+            lambda readers: readers == ["Mirror Ready"],
+            readers_of(stack, self.mirrored.namespace, self.mirrored.secret_name),
+            refused := readers_of(stack, self.forced.namespace, self.forced.secret_name),
+            "from a linked source",
+        )
+        yield premise("The control's is reported as Failing", refused == ["Secret Failing"], refused)
         yield claim(
             "Meanwhile Cluster API never disconnects",
             lambda count: count == 0,

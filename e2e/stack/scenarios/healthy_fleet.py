@@ -1,11 +1,12 @@
 """No false alarm on what the real provider writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from e2e.local.invariants import condition
 from e2e.local.manifests import Manifest
 from e2e.local.wait import wait_for
 from e2e.stack.claims import Claim, claim
+from e2e.stack.fleet import EksCluster
 from e2e.stack.install import BASELINE
 from e2e.stack.scenarios import Scenario
 from e2e.stack.scenarios.expiries import Expiries
@@ -15,12 +16,13 @@ from e2e.stack.stack import Stack
 class HealthyFleet(Scenario):
     title = "A healthy fleet"
 
-    def __init__(self, expiries: Expiries) -> None:
-        self._expiries = expiries
+    def __init__(self, expiries: Expiries, unserved: Sequence[EksCluster]) -> None:
+        """`unserved` get their install only later."""
+        self._expiries, self._unserved = expiries, unserved
 
     def prepare(self, stack: Stack) -> None:
         """Looks now, before the other scenarios break anything. It must be prepared last."""
-        expected = {cluster.secret_name for cluster in stack.clusters}
+        expected = {cluster.secret_name for cluster in stack.clusters if cluster not in self._unserved}
         wait_for(lambda: expected <= set(map(_name, _rows(stack))), "a report on every cluster")
         exits = [
             each.command("check", "-A").returncode

@@ -1,4 +1,4 @@
-"""The Lease by which an agent tells the operator that its files are current."""
+"""The Lease by which an agent tells the operator that its files are current, and which are read."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from credhealer.agent.api import Api, Failure, Manifest
 from credhealer.agent.backoff import Backoff
+from credhealer.agent.reads import ReadLog
 from credhealer.agent.settings import Settings
 from credhealer.core import names
 
@@ -22,8 +23,9 @@ def lease_name(settings: Settings) -> str:
 
 
 class Lease:
-    def __init__(self, settings: Settings, api: Api) -> None:
+    def __init__(self, settings: Settings, api: Api, reads: ReadLog | None = None) -> None:
         self._settings = settings
+        self._reads = reads
         self._api = api
         self._name = lease_name(settings)
         self._lock = threading.Lock()
@@ -96,6 +98,8 @@ class Lease:
                 names.AGENT_NAMESPACES_ANNOTATION: ",".join(settings.namespaces) or names.ALL_NAMESPACES,
             },
         }
+        if self._reads and (seen := self._reads.report()):
+            metadata["annotations"][names.AGENT_READS_ANNOTATION] = seen
         if settings.pod_name and settings.pod_uid:
             pod = {"apiVersion": "v1", "kind": "Pod", "name": settings.pod_name, "uid": settings.pod_uid}
             metadata["ownerReferences"] = [pod]

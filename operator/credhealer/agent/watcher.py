@@ -19,6 +19,7 @@ from credhealer.agent import secrets
 from credhealer.agent.api import Api, Failure, Login
 from credhealer.agent.folder import Folder, sweep
 from credhealer.agent.lease import Lease
+from credhealer.agent.reads import ReadLog
 from credhealer.agent.settings import Settings, from_argument, share_memory
 from credhealer.agent.store import Store
 from credhealer.core.sources import selectors
@@ -46,7 +47,9 @@ def watch(settings: Settings, supervisor: int) -> NoReturn:
     store.review()
     _beat()
     login = Login(settings.kubeconfig, settings.context)
-    lease = Lease(settings, Api(login, min(LEASE_SECONDS, settings.stale_after)))
+    reads = ReadLog(settings.token_dir, store.current)
+    reads.collect()
+    lease = Lease(settings, Api(login, min(LEASE_SECONDS, settings.stale_after)), reads)
     watch_seconds = max(int(settings.stale_after / 2), 1)
     for namespace, selector in scopes:
         # Giving up on a silent connection early leaves time to resume on another before the files go.
@@ -63,6 +66,7 @@ def watch(settings: Settings, supervisor: int) -> NoReturn:
     while not stop and os.getppid() == supervisor:
         store.review()
         _beat()
+        reads.collect()
         time.sleep(TICK_SECONDS)
 
     store.close()

@@ -8,7 +8,7 @@ import click
 from credhealer import __version__
 from credhealer.errors import CannotRun
 
-COMMANDS = ("agent", "check", "crd", "export", "revert", "run", "wiring")
+COMMANDS = ("agent", "check", "crd", "export", "revert", "run", "status", "wiring")
 
 
 class LazyGroup(click.Group):

@@ -17,6 +17,8 @@ from credhealer.controller.namespaces import Namespaces
 from credhealer.controller.server import Server
 from credhealer.controller.settings import Settings
 from credhealer.controller.watches import Watches
+from credhealer.core import names
+from credhealer.core.consumers.summary import summary
 from credhealer.kube.client import Api
 from credhealer.kube.leader import Election, lease_name
 from credhealer.kube.watching.stopping import listen_for_signals, until_signalled
@@ -43,7 +45,7 @@ class Operator:
 
         self._election, self._watches = election, Watches(watch_api, settings.own_namespace)
         self._services = Services(writer, settings)
-        self._agents = Agents(watch_api, settings, self._watches)
+        self._agents = Agents(watch_api, settings, self._watches, self._services.sightings)
         deployments = Deployments(settings, self._watches)
         self._watches.add(*subscriptions.for_credentials(settings, self._services))
         self._watches.add(*subscriptions.for_consumers(settings, self._agents, deployments))
@@ -82,11 +84,19 @@ class Operator:
             for key, cached in cache.credentials.items() if changed or touches_all else ():
                 if term != last_term:
                     self._services.stand_down(key)
-                if touches_all or cached.subject.namespace in changed:
+                if touches_all:
                     cache.touch(key)
+                elif cached.subject.namespace in changed:
+                    cache.touch(key, stage=changed[cached.subject.namespace])
             last_term = term
             if tick % _TICKS_PER_ALARM_CHECK == 0:
                 self._services.queue.ring_alarms()
+                self._summarise()
             if tick % _TICKS_PER_CLEAN_UP == 0:
                 self._namespaces.forget_all_but({key.partition("/")[0] for key in cache.credentials})
             await asyncio.sleep(_TICK)
+
+    def _summarise(self) -> None:
+        known, election = self._namespaces, self._election
+        state = summary(election.identity, known.consumers, known.agents, self._watches.blind_spots())
+        election.remember(names.SUMMARY_ANNOTATION, state.model_dump_json(by_alias=True))

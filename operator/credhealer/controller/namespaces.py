@@ -4,8 +4,10 @@ import time
 
 from credhealer.controller.consumers.agents import Agents
 from credhealer.controller.consumers.deployments import Deployments
+from credhealer.controller.state.queue import ACT, REPORT
 from credhealer.controller.state.step import NamespaceState
 from credhealer.controller.watches import Progress, Watches
+from credhealer.core.consumers.audience import audience
 from credhealer.core.consumers.state import Agent, ConsumerState, coverage
 
 # Seconds for which an agent that has gone may be on its way back, as when its pod is replaced.
@@ -22,29 +24,45 @@ class Namespaces:
         self._progress: Progress = {}
         self._states: dict[str, NamespaceState] = {}
         self._back_by: dict[str, float] = {}  # the namespaces that have just lost an agent
+        self._settled_by: float | None = None  # while an agent or a pod has only just come or gone
 
     def of(self, namespace: str) -> NamespaceState:
         if namespace not in self._states:
             progress = self._progress.get(namespace) or self._progress.get(None, (False, None))
             covered = coverage(namespace, self.agents, self.consumers)
-            restarting = namespace in self._back_by
-            self._states[namespace] = NamespaceState(*progress, covered._replace(is_restarting=restarting))
+            covered = covered._replace(is_restarting=namespace in self._back_by)
+            watching = audience(namespace, self.agents, self.consumers, self._settled_by is not None)
+            self._states[namespace] = NamespaceState(*progress, covered, watching)
         return self._states[namespace]
 
-    def refresh(self) -> set[str]:
-        """Looks again, and returns the namespaces whose state has changed."""
+    def refresh(self) -> dict[str, int]:
+        """Looks again. Returns the namespaces whose state has changed, each with its stage in the queue."""
         present = (self._agents.all(), self._deployments.states(), self._watches.progress())
         now = time.monotonic()
-        is_any_overdue = any(moment <= now for moment in self._back_by.values())
+        is_any_overdue = any(
+            moment and moment <= now for moment in (*self._back_by.values(), self._settled_by)
+        )
         if present == (self.agents, self.consumers, self._progress) and not is_any_overdue:
-            return set()
+            return {}
+        running_before = self._running()
         self.agents, self.consumers, self._progress = present
+        if running_before and running_before != self._running():
+            self._settled_by = now + _RESTART_TIME
+        elif self._settled_by and self._settled_by <= now:
+            self._settled_by = None
         before, self._states = self._states, {}
         self._back_by = self._restarts(before, now)
-        return {namespace for namespace, state in before.items() if self.of(namespace) != state}
+        return {
+            namespace: REPORT if state._replace(audience=was.audience) == was else ACT
+            for namespace, was in before.items()
+            if (state := self.of(namespace)) != was
+        }
 
     def forget_all_but(self, namespaces: set[str]) -> None:
         self._states = {name: state for name, state in self._states.items() if name in namespaces}
+
+    def _running(self) -> set[str]:
+        return {agent.lease for agent in self.agents}.union(*(one.running_uids for one in self.consumers))
 
     def _restarts(self, before: dict[str, NamespaceState], now: float) -> dict[str, float]:
         if any(consumer.problem for consumer in self.consumers):

@@ -23,9 +23,11 @@ _COLUMNS = [
     # A date column shows a time in the future as <invalid>.
     {"name": "Expires", "type": "string", "jsonPath": ".status.expirationTime"},
     {"name": "Rotated", "type": "date", "jsonPath": ".status.lastRotationTime"},
-    {"name": "Fresh", "type": "string", "jsonPath": _condition("Fresh", "reason"), "priority": 1},
+    {"name": "Fresh", "type": "string", "jsonPath": _condition("Fresh", "reason")},
     {"name": "Server", "type": "string", "jsonPath": ".status.server", "priority": 1},
     {"name": "Message", "type": "string", "jsonPath": _condition("Ready", "message"), "priority": 1},
+    # Last, so that the wide columns keep their places too.
+    {"name": "In Use", "type": "string", "jsonPath": _condition("InUse", "reason")},
 ]
 
 

@@ -39,8 +39,8 @@ class Model(BaseModel):
 class Condition(Model):
     type: str
     """Ready: no finding is an Error. Fresh: its producer renews it on time. Reloadable: a rotation needs
-    no reconnect. Reachable, when probing: the server accepts it. Mirrored, when a mirror is wanted: the
-    mirror is current."""
+    no reconnect. InUse: consumers are seen to reread its token file. Reachable, when probing: the server
+    accepts it. Mirrored, when a mirror is wanted: the mirror is current."""
     status: Truth
     """True, False, or Unknown."""
     reason: str
@@ -67,7 +67,8 @@ class ReportedFinding(Model):
 
 class Change(Model):
     type: ChangeType
-    """What changed. After any but TokenOnly, consumers must reconnect."""
+    """What changed. After any but TokenOnly, consumers must reconnect. A token's Secret that is
+    recreated counts as Identity."""
     time: Time
     """When the Secret was written."""
 
@@ -79,6 +80,20 @@ class RenewalRequests(Model):
     """When it was last asked."""
     failure: str | None = None
     """Why the last request could not be made."""
+
+
+class ReportedReader(Model):
+    kind: str
+    """Deployment for a wired consumer, or the kind of an object that names the Secret or its mirror."""
+    namespace: str | None = None
+    """Absent for an object that has none."""
+    name: str
+    """The object's name."""
+    via: str
+    """Link, Mirror, or Secret for one that reads the kubeconfig as it is."""
+    state: str
+    """Of a consumer: a reason of InUse, NotReading or NotRunning. Of another object, by its own status:
+    Ready, Failing if it blames the kubeconfig, NotReady or Unknown."""
 
 
 class Digests(Model):
@@ -110,12 +125,23 @@ class Status(Model):
     """The API server that the current context names."""
     expiration_time: Time | None = None
     """When the credential ends. Absent where it does not say."""
+    ca_expiration_time: Time | None = None
+    """When the certificate authority ends, against which the server is verified."""
     last_change: Change | None = None
     """The last change in the kubeconfig's meaning. Reformatting and linking are no change."""
     last_rotation_time: Time | None = None
     """When the token alone last changed."""
     token_rotations: int = 0
     """How many times the token alone has been seen to change."""
+    expiries_survived: int | None = None
+    """Reconnects avoided: how often the token that a consumer would still have held ran out while it was
+    seen to go on reading. Several consumers count once."""
+    reconnect_due_time: Time | None = None
+    """While the token file is not being read: when any connection from before the link must have ended."""
+    readers: list[ReportedReader] | None = None
+    """The wired consumers, and then the objects that name the Secret or its mirror. At most 20."""
+    readers_omitted: int | None = None
+    """How many more there are. Those that are Failing are the last to be left out."""
     rotation_intervals: list[int] | None = None
     """The seconds between the latest rotations, oldest first, from which Fresh learns what is on time."""
     rotates: bool | None = None
@@ -130,7 +156,7 @@ class Status(Model):
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    """Ready, Fresh and Reloadable, and where they apply Reachable and Mirrored."""
+    """Ready, Fresh and Reloadable, and where they apply InUse, Reachable and Mirrored."""
     fingerprints: Digests | None = None
     """One-way digests of the last kubeconfig that could be read, by which a change is classified after a
     restart. Neither a credential nor the name of a token file can be had from them."""

@@ -27,7 +27,7 @@ def lease_name(install_name: str) -> str:
 class Election:
     def __init__(self, api: Api, namespace: str, name: str, duration: float) -> None:
         self._api, self._namespace, self._name, self._duration = api, namespace, name, duration
-        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: Manifest | None = None
         self._unchanged_since = self._may_write_until = 0.0
         self._trouble: str | None = None
@@ -87,7 +87,7 @@ class Election:
         with contextlib.suppress(KubeError, TimeoutError):
             async with asyncio.timeout(2):  # well inside any grace period
                 lease = await self._api.get(LEASES, self._namespace, self._name)
-                if lease and lease["spec"].get("holderIdentity") == self._identity:
+                if lease and lease["spec"].get("holderIdentity") == self.identity:
                     await self._api.update(LEASES, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
 
     async def _take_turn(self) -> None:
@@ -95,7 +95,7 @@ class Election:
             await self._look()
         spec = (self._lease or {}).get("spec", {})
         holder = spec.get("holderIdentity")
-        if holder and holder != self._identity:
+        if holder and holder != self.identity:
             self._may_write_until = 0
             self._unsaved.clear()
             if time.monotonic() - self._unchanged_since < spec.get("leaseDurationSeconds", self._duration):
@@ -121,9 +121,9 @@ class Election:
     def _claim(self, spec: Manifest) -> Manifest:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {**spec, "renewTime": now, "leaseDurationSeconds": math.ceil(self._duration)}
-        if spec.get("holderIdentity") != self._identity:
+        if spec.get("holderIdentity") != self.identity:
             transitions = spec.get("leaseTransitions", -1) + 1
-            spec |= {"holderIdentity": self._identity, "acquireTime": now, "leaseTransitions": transitions}
+            spec |= {"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions}
         metadata = {
             **(self._lease or {}).get("metadata", {}),
             "namespace": self._namespace,

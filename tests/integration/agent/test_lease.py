@@ -1,5 +1,6 @@
 """The agent's Lease says who it is and what it serves, and is renewed only while the files are current."""
 
+import re
 import uuid
 
 from e2e.chaos.proxy import watches
@@ -13,6 +14,7 @@ def test_the_lease_names_its_pod_folder_and_namespaces(api, agent, namespace, to
     metadata = renewed()["metadata"]
     assert metadata["name"] == "credhealer-agent-capi-1"
     assert metadata["ownerReferences"] == [{"apiVersion": "v1", "kind": "Pod", "name": "capi-1", "uid": uid}]
+    assert re.fullmatch(r"1:\d+:", metadata["annotations"].pop("credhealer.io/reads"))
     assert metadata["annotations"] == {
         "credhealer.io/token-dir": str(token_dir),
         "credhealer.io/namespaces": ",".join(sorted([namespace, other])),

@@ -7,12 +7,14 @@ import time
 from dataclasses import dataclass
 
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.sightings import Sightings
 from credhealer.controller.watches import Watches
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
 from credhealer.core.api.times import seconds
 from credhealer.core.consumers.deployments import has_ended
-from credhealer.core.consumers.state import Agent, AgentState
+from credhealer.core.consumers.reads import LONGEST_GAP, Reads, decode
+from credhealer.core.consumers.state import Agent, AgentState, Sight
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import LEASES, PODS, Manifest
@@ -31,12 +33,22 @@ class _Watched:
     agent: Agent
     pod_name: str | None
     renewed: str | None
+    new_since: float | None  # since when it has kept saying that it has only just begun to watch
     silence: float = 0
     pod_checked: float = 0
 
 
+def _sight(reads: Reads | None, new_since: float | None) -> tuple[Sight, float | None]:
+    """A watcher that keeps restarting is new for ever, and must not keep an old verdict standing."""
+    if reads is None or reads.watched_for >= LONGEST_GAP:
+        return Sight.SURE if reads else Sight.BLIND, None
+    new_since = new_since or time.monotonic()
+    return Sight.NEW if time.monotonic() - new_since < 2 * LONGEST_GAP else Sight.BLIND, new_since
+
+
 class Agents:
-    def __init__(self, api: Api, settings: Settings, watches: Watches) -> None:
+    def __init__(self, api: Api, settings: Settings, watches: Watches, sightings: Sightings) -> None:
+        self._sightings = sightings
         self._api, self._timeout, self._watches = api, settings.agent_timeout, watches
         self._watched: dict[str, _Watched] = {}
 
@@ -67,13 +79,17 @@ class Agents:
         owners: list[Manifest] = metadata.get("ownerReferences") or []
         pod = next((owner for owner in owners if owner["kind"] == "Pod"), {})
         served = metadata["annotations"].get(names.AGENT_NAMESPACES_ANNOTATION, "").split(",")
-        agent = Agent(key, state, frozenset(name.strip() for name in served), pod.get("uid"))
-        self._watched[key] = _Watched(agent, pod.get("name"), renewed)
+        reads = decode(metadata["annotations"].get(names.AGENT_READS_ANNOTATION))
+        sight, new_since = _sight(reads, before.new_since if before else None)
+        agent = Agent(key, state, frozenset(name.strip() for name in served), pod.get("uid"), sight)
+        self._watched[key] = _Watched(agent, pod.get("name"), renewed, new_since)
+        self._sightings.put(key, reads)
         if before is None or before.agent.state is not state:
             log.info("the agent of the Lease %s is %s", key, state.name.lower())
 
     def remove(self, key: str) -> None:
         if self._watched.pop(key, None):
+            self._sightings.put(key, None)
             log.info("the agent of the Lease %s is gone", key)
 
     async def _examine(self, watched: _Watched) -> None:

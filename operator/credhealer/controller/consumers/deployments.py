@@ -2,7 +2,7 @@
 
 from credhealer.controller.settings import Settings
 from credhealer.controller.watches import Watches
-from credhealer.core.consumers.deployments import Consumer, selects
+from credhealer.core.consumers.deployments import Consumer, is_cluster_api, is_running, restarts, selects
 from credhealer.core.consumers.state import ConsumerState, Wiring, evident_state
 from credhealer.kube.resources import DEPLOYMENTS, PODS, Manifest
 from credhealer.kube.watching.feed import Feed, Phase
@@ -59,7 +59,13 @@ class Deployments:
             or self._setbacks.get(consumer)
             or ConsumerState(consumer, Wiring.NOT_WIRED, problem)
         )
-        return state._replace(pod_uids=frozenset(pod["metadata"]["uid"] for pod in self.pods(deployment)))
+        pods = {pod["metadata"]["uid"]: pod for pod in self.pods(deployment)}
+        return state._replace(
+            pod_uids=frozenset(pods),
+            running_uids=frozenset(uid for uid, pod in pods.items() if is_running(pod)),
+            restarts=sum(map(restarts, pods.values())),
+            is_cluster_api=is_cluster_api(deployment),
+        )
 
     def _feeds(self, consumer: Consumer) -> tuple[Feed, Feed]:
         own = self._watches.feed(DEPLOYMENTS, consumer.namespace, f"metadata.name={consumer.name}")

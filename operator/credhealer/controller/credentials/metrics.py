@@ -27,6 +27,7 @@ _FAMILIES = {
     "ca_issued_timestamp_seconds": "When its CA began.",
     "condition": "The present status and reason of each condition.",
     "changes_total": "Changes in the kubeconfig's meaning.",
+    "expiries_survived_total": "Expiries that would have cost a consumer a reconnect, and did not.",
 }
 
 
@@ -42,6 +43,7 @@ class _Readings(NamedTuple):
     ca_issued_timestamp_seconds: float | None
     conditions: tuple[str, ...]
     rotations: int
+    expiries_survived_total: int | None
 
 
 def _ending(value: int = 1, **labels: str) -> str:
@@ -67,6 +69,7 @@ class CredentialMetrics:
                 sys.intern(_ending(type=c.type, status=c.status, reason=c.reason)) for c in status.conditions
             ),
             history.rotations,
+            status.expiries_survived,
         )
 
     def count_change(self, step: Step, status: Status) -> None:
@@ -95,8 +98,8 @@ class CredentialMetrics:
                 )
 
     def _endings(self, family: str, key: str, read: _Readings) -> tuple[str, ...]:
-        if family.endswith("_seconds"):
-            return () if (moment := getattr(read, family)) is None else (f"}} {int(moment)}",)
+        if family.endswith(("_seconds", "survived_total")):
+            return () if (number := getattr(read, family)) is None else (f"}} {int(number)}",)
         if family == "changes_total":
             counts = {ChangeType.TOKEN_ONLY: read.rotations} | self._changes.get(key, {})
             return tuple(f',type="{change}"}} {count}' for change, count in counts.items())

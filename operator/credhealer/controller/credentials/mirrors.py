@@ -16,12 +16,21 @@ from credhealer.core.facts import SecretFacts
 from credhealer.core.health import mirror_rules
 from credhealer.core.link import CannotEdit
 from credhealer.core.models import Verdict
-from credhealer.core.writes.mirror import content_digest, is_our_mirror, mirror_data, mirror_manifest
+from credhealer.core.readers import READERS
+from credhealer.core.writes.mirror import (
+    content_digest,
+    is_our_mirror,
+    is_waking,
+    mirror_data,
+    mirror_manifest,
+)
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Conflict, KubeError, NotFound
 from credhealer.kube.resources import SECRETS, Manifest, is_older
 
 log = logging.getLogger(__name__)
+
+_WAKE_LABELS = (names.MIRROR_WAKING_LABEL, *(reader.wake_label[0] for reader in READERS if reader.wake_label))
 
 
 class _Stored(NamedTuple):
@@ -29,10 +38,12 @@ class _Stored(NamedTuple):
     digest: bytes
     keys: tuple[str, ...]
     immutable: bool
+    is_waking: bool
 
 
 class _Wanted(NamedTuple):
     source_version: str = ""
+    is_waking: bool = False
     digest: bytes = b""
     repaid_at: float = 0  # of the budget for undoing others' edits; a change in the source never waits
 
@@ -53,7 +64,9 @@ class Mirrors:
         if self.has(key) and not is_fresh and is_older(manifest, self._stored[key].resource_version):
             return
         version, keys = manifest["metadata"]["resourceVersion"], tuple(manifest.get("data") or ())
-        self._stored[key] = _Stored(version, content_digest(manifest), keys, bool(manifest.get("immutable")))
+        self._stored[key] = _Stored(
+            version, content_digest(manifest), keys, bool(manifest.get("immutable")), is_waking(manifest)
+        )
         self._cache.ensure(key)
         if not self._is_right(key):
             self._cache.touch(key)
@@ -104,9 +117,13 @@ class Mirrors:
     async def _keep(self, step: Step, source: SecretFacts) -> Verdict:
         key, name = step.key, source.name + names.MIRROR_SUFFIX
         before = self._wanted.get(key, _Wanted())
-        if before.source_version != source.resource_version or not (self._is_right(key) or self._wait(key)):
-            manifest = mirror_manifest(source, mirror_data(step.kubeconfig()))
-            wanted = _Wanted(source.resource_version, content_digest(manifest), before.repaid_at)
+        # Only while a reader waits: left on, it would cost each reader a reconcile at every rotation.
+        waiting = self._uses.waiting(key + names.MIRROR_SUFFIX)
+        wake_labels = dict(filter(None, (use.reader.wake_label for use in waiting)))
+        cause = (source.resource_version, bool(wake_labels))
+        if before[:2] != cause or not (self._is_right(key) or self._wait(key)):
+            manifest = mirror_manifest(source, mirror_data(step.kubeconfig()), wake_labels)
+            wanted = _Wanted(*cause, content_digest(manifest), before.repaid_at)
             if not self.has(key) and (found := await self._api.get(SECRETS, source.namespace, name)):
                 if not is_our_mirror(found):
                     self._cache.touch(key, LONGEST_DELAY, RECHECK)
@@ -127,8 +144,9 @@ class Mirrors:
             if self.has(key) and self._stored[key].immutable:
                 await self.delete(key)
             if stored := self._stored.get(key):
+                labels = dict.fromkeys(_WAKE_LABELS if stored.is_waking else ()) | metadata["labels"]
                 patch = {
-                    "metadata": {**metadata, "resourceVersion": stored.resource_version},
+                    "metadata": {**metadata, "labels": labels, "resourceVersion": stored.resource_version},
                     "data": dict.fromkeys(stored.keys) | manifest["data"],
                 }
                 self.put(key, await self._api.patch(SECRETS, metadata["namespace"], metadata["name"], patch))

@@ -90,7 +90,8 @@ class Reconciler:
         if not cached.selector:
             services.retries.poll(key)
         moments = (services.renewer.tend(step), verdict.next_change(step.subject, assessment))
-        self._queue.set_alarm(key, min(filter(None, moments), default=None))
+        alarm = min(filter(None, moments), default=None)
+        self._queue.set_alarm(key, alarm)
         failures = services.retries.failures.get(key)
         context = await services.linker.tend(step)
         if is_overtaken():
@@ -101,13 +102,18 @@ class Reconciler:
         if self._queue.has_actions_waiting:
             self._cache.touch(key, stage=REPORT)
             return
-        await self._report(step, context, mirrored)
+        await self._report(step, context, mirrored, alarm)
         if services.retries.failures.get(key) == failures:
             services.retries.succeeded(key)
 
-    async def _report(self, step: Step, context: LinkContext, mirrored: Verdict | None) -> None:
+    async def _report(
+        self, step: Step, context: LinkContext, mirrored: Verdict | None, alarm: float | None
+    ) -> None:
         services, reachable = self._services, self._services.probing.verdict(step)
-        status = verdict.conclude(step.subject, step.assessment, context, reachable, mirrored)
+        witnessed = services.witness.look(step)
+        moments = (alarm, witnessed.usage.next_change(step.assessment.now))
+        self._queue.set_alarm(step.key, min(filter(None, moments), default=None))
+        status = verdict.conclude(step.subject, step.assessment, context, reachable, mirrored, witnessed)
         services.metrics.record(step, status)
         if await services.reporter.publish(step, status, self._watches.has_crd):
             services.metrics.count_change(step, status)

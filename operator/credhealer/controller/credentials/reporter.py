@@ -74,7 +74,8 @@ class Reporter:
         """A watch may lag behind our own write. A list `is_fresh`, though older after a restore of etcd."""
         key, metadata, spec = key_of(manifest), manifest["metadata"], manifest.get("spec") or {}
         before = self._stored.get(key)
-        if before and not is_fresh and is_older(manifest, before.resource_version):
+        is_known = before and before.resource_version == metadata["resourceVersion"]
+        if before and not is_fresh and (is_known or is_older(manifest, before.resource_version)):
             return
         install, mode = (annotation(manifest, name, None) for name in _STAMPS)
         claim = Claim(spec.get("secretName"), spec.get("clusterName"), install, mode)
@@ -138,6 +139,11 @@ class Reporter:
         if (stored := self._stored.get(step.key)) and stored.status != packed:
             metadata = {**place, "resourceVersion": stored.resource_version}
             body = {**_TYPE, "metadata": metadata, "spec": spec, "status": status}
-            self.put(await self._api.update(CREDENTIAL_HEALTHS, body, "status"))
+            written = await self._api.update(CREDENTIAL_HEALTHS, body, "status")
+            # An older CRD drops the fields that it lacks, and writing them again would not help.
+            is_superseded = step.key in self._stored and is_older(
+                written, self._stored[step.key].resource_version
+            )
+            self.put(written | {"status": status}, is_fresh=not is_superseded)
             repaid_at = self._repaid_at.get(step.key, 0)
             self._repaid_at[step.key] = REPORT_BUDGET.spend(repaid_at, time.monotonic())

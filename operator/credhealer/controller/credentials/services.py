@@ -7,11 +7,13 @@ from credhealer.controller.credentials.other_installs import OtherInstalls
 from credhealer.controller.credentials.probing import Probing
 from credhealer.controller.credentials.renewer import Renewer
 from credhealer.controller.credentials.reporter import Reporter
+from credhealer.controller.credentials.witness import Witness
 from credhealer.controller.settings import Settings
 from credhealer.controller.state.cache import CredentialCache
 from credhealer.controller.state.histories import Histories
 from credhealer.controller.state.queue import WorkQueue
 from credhealer.controller.state.retries import Retries
+from credhealer.controller.state.sightings import Sightings
 from credhealer.controller.state.uses import Uses
 from credhealer.kube.client import Api
 
@@ -21,6 +23,8 @@ class Services:
         self.queue = WorkQueue()
         self.cache = cache = CredentialCache(api, self.queue)
         self.uses, self.histories, self.retries = Uses(cache), Histories(cache), Retries(cache)
+        self.sightings = Sightings(cache)
+        self.witness = Witness(self.sightings, self.uses, self.histories)
         self.linker = Linker(api, settings, cache, self.uses, self.retries)
         self.mirrors = Mirrors(api, settings, cache, self.uses, self.retries)
         # These two do not queue behind a backlog of writes, nor it behind them.
@@ -32,7 +36,8 @@ class Services:
 
     def stand_down(self, key: str) -> None:
         """Drops our conclusions, because another replica or install reports on it now."""
-        for owner in (self.histories, self.retries, self.mirrors, self.probing, self.reporter, self.metrics):
+        judges = (self.histories, self.witness, self.probing)
+        for owner in (*judges, self.retries, self.mirrors, self.reporter, self.metrics):
             owner.forget(key)
 
     def forget(self, key: str) -> None:

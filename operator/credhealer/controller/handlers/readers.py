@@ -10,4 +10,7 @@ from credhealer.kube.watching.feed import WatchEvent, present
 
 async def on_use(event: WatchEvent, kind: str, reader: Reader, uses: Uses, **_: Any) -> None:
     use = Use(f"{kind} {key_of(event['object']).lstrip('/')}", reader)
-    uses.point(use, reader.secret_of(manifest) if (manifest := present(event)) else None)
+    if manifest := present(event):
+        uses.point(use, reader.secret_of(manifest), reader.state_of(manifest))
+    else:
+        uses.point(use, None)

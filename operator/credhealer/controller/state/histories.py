@@ -27,6 +27,12 @@ class Histories:
             made = history.requests.made + 1 if history.requests else 1
             self._histories[key] = history._replace(requests=Requests(made, moment, failure))
 
+    def note_survival(self, key: str) -> int:
+        """Returns the new count."""
+        history = self._histories[key]
+        self._histories[key] = history._replace(expiries_survived=history.expiries_survived + 1)
+        return history.expiries_survived + 1
+
     def forget(self, key: str) -> None:
         self._histories.pop(key, None)
 

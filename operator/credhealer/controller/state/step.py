@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from credhealer.core.consumers.audience import Audience
 from credhealer.core.consumers.state import Coverage
 from credhealer.core.facts import Subject
 from credhealer.core.health.verdict import Assessment
@@ -17,6 +18,7 @@ class NamespaceState(NamedTuple):
     is_settled: bool  # until it is, a verdict would be premature, and would be rewritten a moment later
     unlisted_reader: Reader | None
     coverage: Coverage
+    audience: Audience
 
 
 class Step(NamedTuple):

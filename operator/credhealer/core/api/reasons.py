@@ -21,6 +21,7 @@ class Reason(StrEnum):
     CERTIFICATE_EXPIRED = "CertificateExpired"
     CERTIFICATE_NOT_YET_VALID = "CertificateNotYetValid"
     CA_EXPIRED = "CAExpired"
+    CA_EXPIRES_SOON = "CAExpiresSoon"
     KEY_MISMATCH = "KeyMismatch"
     EXEC_PLUGIN = "ExecPlugin"
     AUTH_PROVIDER = "AuthProvider"
@@ -61,6 +62,12 @@ class Reason(StrEnum):
     NO_AGENT = "NoAgent"
     CONTESTED = "Contested"
     WRITE_FAILED = "WriteFailed"
+
+    # InUse.
+    RELOADING = "Reloading"
+    AWAITING_RECONNECT = "AwaitingReconnect"
+    NOT_RELOADING = "NotReloading"
+    NOT_OBSERVED = "NotObserved"
 
     # Mirrored.
     CURRENT = "Current"

@@ -34,11 +34,16 @@ class Consumer(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
-def capi_version(deployment: Manifest, container: Manifest) -> Version | None:
-    """From the image's tag. None if it is not Cluster API, or the tag is not a version."""
+def is_cluster_api(deployment: Manifest) -> bool:
+    """Each of these three connects to every Cluster."""
     metadata = deployment["metadata"]
     provider = (metadata.get("labels") or {}).get("cluster.x-k8s.io/provider")
-    if metadata["name"] not in _CAPI_DEPLOYMENTS and provider not in _CAPI_PROVIDERS:
+    return metadata["name"] in _CAPI_DEPLOYMENTS or provider in _CAPI_PROVIDERS
+
+
+def capi_version(deployment: Manifest, container: Manifest) -> Version | None:
+    """From the image's tag. None if it is not Cluster API, or the tag is not a version."""
+    if not is_cluster_api(deployment):
         return None
     tag = _TAG.search(container.get("image", "").partition("@")[0])
     return (int(tag[1]), int(tag[2])) if tag else None
@@ -59,6 +64,19 @@ def has_ended(pod: Manifest) -> bool:
 
 def is_active(pod: Manifest) -> bool:
     return not has_ended(pod) and "deletionTimestamp" not in pod["metadata"]
+
+
+def is_running(pod: Manifest) -> bool:
+    """Whether it has a node, and none of its own containers is down."""
+    statuses = pod.get("status", {}).get("containerStatuses") or ()
+    return _condition(pod, "PodScheduled").get("status") != "False" and all(
+        "running" in status.get("state", {}) for status in statuses if status["name"] != AGENT_CONTAINER
+    )
+
+
+def restarts(pod: Manifest) -> int:
+    statuses = pod.get("status", {}).get("containerStatuses") or ()
+    return sum(status.get("restartCount", 0) for status in statuses if status["name"] != AGENT_CONTAINER)
 
 
 def _condition(manifest: Manifest, type_: str) -> Manifest:

@@ -30,6 +30,9 @@ class ConsumerState(NamedTuple):
     wiring: Wiring
     problem: str = ""  # a sentence with the remedy
     pod_uids: frozenset[str] = frozenset()
+    running_uids: frozenset[str] = frozenset()
+    restarts: int = 0
+    is_cluster_api: bool = False
 
 
 class AgentState(Enum):
@@ -39,11 +42,20 @@ class AgentState(Enum):
     STUCK = auto()
 
 
+class Sight(Enum):
+    """What an agent's silence about a file means."""
+
+    BLIND = auto()  # nothing: it reports no reads
+    NEW = auto()  # nothing yet: it has not watched for long enough
+    SURE = auto()  # that nobody reads it
+
+
 class Agent(NamedTuple):
     lease: str
     state: AgentState
     namespaces: frozenset[str]
     pod_uid: str | None
+    sight: Sight = Sight.BLIND
 
 
 class Coverage(NamedTuple):
@@ -108,17 +120,22 @@ def obstacle(
     return ConsumerState(consumer, Wiring.UNSUITABLE, f"{consumer} cannot be wired: {cause}.")
 
 
-def _lacks_agent(state: ConsumerState, agents: list[Agent]) -> bool:
+def serving(namespace: str, agents: tuple[Agent, ...]) -> list[Agent]:
+    return [agent for agent in agents if agent.namespaces & {namespace, names.ALL_NAMESPACES}]
+
+
+def agents_of(state: ConsumerState, agents: list[Agent]) -> list[Agent]:
     # An agent with no Pod runs outside the kubelet's sight, and speaks for its Lease's namespace.
     prefix = state.consumer.namespace + "/"
-    return bool(state.pod_uids) and not any(
-        agent.pod_uid in state.pod_uids if agent.pod_uid else agent.lease.startswith(prefix)
+    return [
+        agent
         for agent in agents
-    )
+        if (agent.pod_uid in state.pod_uids if agent.pod_uid else agent.lease.startswith(prefix))
+    ]
 
 
 def coverage(namespace: str, all_agents: tuple[Agent, ...], consumers: tuple[ConsumerState, ...]) -> Coverage:
-    agents = [agent for agent in all_agents if agent.namespaces & {namespace, names.ALL_NAMESPACES}]
+    agents = serving(namespace, all_agents)
     states, by_weight = (
         {agent.state for agent in agents},
         (AgentState.STUCK, AgentState.UNPROVEN, AgentState.LIVE),
@@ -128,7 +145,7 @@ def coverage(namespace: str, all_agents: tuple[Agent, ...], consumers: tuple[Con
         or f"No pod of {one.consumer} has a live agent for this namespace. If this lasts, read the "
         "log of its container credhealer-agent."
         for one in consumers
-        if _lacks_agent(one, agents) or (one.problem and not agents)
+        if (one.pod_uids and not agents_of(one, agents)) or (one.problem and not agents)
     )
     return Coverage(
         next((state for state in by_weight if state in states), AgentState.NONE),

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
-from credhealer.core.facts import AuthType, ClusterFacts, Finding, Severity, Subject
+from credhealer.core.facts import AuthType, ClusterFacts, Finding, Severity, Subject, Validity
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
 from credhealer.core.producers import producer_of
 
 Findings = Iterator[Finding]
 
 _LONGEST_LABEL = 63
+# As in the alert CredhealerCAExpiring: replacing a CA takes planning.
+_CA_WARNING_SHARE, _LONGEST_CA_WARNING = 0.1, 180 * 86400
 # These trouble a controller, but not a person at a workstation.
 _CONTROLLER_ONLY = (
     Reason.FILE_REFERENCE,
@@ -111,14 +113,27 @@ def credential_is_in_date(subject: Subject, now: float) -> Findings:
         yield Finding(Reason.CERTIFICATE_NOT_YET_VALID, Severity.ERROR, message)
 
 
+def _warned_from(authority: Validity) -> float | None:
+    start, end = authority
+    return end and end - min((end - (start or 0)) * _CA_WARNING_SHARE, _LONGEST_CA_WARNING)
+
+
 def authority_is_in_date(subject: Subject, now: float) -> Findings:
     credential = subject.credential
-    if credential and (end := credential.ca_validity.end) is not None and now >= end:
+    if not credential or (end := credential.ca_validity.end) is None:
+        return
+    if now >= end:
         message = (
             f"The certificate authority expired at {rfc3339(end)}, so the server cannot be verified. "
             "Renew the cluster's CA, and put the new one in certificate-authority-data."
         )
         yield Finding(Reason.CA_EXPIRED, Severity.ERROR, message)
+    elif now >= (_warned_from(credential.ca_validity) or end):
+        message = (
+            f"The certificate authority ends at {rfc3339(end)}, and then the server cannot be verified. "
+            "Renew the cluster's CA before that, and put the new one in certificate-authority-data."
+        )
+        yield Finding(Reason.CA_EXPIRES_SOON, Severity.WARNING, message)
 
 
 def server_is_the_clusters(subject: Subject, now: float) -> Findings:
@@ -152,7 +167,7 @@ def next_change(subject: Subject, now: float) -> float | None:
     """When the clock alone next changes the findings."""
     if (credential := subject.credential) is None:
         return None
-    moments = [credential.validity.end, credential.ca_validity.end]
+    moments = [credential.validity.end, credential.ca_validity.end, _warned_from(credential.ca_validity)]
     if credential.auth_type is AuthType.CLIENT_CERTIFICATE:
         moments.append(credential.validity.start)
     return min((moment for moment in moments if moment is not None and moment > now), default=None)

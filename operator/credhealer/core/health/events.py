@@ -34,6 +34,12 @@ def transitions(before: Status | None, after: Status) -> Iterator[Event]:
     if change := change_needing_reconnect(before, after):
         message = f"{_CHANGES[change]} changed. A reload cannot carry that: consumers must reconnect."
         yield Event("Normal", f"{change}Changed", message)
+    elif _is_recreated(before, after):
+        message = (
+            "The Secret was deleted and made again, so its token file is another. Running consumers have "
+            "lost their healing, and reconnect once when their token ends."
+        )
+        yield Event("Warning", "SecretRecreated", message)
     for condition in after.conditions:
         if _is_worth_an_event(before.condition(condition.type) if before else None, condition):
             kind = "Warning" if condition.status == "False" else "Normal"
@@ -48,12 +54,23 @@ def is_news(before: Status | None, after: Status) -> bool:
     def gist(status: Status | None) -> object:
         return status and [(one.type, one.status, one.reason) for one in status.conditions]
 
-    return gist(before) != gist(after) or change_needing_reconnect(before, after) is not None
+    is_another = change_needing_reconnect(before, after) or _is_recreated(before, after)
+    return gist(before) != gist(after) or bool(is_another)
+
+
+def _is_recreated(before: Status | None, after: Status) -> bool:
+    """Where that matters, which is only to consumers of its token file."""
+    if not (before and before.fingerprints and after.fingerprints):
+        return False
+    has_consumers = before.condition("InUse") or after.condition("InUse")
+    return before.fingerprints.secret != after.fingerprints.secret and has_consumers is not None
 
 
 def _is_worth_an_event(before: Condition | None, after: Condition) -> bool:
     if after.reason == Reason.NOT_READY:
         return False  # Ready's own Event has the cause
+    if after.type == "InUse":  # a consumer's restart takes a whole fleet through its other reasons
+        return (after.status == "False") != (before is not None and before.status == "False")
     if before is None or before.reason == Reason.NOT_PROBED:
         # Meeting a whole fleet for the first time must not flood the cluster with Events.
         return after.status == "False" and after.type != "Reloadable"

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
+from credhealer.core.consumers.reads import REREAD
 from credhealer.core.facts import AuthType, CredentialFacts, Subject, Validity
 from credhealer.core.health.history import INTERVALS_KEPT, SHORT_LIFE, History
 from credhealer.core.models import Verdict
 from credhealer.core.producers import Producer, secrets_producer
 
 _YEAR = 365 * 24 * 3600
-# client-go reads a token file this often, so a later renewal may not reach it in time.
-_REREAD = 50
+# What is left of an EKS token when it is due.
+_USUAL_MARGIN = 180
 # 12 of an EKS token's 15 minutes: the AWS provider takes 11 at worst.
 _TOKEN_SHARE = 0.8
 # A producer that always renews late is given at least this share of a token's life.
@@ -59,7 +60,7 @@ def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
     credential = subject.credential
     start, end = lifetime(subject, history)
     if not credential or start is None:
-        return None if end is None else Schedule(end, end)
+        return None if end is None else Schedule(end - _USUAL_MARGIN, end - _USUAL_MARGIN)
     producer = secrets_producer(subject)
     if end is None:
         return _without_an_end(start, history, producer) if credential.has_inline_token else None
@@ -71,7 +72,7 @@ def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
         due = end - life * (1 - _TOKEN_SHARE)
     elif producer.renews_late or (not producer.asked_in and _renews_late(credential, history, life)):
         return Schedule(
-            end - min(_REREAD, life * (1 - _TOKEN_SHARE)), end - _CACHE_MARGIN + _SLOWEST_RECONCILE
+            end - min(REREAD, life * (1 - _TOKEN_SHARE)), end - _CACHE_MARGIN + _SLOWEST_RECONCILE
         )
     else:
         due = _due_by_life_and_habit(end, life, history)
@@ -89,7 +90,7 @@ def _renews_late(credential: CredentialFacts, history: History, life: float) -> 
         return credential.is_entra_token
     if credential.is_entra_token:
         return max(history.intervals) > life * _TOKEN_SHARE
-    return statistics.median(history.intervals) > life - _REREAD
+    return statistics.median(history.intervals) > life - REREAD
 
 
 def _last_change(history: History) -> float:
@@ -100,7 +101,7 @@ def _due_by_life_and_habit(end: float, life: float, history: History) -> float:
     usual = life * _TOKEN_SHARE
     if len(history.intervals) < 2 or not history.rotated:
         return end - life + usual
-    latest = max(life * _LATEST_TOKEN_SHARE, life - _REREAD)
+    latest = max(life * _LATEST_TOKEN_SHARE, life - REREAD)
     age = min(max(statistics.median(history.intervals) * 1.05, usual), latest)
     # This comes first only where the token's end is hours away.
     by_habit = _last_change(history) + max(max(history.intervals) * _PERIODS_OF_PATIENCE, _SLOWEST_RECONCILE)
@@ -150,7 +151,7 @@ def freshness(subject: Subject, history: History, now: float) -> Verdict:
         return Verdict(None, Reason.MAY_BE_UPDATING, f"{late}{asked} {excuse} {deadline}")
     excuse = (
         "Its producer replaces a token only around its end, which is too late for clients that reread it "
-        f"every {_REREAD} s, so they may have to reconnect. If it has a --sync-period, set that to 3m."
+        f"every {REREAD} s, so they may have to reconnect. If it has a --sync-period, set that to 3m."
     )
     return Verdict(False, Reason.RENEWS_LATE, f"{late} {excuse} {deadline}")
 

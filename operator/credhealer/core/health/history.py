@@ -33,6 +33,7 @@ class History(NamedTuple):
     rotates: bool = False
     requests: Requests | None = None
     opted_out_by_cluster: bool = False
+    expiries_survived: int = 0
 
 
 def _spelt(policy: str | None) -> str | None:
@@ -67,6 +68,7 @@ def recall(status: Status | None) -> History:
         if asked
         else None,
         opted_out_by_cluster=bool(status.opted_out_by_cluster),
+        expiries_survived=status.expiries_survived or 0,
     )
 
 
@@ -88,8 +90,10 @@ def advance(past: History, subject: Subject, now: float) -> History:
     # The server's record of the write is right even if we were down, but its clock may be ahead of ours.
     written = subject.secret and subject.secret.written
     when = written if written and (past.changed or 0) <= written <= now else int(now)
-    if change is None:
-        return present._replace(rotated=when if past.rotated else None)  # recreated: the token may be new
+    if change is None:  # it was recreated: its token may be new, and its token file is another
+        present = present._replace(rotated=when if past.rotated else None)
+        has_file = credential.token_file_name is not None
+        return present._replace(last_change=ChangeType.IDENTITY, changed=when) if has_file else present
     present = present._replace(last_change=change, changed=when)
     if change is not ChangeType.TOKEN_ONLY:
         return present

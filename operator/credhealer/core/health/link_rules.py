@@ -14,7 +14,7 @@ from credhealer.core.models import Verdict, cluster_name
 from credhealer.core.producers import secrets_producer
 from credhealer.core.readers.reader import Reader, Use
 
-LINKED = Verdict(True, Reason.LINKED, "Consumers with an agent reread the token from its file.")
+LINKED = Verdict(True, Reason.LINKED, "The Secret names a token file, which an agent keeps fresh.")
 
 
 class LinkContext(NamedTuple):

@@ -1,5 +1,6 @@
 """The verdict on one credential. `check` and the operator both get theirs here."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from credhealer.core.api.reasons import Reason
@@ -11,9 +12,26 @@ from credhealer.core.health.freshness import freshness, renewal_schedule
 from credhealer.core.health.history import History, advance, recall
 from credhealer.core.health.link_rules import LinkContext, Plan, plan_link, verdict_after_write
 from credhealer.core.health.outside_view import reloadable_from_outside
-from credhealer.core.models import TRUTHS, Status, Verdict
+from credhealer.core.health.usage import Usage
+from credhealer.core.models import TRUTHS, ReportedReader, Status, Verdict
+from credhealer.core.readers.reader import State
 
-_VALID = Verdict(True, Reason.VALID, "Nothing is wrong with the kubeconfig.")
+_MOST_READERS = 20
+_LINK_IS_OUT = (
+    Reason.STRICT_CONSUMER,
+    Reason.OPTED_OUT,
+    Reason.MANAGED_BY_APPLY,
+    Reason.UNSUPPORTED_CONSUMER,
+)
+_STILL_HEALED = " Running consumers stay healed until they next reconnect: see InUse."
+
+
+class Witnessed(NamedTuple):
+    """What only an operator can see."""
+
+    usage: Usage = Usage()
+    objects: Sequence[ReportedReader] = ()  # those that name the Secret or its mirror
+    expiries_survived: int = 0
 
 
 class Assessment(NamedTuple):
@@ -58,22 +76,29 @@ def conclude(
     context: LinkContext | None,
     reachable: Verdict | None,
     mirrored: Verdict | None,
+    witnessed: Witnessed | None = None,
 ) -> Status:
     findings, history, previous, now = assessment
+    usage, objects, survived = witnessed or Witnessed(expiries_survived=history.expiries_survived)
     if context:
         reloadable = verdict_after_write(plan(subject, assessment, context), context.write_failure)
     else:
         reported = assessment.said_before("Reloadable")
         reloadable = reloadable_from_outside(subject, findings, history, reported, now)
+    if usage.reason == Reason.RELOADING and reloadable.reason in _LINK_IS_OUT:
+        reloadable = reloadable._replace(message=reloadable.message + _STILL_HEALED)
+    fresh = freshness(subject, history, now)
     verdicts = {
-        "Ready": _readiness(subject, findings),
-        "Fresh": freshness(subject, history, now),
+        "Ready": _readiness(subject, findings) or _validity(subject, findings, fresh, reachable),
+        "Fresh": fresh,
         "Reloadable": reloadable,
+        "InUse": usage.verdict,
         "Reachable": reachable,
         "Mirrored": mirrored,
     }
     credential = subject.credential
-    end = credential.validity.end if credential else None
+    end, ca_end = (credential.validity.end, credential.ca_validity.end) if credential else (None, None)
+    readers = [*usage.consumers, *objects]
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
     asked = history.requests
     return Status.model_validate(
@@ -81,9 +106,14 @@ def conclude(
             "authType": credential and credential.auth_type,
             "server": (credential and credential.server) or None,
             "expirationTime": None if end is None else rfc3339(end),
+            "caExpirationTime": None if ca_end is None else rfc3339(ca_end),
             "lastChange": history.last_change and change,
             "lastRotationTime": rfc3339(history.rotated) if history.rotated else None,
             "tokenRotations": history.rotations,
+            "expiriesSurvived": survived if survived or usage.verdict else None,
+            "reconnectDueTime": usage.reconnect_due and rfc3339(usage.reconnect_due),
+            "readers": _bounded(readers) or None,
+            "readersOmitted": max(len(readers) - _MOST_READERS, 0) or None,
             "rotationIntervals": history.intervals or None,
             "rotates": history.rotates or None,
             "renewalRequests": asked
@@ -114,7 +144,15 @@ def gist(status: Status | None) -> object:
     )
 
 
-def _readiness(subject: Subject, findings: list[Finding]) -> Verdict:
+def _bounded(readers: list[ReportedReader]) -> list[ReportedReader]:
+    def rank(position: int) -> tuple[bool, bool]:
+        return readers[position].via != "Link", readers[position].state != State.FAILING
+
+    return [readers[position] for position in sorted(sorted(range(len(readers)), key=rank)[:_MOST_READERS])]
+
+
+def _readiness(subject: Subject, findings: list[Finding]) -> Verdict | None:
+    """None if it is ready."""
     if findings and findings[0].severity is Severity.ERROR:
         return Verdict(False, findings[0].reason, findings[0].message)
     if subject.inspection is None and (cluster := subject.cluster):
@@ -125,7 +163,21 @@ def _readiness(subject: Subject, findings: list[Finding]) -> Verdict:
         if findings:
             return Verdict(None, findings[0].reason, findings[0].message)
         return Verdict(None, Reason.PROVISIONING, "The Cluster is not up yet, so it has no Secret.")
-    return _VALID._replace(message=f"Usable, with a warning. {findings[0].message}") if findings else _VALID
+    return None
+
+
+def _validity(
+    subject: Subject, findings: list[Finding], fresh: Verdict, reachable: Verdict | None
+) -> Verdict:
+    end = subject.credential.validity.end if subject.credential else None
+    said = [f"It is valid until {rfc3339(end)}." if end else "The kubeconfig is sound."]
+    if fresh.status is False:
+        said.append("Its renewal is late: see Fresh.")
+    if reachable and reachable.status is False:
+        said.append("Its probe has failed: see Reachable.")
+    if findings:
+        said.append(f"There is a warning. {findings[0].message}")
+    return Verdict(True, Reason.VALID, " ".join(said))
 
 
 def _condition(type_: str, verdict: Verdict, previous: Status | None, now: float) -> dict[str, str]:

@@ -23,8 +23,9 @@ def mirror_data(kubeconfig: Kubeconfig) -> dict[str, str]:
     return {key: base64.b64encode(content).decode() for key, content in contents.items()}
 
 
-def mirror_manifest(source: SecretFacts, data: dict[str, str]) -> dict[str, Any]:
+def mirror_manifest(source: SecretFacts, data: dict[str, str], wake_labels: dict[str, str]) -> dict[str, Any]:
     """It has none of the source's labels or annotations, so that nothing takes it for the source."""
+    waking = wake_labels and wake_labels | {names.MIRROR_WAKING_LABEL: "true"}  # marks them as ours
     owner = {"apiVersion": "v1", "kind": "Secret", "name": source.name, "uid": source.uid, "controller": True}
     return {
         "apiVersion": "v1",
@@ -32,7 +33,7 @@ def mirror_manifest(source: SecretFacts, data: dict[str, str]) -> dict[str, Any]
         "metadata": {
             "namespace": source.namespace,
             "name": source.name + names.MIRROR_SUFFIX,
-            "labels": {names.MIRROR_LABEL: "true"},
+            "labels": {names.MIRROR_LABEL: "true"} | waking,
             "ownerReferences": [owner],
         },
         "data": data,
@@ -51,6 +52,10 @@ def is_our_mirror(manifest: Mapping[str, Any]) -> bool:
     return source != metadata["name"] and sum(marks) >= 2
 
 
+def is_waking(manifest: Mapping[str, Any]) -> bool:
+    return names.MIRROR_WAKING_LABEL in (manifest["metadata"].get("labels") or {})
+
+
 def content_digest(manifest: Mapping[str, Any]) -> bytes:
     """Of all that we keep right in a mirror, so that the mirror itself need not stay in memory."""
     metadata = manifest["metadata"]
@@ -58,5 +63,6 @@ def content_digest(manifest: Mapping[str, Any]) -> bytes:
         sorted((key, value or "") for key, value in (manifest.get("data") or {}).items()),
         [owner["uid"] for owner in metadata.get("ownerReferences") or ()],
         (metadata.get("labels") or {}).get(names.MIRROR_LABEL),
+        is_waking(manifest),
     )
     return hashlib.sha256(ascii(content).encode()).digest()[:16]

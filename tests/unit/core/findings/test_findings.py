@@ -225,7 +225,12 @@ def test_the_findings_change_exactly_when_next_change_says():
         assert findings(subject, moment - 0.001) == findings(subject, now)
         now = moment
         seen.append(summary(subject, now))
-    assert seen == ["", "CertificateExpired", "CertificateExpired CAExpired"]
+    assert seen == [
+        "",
+        "CertificateExpired",
+        "CertificateExpired CAExpiresSoon?",
+        "CertificateExpired CAExpired",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import Subject
 from credhealer.core.health.events import transitions
 from credhealer.core.health.link_rules import LinkContext
-from credhealer.core.health.verdict import assess, judge, next_change, plan
+from credhealer.core.health.usage import usage
+from credhealer.core.health.verdict import Witnessed, assess, conclude, next_change, plan
 from credhealer.core.models import Status
 from credhealer.core.subjects.cluster import cluster_facts
 from credhealer.core.subjects.inspection import inspect_secret
@@ -23,6 +24,7 @@ class Story:
 
     def __init__(self):
         self.now, self.context, self.status, self.events = START, HEALING, None, []
+        self.audience, self.sightings, self.objects = None, {}, ()
         self.cluster = manifests.cluster("fleet", "prod")
         self.secret = manifests.cluster_secret("fleet", "prod", b"", uid="first")
 
@@ -49,7 +51,10 @@ class Story:
 
     def judge(self, after=0):
         self.now += after
-        manifest = judge(self.subject(), self.now, self.status, self.context).manifest()
+        subject = self.subject()
+        seen = self.audience and usage(subject, self.audience, self.sightings, self.status, self.now)
+        assessment, witnessed = assess(subject, self.now, self.status), seen and Witnessed(seen, self.objects)
+        manifest = conclude(subject, assessment, self.context, None, None, witnessed).manifest()
         check_status({"metadata": {}, "status": manifest})
         before, self.status = self.status, Status.model_validate(manifest)
         self.events += [(event.type, event.reason) for event in transitions(before, self.status)]

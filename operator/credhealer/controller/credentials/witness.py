@@ -1,0 +1,38 @@
+"""Says who uses a credential, from the agents' sightings and the readers' objects."""
+
+from credhealer.controller.state.histories import Histories
+from credhealer.controller.state.sightings import Sightings
+from credhealer.controller.state.step import Step
+from credhealer.controller.state.uses import Uses
+from credhealer.core.health import survival
+from credhealer.core.health.usage import usage
+from credhealer.core.health.verdict import Witnessed
+
+
+class Witness:
+    def __init__(self, sightings: Sightings, uses: Uses, histories: Histories) -> None:
+        self._sightings, self._uses, self._histories = sightings, uses, histories
+        self._twins: dict[str, tuple[int, survival.Twin]] = {}
+
+    def look(self, step: Step) -> Witnessed:
+        credential, audience = step.subject.credential, step.namespace.audience
+        _, history, previous, now = step.assessment
+        setting_before, twin = self._twins.pop(step.key, (None, None))
+        seen, survived = {}, history.expiries_survived
+        if credential and credential.token_file_name:
+            seen = self._sightings.of(credential.token_file_name, audience.leases)
+            # With another file, or a consumer that has restarted, the twin too would have connected anew.
+            setting = hash((credential.token_file_name, audience.named))
+            twin = twin if setting == setting_before else None
+            twin, has_survived = survival.follow(
+                twin, credential.validity.end, now, self._sightings.last_read(seen)
+            )
+            if twin:
+                self._twins[step.key] = (setting, twin)
+            if has_survived:
+                survived = self._histories.note_survival(step.key)
+        found = usage(step.subject, audience, seen, previous, now)
+        return Witnessed(found, self._uses.reported(step.key), survived)
+
+    def forget(self, key: str) -> None:
+        self._twins.pop(key, None)

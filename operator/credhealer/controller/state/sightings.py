@@ -1,0 +1,38 @@
+"""The reads that each agent has last reported."""
+
+import time
+
+from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.state.queue import REPORT
+from credhealer.core.consumers.reads import Reads, Sighting, digest
+
+
+class Sightings:
+    def __init__(self, cache: CredentialCache) -> None:
+        self._cache = cache
+        self._by_lease: dict[str, dict[bytes, Sighting]] = {}
+        self._heard_at: dict[str, float] = {}
+
+    def put(self, lease: str, reads: Reads | None) -> None:
+        """Queues only the credentials whose reads have begun, become steady or ended."""
+        before, after = self._by_lease.pop(lease, {}), reads.sightings if reads else {}
+        self._heard_at.pop(lease, None)
+        if after:
+            self._by_lease[lease], self._heard_at[lease] = after, time.time()
+        changed = {file for file in before if file not in after}
+        changed.update(
+            f for f, seen in after.items() if f not in before or before[f].is_steady != seen.is_steady
+        )
+        for key, cached in self._cache.credentials.items() if changed else ():
+            credential = cached.subject.credential
+            if credential and credential.token_file_name and digest(credential.token_file_name) in changed:
+                self._cache.touch(key, stage=REPORT)
+
+    def of(self, file_name: str, leases: tuple[str, ...]) -> dict[str, Sighting]:
+        file = digest(file_name)
+        return {lease: seen for lease in leases if (seen := self._by_lease.get(lease, {}).get(file))}
+
+    def last_read(self, sightings: dict[str, Sighting]) -> float | None:
+        return max(
+            (self._heard_at[lease] - seen.silent_for for lease, seen in sightings.items()), default=None
+        )

@@ -1,0 +1,76 @@
+"""Who could read a namespace's token files, and through which agents that would be seen."""
+
+from typing import NamedTuple
+
+from credhealer.core.consumers.deployments import Consumer
+from credhealer.core.consumers.state import (
+    Agent,
+    AgentState,
+    ConsumerState,
+    Sight,
+    Wiring,
+    agents_of,
+    serving,
+)
+
+NOBODY = "No consumer with an agent is running that is known to use it."
+
+
+class Post(NamedTuple):
+    """One consumer, or all those that are not Cluster API."""
+
+    leases: tuple[str, ...]
+    blind: str = ""  # why its agents' silence says nothing
+    consumer: Consumer | None = None
+    is_cluster_api: bool = False
+    is_running: bool = True
+    restarts: int = 0
+
+
+class Audience(NamedTuple):
+    named: tuple[Post, ...] = ()
+    others: Post = Post((), NOBODY)
+    leases: tuple[str, ...] = ()  # of every live agent
+    is_settling: bool = False  # agents or pods have only just come or gone, so silence is to be expected
+
+
+def audience(
+    namespace: str, all_agents: tuple[Agent, ...], consumers: tuple[ConsumerState, ...], has_changed: bool
+) -> Audience:
+    agents = serving(namespace, all_agents)
+    named = tuple(
+        _post_of(one, agents_of(one, agents))
+        for one in consumers
+        if one.wiring not in (Wiring.ABSENT, Wiring.FORBIDDEN)
+    )
+    spoken_for = {lease for one in named if one.is_cluster_api or not one.is_running for lease in one.leases}
+    others = [agent for agent in agents if agent.lease not in spoken_for]
+    is_new = any(agent.sight is Sight.NEW or agent.state is AgentState.UNPROVEN for agent in agents)
+    return Audience(
+        named,
+        Post(_live(others), _blindness(others) if others else NOBODY),
+        _live(agents),
+        has_changed or is_new,
+    )
+
+
+def _post_of(state: ConsumerState, agents: list[Agent]) -> Post:
+    is_beside_it = any(agent.pod_uid is None for agent in agents)
+    blind = _blindness(agents)
+    if not is_beside_it and state.running_uids - {agent.pod_uid for agent in agents}:
+        blind = f"A pod of {state.consumer} has no agent for this namespace: see Reloadable."
+    is_running = is_beside_it or bool(state.running_uids)
+    return Post(_live(agents), blind, state.consumer, state.is_cluster_api, is_running, state.restarts)
+
+
+def _live(agents: list[Agent]) -> tuple[str, ...]:
+    return tuple(agent.lease for agent in agents if agent.state is AgentState.LIVE)
+
+
+def _blindness(agents: list[Agent]) -> str:
+    for agent in agents:
+        if agent.state is not AgentState.LIVE:
+            return f"The agent of the Lease {agent.lease} is not renewing it: see Reloadable."
+        if agent.sight is Sight.BLIND:
+            return f"The agent of the Lease {agent.lease} reports no reads. Upgrade it, or read its log."
+    return ""

@@ -1,0 +1,58 @@
+"""What an agent says on its Lease of the reads that it has seen. Agents and operators must agree on it."""
+
+import base64
+import hashlib
+import struct
+from collections.abc import Iterable
+from typing import NamedTuple
+
+# client-go reads a token file this often, at its next request.
+REREAD = 50
+# Cluster API makes a request every 10 s. The rest is for a slow server.
+LONGEST_GAP = 80
+# An object's annotations may take 256 KiB.
+MOST_FILES = 23_000
+
+_LONGEST_SPAN = 255
+_ENTRY = struct.Struct("6sBB")
+
+
+class Sighting(NamedTuple):
+    """The latest unbroken run of reads of one file, in seconds."""
+
+    silent_for: int
+    read_for: int  # from its first read to its last
+
+    @property
+    def is_steady(self) -> bool:
+        """One read may be a person's, or that of a client which never looks again."""
+        return self.read_for >= REREAD * 0.8
+
+
+class Reads(NamedTuple):
+    watched_for: int
+    sightings: dict[bytes, Sighting]  # by `digest`
+
+
+def digest(file_name: str) -> bytes:
+    """Whoever knows a file's name can have a consumer send its token elsewhere, so no Lease has one."""
+    return hashlib.sha256(file_name.encode(errors="replace")).digest()[:6]
+
+
+def encode(watched_for: float, runs: Iterable[tuple[bytes, float, float]]) -> str:
+    packed = bytearray()
+    for file, silent_for, read_for in runs:
+        packed += _ENTRY.pack(file, int(silent_for), min(int(read_for), _LONGEST_SPAN))
+    return f"1:{min(int(watched_for), _LONGEST_SPAN)}:{base64.b64encode(packed).decode()}"
+
+
+def decode(text: str | None) -> Reads | None:
+    """None if the agent has said nothing, or nothing that this release can read."""
+    alike: dict[Sighting, Sighting] = {}  # so that memory holds one copy of each
+    try:
+        version, watched_for, packed = (text or "").split(":")
+        entries = _ENTRY.iter_unpack(base64.b64decode(packed, validate=True))
+        found = {file: alike.setdefault(seen := Sighting(*spans), seen) for file, *spans in entries}
+        return Reads(int(watched_for), found) if version == "1" else None
+    except (ValueError, struct.error):
+        return None

@@ -1,0 +1,33 @@
+"""`expiriesSurvived`: the reconnects of an unhealed twin, counted where the consumer went on reading."""
+
+from typing import NamedTuple
+
+from credhealer.core.consumers.reads import REREAD
+
+# The API server remembers a success for 10 s, and Cluster API asks every 10 s.
+_TIME_TO_NOTICE = 15
+
+
+class Twin(NamedTuple):
+    """A connection that was made when the reads began, and that gets a new token only by reconnecting."""
+
+    held_end: float  # of the token that it holds
+    stored_end: float  # of the one in the Secret
+    ran_out: float | None = None  # when one did, until the consumer is seen to have read since
+
+
+def follow(
+    twin: Twin | None, end: float | None, now: float, last_read: float | None
+) -> tuple[Twin | None, bool]:
+    """The twin, and whether one more expiry was survived. That is only ever so at a rotation."""
+    if end is None or last_read is None:
+        return None, False
+    if twin is None or end == twin.stored_end:
+        return twin or Twin(end, end), False
+    held_end, stored_end, ran_out = twin
+    if held_end + _TIME_TO_NOTICE <= now and held_end < stored_end:
+        held_end, ran_out = stored_end, held_end
+    if stored_end - now < REREAD:
+        held_end = end  # it was replaced so late that the consumer may have had to reconnect too
+    has_survived = ran_out is not None and last_read > ran_out
+    return Twin(held_end, end, None if has_survived else ran_out), has_survived

@@ -1,0 +1,141 @@
+"""`InUse`: whether consumers are seen to reread a credential's token file."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from credhealer.core.api.reasons import Reason
+from credhealer.core.api.times import rfc3339, seconds
+from credhealer.core.consumers.audience import NOBODY, Audience, Post
+from credhealer.core.consumers.reads import Sighting
+from credhealer.core.facts import CredentialFacts, Subject
+from credhealer.core.health.history import recall
+from credhealer.core.link import is_our_link
+from credhealer.core.models import ReportedReader, Status, Verdict
+
+DEPLOYMENT = "Deployment"
+# From a token's end to the report of a first read: the server's memory of a success, a probe, and a Lease.
+_TIME_TO_RECONNECT = 45
+_HEALED = "Its consumers reread the token file."
+_HEALED_FOR_NOW = "The link is out, but running consumers reread the token file until they next reconnect."
+
+Sightings = Mapping[str, Sighting]  # of one file, by the Lease of the agent that saw it
+
+
+class Usage(NamedTuple):
+    verdict: Verdict | None = None
+    consumers: tuple[ReportedReader, ...] = ()
+    reconnect_due: float | None = None  # when the last token ends that an unhealed connection may hold
+
+    @property
+    def reason(self) -> str | None:
+        return self.verdict.reason if self.verdict else None
+
+    def next_change(self, now: float) -> float | None:
+        """When the clock alone next changes it."""
+        moments = (self.reconnect_due, self.reconnect_due + _TIME_TO_RECONNECT) if self.reconnect_due else ()
+        return next((moment for moment in moments if moment > now), None)
+
+
+def usage(
+    subject: Subject, audience: Audience, sightings: Sightings, previous: Status | None, now: float
+) -> Usage:
+    credential = subject.credential
+    if not (credential and credential.token_file_name):
+        return Usage()
+    before, is_linked = _recalled(credential, previous), is_our_link(credential.token_file)
+    readers = _readers(audience, sightings, before)
+    cluster = subject.cluster
+    required = [post for post in audience.named if cluster and post.is_cluster_api and post.is_running]
+    silent = [post for post in required if post not in readers]
+    if not (required or _is_read(audience.leases, sightings, before.reason)):
+        silent = [audience.others]
+
+    if not silent:
+        found = Usage(Verdict(True, Reason.RELOADING, _HEALED if is_linked else _HEALED_FOR_NOW))
+    elif audience.is_settling and before.verdict and (is_linked or before.verdict.status):
+        return before
+    elif not is_linked:
+        was_read = before.reason in (Reason.RELOADING, Reason.NOT_OBSERVED)
+        if not (was_read and all(post.blind for post in silent)):
+            return Usage()
+        found = _not_observed(silent[0].blind)
+    elif cluster and (cluster.deleting or not cluster.provisioned):
+        found = _not_observed(NOBODY)
+    elif watched := [post for post in silent if not post.blind]:
+        due = before.reconnect_due or _last_end(credential, previous)
+        has_begun = all(sightings.keys() & post.leases for post in watched)
+        found = _unread(watched, due, now, has_begun and before.reason != Reason.NOT_RELOADING)
+    else:
+        found = _not_observed(silent[0].blind)
+    return found._replace(consumers=_listed(audience, readers, silent, found))
+
+
+def _recalled(credential: CredentialFacts, previous: Status | None) -> Usage:
+    """Nothing, if that was said of another file, as after the Secret was recreated."""
+    condition, fingerprints = previous and previous.condition("InUse"), recall(previous).fingerprints
+    if not (previous and condition and fingerprints):
+        return Usage()
+    if fingerprints._replace(token="") != credential.fingerprints._replace(token=""):
+        return Usage()
+    consumers = tuple(reader for reader in previous.readers or () if reader.kind == DEPLOYMENT)
+    return Usage(condition.verdict, consumers, seconds(previous.reconnect_due_time))
+
+
+def _readers(audience: Audience, sightings: Sightings, before: Usage) -> list[Post]:
+    states = {f"{one.namespace}/{one.name}": one.state for one in before.consumers}
+    return [
+        post for post in audience.named if _is_read(post.leases, sightings, states.get(str(post.consumer)))
+    ]
+
+
+def _is_read(leases: tuple[str, ...], sightings: Sightings, state_before: str | None) -> bool:
+    """One replica is enough, since the others stand by. One read carries a known reader over a restart."""
+    seen = [sightings[lease] for lease in leases if lease in sightings]
+    return any(one.is_steady or state_before == Reason.RELOADING for one in seen)
+
+
+def _last_end(credential: CredentialFacts, previous: Status | None) -> float | None:
+    end = credential.validity.end
+    return end and max(end, seconds(previous and previous.expiration_time) or 0)
+
+
+def _not_observed(cause: str) -> Usage:
+    return Usage(Verdict(None, Reason.NOT_OBSERVED, cause))
+
+
+def _unread(posts: list[Post], due: float | None, now: float, has_begun: bool) -> Usage:
+    who = " and ".join(str(post.consumer) for post in posts if post.consumer)
+    unread = f"The token file is not being reread{who and f' by {who}'}"
+    if due is None or now < due:
+        when = f"by {rfc3339(due)}" if due else "when its token ends"
+        message = f"{unread} yet. A connection from before the link is remade one last time, {when}."
+    elif has_begun or now < due + _TIME_TO_RECONNECT:
+        message = f"{unread} yet. The last reconnect was due by {rfc3339(due)}, and should show shortly."
+    else:
+        message = (
+            f"{unread}, though any connection from before the link ended by {rfc3339(due)}. Each expiry "
+            "costs a reconnect. See that the consumer is running, mounts the token folder and honours "
+            "tokenFile."
+        )
+        return Usage(Verdict(False, Reason.NOT_RELOADING, message), (), due)
+    return Usage(Verdict(None, Reason.AWAITING_RECONNECT, message), (), due)
+
+
+def _listed(
+    audience: Audience, readers: list[Post], silent: list[Post], found: Usage
+) -> tuple[ReportedReader, ...]:
+    def state(post: Post) -> str:
+        if post in readers:
+            return Reason.RELOADING
+        if not post.is_running:
+            return "NotRunning"
+        if post.blind:
+            return Reason.NOT_OBSERVED
+        is_awaited = post in silent or (audience.others in silent and not post.is_cluster_api)
+        return found.reason if is_awaited and found.reason else "NotReading"
+
+    return tuple(
+        ReportedReader(kind=DEPLOYMENT, namespace=one.namespace, name=one.name, via="Link", state=state(post))
+        for post in audience.named
+        if (one := post.consumer)
+    )

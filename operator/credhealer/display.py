@@ -1,0 +1,100 @@
+"""How `check` and `status` lay out credentials: a line for each, and notes on what is wrong."""
+
+import os
+import shutil
+import sys
+import textwrap
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import click
+
+from credhealer.core.api.text import printable
+from credhealer.core.api.times import seconds
+from credhealer.core.models import Status
+
+ABSENT = "-"
+_COLOURS = {"True": "green", "False": "red", "Error": "red", "Unknown": "yellow", "Warning": "yellow"}
+_UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+_INDENT = "    "
+_COMMAND = " Run: "
+
+
+class Cell(NamedTuple):
+    text: str
+    tone: str = ""  # a key of _COLOURS
+
+
+class Note(NamedTuple):
+    tone: str
+    reason: str
+    message: str
+
+
+def credential_cells(namespace: str, name: str, status: Status, now: float) -> dict[str, Cell]:
+    ready = status.condition("Ready")
+    return {
+        "NAMESPACE": Cell(printable(namespace) or ABSENT),
+        "NAME": Cell(printable(name) or ABSENT),
+        "READY": Cell(ready.status, ready.status) if ready else Cell(ABSENT),
+        "REASON": reason_cell(status, "Ready"),
+        "AUTH": Cell(status.auth_type or ABSENT),
+        "EXPIRES": Cell(relative(seconds(status.expiration_time), now)),
+        "FRESH": reason_cell(status, "Fresh"),
+    }
+
+
+def reason_cell(status: Status, condition_type: str) -> Cell:
+    if condition := status.condition(condition_type):
+        return Cell(printable(condition.reason), condition.status.replace("Unknown", ""))
+    return Cell(ABSENT)
+
+
+def grid(rows: Sequence[dict[str, Cell]], optional: Collection[str] = ()) -> list[str]:
+    """An `optional` column is left out if it is empty."""
+    headings = [h for h in rows[0] if h not in optional or any(row[h].text != ABSENT for row in rows)]
+    lines = [{heading: Cell(heading) for heading in headings}, *rows]
+    widths = {heading: max(_width(line[heading].text) for line in lines) + 3 for heading in headings}
+    return [
+        "".join(painted(line[h]) + " " * (widths[h] - _width(line[h].text)) for h in headings).rstrip()
+        for line in lines
+    ]
+
+
+def details(title: str, notes: Iterable[Note]) -> Iterator[str]:
+    for position, (tone, reason, message) in enumerate(notes):
+        if position == 0:
+            yield from ("", printable(title))
+        yield f"  {painted(Cell(f'{tone}: {printable(reason)}', tone))}"
+        yield from wrapped(printable(message))
+
+
+def relative(moment: float | None, now: float) -> str:
+    if moment is None:
+        return ABSENT
+    distance = abs(moment - now)
+    unit, length = next((unit for unit in _UNITS if distance >= 2 * unit[1]), _UNITS[-1])
+    return f"in {distance // length:.0f}{unit}" if moment > now else f"{distance // length:.0f}{unit} ago"
+
+
+def wrapped(message: str) -> list[str]:
+    """Only for a terminal, so that grep finds a message whole. A command stays on one line, to be copied."""
+    if not sys.stdout.isatty():
+        return [_INDENT + message]
+    prose, has_command, command = message.partition(_COMMAND)
+    width = max(shutil.get_terminal_size().columns - len(_INDENT), 40)
+    lines = textwrap.wrap(prose + has_command, width, break_long_words=False, break_on_hyphens=False)
+    return [_INDENT + line for line in (*lines, command) if line]
+
+
+def painted(cell: Cell) -> str:
+    """click takes the colour out again unless the output is a terminal."""
+    is_wanted = cell.tone and not os.environ.get("NO_COLOR")
+    return click.style(cell.text, fg=_COLOURS[cell.tone]) if is_wanted else cell.text
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

@@ -1,0 +1,1 @@
+"""`credhealer status`: what the operator reports, for somebody who may read no Secret."""

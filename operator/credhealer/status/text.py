@@ -1,0 +1,152 @@
+"""What `status` prints for people."""
+
+import re
+from collections.abc import Iterator
+
+from credhealer import display
+from credhealer.core.api.text import printable
+from credhealer.core.api.times import seconds
+from credhealer.display import ABSENT, Cell, Note
+from credhealer.kube.leader import lease_name
+from credhealer.status.installs import Install
+from credhealer.status.reports import Report
+from credhealer.status.survey import Survey
+
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+_READER_TONES = {"Reloading": "True", "Ready": "True", "Failing": "False", "NotReloading": "False"}
+# One outage gives a whole fleet the same problem, and the totals must stay on the screen.
+_MOST_EXPLAINED = 10
+
+
+def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
+    yield from _staleness(survey)
+    if shown := survey.shown(only_problems):
+        yield from display.grid([_cells(one, now) for one in shown], optional=("REACHABLE", "MIRRORED"))
+        troubled = survey.shown(only_problems=True)
+        for one in troubled[:_MOST_EXPLAINED]:
+            yield from _notes(f"{one.namespace}/{one.name}", one.problems, now)
+        if more := troubled[_MOST_EXPLAINED:]:
+            yield from ("", f"{len(more):,} more have a problem. `credhealer status NAME` explains one.")
+        yield ""
+    totals = survey.totals
+    yield (
+        f"{_counted(totals['credentials'], 'credential')}: {totals['healed']:,} healed, "
+        f"{totals['withProblems']:,} with a problem. "
+        f"{_counted(totals['reconnectsAvoided'], 'reconnect')} avoided."
+    )
+    for install in survey.installs:
+        yield from _install(install, now)
+
+
+def explanation(survey: Survey, now: float) -> Iterator[str]:
+    yield from _staleness(survey)
+    yield from display.grid([_cells(one, now) for one in survey.reports], optional=("REACHABLE", "MIRRORED"))
+    for one in survey.reports:
+        title, status = f"{one.namespace}/{one.name}", one.status
+        yield from _notes(f"What is wrong with {title}", one.problems, now)
+        yield from ("", printable(f"The state of {title}"))
+        for label, value in _facts(one, now):
+            yield f"  {label}: {printable(value)}"
+        for condition in status.conditions:
+            said = printable(f"{condition.type} is {condition.status}: {condition.reason}")
+            yield f"  {display.painted(Cell(said, condition.status))}"
+            yield from display.wrapped(printable(_with_relative_times(condition.message, now)))
+        explained = {note.reason for note in one.problems}
+        warnings = [
+            Note("Warning", f.reason, f.message) for f in status.findings if f.reason not in explained
+        ]
+        yield from _notes("Warnings", warnings, now)
+        yield from _readers(one)
+    for install in survey.installs:
+        if install.has_problem:
+            yield from _install(install, now)
+
+
+def _staleness(survey: Survey) -> Iterator[str]:
+    for install in survey.installs:
+        if install.stale:
+            yield from (
+                display.painted(Cell(printable(f"The reports are stale: {install.stale}"), "Error")),
+                "",
+            )
+        elif install.is_leading is None:
+            namespace, _, name = install.name.partition("/")
+            right = f"the right to get the Lease {namespace}/{lease_name(name)}"
+            doubt = f"The reports may be stale: to see whether an operator leads, ask for {right}."
+            yield from (display.painted(Cell(printable(doubt), "Warning")), "")
+
+
+def _cells(report: Report, now: float) -> dict[str, Cell]:
+    status, survived = report.status, report.status.expiries_survived
+    return display.credential_cells(report.namespace, report.name, status, now) | {
+        "RELOADABLE": display.reason_cell(status, "Reloadable"),
+        "IN USE": display.reason_cell(status, "InUse"),
+        "AVOIDED": Cell(ABSENT if survived is None else f"{survived:,}"),
+        "REACHABLE": display.reason_cell(status, "Reachable"),
+        "MIRRORED": display.reason_cell(status, "Mirrored"),
+        "PROBLEM": Cell(printable(report.problems[0].reason), "Error") if report.problems else Cell(ABSENT),
+    }
+
+
+def _facts(report: Report, now: float) -> Iterator[tuple[str, str]]:
+    status = report.status
+    if cluster := report.manifest.get("spec", {}).get("clusterName"):
+        yield "Cluster", cluster
+    if status.server:
+        yield "Server", status.server
+    if status.ca_expiration_time:
+        yield "Its CA ends", display.relative(seconds(status.ca_expiration_time), now)
+    if status.last_rotation_time:
+        last = display.relative(seconds(status.last_rotation_time), now)
+        yield "Rotations", f"{status.token_rotations:,}, the last {last}"
+    if status.expiries_survived is not None:
+        yield "Reconnects avoided", f"{status.expiries_survived:,}"
+
+
+def _readers(report: Report) -> Iterator[str]:
+    rows = [
+        {
+            "READER": Cell(printable(f"{one.kind} {'/'.join(filter(None, (one.namespace, one.name)))}")),
+            "VIA": Cell(printable(one.via)),
+            "STATE": Cell(printable(one.state), _READER_TONES.get(one.state, "")),
+        }
+        for one in report.status.readers or ()
+    ]
+    yield ""
+    yield from display.grid(rows) if rows else ["No wired consumer and no Flux object is known to read it."]
+    if omitted := report.status.readers_omitted:
+        yield f"And {omitted:,} more."
+
+
+def _install(install: Install, now: float) -> Iterator[str]:
+    if install.is_leading is None:
+        return
+    renewed = (
+        f", its Lease renewed {display.relative(min(install.renewed, now), now)}" if install.renewed else ""
+    )
+    yield from ("", f"Install {install.name}", printable(f"  Leader: {install.leader or 'none'}{renewed}"))
+    if install.summary is None:
+        yield from ["  It does not report on its consumers and agents: upgrade it."] if install.leader else ()
+        return
+    for consumer in install.summary.consumers:
+        pods = "" if consumer.state == "Absent" else f", {_counted(consumer.running_pods, 'pod')} running"
+        yield printable(f"  Consumer {consumer.name}: {consumer.state}{pods}")
+        yield from display.wrapped(printable(consumer.problem)) if consumer.problem else ()
+    for agent in install.summary.agents:
+        yield printable(
+            f"  Agent {agent.lease}: {agent.state}, {'sees' if agent.sees_reads else 'reports no'} reads"
+        )
+    if not install.summary.agents:
+        yield "  No agent is running, so nothing is healed."
+
+
+def _notes(title: str, notes: list[Note], now: float) -> Iterator[str]:
+    return display.details(title, (n._replace(message=_with_relative_times(n.message, now)) for n in notes))
+
+
+def _with_relative_times(message: str, now: float) -> str:
+    return _TIME.sub(lambda time: f"{time[0]} ({display.relative(seconds(time[0]), now)})", message)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

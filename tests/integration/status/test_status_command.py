@@ -1,0 +1,98 @@
+"""`credhealer status`, run by somebody who may read reports and no Secret."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from e2e import released
+from e2e.local.eks import eks_token
+from e2e.local.services import CREDHEALER
+from e2e.local.wait import wait_for
+from tests import samples
+from tests.integration.workloads import deployment
+
+REPORTS = {"apiGroups": ["credhealer.io"], "resources": ["credentialhealths"], "verbs": ["get", "list"]}
+LEASE = {
+    "apiGroups": ["coordination.k8s.io"],
+    "resources": ["leases"],
+    "resourceNames": ["credhealer-leader"],
+    "verbs": ["get"],
+}
+
+
+@pytest.fixture
+def status(site):
+    def run(*args, rules=(REPORTS, LEASE)):
+        access = site.plane.account(site.namespace, f"viewer-{len(rules)}", list(rules)).kubeconfig
+        command = [*CREDHEALER, "status", f"--kubeconfig={access}", "-n", site.namespace, *args]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    return run
+
+
+def test_it_lists_the_worst_first_and_explains_one(site, status):
+    site.lease()
+    site.start("--lease-duration=16")
+    assert (status().returncode, "no reports" in status().stderr) == (0, True)
+    site.linked("a-well")
+    assert (status().returncode, status("--problems").stdout.count("a-well")) == (0, 0)
+
+    site.provider("b-late", lifetime=170).wait_for_condition("Fresh", "RotationOverdue")
+    expired = site.provider("c-expired")
+    expired.rotate(eks_token(-300))
+    expired.wait_for_condition("Ready", "TokenExpired")
+    wait_for(lambda: f"Agent {site.namespace}/agent: Live, reports no reads" in status().stdout, "the agent")
+
+    shown = status()
+    assert shown.returncode == 1
+    assert re.findall(r"^\S+ +(\S+)-kubeconfig ", shown.stdout, re.MULTILINE) == [
+        "c-expired",
+        "b-late",
+        "a-well",
+    ]
+    assert re.search(r"c-expired-kubeconfig +False +TokenExpired +EKSToken +\dm ago", shown.stdout)
+    assert "3 credentials: 0 healed, 2 with a problem. 0 reconnects avoided." in shown.stdout
+    assert "stale" not in shown.stdout
+
+    document = json.loads(status("--problems", "-ojson").stdout)
+    assert [item["problems"][0]["reason"] for item in document["items"]] == [
+        "TokenExpired",
+        "RotationOverdue",
+    ]
+    assert (document["stale"], document["totals"]["credentials"]) == (False, 3)
+
+    explained = status("b-late")
+    assert explained.returncode == 1
+    assert re.search(
+        r"Warning: RotationOverdue\n.*Z \(\d+s ago\).*Look at the Secret's owner", explained.stdout
+    )
+    assert status("a-well-kubeconfig").returncode == 0
+    assert (status("absent").returncode, "no report on" in status("absent").stderr) == (2, True)
+    assert (status(rules=[LEASE]).returncode, status("Not/A/Name").returncode) == (2, 2)
+
+
+@pytest.mark.parametrize("ending", ["stop", "close"], ids=["resigned", "killed"])
+def test_with_no_leader_it_says_first_that_the_reports_are_stale(site, status, ending):
+    running = site.start("--lease-duration=8")
+    site.becomes(site.secret(samples.kubeconfig(samples.certificate_user())), "Ready", "Valid")
+    assert status().returncode == 0
+
+    getattr(running, ending)()
+    wait_for(lambda: status().returncode == 1, "it to notice")
+    assert status().stdout.startswith("The reports are stale: no operator")
+    assert json.loads(status("-ojson").stdout)["stale"] is True
+    assert status(rules=[REPORTS]).stdout.startswith("The reports may be stale")
+
+
+def test_it_names_a_consumer_with_no_agent_and_does_not_believe_a_former_leader(site, status):
+    site.api.create(deployment(site.namespace, "capi"))
+    running = site.start(f"--consumer={site.namespace}/capi", "--lease-duration=16")
+    site.becomes(site.secret(samples.kubeconfig(samples.certificate_user())), "Ready", "Valid")
+    wait_for(lambda: f"Consumer {site.namespace}/capi: NotWired" in status().stdout, "the consumer")
+    assert status().returncode == 1
+
+    running.stop()
+    site.start(program=released.program())
+    wait_for(lambda: "does not report on its consumers" in status().stdout, "the released leader")

@@ -1,0 +1,27 @@
+"""Whether a Flux object's own status blames its kubeconfig."""
+
+import pytest
+
+from credhealer.core.readers.flux import READER
+
+
+@pytest.mark.parametrize(
+    ("status", "reason", "message", "state"),
+    [
+        ("True", "ReconciliationSucceeded", "Applied revision: main", "Ready"),
+        ("Unknown", "Progressing", "Reconciliation in progress", None),
+        (
+            "False",
+            "ReconciliationFailed",
+            "unable to read KubeConfig secret 'a/b' error: not found",
+            "Failing",
+        ),
+        ("False", "RESTClientError", "user 'prod' references a tokenFile", "Failing"),
+        ("False", "ReconciliationFailed", "ConfigMap/a/b dry-run failed: Unauthorized", "Failing"),
+        ("False", "ArtifactFailed", "the registry said: Unauthorized", "NotReady"),
+        ("False", "ReconciliationFailed", "Secret/a/prod-kubeconfig dry-run failed: invalid", "NotReady"),
+    ],
+)
+def test_the_state_follows_the_ready_condition(status, reason, message, state):
+    ready = {"type": "Ready", "status": status, "reason": reason, "message": message}
+    assert READER.state_of({"status": {"conditions": [ready]}}) == state
