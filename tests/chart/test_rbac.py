@@ -68,8 +68,9 @@ def test_every_role_is_bound_to_the_operators_account_but_the_one_for_viewers(re
     bound = {binding["roleRef"]["name"] for binding in bindings}
     (view,) = [role for role in chart.of("Role", "ClusterRole") if role["metadata"]["name"] not in bound]
     assert view["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-view"] == "true"
-    assert [(rule["resources"], rule["verbs"]) for rule in view["rules"]] == [
-        (["credentialhealths"], ["get", "list", "watch"])
+    assert [(rule["resources"], rule.get("resourceNames"), rule["verbs"]) for rule in view["rules"]] == [
+        (["credentialhealths"], None, ["get", "list", "watch"]),
+        (["leases"], ["credhealer-leader"], ["get"]),
     ]
 
 
