@@ -154,8 +154,8 @@ spec:
                       type: string
                     state:
                       description: 'Of a consumer: a reason of InUse, NotReading or NotRunning. Of another
-                        object, by its own status: Ready, Failing if it blames the kubeconfig, NotReady
-                        or Unknown.'
+                        object, by its own status: Ready, Failing if it blames the kubeconfig, NotReady,
+                        Suspended or Unknown.'
                       type: string
                   required:
                   - kind

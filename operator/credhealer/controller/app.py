@@ -74,6 +74,7 @@ class Operator:
         last_term, has_crd, clock_offset = None, True, time.time() - time.monotonic()
         for tick in itertools.count():
             changed, term = self._namespaces.refresh(), self._election.term
+            self._services.sightings.admit()
             if term != last_term:
                 log.info("this replica now %s", "leads" if term else "stands by")
             # A moment that has passed has no alarm, so a clock that is put back would go unnoticed.
@@ -98,5 +99,6 @@ class Operator:
 
     def _summarise(self) -> None:
         known, election = self._namespaces, self._election
-        state = summary(election.identity, known.consumers, known.agents, self._watches.blind_spots())
+        blind_spots, observe = self._watches.blind_spots(), self._settings.observe
+        state = summary(election.identity, known.consumers, known.agents, blind_spots, observe)
         election.remember(names.SUMMARY_ANNOTATION, state.model_dump_json(by_alias=True))

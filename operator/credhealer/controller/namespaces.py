@@ -12,6 +12,8 @@ from credhealer.core.consumers.state import Agent, ConsumerState, coverage
 
 # Seconds for which an agent that has gone may be on its way back, as when its pod is replaced.
 _RESTART_TIME = 30.0
+# Pods that never stop coming and going must not keep old verdicts standing.
+_LONGEST_SETTLING = 180.0
 
 
 class Namespaces:
@@ -25,6 +27,8 @@ class Namespaces:
         self._states: dict[str, NamespaceState] = {}
         self._back_by: dict[str, float] = {}  # the namespaces that have just lost an agent
         self._settled_by: float | None = None  # while an agent or a pod has only just come or gone
+        self._patient_until: float | None = None  # with one unbroken spell of that
+        self._is_patient = True
 
     def of(self, namespace: str) -> NamespaceState:
         if namespace not in self._states:
@@ -32,6 +36,7 @@ class Namespaces:
             covered = coverage(namespace, self.agents, self.consumers)
             covered = covered._replace(is_restarting=namespace in self._back_by)
             watching = audience(namespace, self.agents, self.consumers, self._settled_by is not None)
+            watching = watching._replace(is_settling=watching.is_settling and self._is_patient)
             self._states[namespace] = NamespaceState(*progress, covered, watching)
         return self._states[namespace]
 
@@ -39,17 +44,13 @@ class Namespaces:
         """Looks again. Returns the namespaces whose state has changed, each with its stage in the queue."""
         present = (self._agents.all(), self._deployments.states(), self._watches.progress())
         now = time.monotonic()
-        is_any_overdue = any(
-            moment and moment <= now for moment in (*self._back_by.values(), self._settled_by)
-        )
+        moments = (*self._back_by.values(), self._settled_by, self._is_patient and self._patient_until)
+        is_any_overdue = any(moment and moment <= now for moment in moments)
         if present == (self.agents, self.consumers, self._progress) and not is_any_overdue:
             return {}
         running_before = self._running()
         self.agents, self.consumers, self._progress = present
-        if running_before and running_before != self._running():
-            self._settled_by = now + _RESTART_TIME
-        elif self._settled_by and self._settled_by <= now:
-            self._settled_by = None
+        self._settle(bool(running_before) and running_before != self._running(), now)
         before, self._states = self._states, {}
         self._back_by = self._restarts(before, now)
         return {
@@ -60,6 +61,15 @@ class Namespaces:
 
     def forget_all_but(self, namespaces: set[str]) -> None:
         self._states = {name: state for name, state in self._states.items() if name in namespaces}
+
+    def _settle(self, has_changed: bool, now: float) -> None:
+        if has_changed:
+            self._settled_by = now + _RESTART_TIME
+        elif self._settled_by and self._settled_by <= now:
+            self._settled_by = None
+        is_settling = self._settled_by or any(agent.is_new for agent in self.agents)
+        self._patient_until = (self._patient_until or now + _LONGEST_SETTLING) if is_settling else None
+        self._is_patient = self._patient_until is None or now < self._patient_until
 
     def _running(self) -> set[str]:
         return {agent.lease for agent in self.agents}.union(*(one.running_uids for one in self.consumers))

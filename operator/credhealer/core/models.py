@@ -93,7 +93,7 @@ class ReportedReader(Model):
     """Link, Mirror, or Secret for one that reads the kubeconfig as it is."""
     state: str
     """Of a consumer: a reason of InUse, NotReading or NotRunning. Of another object, by its own status:
-    Ready, Failing if it blames the kubeconfig, NotReady or Unknown."""
+    Ready, Failing if it blames the kubeconfig, NotReady, Suspended or Unknown."""
 
 
 class Digests(Model):

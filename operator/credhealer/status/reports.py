@@ -54,7 +54,8 @@ class Report(NamedTuple):
                 self.namespace,
                 self.name,
             )
-        is_in_doubt = not ready or ready.status != "True" or bool(status.findings)
+        is_late = (fresh := status.condition("Fresh")) and fresh.status == "False"
+        is_in_doubt = not ready or ready.status != "True" or is_late or status.findings
         is_unhealed = not self.is_healed and status.condition("InUse") is not None
         return (2 if is_in_doubt else 3 if is_unhealed else 4, "", self.namespace, self.name)
 
@@ -68,6 +69,8 @@ def report_of(manifest: Manifest, now: float) -> Report:
     except ValidationError:
         message = "This report is from a later release, or was edited by hand. Upgrade this command."
         status, problems = Status(), [Note("Error", "Unreadable", message)]
+    if not manifest.get("status") and (seconds(metadata["creationTimestamp"]) or now) < now - _TIME_TO_REPORT:
+        problems = [Note("Error", "OutOfDate", "This report was never filled in. Read the operator's log.")]
     install = annotation(manifest, names.INSTALL_ANNOTATION, None)
     return Report(metadata["namespace"], metadata["name"], install, status, problems, manifest)
 

@@ -40,7 +40,7 @@ class Survey(NamedTuple):
         return {
             "apiVersion": "v1",
             "kind": "List",
-            "stale": is_stale or (None if None in leading else False),
+            "stale": is_stale or (None if None in leading or not leading else False),
             "totals": self.totals,
             "installs": [_install_as_json(one) for one in self.installs],
             "items": [

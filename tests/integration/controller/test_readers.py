@@ -61,9 +61,30 @@ def test_a_wake_label_of_the_users_own_stays_on_the_mirror(healing):
     mirror = f"{prod.secret_name}-mirror"
     prod.wait_for_condition("Mirrored", "Current")
     healing.patch("Secret", mirror, {"metadata": {"labels": {WAKE: "Enabled"}}})
+    healing.settle()
+    healing.api.create(manifests.flux_object(healing.namespace, "apps", mirror))
+    readers_become(healing, prod.secret_name, ("apps", "Mirror", "Unknown"))
+    say(healing, "apps", "True", "Applied")
+    readers_become(healing, prod.secret_name, ("apps", "Mirror", "Ready"))
     token = prod.rotate()
     wait_for(lambda: healing.value(mirror, "token-file").decode() == token, "the new token")
     assert healing.get("Secret", mirror)["metadata"]["labels"][WAKE] == "Enabled"
+
+
+def test_an_agent_that_goes_blind_is_never_taken_for_one_that_sees_no_reads(site):
+    site.lease(reads=reads.encode(200, []))
+    site.start()
+    prod = site.linked()
+    name, file = prod.secret_name, reads.digest(os.path.basename(prod.link()))
+    site.lease(reads=reads.encode(200, [(file, 1, 50)]))
+    site.becomes(name, "InUse", "Reloading")
+    site.settle()
+    writes = site.writes(name)
+
+    site.lease(reads="")
+    site.becomes(name, "InUse", "NotObserved")
+    site.settle()
+    assert len(site.writes(name)) == len(writes) + 1
 
 
 def test_reads_cost_no_write_and_a_recreated_secret_says_that_a_reconnect_is_coming(site):

@@ -96,3 +96,11 @@ def test_it_names_a_consumer_with_no_agent_and_does_not_believe_a_former_leader(
     running.stop()
     site.start(program=released.program())
     wait_for(lambda: "does not report on its consumers" in status().stdout, "the released leader")
+
+
+def test_a_consumer_with_no_agent_is_no_problem_in_observe_mode(site, status):
+    site.api.create(deployment(site.namespace, "capi"))
+    site.start(f"--consumer={site.namespace}/capi", "--mode=observe", "--lease-duration=16")
+    site.becomes(site.secret(samples.kubeconfig(samples.certificate_user())), "Ready", "Valid")
+    wait_for(lambda: f"Consumer {site.namespace}/capi: NotWired" in status().stdout, "the consumer")
+    assert status().returncode == 0

@@ -35,6 +35,7 @@ class _Watched:
     renewed: str | None
     new_since: float | None  # since when it has kept saying that it has only just begun to watch
     silence: float = 0
+    unheard: float = 0  # the time for which our own watch has been down, since it last spoke
     pod_checked: float = 0
 
 
@@ -67,6 +68,11 @@ class Agents:
                     watched.silence += elapsed
                     with contextlib.suppress(KubeError):  # no verdict without an answer
                         await self._examine(watched)
+                elif not feed.healthy:
+                    watched.unheard += elapsed
+                    if watched.unheard > LONGEST_GAP:
+                        watched.agent = watched.agent._replace(sight=Sight.BLIND)
+                        self._sightings.put(key, None)
 
     def put(self, lease: Manifest) -> None:
         key, metadata, renewed = key_of(lease), lease["metadata"], lease.get("spec", {}).get("renewTime")

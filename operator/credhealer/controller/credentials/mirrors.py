@@ -19,6 +19,7 @@ from credhealer.core.models import Verdict
 from credhealer.core.readers import READERS
 from credhealer.core.writes.mirror import (
     content_digest,
+    has_users_label,
     is_our_mirror,
     is_waking,
     mirror_data,
@@ -39,6 +40,7 @@ class _Stored(NamedTuple):
     keys: tuple[str, ...]
     immutable: bool
     is_waking: bool
+    has_users_label: bool  # then it wakes its readers already, and the label is not ours to take off
 
 
 class _Wanted(NamedTuple):
@@ -65,7 +67,12 @@ class Mirrors:
             return
         version, keys = manifest["metadata"]["resourceVersion"], tuple(manifest.get("data") or ())
         self._stored[key] = _Stored(
-            version, content_digest(manifest), keys, bool(manifest.get("immutable")), is_waking(manifest)
+            version,
+            content_digest(manifest),
+            keys,
+            bool(manifest.get("immutable")),
+            is_waking(manifest),
+            has_users_label(manifest, _WAKE_LABELS),
         )
         self._cache.ensure(key)
         if not self._is_right(key):
@@ -118,7 +125,8 @@ class Mirrors:
         key, name = step.key, source.name + names.MIRROR_SUFFIX
         before = self._wanted.get(key, _Wanted())
         # Only while a reader waits: left on, it would cost each reader a reconcile at every rotation.
-        waiting = self._uses.waiting(key + names.MIRROR_SUFFIX)
+        is_woken_anyway = self.has(key) and self._stored[key].has_users_label
+        waiting = [] if is_woken_anyway else self._uses.waiting(key + names.MIRROR_SUFFIX)
         wake_labels = dict(filter(None, (use.reader.wake_label for use in waiting)))
         cause = (source.resource_version, bool(wake_labels))
         if before[:2] != cause or not (self._is_right(key) or self._wait(key)):

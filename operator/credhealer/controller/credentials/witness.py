@@ -22,7 +22,8 @@ class Witness:
         if credential and credential.token_file_name:
             seen = self._sightings.of(credential.token_file_name, audience.leases)
             # With another file, or a consumer that has restarted, the twin too would have connected anew.
-            setting = hash((credential.token_file_name, audience.named))
+            reading = (post for post in audience.named if seen.keys() & post.leases)
+            setting = hash((credential.token_file_name, *reading))
             twin = twin if setting == setting_before else None
             twin, has_survived = survival.follow(
                 twin, credential.validity.end, now, self._sightings.last_read(seen)

@@ -12,8 +12,17 @@ class Sightings:
         self._cache = cache
         self._by_lease: dict[str, dict[bytes, Sighting]] = {}
         self._heard_at: dict[str, float] = {}
+        self._arrived: dict[str, Reads | None] = {}
 
     def put(self, lease: str, reads: Reads | None) -> None:
+        self._arrived[lease] = reads
+
+    def admit(self) -> None:
+        """Called when the agents are looked at again, or one that went blind would seem to see no reads."""
+        while self._arrived:
+            self._replace(*self._arrived.popitem())
+
+    def _replace(self, lease: str, reads: Reads | None) -> None:
         """Queues only the credentials whose reads have begun, become steady or ended."""
         before, after = self._by_lease.pop(lease, {}), reads.sightings if reads else {}
         self._heard_at.pop(lease, None)

@@ -45,12 +45,11 @@ def audience(
     )
     spoken_for = {lease for one in named if one.is_cluster_api or not one.is_running for lease in one.leases}
     others = [agent for agent in agents if agent.lease not in spoken_for]
-    is_new = any(agent.sight is Sight.NEW or agent.state is AgentState.UNPROVEN for agent in agents)
     return Audience(
         named,
         Post(_live(others), _blindness(others) if others else NOBODY),
         _live(agents),
-        has_changed or is_new,
+        has_changed or any(agent.is_new for agent in agents),
     )
 
 
@@ -72,5 +71,5 @@ def _blindness(agents: list[Agent]) -> str:
         if agent.state is not AgentState.LIVE:
             return f"The agent of the Lease {agent.lease} is not renewing it: see Reloadable."
         if agent.sight is Sight.BLIND:
-            return f"The agent of the Lease {agent.lease} reports no reads. Upgrade it, or read its log."
+            return f"No reads come from the agent of the Lease {agent.lease}. Upgrade it, or read its log."
     return ""

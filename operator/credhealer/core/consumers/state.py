@@ -57,6 +57,10 @@ class Agent(NamedTuple):
     pod_uid: str | None
     sight: Sight = Sight.BLIND
 
+    @property
+    def is_new(self) -> bool:
+        return self.sight is Sight.NEW or self.state is AgentState.UNPROVEN
+
 
 class Coverage(NamedTuple):
     """How well one namespace's token files are kept."""

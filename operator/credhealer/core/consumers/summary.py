@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, Sight
+from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, Sight, Wiring
 
 
 class _Model(BaseModel):
@@ -31,7 +31,11 @@ class Summary(_Model):
 
 
 def summary(
-    holder: str, consumers: tuple[ConsumerState, ...], agents: tuple[Agent, ...], blind_spots: list[str]
+    holder: str,
+    consumers: tuple[ConsumerState, ...],
+    agents: tuple[Agent, ...],
+    blind_spots: list[str],
+    observe: bool,
 ) -> Summary:
     return Summary(
         holder=holder,
@@ -40,7 +44,7 @@ def summary(
                 name=str(one.consumer),
                 state=one.wiring,
                 running_pods=len(one.running_uids),
-                problem=one.problem,
+                problem="" if observe and one.wiring is Wiring.NOT_WIRED else one.problem,
             )
             for one in consumers
         ],

@@ -36,8 +36,8 @@ def transitions(before: Status | None, after: Status) -> Iterator[Event]:
         yield Event("Normal", f"{change}Changed", message)
     elif _is_recreated(before, after):
         message = (
-            "The Secret was deleted and made again, so its token file is another. Running consumers have "
-            "lost their healing, and reconnect once when their token ends."
+            "The Secret was deleted and made again, so its token file is another. A connection that was "
+            "healed no longer is, and is remade once when its token ends."
         )
         yield Event("Warning", "SecretRecreated", message)
     for condition in after.conditions:

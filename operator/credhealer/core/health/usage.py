@@ -56,7 +56,7 @@ def usage(
         return before
     elif not is_linked:
         was_read = before.reason in (Reason.RELOADING, Reason.NOT_OBSERVED)
-        if not (was_read and all(post.blind for post in silent)):
+        if not (was_read and all(post.blind not in ("", NOBODY) for post in silent)):
             return Usage()
         found = _not_observed(silent[0].blind)
     elif cluster and (cluster.deleting or not cluster.provisioned):

@@ -5,13 +5,13 @@ import re
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.readers.reader import Kind, Reader, State
 
-# Flux's words for a Secret that it cannot use, and client-go's for a token that the server refuses.
+# Flux's words for a Secret that it cannot use, and client-go's for a token or a CA that is refused.
 _BLAME = re.compile(
     r"KubeConfig (in |from )?secret|failed to build kube client|references a tokenFile"
-    r"|asked for the client to provide credentials|: Unauthorized\b"
+    r"|asked for the client to provide credentials|: Unauthorized\b|\bx509: "
 )
 # A registry may say Unauthorized too.
-_OF_ITS_SOURCE = ("ArtifactFailed", "SourceNotReady", "DependencyNotReady")
+_OF_ITS_SOURCE = ("ArtifactFailed", "SourceNotReady", "DependencyNotReady", "BuildFailed")
 
 
 def _secret_of(manifest: Manifest) -> str | None:
@@ -20,6 +20,8 @@ def _secret_of(manifest: Manifest) -> str | None:
 
 
 def _state_of(manifest: Manifest) -> State | None:
+    if manifest.get("spec", {}).get("suspend"):
+        return State.SUSPENDED
     conditions = (manifest.get("status") or {}).get("conditions") or ()
     ready: Manifest = next((one for one in conditions if one.get("type") == "Ready"), {})
     if ready.get("status") != "False":

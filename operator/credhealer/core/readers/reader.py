@@ -20,6 +20,7 @@ class State(StrEnum):
     READY = "Ready"
     FAILING = "Failing"  # and it blames the kubeconfig
     NOT_READY = "NotReady"  # for another cause
+    SUSPENDED = "Suspended"
     UNKNOWN = "Unknown"
 
 

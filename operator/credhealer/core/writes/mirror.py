@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from credhealer.core import names
@@ -54,6 +54,12 @@ def is_our_mirror(manifest: Mapping[str, Any]) -> bool:
 
 def is_waking(manifest: Mapping[str, Any]) -> bool:
     return names.MIRROR_WAKING_LABEL in (manifest["metadata"].get("labels") or {})
+
+
+def has_users_label(manifest: Mapping[str, Any], wake_labels: Collection[str]) -> bool:
+    return not is_waking(manifest) and any(
+        one in wake_labels for one in manifest["metadata"].get("labels") or ()
+    )
 
 
 def content_digest(manifest: Mapping[str, Any]) -> bytes:

@@ -85,6 +85,12 @@ def test_a_client_stays_healed_after_its_link_is_taken_out_until_it_stops_readin
     assert seen_by(healed, agent("a")).judge().condition("InUse") is None
 
 
+def test_it_goes_once_the_link_and_every_agent_have(healed):
+    healed.cluster["metadata"]["annotations"] = {"credhealer.io/link": "never"}
+    assert seen_by(healed.issue(after=60), agent("a", Sight.BLIND)).reason("InUse") == "NotObserved"
+    assert seen_by(healed).judge().condition("InUse") is None
+
+
 def test_a_recreated_secret_says_that_a_reconnect_is_coming(healed):
     healed.issue(after=60).link().judge()
     healed.secret["metadata"]["uid"] = "second"

@@ -18,6 +18,8 @@ from credhealer.core.readers.flux import READER
         ),
         ("False", "RESTClientError", "user 'prod' references a tokenFile", "Failing"),
         ("False", "ReconciliationFailed", "ConfigMap/a/b dry-run failed: Unauthorized", "Failing"),
+        ("False", "ReconciliationFailed", "tls: x509: certificate signed by unknown authority", "Failing"),
+        ("False", "BuildFailed", "accumulating a remote base: Unauthorized", "NotReady"),
         ("False", "ArtifactFailed", "the registry said: Unauthorized", "NotReady"),
         ("False", "ReconciliationFailed", "Secret/a/prod-kubeconfig dry-run failed: invalid", "NotReady"),
     ],
@@ -25,3 +27,4 @@ from credhealer.core.readers.flux import READER
 def test_the_state_follows_the_ready_condition(status, reason, message, state):
     ready = {"type": "Ready", "status": status, "reason": reason, "message": message}
     assert READER.state_of({"status": {"conditions": [ready]}}) == state
+    assert READER.state_of({"spec": {"suspend": True}, "status": {"conditions": [ready]}}) == "Suspended"
