@@ -26,7 +26,7 @@ def queries():
 
 
 def test_every_metric_and_label_that_is_named_exists(
-    plane, api, namespace, operator, provider, cleanup, tmp_path
+    plane, api, namespace, agent, operator, provider, cleanup, tmp_path
 ):
     container = {"name": "manager", "image": "consumer.test/manager"}
     pod = {"metadata": {"labels": {"app": "c"}}, "spec": {"containers": [container]}}
@@ -34,6 +34,7 @@ def test_every_metric_and_label_that_is_named_exists(
     metadata = {"namespace": namespace, "name": "consumer"}
     api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
     prod, stalled = provider(), provider("stalled")
+    agent()
     running = operator(f"--consumer={namespace}/consumer")
     capi = cleanup.enter_context(CapiConsumer(plane.kubeconfig, tmp_path / "capi.log", [namespace]))
     prod.wait_for_condition("Ready", "Valid")
@@ -43,6 +44,7 @@ def test_every_metric_and_label_that_is_named_exists(
     running.wait_for(
         lambda: running.metric("credhealer_credential_changes_total", cluster_name="prod"), "a rotation"
     )
+    prod.wait_for_condition("InUse", "AwaitingReconnect")
     capi.wait_until_ready().wait_for(lambda: capi.samples("capi_cluster_cache_healthchecks_total"), "a check")
 
     exported = {}

@@ -90,7 +90,7 @@ def test_the_clock_alone_turns_fresh_and_then_ready_false_and_takes_the_link_out
         first = wait_for(lambda: healing.find("CredentialHealth", name) and healing.status(name))  # noqa: B023
         if condition({"status": first}, "Fresh")["reason"] == "OnTime":
             break
-    assert [found["reason"] for found in first["conditions"]] == ["Valid", "OnTime", "Linked"]
+    assert [found["reason"] for found in first["conditions"]] == ["Valid", "OnTime", "Linked", "NotObserved"]
     healing.becomes(name, "Ready", "TokenExpired")
     assert condition(healing.get("CredentialHealth", name), "Fresh")["reason"] == "RotationOverdue"
     assert healing.value(name) == value
@@ -183,6 +183,8 @@ def test_kubectl_shows_the_columns_and_explains_the_fields(healing):
         "AUTH": "EKSToken",
         "RELOADABLE": "Linked",
         "EXPIRES": healing.status(prod.secret_name)["expirationTime"],
+        "FRESH": "OnTime",
+        "IN USE": "NotObserved",
     }
     wide = row("credh", "-o", "wide")
     assert (wide["FRESH"], wide["SERVER"]) == ("OnTime", samples.SERVER)
