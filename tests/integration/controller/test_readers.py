@@ -4,6 +4,7 @@ import os
 
 from credhealer.core.consumers import reads
 from e2e.local import manifests
+from e2e.local.provider import wait_for_condition
 from e2e.local.wait import wait_for
 from tests.integration.workloads import deployment, pod_of
 
@@ -85,6 +86,23 @@ def test_an_agent_that_goes_blind_is_never_taken_for_one_that_sees_no_reads(site
     site.becomes(name, "InUse", "NotObserved")
     site.settle()
     assert len(site.writes(name)) == len(writes) + 1
+
+
+def test_reads_that_can_no_longer_be_heard_of_are_not_observed(site, proxy):
+    def agents_leases(request):
+        return request.path.endswith("/leases") and request.method == "GET"
+
+    site.lease(reads=reads.encode(200, []))
+    site.start(via=proxy)
+    prod = site.linked()
+    site.lease(reads=reads.encode(200, [(reads.digest(os.path.basename(prod.link())), 1, 50)]))
+    site.becomes(prod.secret_name, "InUse", "Reloading")
+
+    with proxy.refusing(503, agents_leases):
+        proxy.cut(agents_leases)
+        limit = 2 * reads.LONGEST_GAP
+        wait_for_condition(site.api, site.namespace, prod.secret_name, "InUse", "NotObserved", limit)
+    assert prod.link()
 
 
 def test_reads_cost_no_write_and_a_recreated_secret_says_that_a_reconnect_is_coming(site):
