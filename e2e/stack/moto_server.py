@@ -1,9 +1,11 @@
 """moto over TLS, with what the AWS provider needs and moto's EKS lacks. Its one argument is its settings."""
 
+import io
 import json
 import logging
 import re
 import sys
+import threading
 from collections.abc import Iterable
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -11,9 +13,10 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from moto.ec2.models import ec2_backends
 from moto.eks.models import Cluster, EKSBackend
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
-from werkzeug.serving import run_simple
+from werkzeug import Request, Response, run_simple
 
 _EMPTY_LISTS = {"addons": "addons", "identity-provider-configs": "identityProviderConfigs"}
+_READ = re.compile(rb"(^|&)Action=(Describe|Get|List)")
 
 
 def complete_new_clusters(endpoints: dict[str, str], ca_data: str) -> None:
@@ -36,14 +39,26 @@ def complete_new_clusters(endpoints: dict[str, str], ca_data: str) -> None:
 def main(settings: dict[str, Any]) -> None:
     complete_new_clusters(settings["endpoints"], settings["ca_data"])
     moto = DomainDispatcherApplication(create_backend_app)
+    answers: dict[tuple[str, str, bytes], Response] = {}  # to reads, since the last write
+    one_at_a_time = threading.Lock()
 
     def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         listing = re.fullmatch(r"/clusters/[^/]+/([^/]+)", environ["PATH_INFO"])
         if listing and listing[1] in _EMPTY_LISTS:
             start_response("200 OK", [("Content-Type", "application/json")])
             return [json.dumps({_EMPTY_LISTS[listing[1]]: []}).encode()]
-        answer: Iterable[bytes] = moto(environ, start_response)
-        return answer
+        request = Request(environ)
+        question = (request.method, request.full_path, request.get_data())
+        environ["wsgi.input"] = io.BytesIO(request.get_data())
+        is_read = request.method == "GET" or _READ.search(request.get_data())
+        # One moto serves every provider, and would take seconds over each reconcile on a slow machine.
+        with one_at_a_time:
+            if not is_read:
+                answers.clear()
+            if question not in answers:
+                answers[question] = Response.from_app(moto, environ, buffered=True)
+            answer = answers[question] if is_read else answers.pop(question)
+        return answer(environ, start_response)
 
     logging.getLogger("werkzeug").setLevel(logging.INFO)
     tls = (settings["certificate"], settings["key"])
