@@ -16,7 +16,8 @@ exec nsenter --net="/run/netns/$NAME" env -u http_proxy -u https_proxy -u HTTP_P
 END
 cat >"$STATE/node" <<END
 #!/bin/sh
-exec nsenter -t "\$(cat "$STATE/pid")" -m -n -p -u -i env -i PATH="$BIN:/usr/sbin:/usr/bin:/sbin:/bin" HOME=/var/tmp "\$@"
+exec nsenter -t "\$(cat "$STATE/pid")" -m -n -p -u -i env -i PATH="$BIN:/usr/sbin:/usr/bin:/sbin:/bin" HOME=/var/tmp \\
+  CONTAINERS_CONF="$CONF/containers.conf" "\$@"
 END
 chmod +x "$STATE/in" "$STATE/node"; in=$STATE/in
 
