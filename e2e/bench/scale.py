@@ -77,15 +77,15 @@ class Run:
     async def rotation(self) -> None:
         await self._steady(self.operator, "operator")
 
-    async def floor(self) -> None:
-        await self.stop()
-        rotated = await self._floor()
+    async def take_back(self, rotated: Sequence[Member]) -> None:
         started = time.monotonic()
         self.operator = await self.stage.start("run")
         await self._until_all_reported()
         await delays(self.seen.reported_at, [(member, started) for member in rotated], "taken back")
 
-    async def _floor(self) -> list[Member]:
+    async def floor(self) -> list[Member]:
+        """Leaves the operator stopped."""
+        await self.stop()
         member, status_file = self.fleet.members[0], self.stage.folder / "status.json"
         health = self.stage.plane.api.get("CredentialHealth", member.namespace, member.secret_name)
         status_file.write_text(json.dumps(health["status"]))
@@ -198,6 +198,7 @@ async def measure(
     def announce(step: str) -> None:
         say(f"{len(fleet.members):,} clusters: {step}")
 
+    restarts = "restart" in measures or "unrelated" in measures
     announce("writing the kubeconfigs")  # only now, so that their tokens are new
     await fleet.create_secrets()
     async with observing(stage.session, stage.token_dir) as seen:
@@ -207,23 +208,29 @@ async def measure(
         announce("until every file is seen to be read")
         await run.until_all_in_use()
         # Scrapes come before the floor's turn, or the restart that ends it would be charged to them.
-        for chosen_by, name, step in (
-            ("rotation", "rotation", run.rotation),
-            ("scrape", "scrape", run.scrape),
-            ("rotation", "the floor", run.floor),
-            ("burst", "burst", run.burst),
-        ):
-            if chosen_by in measures:
+        for name, step in (("rotation", run.rotation), ("scrape", run.scrape)):
+            if name in measures:
                 await run.prepare()
                 announce(name)
                 await step()
-        if "restart" in measures or "unrelated" in measures:
-            await run.prepare()
-        if "restart" in measures:
-            await run.idle()
+        await run.idle()
         await run.status()
-        await run.stop()
-    if "restart" in measures or "unrelated" in measures:
+        if "rotation" in measures:
+            announce("the floor")
+            if restarts or "burst" in measures:
+                await run.prepare()
+                await run.take_back(await run.floor())
+            else:
+                await run.floor()
+        if "burst" in measures:
+            await run.prepare()
+            announce("burst")
+            await run.burst()
+        if restarts:
+            await run.prepare()
+        if run.operator.alive:
+            await run.stop()
+    if restarts:
         announce("restart")
         await run.restart()
     run.figures["agent_peak_mib"] = usage.peak_mib(run.agent)
