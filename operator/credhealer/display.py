@@ -54,12 +54,8 @@ def reason_cell(status: Status, condition_type: str) -> Cell:
 def grid(rows: Sequence[dict[str, Cell]], optional: Collection[str] = ()) -> list[str]:
     """An `optional` column is left out if it is empty."""
     headings = [h for h in rows[0] if h not in optional or any(row[h].text != ABSENT for row in rows)]
-    lines = [{heading: Cell(heading) for heading in headings}, *rows]
-    widths = {heading: max(_width(line[heading].text) for line in lines) + 3 for heading in headings}
-    return [
-        "".join(painted(line[h]) + " " * (widths[h] - _width(line[h].text)) for h in headings).rstrip()
-        for line in lines
-    ]
+    columns = [_column([Cell(heading), *(row[heading] for row in rows)]) for heading in headings]
+    return ["".join(line).rstrip() for line in zip(*columns, strict=True)]
 
 
 def details(title: str, notes: Iterable[Note]) -> Iterator[str]:
@@ -92,6 +88,14 @@ def painted(cell: Cell) -> str:
     """click takes the colour out again unless the output is a terminal."""
     is_wanted = cell.tone and not os.environ.get("NO_COLOR")
     return click.style(cell.text, fg=_COLOURS[cell.tone]) if is_wanted else cell.text
+
+
+def _column(cells: list[Cell]) -> list[str]:
+    """Most of a fleet's cells are alike, so each is measured and painted once."""
+    widths = {cell: _width(cell.text) for cell in set(cells)}
+    full = max(widths.values()) + 3
+    padded = {cell: painted(cell) + " " * (full - width) for cell, width in widths.items()}
+    return [padded[cell] for cell in cells]
 
 
 def _width(text: str) -> int:

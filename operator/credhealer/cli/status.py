@@ -1,6 +1,7 @@
 """`credhealer status`."""
 
 import asyncio
+import gc
 import json
 import sys
 import time
@@ -38,6 +39,7 @@ def status(
     With the NAME of a Secret or a Cluster, it explains that credential. It exits 0 if all is well, 1 if a
     credential or the install has a problem, and 2 if it could not run.
     """
+    gc.disable()  # every report is kept until the end, so collecting would cost seconds and free nothing
     # Imported here, so that --help does not wait for the client.
     from credhealer.status import text
     from credhealer.status.survey import survey

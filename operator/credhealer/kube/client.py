@@ -66,10 +66,15 @@ class Api:
             return None
 
     async def list(
-        self, resource: Resource, namespace: str | None = None, labels: str = "", fields: str = ""
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        labels: str = "",
+        fields: str = "",
+        page_size: int = PAGE_SIZE,
     ) -> AsyncIterator[Manifest]:
         """Nothing, if its CRD is not installed."""
-        query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
+        query = {"limit": str(page_size), "labelSelector": labels, "fieldSelector": fields}
         served = await self.discover(resource)
         while served and query.get("continue") != "":
             page = await self._call("list", served, served.path(namespace), query)

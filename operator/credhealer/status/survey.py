@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from credhealer.core import names
 from credhealer.errors import CannotRun
@@ -12,9 +13,11 @@ from credhealer.status.installs import Install, look_at
 from credhealer.status.reports import Report, report_of
 
 _NO_CRD = "credhealer is not installed in this cluster: install its chart, or use `credhealer check`."
+_PAGE_SIZE = 500  # as kubectl's
 
 
-class Survey(NamedTuple):
+@dataclass(frozen=True, repr=False)  # asyncio.run takes the repr of its result, which would cost seconds
+class Survey:
     reports: list[Report]  # the worst first
     installs: list[Install]
 
@@ -71,7 +74,7 @@ async def survey(
             report_of(manifest, time.time())
             for scope in scopes
             for fields in wanted
-            async for manifest in api.list(CREDENTIAL_HEALTHS, scope, fields=fields)
+            async for manifest in api.list(CREDENTIAL_HEALTHS, scope, fields=fields, page_size=_PAGE_SIZE)
         ]
         if name and not reports:
             where = "any namespace" if namespaces is None else f"{', '.join(map(str, scopes))}; try -n or -A"
