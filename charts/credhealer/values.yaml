@@ -135,10 +135,10 @@ networkPolicy:
   # NetworkPolicy rules. Empty means DNS and TCP 443 and 6443, or everything when probing.
   egress: []
 
-# The requests cover 1,000 clusters, and the limit is twice the peak at 10,000: see docs/performance.md.
+# The requests cover 1,000 clusters, and the limit is twice the target at 10,000: see docs/performance.md.
 resources:
-  requests: {cpu: 25m, memory: 112Mi}
-  limits: {memory: 300Mi}
+  requests: {cpu: 45m, memory: 128Mi}
+  limits: {memory: 440Mi}
 
 podSecurityContext:
   runAsNonRoot: true
