@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 
 from credhealer.controller.consumers.deployments import Deployments
 from credhealer.controller.settings import Settings
@@ -30,7 +31,15 @@ _RECOVERY_TIME = 20.0
 
 
 class Wirer:
-    def __init__(self, api: Api, settings: Settings, deployments: Deployments, election: Election) -> None:
+    def __init__(
+        self,
+        api: Api,
+        settings: Settings,
+        deployments: Deployments,
+        election: Election,
+        has_trial: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._has_trial = has_trial
         self._api, self._settings, self._deployments, self._election = api, settings, deployments, election
         self._repaid_at: dict[Consumer, float] = {}
         self._retry_at: dict[Consumer, float] = {}
@@ -102,7 +111,7 @@ class Wirer:
             event = Event("Warning", "WiringWithdrawn", f"credhealer took its agent out, because {cause}.")
         elif is_this_wiring and (withdrawn or wiring.is_in_place(additions, wiring.pod_spec(deployment))):
             return None
-        elif self._deployments.state(consumer).wiring is Wiring.UNSUPPORTED:
+        elif self._deployments.state(consumer).wiring is Wiring.UNSUPPORTED and not self._has_trial():
             return None  # a restart would buy it nothing
         elif WIRING_BUDGET.wait(repaid_at := self._repaid_at.get(consumer, 0), time.monotonic()):
             cause = f"Something keeps removing the wiring of {consumer}."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from credhealer.core.consumers.wiring import AGENT_CONTAINER, Manifest, named, pod_spec
 
-Version = tuple[int, int]
+Version = tuple[int, ...]  # major, minor, and perhaps patch
 
 TESTED_CAPI: Version = (1, 14)
 
@@ -16,7 +16,7 @@ _CAPI_DEPLOYMENTS = (
 )
 # Other providers have this label too, and version numbers of their own.
 _CAPI_PROVIDERS = ("cluster-api", "bootstrap-kubeadm", "control-plane-kubeadm")
-_TAG = re.compile(r":v?([0-9]{1,4})\.([0-9]{1,4})[^/:]*$")
+_TAG = re.compile(r":v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?[^/:]*$")
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _STARTING = ("ContainerCreating", "PodInitializing")
 
@@ -46,7 +46,11 @@ def capi_version(deployment: Manifest, container: Manifest) -> Version | None:
     if not is_cluster_api(deployment):
         return None
     tag = _TAG.search(container.get("image", "").partition("@")[0])
-    return (int(tag[1]), int(tag[2])) if tag else None
+    return tuple(int(part) for part in tag.groups() if part) if tag else None
+
+
+def dotted(version: Version) -> str:
+    return ".".join(map(str, version))
 
 
 def selects(deployment: Manifest, pod: Manifest) -> bool:

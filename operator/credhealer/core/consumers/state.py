@@ -7,7 +7,7 @@ from credhealer.core import names
 from credhealer.core.api.metadata import annotation
 from credhealer.core.api.text import printable
 from credhealer.core.consumers import wiring
-from credhealer.core.consumers.deployments import Consumer, Version, capi_version
+from credhealer.core.consumers.deployments import Consumer, Version, capi_version, dotted
 
 
 class Wiring(StrEnum):
@@ -33,6 +33,7 @@ class ConsumerState(NamedTuple):
     running_uids: frozenset[str] = frozenset()
     restarts: int = 0
     is_cluster_api: bool = False
+    needed_ceiling: Version = ()  # if it is over the present one
 
 
 class AgentState(Enum):
@@ -70,6 +71,7 @@ class Coverage(NamedTuple):
     gap: str = ""  # which consumer has no agent, and what to do
     unsupported: str = ""  # which consumer is too new, and what to do
     is_restarting: bool = False  # an agent has gone only just now, as it does when its pod is replaced
+    needed_ceiling: str = ""  # the maxVersion that would admit the newest consumer that is too new
 
     @property
     def is_whole(self) -> bool:
@@ -79,13 +81,15 @@ class Coverage(NamedTuple):
 def evident_state(consumer: Consumer, deployment: wiring.Manifest, ceiling: Version) -> ConsumerState | None:
     """What the Deployment itself shows. None if it simply has no agent."""
     container = wiring.consumer_container(deployment, consumer.container)
-    if (version := container and capi_version(deployment, container)) and version > ceiling:
+    version = (container and capi_version(deployment, container)) or ()
+    if (needed := version[: len(ceiling)]) > ceiling:  # so 1.14 covers each of its patch releases
         problem = (
-            f"{consumer} is Cluster API {version[0]}.{version[1]}, and a link is known to be safe only "
-            f"up to {ceiling[0]}.{ceiling[1]}. Upgrade credhealer, or test it yourself and raise the "
-            "chart's consumers.clusterAPI.maxVersion (--max-capi-version)."
+            f"{consumer} is Cluster API {dotted(version)}, and a link is known to be safe only "
+            f"up to {dotted(ceiling)}. Upgrade credhealer, or annotate one Cluster with "
+            f"`{names.LINK_ANNOTATION}: trial`, and if that heals it, raise the chart's "
+            f"consumers.clusterAPI.maxVersion (--max-capi-version) to {dotted(needed)}."
         )
-        return ConsumerState(consumer, Wiring.UNSUPPORTED, problem)
+        return ConsumerState(consumer, Wiring.UNSUPPORTED, problem, needed_ceiling=needed)
     if wiring.has_agent(deployment):
         return ConsumerState(consumer, Wiring.WIRED)
     if cause := annotation(deployment, names.WIRING_WITHDRAWN_ANNOTATION):
@@ -156,4 +160,5 @@ def coverage(namespace: str, all_agents: tuple[Agent, ...], consumers: tuple[Con
         stuck=next((agent.lease for agent in agents if agent.state is AgentState.STUCK), ""),
         gap=next(gaps, ""),
         unsupported=next((one.problem for one in consumers if one.wiring is Wiring.UNSUPPORTED), ""),
+        needed_ceiling=dotted(max((one.needed_ceiling for one in consumers), default=())),
     )
