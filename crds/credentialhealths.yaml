@@ -197,6 +197,20 @@ spec:
                 - lastTime
                 type: object
                 description: Present while the token is late, and credhealer has asked for a new one.
+              trial:
+                properties:
+                  startTime:
+                    description: When the link was first seen.
+                    format: date-time
+                    type: string
+                  failure:
+                    type: string
+                    description: Why it has ended. The link then stays out.
+                required:
+                - startTime
+                type: object
+                description: 'Present from the first link under `credhealer.io/link: trial`, until that
+                  annotation goes.'
               optedOutByCluster:
                 type: boolean
                 description: Its Cluster forbids a link. That still holds if the Cluster is deleted before

@@ -17,6 +17,7 @@ CLUSTER_GROUP = "cluster.x-k8s.io"
 CLUSTER_LABEL = f"{CLUSTER_GROUP}/cluster-name"
 AWS_CONTROL_PLANE_VERSION = f"controlplane.{CLUSTER_GROUP}/v1beta2"
 CONTROL_PLANE_VERSIONS = {
+    "AzureASOManagedControlPlane": "infrastructure.cluster.x-k8s.io/v1beta1",
     "AWSManagedControlPlane": AWS_CONTROL_PLANE_VERSION,
     "GCPManagedControlPlane": f"infrastructure.{CLUSTER_GROUP}/v1beta1",
 }

@@ -164,10 +164,10 @@ class ControlPlane:
         return Account(user, token, self._write(f"{namespace}.{name}.kubeconfig", config))
 
     def writes(self, user: str | None = None, namespace: str | None = None) -> list[Write]:
-        """Every attempted write so far, Leases included. Needs `audit`."""
+        """Every attempted write so far, Leases included, but no dry run. Needs `audit`."""
         found = []
         for line in (self.folder / "audit.log").read_text().split("\n")[:-1]:
-            if (user or "") in line and (namespace or "") in line:
+            if (user or "") in line and (namespace or "") in line and "dryRun=All" not in line:
                 write = _write_of(json.loads(line))
                 if user in (None, write.user) and namespace in (None, write.namespace):
                     found.append(write)

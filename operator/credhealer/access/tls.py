@@ -37,6 +37,14 @@ def context(
     return made
 
 
+def server_context(certificate: bytes, key: bytes) -> ssl.SSLContext:
+    """Raises SSLError."""
+    made = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with _in_memory(certificate) as certificate_path, _in_memory(key) as key_path:
+        made.load_cert_chain(certificate_path, key_path, password=b"")
+    return made
+
+
 @contextlib.contextmanager
 def _in_memory(pem: bytes) -> Iterator[str]:
     """ssl loads a key only from a path. This one is on no disk, and may be read only once."""

@@ -111,6 +111,6 @@ def token_dir_option(
     return option("--token-dir", metavar="DIR", default=default, callback=_absolute, help=purpose)
 
 
-def listen_option(purpose: str) -> Callable[[Command], Command]:
-    """Adds `listen`, as (host, port) or None. An empty host means every interface."""
-    return option("--listen", metavar="HOST:PORT", callback=_address, help=purpose)
+def listen_option(purpose: str, flag: str = "--listen") -> Callable[[Command], Command]:
+    """Adds an address, as (host, port) or None. An empty host means every interface."""
+    return option(flag, metavar="HOST:PORT", callback=_address, help=purpose)

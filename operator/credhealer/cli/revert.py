@@ -20,6 +20,7 @@ from credhealer.core.consumers.deployments import Consumer
     "--consumer", "consumers", type=CONSUMER, multiple=True, help="Look only at this Deployment; repeatable."
 )
 @option("--keep-wiring", is_flag=True, help="Touch no Deployment.")
+@option("--keep-webhook", is_flag=True, help="Touch no webhook configuration.")
 @option("--mode", type=click.Choice(["heal", "observe"]), default="heal", help="observe: only delete status.")
 @option(
     "--install-name",
@@ -31,7 +32,7 @@ from credhealer.core.consumers.deployments import Consumer
 @options.access_options
 @options.log_options
 def revert(log_level: str, log_format: str, **flags: Any) -> None:
-    """Remove every link, then all wiring, and name who still reads a mirror.
+    """Remove the webhook, every link, then all wiring, and name who still reads a mirror.
 
     Stop the operator first, or it puts them back. Exits 1 if the API server refused a change, and 2
     if it could not run. A link that cannot be edited out, as in an immutable Secret, is named and left.

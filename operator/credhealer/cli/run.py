@@ -77,11 +77,26 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
 @options.token_dir_option()
 @options.own_namespace_option
 @options.listen_option("Serve /metrics, /healthz and /readyz here.")
+@options.listen_option("Serve the admission webhook here, which links inside a write.", "--webhook-listen")
+@option("--webhook-cert-dir", metavar="DIR", help="Has its tls.crt and tls.key. Default: it makes its own.")
+@option(
+    "--webhook-cert-lifetime",
+    type=options.NumberRange(min=20, max=10**9),
+    metavar="SECONDS",
+    default=30 * 86400,
+    help="Of its own certificate, which is renewed at half of that.",
+)
 @options.access_options
 @options.log_options
 def run(log_level: str, log_format: str, **flags: Any) -> None:
     """Run the operator: link kubeconfig Secrets, keep their mirrors, and report on every credential."""
     logs.configure(log_level, log_format)
+    if flags["webhook_listen"] and flags["mode"] == "observe":
+        raise click.UsageError("The webhook writes links: leave out --webhook-listen, or --mode=observe.")
+    if flags["webhook_cert_dir"] and not flags["webhook_listen"]:
+        raise click.UsageError(
+            "--webhook-cert-dir is for the webhook: add --webhook-listen, or leave it out."
+        )
     flags["agent"] = take_agent_settings(flags)
     flags["max_capi_version"] = flags["max_capi_version"].lstrip("v").split(".")
     for name in ("consumers", "former_consumers"):

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import logging
 import time
+from functools import partial
 
 from credhealer import __version__
 from credhealer.controller.consumers.agents import Agents
@@ -13,12 +14,16 @@ from credhealer.controller.consumers.wirer import Wirer
 from credhealer.controller.credentials.reconciler import Reconciler
 from credhealer.controller.credentials.services import Services
 from credhealer.controller.handlers import subscriptions
+from credhealer.controller.handlers.admission import on_update
 from credhealer.controller.namespaces import Namespaces
 from credhealer.controller.server import Server
 from credhealer.controller.settings import Settings
 from credhealer.controller.watches import Watches
+from credhealer.controller.webhook.admitter import Admitter
+from credhealer.controller.webhook.webhook import Webhook
 from credhealer.core import names
 from credhealer.core.consumers.summary import summary
+from credhealer.kube.admission import AdmissionServer
 from credhealer.kube.client import Api
 from credhealer.kube.leader import Election, lease_name
 from credhealer.kube.watching.stopping import listen_for_signals, until_signalled
@@ -50,9 +55,20 @@ class Operator:
         self._watches.add(*subscriptions.for_credentials(settings, self._services))
         self._watches.add(*subscriptions.for_consumers(settings, self._agents, deployments))
         self._namespaces = Namespaces(self._watches, self._agents, deployments)
-        self._wirer = Wirer(writer, settings, deployments, election)
+        self._wirer = Wirer(
+            writer, settings, deployments, election, lambda: bool(self._services.histories.on_trial)
+        )
         self._reconciler = Reconciler(self._services, self._watches, self._namespaces.of, election)
-        self._server = Server(settings.mode, api, election, self._watches, self._namespaces, self._services)
+        self._webhook = self._new_webhook(api.with_own_throttle()) if settings.webhook_listen else None
+        self._server = Server(
+            settings.mode, api, election, self._watches, self._namespaces, self._services, self._webhook
+        )
+
+    def _new_webhook(self, api: Api) -> Webhook:
+        settings, services = self._settings, self._services
+        admitter = Admitter(settings, services, self._watches, self._namespaces.of)
+        server = AdmissionServer(api, partial(on_update, admitter=admitter))
+        return Webhook(api, settings, server, services, self._election)
 
     async def run(self) -> None:
         """None of its jobs ever ends, so one that does has failed, and takes the process with it."""
@@ -62,6 +78,7 @@ class Operator:
         async with self._server.listening(*settings.listen) if settings.listen else contextlib.nullcontext():
             log.info("credhealer %s starts as %s, in %s mode", __version__, settings.stamp, settings.mode)
             workers = [self._reconciler.work() for _ in range(_WORKERS)]
+            workers += [self._webhook.run()] if self._webhook else []
             try:
                 await until_signalled(*(part.run() for part in parts), *workers, self._keep_time())
             finally:
@@ -100,5 +117,6 @@ class Operator:
     def _summarise(self) -> None:
         known, election = self._namespaces, self._election
         blind_spots, observe = self._watches.blind_spots(), self._settings.observe
+        blind_spots += self._webhook.problems() if self._webhook else []
         state = summary(election.identity, known.consumers, known.agents, blind_spots, observe)
         election.remember(names.SUMMARY_ANNOTATION, state.model_dump_json(by_alias=True))

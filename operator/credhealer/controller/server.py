@@ -14,7 +14,9 @@ from credhealer import __version__
 from credhealer.controller.credentials.services import Services
 from credhealer.controller.namespaces import Namespaces
 from credhealer.controller.watches import Watches
+from credhealer.controller.webhook.webhook import Webhook
 from credhealer.core.consumers.state import AgentState, Wiring
+from credhealer.core.health.link_rules import Admission
 from credhealer.errors import CannotRun
 from credhealer.kube.client import Api
 from credhealer.kube.leader import Election
@@ -39,6 +41,7 @@ class Server:
     watches: Watches
     namespaces: Namespaces
     services: Services
+    webhook: Webhook | None
 
     def __post_init__(self) -> None:
         self._registry = CollectorRegistry()
@@ -73,6 +76,9 @@ class Server:
         yield _family("watch_healthy", "Whether a watch is listed and current.", "resource scope", healthy)
         requests = self.api.requests
         yield _family("api_requests_total", "Answers from the API server.", "verb resource code", requests)
+        if self.webhook:
+            reviews = {(result,): count for result, count in self.services.admissions.results.items()}
+            yield _family("webhook_reviews_total", "Writes that the webhook has seen.", "result", reviews)
         if self.election.leading:
             yield from self._collect_as_leader()
 
@@ -88,6 +94,9 @@ class Server:
         )
         asked = {(result,): count for result, count in self.services.renewer.results.items()}
         yield _family("renewal_requests_total", "Requests to providers for a new token.", "result", asked)
+        if (admission := self.services.admissions.state) in (Admission.WORKING, Admission.FAILING):
+            works = {(): admission is Admission.WORKING}
+            yield _family("webhook_working", "Whether a dry run passes through the webhook.", "", works)
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": _TEXT_FORMAT})
@@ -107,4 +116,6 @@ class Server:
         problems = self.watches.blind_spots()
         if not self.election.healthy:
             problems.append(f"cannot use {self.election}")
+        if self.webhook and self.webhook.is_starting:
+            problems.append("the webhook is starting")
         return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n")

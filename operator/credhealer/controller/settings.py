@@ -1,5 +1,7 @@
 """How one install of the operator is configured."""
 
+import hashlib
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, IPvAnyNetwork
@@ -20,6 +22,9 @@ class Settings(BaseModel):
     install_name: str
     token_dir: str
     listen: tuple[str, int] | None
+    webhook_listen: tuple[str, int] | None
+    webhook_cert_dir: Path | None
+    webhook_cert_lifetime: float
     consumers: tuple[Consumer, ...]
     former_consumers: tuple[Consumer, ...]
     agent: AgentSettings | None
@@ -45,6 +50,11 @@ class Settings(BaseModel):
     def stamp(self) -> str:
         """Marks what this install owns."""
         return f"{self.own_namespace}/{self.install_name}"
+
+    @property
+    def prober(self) -> str:
+        """The field manager of its dry runs, which no other install's webhook answers."""
+        return f"credhealer-probe-{hashlib.sha256(self.stamp.encode()).hexdigest()[:8]}"
 
     @property
     def scopes(self) -> list[str | None]:

@@ -113,6 +113,7 @@ class ClusterFacts(NamedTuple):
     mirror_annotation: str | None
     control_plane: str | None  # "Kind/name"
     control_plane_group: str | None  # None if it is in another namespace
+    cannot_connect: bool = False  # by Cluster API's own account
 
 
 class Subject(NamedTuple):

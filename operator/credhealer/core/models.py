@@ -82,6 +82,13 @@ class RenewalRequests(Model):
     """Why the last request could not be made."""
 
 
+class ReportedTrial(Model):
+    start_time: Time
+    """When the link was first seen."""
+    failure: str | None = None
+    """Why it has ended. The link then stays out."""
+
+
 class ReportedReader(Model):
     kind: str
     """Deployment for a wired consumer, or the kind of an object that names the Secret or its mirror."""
@@ -148,6 +155,8 @@ class Status(Model):
     """The token has been seen to rotate, here or before the Secret was moved, so it is short-lived."""
     renewal_requests: RenewalRequests | None = None
     """Present while the token is late, and credhealer has asked for a new one."""
+    trial: ReportedTrial | None = None
+    """Present from the first link under `credhealer.io/link: trial`, until that annotation goes."""
     opted_out_by_cluster: bool | None = None
     """Its Cluster forbids a link. That still holds if the Cluster is deleted before the Secret."""
     findings: list[ReportedFinding] = Field(default_factory=list)

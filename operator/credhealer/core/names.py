@@ -39,8 +39,17 @@ WIRING_HASH_ANNOTATION = f"{GROUP}/wiring-hash"
 WIRING_WITHDRAWN_ANNOTATION = f"{GROUP}/wiring-withdrawn"
 WIRED_CONSUMERS_ANNOTATION = f"{GROUP}/wired-consumers"
 SUMMARY_ANNOTATION = f"{GROUP}/summary"
+PROBE_ANNOTATION = f"{GROUP}/probed-by"  # only ever in the answer to a dry run
+
+WEBHOOK_SELECTOR = f"{GROUP}/webhook=true"
 
 FIELD_MANAGER = "credhealer"
+# Of the empty patches by which the operator asks its webhook for a change.
+LINK_MANAGER, UNLINK_MANAGER = "credhealer-link", "credhealer-unlink"
 WIRING_FIELD_MANAGER = "credhealer-wiring"
 
 DEFAULT_TOKEN_DIR = "/var/run/credhealer"
+
+
+def webhook_configuration(own_namespace: str, install_name: str) -> str:
+    return f"credhealer.{own_namespace}.{install_name}"

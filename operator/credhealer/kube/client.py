@@ -34,7 +34,7 @@ MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
-_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "dry-run": "PATCH", "delete": "DELETE"}
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
 
@@ -119,10 +119,12 @@ class Api:
         style: str = MERGE_PATCH,
         manager: str = FIELD_MANAGER,
         subresource: str = "",
+        dry_run: bool = False,
     ) -> Manifest:
         query = {"fieldManager": manager, "force": "true" if style == APPLY_PATCH else ""}
+        query["dryRun"] = "All" if dry_run else ""
         path = resource.path(namespace, name, subresource)
-        return await self._call("patch", resource, path, query, body, style)
+        return await self._call("dry-run" if dry_run else "patch", resource, path, query, body, style)
 
     async def delete(self, resource: Resource, namespace: str, name: str, resource_version: str = "") -> None:
         options = {"preconditions": {"resourceVersion": resource_version}} if resource_version else {}

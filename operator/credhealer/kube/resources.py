@@ -16,7 +16,7 @@ class Resource(NamedTuple):
 
     @property
     def is_custom(self) -> bool:
-        return self.group not in ("", "apps", "coordination.k8s.io")
+        return self.group not in ("", "apps", "coordination.k8s.io", "admissionregistration.k8s.io")
 
     def path(self, namespace: str | None, name: str = "", subresource: str = "") -> str:
         root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
@@ -31,6 +31,7 @@ PODS = Resource("", "v1", "pods")
 EVENTS = Resource("", "v1", "events")
 DEPLOYMENTS = Resource("apps", "v1", "deployments")
 LEASES = Resource("coordination.k8s.io", "v1", "leases")
+WEBHOOK_CONFIGURATIONS = Resource("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations")
 CREDENTIAL_HEALTHS = Resource(names.GROUP, names.VERSION, names.PLURAL)
 CLUSTERS = Resource("cluster.x-k8s.io", "", "clusters")
 READER_KINDS = {

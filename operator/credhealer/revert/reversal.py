@@ -1,4 +1,4 @@
-"""Undoes credhealer's work: every link, then all wiring. It names who still reads a mirror."""
+"""Undoes credhealer's work: its webhook, every link, then all wiring. It names who still reads a mirror."""
 
 import asyncio
 import base64
@@ -21,10 +21,11 @@ from credhealer.kube.resources import (
     LEASES,
     PODS,
     SECRETS,
+    WEBHOOK_CONFIGURATIONS,
     Manifest,
     Resource,
 )
-from credhealer.kube.secrets import write_key
+from credhealer.kube.secrets import amend_key, ask_webhook
 from credhealer.kube.wiring import unwire
 from credhealer.revert.mirror_readers import mirror_reports
 
@@ -60,6 +61,7 @@ class Reversal:
     install_name: str | None
     observe: bool
     keep_wiring: bool
+    keep_webhook: bool
     dry_run: bool
     failures: int = 0
     _stopped_operator: bool = False
@@ -91,6 +93,9 @@ class Reversal:
             await asyncio.sleep(0.5)
 
     async def run(self) -> None:
+        # With no install named, --namespace leaves the other namespaces healed.
+        if not (self.observe or self.keep_webhook) and (self.install_name or not self.namespaces):
+            await self._delete_webhooks()
         if self._stamp:
             await self._sort_by_install()
         if not self.observe:
@@ -151,7 +156,6 @@ class Reversal:
         return edits
 
     async def _unlink(self, manifest: Manifest) -> None:
-        version = manifest["metadata"]["resourceVersion"]
         for key, edit in self._edits(manifest).items():
             if isinstance(edit, CannotEdit) or manifest.get("immutable"):
                 cause = edit.message if isinstance(edit, CannotEdit) else "The Secret is immutable."
@@ -161,9 +165,39 @@ class Reversal:
                 )
                 continue
             if not self.dry_run:
-                written = await write_key(self.api, key_of(manifest), version, key, edit)
-                version = written["metadata"]["resourceVersion"]
+                manifest = await self._write(manifest, key, edit)
             self._tell("unlink", "unlinked", f"Secret {key_of(manifest)}")
+
+    async def _write(self, manifest: Manifest, key: str, text: bytes) -> Manifest:
+        written = await amend_key(self.api, manifest, key, text)
+        if self._edits(written).get(key):  # a webhook that still runs took that for its applier's write
+            version = written["metadata"]["resourceVersion"]
+            written = await ask_webhook(self.api, key_of(written), version, names.UNLINK_MANAGER)
+        return written
+
+    async def _delete_webhooks(self) -> None:
+        """First, so that no write waits for a webhook that has gone."""
+        try:
+            if self.install_name:
+                name = names.webhook_configuration(self.own_namespace, self.install_name)
+                found = [name] if await self.api.get(WEBHOOK_CONFIGURATIONS, "", name) else []
+            else:
+                listed = self.api.list(WEBHOOK_CONFIGURATIONS, labels=names.WEBHOOK_SELECTOR)
+                found = [one["metadata"]["name"] async for one in listed]
+        except Forbidden:
+            self.say(
+                "There is no right to look for a webhook. If there was one, delete its configuration: "
+                f"kubectl delete mutatingwebhookconfiguration -l {names.WEBHOOK_SELECTOR}"
+            )
+            return
+        for name in found:
+            await self._change(WEBHOOK_CONFIGURATIONS, f"/{name}", self._delete_webhook)
+
+    async def _delete_webhook(self, configuration: Manifest) -> None:
+        name = configuration["metadata"]["name"]
+        if not self.dry_run:
+            await self.api.delete(WEBHOOK_CONFIGURATIONS, "", name)
+        self._tell("delete", "deleted", f"MutatingWebhookConfiguration {name}")
 
     async def _deployments(self) -> list[str]:
         if self.consumers:

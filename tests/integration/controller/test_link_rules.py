@@ -5,7 +5,6 @@ import time
 import pytest
 
 from e2e.local import manifests
-from e2e.local.api import ApiError
 from e2e.local.eks import eks_token
 from e2e.local.wait import wait_for
 from tests import samples
@@ -105,13 +104,15 @@ def test_a_key_owned_by_apply_is_left_so_that_the_next_apply_works(healing):
         healing.api.apply(manifests.cluster_secret(healing.namespace, cluster, eks_kubeconfig()), "gitops")
 
     apply()
-    assert "gitops" in healing.becomes(name, "Reloadable", "ManagedByApply")["message"]
+    message = healing.becomes(name, "Reloadable", "ManagedByApply")["message"]
+    assert "gitops" in message
+    assert "webhook.enabled=true" in message
     apply()
     healing.counts(name, 1)
     healing.annotate("Secret", name, LINK, "always")
     healing.becomes(name, "Reloadable", "Linked")
-    with pytest.raises(ApiError, match="409"):
-        apply()
+    apply()
+    healing.counts(name, 2)
 
 
 @pytest.mark.parametrize("kind", manifests.FLUX_VERSIONS)

@@ -5,28 +5,37 @@ import time
 from collections import defaultdict
 
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.admission import Admissions
 from credhealer.controller.state.cache import CredentialCache
 from credhealer.controller.state.retries import LONGEST_DELAY, Retries
-from credhealer.controller.state.step import Step
+from credhealer.controller.state.step import NamespaceState, Step
 from credhealer.controller.state.uses import Uses
+from credhealer.core import names
 from credhealer.core.facts import Subject
 from credhealer.core.health import verdict
-from credhealer.core.health.link_rules import Action, LinkContext, needed_write
+from credhealer.core.health.link_rules import Action, Admission, LinkContext, needed_write
 from credhealer.core.link import CannotEdit, link, unlink
 from credhealer.core.writes.pace import Pace
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Conflict, KubeError, NotFound
-from credhealer.kube.secrets import write_key
+from credhealer.kube.resources import SECRETS, Manifest
+from credhealer.kube.secrets import amend_key, ask_webhook, write_key
 
 log = logging.getLogger(__name__)
 
 
 class Linker:
     def __init__(
-        self, api: Api, settings: Settings, cache: CredentialCache, uses: Uses, retries: Retries
+        self,
+        api: Api,
+        settings: Settings,
+        cache: CredentialCache,
+        uses: Uses,
+        retries: Retries,
+        admissions: Admissions,
     ) -> None:
         self._api, self._settings, self._budget = api, settings, settings.link_budget
-        self._cache, self._uses, self._retries = cache, uses, retries
+        self._cache, self._uses, self._retries, self._admissions = cache, uses, retries, admissions
         self._paces: dict[str, Pace] = defaultdict(Pace)
         # Taking a link out has a budget of its own, so that it never waits for one that linking spent.
         self._unlinks_repaid_at: dict[str, float] = {}
@@ -36,17 +45,21 @@ class Linker:
         credential = subject.credential
         return bool(credential and credential.token_file_name and not self._paces[key].was_ever_linked)
 
+    def context(self, key: str, namespace: NamespaceState, admission: Admission) -> LinkContext:
+        return LinkContext(
+            observe=self._settings.observe,
+            token_dir=self._settings.token_dir,
+            coverage=namespace.coverage,
+            strict_uses=self._uses.strict(key),
+            unlisted=namespace.unlisted_reader,
+            admission=admission,
+        )
+
     async def tend(self, step: Step) -> LinkContext | None:
         """Returns what the plan saw, to report on, or None while a link is held back for a moment."""
         key, pace, now = step.key, self._paces[step.key], time.monotonic()
-        context = LinkContext(
-            observe=self._settings.observe,
-            token_dir=self._settings.token_dir,
-            coverage=step.namespace.coverage,
-            strict_uses=self._uses.strict(key),
-            unlisted=step.namespace.unlisted_reader,
-            budget_spent=pace.is_contested(self._budget, now),
-        )
+        context = self.context(key, step.namespace, self._admissions.of(key, step.subject))
+        context = context._replace(budget_spent=pace.is_contested(self._budget, now))
         if context.budget_spent:
             self._cache.touch(key, pace.wait(self._budget, now))
         plan = verdict.plan(step.subject, step.assessment, context)
@@ -80,26 +93,38 @@ class Linker:
     async def _link(self, step: Step, path: str) -> None:
         text, pace = link(step.kubeconfig(), path), self._paces[step.key]
         is_charged = pace.begin_link(time.monotonic())
-        await self._write(step, text)
+        await self._write(step, text, names.LINK_MANAGER)
         if is_charged:
             pace.charge(self._budget, time.monotonic())
         log.debug("linked %s", step.key)
 
     async def _unlink(self, step: Step) -> None:
-        await self._write(step, unlink(step.kubeconfig()))
+        await self._write(step, unlink(step.kubeconfig()), names.UNLINK_MANAGER)
         repaid_at = self._unlinks_repaid_at.get(step.key, 0)
         self._unlinks_repaid_at[step.key] = self._budget.spend(repaid_at, time.monotonic())
         log.info("took the link out of %s", step.key)
 
-    async def _write(self, step: Step, text: bytes) -> None:
-        secret = step.subject.secret
-        assert secret and secret.key  # noqa: PT018
+    async def _write(self, step: Step, text: bytes, request: str) -> None:
         try:
-            written = await write_key(self._api, step.key, secret.resource_version, secret.key, text)
+            written = await self._store(step, text, request)
         except (Conflict, NotFound):
             self._cache.doubt(step.key, after=LONGEST_DELAY)  # the retry comes sooner, and backs off
             raise
         self._cache.put_secret(written)
+
+    async def _store(self, step: Step, text: bytes, request: str) -> Manifest:
+        """Through the webhook where there is one, since that wakes no producer and takes no key from it."""
+        secret, api = step.subject.secret, self._api
+        assert secret and secret.key  # noqa: PT018
+        if self._admissions.of(step.key, step.subject) in (Admission.WORKING, Admission.UNPROVEN):
+            stored = await ask_webhook(api, step.key, secret.resource_version, request)
+        elif secret.applied_by:
+            stored = await api.get(SECRETS, secret.namespace, secret.name) or {"metadata": {}}
+            if stored["metadata"].get("resourceVersion") != secret.resource_version:
+                raise Conflict("The Secret has changed since it was read.")
+        else:
+            return await write_key(api, step.key, secret.resource_version, secret.key, text)
+        return await amend_key(api, stored, secret.key, text)
 
     def _note_token(self, key: str, before: Subject, after: Subject) -> None:
         if not (after.secret and after.credential):

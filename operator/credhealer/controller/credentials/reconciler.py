@@ -15,6 +15,7 @@ from credhealer.controller.state.queue import RECHECK, REPORT
 from credhealer.controller.state.step import NamespaceState, NeedsKubeconfig, Step
 from credhealer.controller.watches import Watches
 from credhealer.core import names
+from credhealer.core.api.reasons import Reason
 from credhealer.core.health import verdict
 from credhealer.core.health.link_rules import LinkContext
 from credhealer.core.models import Verdict
@@ -117,6 +118,8 @@ class Reconciler:
         services.metrics.record(step, status)
         if await services.reporter.publish(step, status, self._watches.has_crd):
             services.metrics.count_change(step, status)
+            if status.trial and not status.trial.failure and witnessed.usage.reason == Reason.NOT_RELOADING:
+                self._cache.touch(step.key)  # which ends the trial
 
     async def _retire(self, step: Step) -> None:
         """The Secret and its Cluster are gone, or the Secret has lost its label: we leave nothing behind."""

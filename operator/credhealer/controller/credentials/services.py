@@ -9,6 +9,7 @@ from credhealer.controller.credentials.renewer import Renewer
 from credhealer.controller.credentials.reporter import Reporter
 from credhealer.controller.credentials.witness import Witness
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.admission import Admissions
 from credhealer.controller.state.cache import CredentialCache
 from credhealer.controller.state.histories import Histories
 from credhealer.controller.state.queue import WorkQueue
@@ -25,7 +26,8 @@ class Services:
         self.uses, self.histories, self.retries = Uses(cache), Histories(cache), Retries(cache)
         self.sightings = Sightings(cache)
         self.witness = Witness(self.sightings, self.uses, self.histories)
-        self.linker = Linker(api, settings, cache, self.uses, self.retries)
+        self.admissions = Admissions(cache, is_enabled=settings.webhook_listen is not None)
+        self.linker = Linker(api, settings, cache, self.uses, self.retries, self.admissions)
         self.mirrors = Mirrors(api, settings, cache, self.uses, self.retries)
         # These two do not queue behind a backlog of writes, nor it behind them.
         self.renewer = Renewer(api.with_own_throttle(), settings, cache, self.histories)
@@ -42,5 +44,5 @@ class Services:
 
     def forget(self, key: str) -> None:
         self.stand_down(key)
-        for owner in (self.linker, self.other_installs, self.cache):
+        for owner in (self.linker, self.admissions, self.other_installs, self.cache):
             owner.forget(key)

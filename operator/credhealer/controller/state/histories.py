@@ -5,6 +5,7 @@ import time
 from credhealer.controller.state.cache import CredentialCache
 from credhealer.core.facts import Subject
 from credhealer.core.health.history import History, Requests, advance
+from credhealer.core.health.trial import is_on_trial
 from credhealer.core.health.verdict import Assessment, assess
 from credhealer.core.models import Status
 
@@ -12,6 +13,7 @@ from credhealer.core.models import Status
 class Histories:
     def __init__(self, cache: CredentialCache) -> None:
         self._histories: dict[str, History] = {}
+        self.on_trial: set[str] = set()
         cache.listeners.append(self._count)
 
     def get(self, key: str) -> History | None:
@@ -20,6 +22,8 @@ class Histories:
     def assess(self, key: str, subject: Subject, previous: Status | None) -> Assessment:
         assessment = assess(subject, time.time(), previous, self.get(key))
         self._histories[key] = assessment.history
+        is_tried = is_on_trial(subject, assessment.history) and subject.credential is not None
+        (self.on_trial.add if is_tried else self.on_trial.discard)(key)
         return assessment
 
     def note_request(self, key: str, moment: float, failure: str) -> None:
@@ -35,6 +39,7 @@ class Histories:
 
     def forget(self, key: str) -> None:
         self._histories.pop(key, None)
+        self.on_trial.discard(key)
 
     def _count(self, key: str, _before: Subject, subject: Subject) -> None:
         """A version that is replaced before it was reported must still be counted."""

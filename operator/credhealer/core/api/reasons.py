@@ -57,6 +57,8 @@ class Reason(StrEnum):
     MANAGED_BY_APPLY = "ManagedByApply"
     STRICT_CONSUMER = "StrictConsumer"
     UNSUPPORTED_CONSUMER = "UnsupportedConsumer"
+    TRIAL_WAITING = "TrialWaiting"
+    TRIAL_FAILED = "TrialFailed"
     OBSERVE_ONLY = "ObserveOnly"
     AGENT_STUCK = "AgentStuck"
     NO_AGENT = "NoAgent"

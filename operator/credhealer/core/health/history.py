@@ -12,7 +12,7 @@ INTERVALS_KEPT = 5
 # A token that lasts no longer than this is one that a controller rotates: a day, and what Entra backdates.
 SHORT_LIFE = 24 * 3600 + 30 * 60
 # A misspelt "never" must not be taken for consent.
-_CONSENT = (None, "always", "auto")
+_CONSENT = (None, "always", "auto", "trial")
 
 
 class Requests(NamedTuple):
@@ -20,6 +20,11 @@ class Requests(NamedTuple):
 
     made: int
     last: float
+    failure: str = ""
+
+
+class Trial(NamedTuple):
+    started: float
     failure: str = ""
 
 
@@ -34,6 +39,7 @@ class History(NamedTuple):
     requests: Requests | None = None
     opted_out_by_cluster: bool = False
     expiries_survived: int = 0
+    trial: Trial | None = None
 
 
 def _spelt(policy: str | None) -> str | None:
@@ -55,7 +61,7 @@ def opts_out(subject: Subject, history: History) -> bool:
 def recall(status: Status | None) -> History:
     if status is None:
         return History()
-    change, asked = status.last_change, status.renewal_requests
+    change, asked, trial = status.last_change, status.renewal_requests, status.trial
     return History(
         fingerprints=Fingerprints(**vars(status.fingerprints)) if status.fingerprints else None,
         last_change=change.type if change else None,
@@ -69,6 +75,7 @@ def recall(status: Status | None) -> History:
         else None,
         opted_out_by_cluster=bool(status.opted_out_by_cluster),
         expiries_survived=status.expiries_survived or 0,
+        trial=Trial(seconds(trial.start_time) or 0, trial.failure or "") if trial else None,
     )
 
 

@@ -9,12 +9,25 @@ from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
+from credhealer.core.health import trial
 from credhealer.core.health.history import SHORT_LIFE, History, link_policy, opts_out
 from credhealer.core.models import Verdict, cluster_name
 from credhealer.core.producers import secrets_producer
 from credhealer.core.readers.reader import Reader, Use
 
 LINKED = Verdict(True, Reason.LINKED, "The Secret names a token file, which an agent keeps fresh.")
+_TO_FORCE = f"To link it now, annotate the Secret with {names.LINK_ANNOTATION}=always."
+
+
+class Admission(Enum):
+    """How the webhook stands for one Secret. Each value is the remedy of a rule that it does not waive."""
+
+    WORKING = ""
+    OFF = "To link it inside its producer's own writes, set the chart's webhook.enabled=true."
+    UNPROVEN = "The webhook will link it inside its producer's own writes, once it is seen to work."
+    FAILING = "The webhook would link it inside its producer's own writes, but does not answer: see the log."
+    PAUSED = "Its producer rewrote it in a loop when the webhook linked it, so that leaves it alone for now."
+    OUT_OF_SCOPE = "The webhook (webhook.enabled), which would avoid that, takes only Clusters' Secrets."
 
 
 class LinkContext(NamedTuple):
@@ -27,6 +40,7 @@ class LinkContext(NamedTuple):
     unlisted: Reader | None = None  # such a reader whose objects cannot be listed
     budget_spent: bool = False
     write_failure: str = ""
+    admission: Admission = Admission.OFF
 
 
 class Action(Enum):
@@ -57,12 +71,20 @@ def _refuse(reason: Reason, message: str) -> Plan:
     return Plan(Action.UNLINK, Verdict(False, reason, message))
 
 
+def _is_admitted(case: Case) -> bool:
+    """A new leader leaves links as they are until it has tried the webhook."""
+    admission = case.context.admission
+    return admission is Admission.WORKING or (admission is Admission.UNPROVEN and case.is_linked)
+
+
 def _how_to_force(case: Case) -> str:
+    if _is_admitted(case):
+        return _TO_FORCE
     if secrets_producer(case.subject).watches_its_secret:
         return f"The controller of {case.secret.owner} watches this Secret, and would undo a link at once."
     if case.secret.applied_by:
         return f"{case.secret.applied_by} applies this Secret, and would conflict with a link or undo it."
-    return f"To link it now, annotate the Secret with {names.LINK_ANNOTATION}=always."
+    return _TO_FORCE
 
 
 def token_is_not_long_lived(case: Case) -> Plan | None:
@@ -82,7 +104,7 @@ def nobody_opted_out(case: Case) -> Plan | None:
     if not opts_out(case.subject, case.history):
         return None
     if link_policy(case.subject, case.history) != "never":
-        message = f"{names.LINK_ANNOTATION} is not never, always or auto. Correct it."
+        message = f"{names.LINK_ANNOTATION} is not never, always, auto or trial. Correct it."
     elif case.secret.link_annotation or case.subject.cluster:
         message = f"{names.LINK_ANNOTATION} is never. Remove the annotation to allow a link."
     else:
@@ -113,12 +135,12 @@ def token_is_a_clusters_and_rotates(case: Case) -> Plan | None:
 
 
 def nobody_applies_the_key(case: Case) -> Plan | None:
-    if case.is_forced or not case.secret.applied_by:
+    if case.is_forced or not case.secret.applied_by or _is_admitted(case):
         return None
     return _refuse(
         Reason.MANAGED_BY_APPLY,
         f"{case.secret.applied_by} owns the key by server-side apply, so its next apply would conflict with "
-        "a link, or undo it. Consumers reconnect at each expiry: have it issue tokens that last longer.",
+        f"a link, or undo it. Consumers reconnect at each expiry. {case.context.admission.value}",
     )
 
 
@@ -136,7 +158,9 @@ def no_reader_rejects_it(case: Case) -> Plan | None:
 
 
 def consumers_are_supported(case: Case) -> Plan | None:
-    unsupported = case.context.coverage.unsupported
+    if objection := trial.objection(case.subject, case.history):
+        return Plan(Action.UNLINK, objection)
+    unsupported = not trial.is_on_trial(case.subject, case.history) and case.context.coverage.unsupported
     return _refuse(Reason.UNSUPPORTED_CONSUMER, unsupported) if unsupported else None
 
 
@@ -197,11 +221,12 @@ def strict_readers_are_known(case: Case) -> Plan | None:
 def nobody_fights_the_link(case: Case) -> Plan | None:
     # A link put back during a fight counts only once it has lasted, or the condition would flap.
     was_contested = case.previous is not None and case.previous.reason == Reason.CONTESTED
-    if not case.context.budget_spent or (case.is_linked and not was_contested):
+    if not case.context.budget_spent or (case.is_linked and (_is_admitted(case) or not was_contested)):
         return None
     message = (
-        "Something removes the link as fast as it is written, so it is put back only now and then. Annotate "
-        f"the Secret with {names.LINK_ANNOTATION}=never, or have its producer keep the user's tokenFile."
+        "Something removes the link as fast as it is written, so it is put back only now and then. "
+        f"{case.context.admission.value or Admission.UNPROVEN.value} Otherwise annotate the Secret with "
+        f"{names.LINK_ANNOTATION}=never, or have its producer keep the user's tokenFile."
     )
     return Plan(Action.KEEP, Verdict(False, Reason.CONTESTED, message))
 

@@ -7,7 +7,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import Finding, Subject
 from credhealer.core.health.history import History
-from credhealer.core.health.link_rules import LinkContext, plan_link
+from credhealer.core.health.link_rules import Admission, LinkContext, plan_link
 from credhealer.core.link import is_our_link
 from credhealer.core.models import Verdict
 
@@ -31,8 +31,12 @@ def reloadable_from_outside(
     link = credential.token_file if credential else None
     is_linked = link is not None and is_our_link(link)
     folder = posixpath.dirname(link) if link and is_linked else names.DEFAULT_TOKEN_DIR
-    blind = LinkContext(observe=False, token_dir=folder, coverage=Coverage(AgentState.NONE))
+    # An applied key is linked by the webhook alone, and only the operator knows how that stands.
+    admission = Admission.UNPROVEN if is_linked else Admission.OFF
+    blind = LinkContext(False, folder, Coverage(AgentState.NONE), admission=admission)
     plan = plan_link(subject, findings, history, blind, None, now)
+    if reported and reported.reason == plan.verdict.reason == Reason.MANAGED_BY_APPLY:
+        return reported
     if plan.verdict.reason != Reason.NO_AGENT:
         return plan.verdict
     is_still_so = reported and (is_linked or reported.reason != Reason.LINKED)

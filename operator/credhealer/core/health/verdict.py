@@ -7,7 +7,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import Finding, Severity, Subject
 from credhealer.core.findings import in_context
-from credhealer.core.health import renewal
+from credhealer.core.health import renewal, trial
 from credhealer.core.health.freshness import freshness, renewal_schedule
 from credhealer.core.health.history import History, advance, recall
 from credhealer.core.health.link_rules import LinkContext, Plan, plan_link, verdict_after_write
@@ -22,6 +22,7 @@ _LINK_IS_OUT = (
     Reason.OPTED_OUT,
     Reason.MANAGED_BY_APPLY,
     Reason.UNSUPPORTED_CONSUMER,
+    Reason.TRIAL_FAILED,
 )
 _STILL_HEALED = " Running consumers stay healed until they next reconnect: see InUse."
 
@@ -50,6 +51,7 @@ class Assessment(NamedTuple):
 def assess(subject: Subject, now: float, previous: Status | None, past: History | None = None) -> Assessment:
     """`past` is for one who has seen changes that `previous` does not hold yet."""
     history = renewal.forget_answered_requests(subject, advance(past or recall(previous), subject, now), now)
+    history = trial.follow(subject, history, previous, now)
     return Assessment(in_context.findings(subject, now), history, previous, now)
 
 
@@ -87,12 +89,15 @@ def conclude(
         reloadable = reloadable_from_outside(subject, findings, history, reported, now)
     if usage.reason == Reason.RELOADING and reloadable.reason in _LINK_IS_OUT:
         reloadable = reloadable._replace(message=reloadable.message + _STILL_HEALED)
+    in_use = usage.verdict
+    if context and in_use and in_use.status and history.trial and not history.trial.failure:
+        in_use = in_use._replace(message=in_use.message + trial.success(context.coverage.needed_ceiling))
     fresh = freshness(subject, history, now)
     verdicts = {
         "Ready": _readiness(subject, findings) or _validity(subject, findings, fresh, reachable),
         "Fresh": fresh,
         "Reloadable": reloadable,
-        "InUse": usage.verdict,
+        "InUse": in_use,
         "Reachable": reachable,
         "Mirrored": mirrored,
     }
@@ -118,6 +123,8 @@ def conclude(
             "rotates": history.rotates or None,
             "renewalRequests": asked
             and {"count": asked.made, "lastTime": rfc3339(asked.last), "failure": asked.failure or None},
+            "trial": history.trial
+            and {"startTime": rfc3339(history.trial.started), "failure": history.trial.failure or None},
             "optedOutByCluster": history.opted_out_by_cluster or None,
             "findings": [finding._asdict() for finding in findings],
             "conditions": [

@@ -39,6 +39,23 @@ def cluster_facts(manifest: Manifest) -> ClusterFacts:
         mirror_annotation=annotation(manifest, names.MIRROR_ANNOTATION),
         control_plane=kind_and_name(control_plane) if control_plane.get("name") else None,
         control_plane_group=api_group(control_plane) if is_beside_it else None,
+        cannot_connect=_cannot_connect(_part(manifest, "status")),
+    )
+
+
+def _truths(status: Manifest, type_: str) -> list[object]:
+    conditions: Any = status.get("conditions")
+    return [
+        condition.get("status")
+        for condition in (conditions if isinstance(conditions, list) else ())
+        if isinstance(condition, dict) and condition.get("type") == type_
+    ]
+
+
+def _cannot_connect(status: Manifest) -> bool:
+    """v1beta1 has the newer conditions under `v1beta2`."""
+    return any(
+        "False" in _truths(part, "RemoteConnectionProbe") for part in (status, _part(status, "v1beta2"))
     )
 
 
@@ -53,12 +70,7 @@ def _endpoint(endpoint: Manifest) -> str | None:
 
 def _provisioned(status: Manifest) -> bool:
     """The phase turns Provisioned with the infrastructure, before a control plane has written its Secret."""
-    conditions: Any = status.get("conditions")
-    signs = [
-        condition.get("status") == "True"
-        for condition in (conditions if isinstance(conditions, list) else ())
-        if isinstance(condition, dict) and condition.get("type") == "ControlPlaneInitialized"
-    ]
+    signs = [truth == "True" for truth in _truths(status, "ControlPlaneInitialized")]
     flags = (_part(status, "initialization").get("controlPlaneInitialized"), status.get("controlPlaneReady"))
     signs += [flag is True for flag in flags if flag is not None]
     return any(signs) if signs else status.get("phase") == "Provisioned"

@@ -1,0 +1,73 @@
+"""Decides on one write of a Secret, by the operator's rules, from memory and without changing any of it."""
+
+import base64
+import time
+from collections.abc import Callable
+
+from credhealer.controller.credentials.services import Services
+from credhealer.controller.settings import Settings
+from credhealer.controller.state.step import NamespaceState
+from credhealer.controller.watches import Watches
+from credhealer.core import names
+from credhealer.core.api.metadata import Manifest, key_of
+from credhealer.core.health import verdict
+from credhealer.core.health.link_rules import Action, Admission, needed_write
+from credhealer.core.kubeconfig import parse
+from credhealer.core.link import link, unlink
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.secret import secret_facts
+
+
+def _content(secret: Manifest) -> bytes:
+    return base64.b64decode((secret.get("data") or {}).get(names.CLUSTER_SECRET_KEY) or "")
+
+
+class Admitter:
+    def __init__(
+        self,
+        settings: Settings,
+        services: Services,
+        watches: Watches,
+        state_of: Callable[[str], NamespaceState],
+    ) -> None:
+        self.prober, self._stamp = settings.prober, settings.stamp
+        self._services, self._watches, self._state_of = services, watches, state_of
+        self._start_of_a_link = f"{settings.token_dir}/credhealer-".encode()
+
+    def count(self, result: str) -> None:
+        self._services.admissions.results[result] += 1
+
+    def can_judge(self, secret: Manifest) -> bool:
+        """Whether this replica sees enough, and the Secret is this install's."""
+        key = key_of(secret)
+        cached, claim = self._services.cache.credentials.get(key), self._services.reporter.claim(key)
+        return bool(
+            cached
+            and (claim is None or claim.install in (None, self._stamp))
+            and self._state_of(cached.subject.namespace).is_settled
+            and not self._watches.blind_spots()
+        )
+
+    def edit(self, old: Manifest, new: Manifest, writer: str) -> bytes | None:
+        """The kubeconfig to store in place of the one that was sent, if any.
+
+        A link is carried over, or made when the operator asks. So one that was taken out stays out.
+        """
+        if writer == names.UNLINK_MANAGER:
+            return unlink(parse(_content(new)))
+        is_wanted = writer == names.LINK_MANAGER or self._start_of_a_link in _content(old)
+        if writer == names.FIELD_MANAGER or not is_wanted:
+            return None
+        key, services = key_of(old), self._services
+        secret = {**new, "metadata": {**new["metadata"], "uid": old["metadata"]["uid"]}}
+        known = services.cache.credentials[key].subject
+        inspection, kubeconfig = inspect_secret(secret, of_cluster=True)
+        subject = known._replace(secret=secret_facts(secret, of_cluster=True), inspection=inspection)
+        if services.admissions.of(key, subject) in (Admission.OUT_OF_SCOPE, Admission.PAUSED):
+            return None
+        previous, past = services.reporter.previous(key), services.histories.get(key)
+        # That this was called shows that the webhook works.
+        context = services.linker.context(key, self._state_of(subject.namespace), Admission.WORKING)
+        plan = verdict.plan(subject, verdict.assess(subject, time.time(), previous, past), context)
+        is_due = needed_write(subject, plan) is Action.LINK
+        return link(kubeconfig, plan.path) if is_due and kubeconfig and plan.path else None

@@ -1,0 +1,108 @@
+"""Serves a kopf admission handler for Secrets, in such a way that no write can be refused."""
+
+import asyncio
+import contextlib
+import logging
+import ssl
+from collections.abc import AsyncIterator
+from typing import Any
+
+import kopf
+from aiohttp import web
+
+from credhealer.errors import CannotRun
+from credhealer.kube.client import Api
+from credhealer.kube.resources import SECRETS, Manifest
+from credhealer.kube.watching.feed import Handler
+from credhealer.kube.watching.kopf_session import KopfSession, pause_before_retry
+from credhealer.kube.watching.stopping import listen_for_signals, until_one_ends
+
+log = logging.getLogger(__name__)
+
+# kopf shows a handler the request's headers, but not its field manager.
+WRITER_HEADER = "Field-Manager"
+# A review holds a Secret twice, in base64, and perhaps again in kubectl's annotation.
+_LARGEST_REVIEW = 8 * 1024 * 1024
+
+
+class AdmissionServer:
+    def __init__(self, api: Api, handler: Handler) -> None:
+        self._api, self._handler = api, handler
+        self._review: kopf.WebhookFn | None = None
+        self.tls: ssl.SSLContext | None = None  # may be replaced at any time
+
+    @property
+    def is_answering(self) -> bool:
+        return self._review is not None
+
+    @contextlib.asynccontextmanager
+    async def listening(self, host: str, port: int) -> AsyncIterator[None]:
+        app = web.Application(client_max_size=_LARGEST_REVIEW)
+        app.router.add_post("/{any:.*}", self._answer)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        front = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        front.sni_callback = lambda connection, *_: setattr(connection, "context", self.tls or front)
+        try:
+            await web.TCPSite(runner, host or None, port, ssl_context=front).start()
+        except OSError as error:
+            cause = f"Cannot listen on that address ({error.strerror}): change --webhook-listen."
+            raise CannotRun(cause) from None
+        else:
+            yield
+        finally:
+            await runner.cleanup()
+
+    async def run(self) -> None:
+        settings = kopf.OperatorSettings()
+        settings.admission.server = self._attach
+        settings.scanning.disabled, settings.posting.enabled = True, False
+        settings.process.ultimate_exiting_timeout = None  # or stopping kopf would kill the process
+        while True:
+            async with contextlib.aclosing(KopfSession(self._api, SECRETS, [])) as session:
+                registry = kopf.OperatorRegistry()
+                kopf.on.login(registry=registry)(session.login)
+                kopf.on.mutate(*SECRETS, id="link", registry=registry)(self._handler)
+                tasks = await kopf.spawn_tasks(
+                    registry=registry, settings=settings, standalone=True, clusterwide=True
+                )
+                listen_for_signals()  # kopf has just taken the signals for itself
+                with contextlib.suppress(Exception):  # its text may quote a Secret, and kopf has logged it
+                    await until_one_ends(*tasks)
+            await pause_before_retry()
+
+    async def _attach(self, review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+        self._review = review
+        try:
+            yield {}  # the configuration is the chart's, so kopf needs no address
+            await asyncio.Event().wait()
+        finally:
+            self._review = None
+
+    async def _answer(self, request: web.Request) -> web.Response:
+        try:
+            review = await request.json()
+            response = {"uid": review["request"]["uid"], "allowed": True}
+        except (ValueError, LookupError, TypeError):
+            return web.Response(status=400, text="Send an AdmissionReview.\n")
+        try:
+            response |= await self._patch(review)
+        except Exception as error:
+            log.error("let a write through unchanged", exc_info=error)
+        return web.json_response(
+            {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+        )
+
+    async def _patch(self, review: Any) -> Manifest:
+        """Only kopf's patch is taken: for an error it would refuse the write, and quote the error."""
+        asked = review["request"]
+        if not (self._review and asked["operation"] == "UPDATE"):
+            return {}
+        # kopf would remember each UID for ever, and copy and compare all the managed fields.
+        asked["object"]["metadata"].pop("uid", None)
+        for side in ("object", "oldObject"):
+            asked[side]["metadata"].pop("managedFields", None)
+        writer = (asked.get("options") or {}).get("fieldManager", "")
+        answer = (await self._review(review, headers={WRITER_HEADER: writer}))["response"]
+        kept = ("patch", "patchType") if answer["allowed"] else ()
+        return {part: value for part, value in answer.items() if part in kept}
