@@ -70,6 +70,18 @@ renewalRequests:
   # which makes one if the cluster has the kind and `namespaces` is empty.
   admissionPolicy: auto
 
+# Links Clusters' Secrets inside their producers' own writes: for producers that apply or watch them.
+webhook:
+  enabled: false
+  port: 9443
+  # The longest that a write can wait for it: 1 or 2.
+  timeoutSeconds: 2
+  # A Secret with tls.crt and tls.key. Empty has the operator make its own certificate and keep the caBundle.
+  certSecretName: ""
+  # For that Secret: its CA as base64 PEM, or annotations that have something inject it.
+  caBundle: ""
+  annotations: {}
+
 # Sends one authenticated request to the server that each kubeconfig names.
 probing:
   enabled: false

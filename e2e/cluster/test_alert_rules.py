@@ -256,3 +256,9 @@ def test_a_lesser_watch_or_a_blind_standby_warns_and_masks_nothing():
     history = replica(blind=["clusters"]) | replica("b", leader=0, blind=["secrets"]) | token(stalls=0)
     warnings = [f"OperatorBlind severity=warning resource={each}" for each in ("clusters", "secrets")]
     expect_firing(history, {5: [], 13: [OVERDUE, *warnings]})
+
+
+def test_a_webhook_that_stays_down_warns_and_a_blip_does_not():
+    works = series("credhealer_webhook_working", job="credhealer", instance="a")
+    expect_firing(replica() | {works: lambda minute: int(not 2 <= minute < 4)}, {5: [], 9: []})
+    expect_firing(replica() | {works: always(0)}, {4: [], 6: ["WebhookNotWorking severity=warning"]})

@@ -243,6 +243,17 @@ groups:
           description: '{{ $value }} agent(s) are running but no longer renew their Lease.'
           runbook_url: docs/runbooks.md#credhealeragentstuck
 
+      - alert: CredhealerWebhookNotWorking
+        expr: max by (namespace, job) (credhealer_webhook_working) == 0
+        for: 5m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: The credhealer webhook does not answer.
+          description: Secrets that their producers apply or watch are not being linked.
+          runbook_url: docs/runbooks.md#credhealerwebhooknotworking
+
       # The chart narrows this selector to its own install, so that another install cannot mask it.
       - alert: CredhealerOperatorAbsent
         expr: absent(credhealer_leader)

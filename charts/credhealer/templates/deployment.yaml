@@ -1,4 +1,5 @@
 {{- $scope := include "credhealer.scope" . | fromJson }}
+{{- $webhook := include "credhealer.webhook" . | fromJson }}
 {{- $selector := dict "matchLabels" (include "credhealer.selectorLabels" . | fromYaml) }}
 apiVersion: apps/v1
 kind: Deployment
@@ -35,6 +36,10 @@ spec:
           labelSelector: {{- toYaml $selector | nindent 12 }}
         {{- end }}
         {{- end }}
+      {{- with $webhook.certSecretName }}
+      volumes:
+        - {name: webhook-certificate, secret: {secretName: {{ quote . }}}}
+      {{- end }}
       containers:
         - name: operator
           {{- include "credhealer.containerSettings" . | nindent 10 }}
@@ -75,8 +80,24 @@ spec:
             - {{ printf "--probe-allow=%s" . | quote }}
             {{- end }}
             {{- end }}
+            {{- with $webhook }}
+            - --webhook-listen=:{{ int .port }}
+            {{- if .certSecretName }}
+            - --webhook-cert-dir=/etc/credhealer/webhook
+          volumeMounts:
+            - {name: webhook-certificate, mountPath: /etc/credhealer/webhook, readOnly: true}
+            {{- end }}
+          # It goes on answering until the Service has stopped sending it writes.
+          lifecycle:
+            preStop:
+              exec:
+                command: [/opt/credhealer/bin/python, -c, "import time; time.sleep(5)"]
+            {{- end }}
           ports:
             - {name: metrics, containerPort: {{ int .Values.metrics.port }}}
+            {{- with $webhook }}
+            - {name: webhook, containerPort: {{ int .port }}}
+            {{- end }}
           # Five minutes to start, for a throttled node or an API server that is away.
           startupProbe:
             httpGet: {path: /healthz, port: metrics}

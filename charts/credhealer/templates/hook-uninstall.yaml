@@ -24,7 +24,15 @@
 {{- include "credhealer.grant" (merge (dict
   "name" (print (include "credhealer.rbacName" .) ":uninstall") "namespace" .Release.Namespace
   "rules" (include "credhealer.uninstallRules" .)) $shared) }}
+{{- $arguments := list (print "--stop-operator=" $operator) }}
+{{- with include "credhealer.webhook" . | fromJson }}
+  {{- include "credhealer.grant" (merge (dict
+    "name" (print (include "credhealer.rbacName" $) ":uninstall-webhook") "namespace" ""
+    "rules" (include "credhealer.webhookRules" (dict "name" .name "verbs" (list "get" "delete")))) $shared) }}
+{{- else }}
+  {{- $arguments = append $arguments "--keep-webhook" }}
+{{- end }}
 {{- include "credhealer.revertJob" (merge (dict
   "name" (print $operator "-uninstall") "scope" (include "credhealer.scope" . | fromJson)
-  "arguments" (list (print "--stop-operator=" $operator))) $shared) }}
+  "arguments" $arguments) $shared) }}
 {{- end }}

@@ -25,5 +25,5 @@ metadata:
 {{- include "credhealer.grant" (merge (dict
   "name" (print $role ":leases") "namespace" .Release.Namespace
   "rules" (include "credhealer.leaderLeaseRules" .)) $shared) }}
-{{- include "credhealer.revertJob" (merge (dict "name" $name) $shared) }}
+{{- include "credhealer.revertJob" (merge (dict "name" $name "arguments" (list "--keep-webhook")) $shared) }}
 {{- end }}

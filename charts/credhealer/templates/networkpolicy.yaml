@@ -15,6 +15,11 @@ spec:
       {{- with .Values.networkPolicy.metricsFrom }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- with include "credhealer.webhook" . | fromJson }}
+    # The API server has no label to select it by.
+    - ports:
+        - {protocol: TCP, port: {{ int .port }}}
+    {{- end }}
   egress:
     {{- if .Values.networkPolicy.egress }}
     {{- toYaml .Values.networkPolicy.egress | nindent 4 }}
