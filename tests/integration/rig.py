@@ -27,6 +27,10 @@ def is_secret_write(request):
     return request.method == "PATCH" and "/secrets/" in request.path
 
 
+def agents_leases(request):
+    return request.path.endswith("/leases") and request.method == "GET"
+
+
 class Site:
     def __init__(self, plane, folder, cleanup):
         self.plane, self.api, self.folder, self.cleanup = plane, plane.api, folder, cleanup

@@ -39,3 +39,11 @@ def pod_of(owner, name):
 def container(manifest, name):
     containers = manifest["spec"]["template"]["spec"]["containers"]
     return next((found for found in containers if found["name"] == name), None)
+
+
+def stateful_set(namespace, name, **pod_spec):
+    return deployment(namespace, name, **pod_spec) | {"kind": "StatefulSet"}
+
+
+def provider_deployment(namespace, name, provider):
+    return deployment(namespace, name, labels={"cluster.x-k8s.io/provider": provider})

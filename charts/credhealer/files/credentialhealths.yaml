@@ -140,8 +140,8 @@ spec:
                 items:
                   properties:
                     kind:
-                      description: Deployment for a wired consumer, or the kind of an object that names
-                        the Secret or its mirror.
+                      description: Deployment or StatefulSet for a consumer, or the kind of an object
+                        naming the Secret or its mirror.
                       type: string
                     namespace:
                       type: string
@@ -153,9 +153,9 @@ spec:
                       description: Link, Mirror, or Secret for one that reads the kubeconfig as it is.
                       type: string
                     state:
-                      description: 'Of a consumer: a reason of InUse, NotReading or NotRunning. Of another
-                        object, by its own status: Ready, Failing if it blames the kubeconfig, NotReady,
-                        Suspended or Unknown.'
+                      description: 'Of a consumer: a reason of InUse, NotReading or NotRunning; NoAgent
+                        for a provider that is not named as one. Of another object, by its own status:
+                        Ready, Failing if it blames the kubeconfig, NotReady, Suspended or Unknown.'
                       type: string
                   required:
                   - kind

@@ -17,9 +17,9 @@ from credhealer.core.consumers.deployments import Consumer
 @options.token_dir_option(None, "Take out only the links into this folder. Default: all.")
 @option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @option(
-    "--consumer", "consumers", type=CONSUMER, multiple=True, help="Look only at this Deployment; repeatable."
+    "--consumer", "consumers", type=CONSUMER, multiple=True, help="Look only at this consumer; repeatable."
 )
-@option("--keep-wiring", is_flag=True, help="Touch no Deployment.")
+@option("--keep-wiring", is_flag=True, help="Touch no Deployment or StatefulSet.")
 @option("--keep-webhook", is_flag=True, help="Touch no webhook configuration.")
 @option("--mode", type=click.Choice(["heal", "observe"]), default="heal", help="observe: only delete status.")
 @option(

@@ -15,7 +15,9 @@ from credhealer.core.consumers.deployments import TESTED_CAPI, Consumer
 from credhealer.core.writes.budget import LINK_BUDGET
 
 _POSITIVE = options.NumberRange(min=0, min_open=True, max=10**9)
-_VERSION = Shaped("MAJOR.MINOR", r"v?[0-9]{1,4}\.[0-9]{1,4}", "a minor version, such as 1.14")
+_VERSION = Shaped(
+    "MAJOR.MINOR[.PATCH]", r"v?[0-9]{1,4}(\.[0-9]{1,4}){1,2}", "a version, such as 1.14 or 1.14.2"
+)
 _NETWORK = Shaped("CIDR", r"\S+", "an address or a network")
 
 
@@ -33,9 +35,14 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
 @click.command()
 @option("--mode", type=click.Choice(["heal", "observe"]), default="heal", help="observe writes only status.")
 @options.namespaces_option
-@option("--consumer", "consumers", type=CONSUMER, multiple=True, help="A Deployment to heal; repeatable.")
+@option("--consumer", "consumers", type=CONSUMER, multiple=True, help="A workload to heal; repeatable.")
 @option(
     "--former-consumer", "former_consumers", type=CONSUMER, multiple=True, help="One to unwire; repeatable."
+)
+@option(
+    "--find-providers/--no-find-providers",
+    default=True,
+    help="Report Cluster API's providers that have no agent. It lists Deployments in all namespaces.",
 )
 @agent_options
 @option(

@@ -16,7 +16,7 @@ from credhealer.errors import CannotRun
 @option("--container", type=OBJECT_NAME, default="manager", help="The consumer's own container.")
 @token_dir_option()
 def wiring(container: str, **flags: Any) -> None:
-    """Print the wiring as a strategic-merge patch, for a Deployment that is kept in Git."""
+    """Print the wiring as a strategic-merge patch, for a consumer that is kept in Git."""
     agent = take_agent_settings(flags)
     if agent is None:
         raise CannotRun("The patch needs the agent's image: pass --agent-image.")

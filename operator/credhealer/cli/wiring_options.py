@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 from credhealer.cli.options import DNS_LABEL, DNS_NAME, NAMESPACE, Command, Shaped, option
+from credhealer.core.consumers.deployments import STATEFUL_SET_PREFIX
 from credhealer.core.consumers.wiring import DEFAULT_RESOURCES, AgentSettings
 
 CONSUMER = Shaped(
-    "NS/DEPLOYMENT[/CONTAINER]",
-    f"{DNS_LABEL}/{DNS_NAME}(/{DNS_LABEL})?",
-    "a namespace and a Deployment, such as capi-system/capi-controller-manager",
+    f"[{STATEFUL_SET_PREFIX}]NS/NAME[/CONTAINER]",
+    f"({STATEFUL_SET_PREFIX})?{DNS_LABEL}/{DNS_NAME}(/{DNS_LABEL})?",
+    "a namespace and a Deployment, such as capi-system/capi-controller-manager, or statefulset:NS/NAME",
 )
 OBJECT_NAME = Shaped("NAME", DNS_NAME, "a name of lower-case letters, digits, dots and dashes")
 
@@ -34,6 +35,12 @@ def agent_options(command: Command) -> Command:
     """Adds what `take_agent_settings` takes."""
     policies = click.Choice(["IfNotPresent", "Always", "Never"])
     for decorate in (
+        option(
+            "--agent-metrics-port",
+            type=click.IntRange(1024, 65535),
+            metavar="PORT",
+            help="Have the agent serve /metrics on this port of its pod. Default: on none.",
+        ),
         option(
             "--agent-namespace",
             "agent_namespaces",
@@ -62,5 +69,6 @@ def take_agent_settings(flags: dict[str, Any]) -> AgentSettings | None:
         pull_secrets=flags.pop("agent_pull_secrets"),
         resources=flags.pop("agent_resources"),
         namespaces=flags.pop("agent_namespaces"),
+        metrics_port=flags.pop("agent_metrics_port"),
     )
     return settings if settings.image else None

@@ -118,5 +118,7 @@ class Operator:
         known, election = self._namespaces, self._election
         blind_spots, observe = self._watches.blind_spots(), self._settings.observe
         blind_spots += self._webhook.problems() if self._webhook else []
-        state = summary(election.identity, known.consumers, known.agents, blind_spots, observe)
+        state = summary(
+            election.identity, known.consumers, known.agents, blind_spots, observe, known.unwired, known.notes
+        )
         election.remember(names.SUMMARY_ANNOTATION, state.model_dump_json(by_alias=True))

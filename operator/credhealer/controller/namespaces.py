@@ -1,6 +1,7 @@
 """What holds for a whole namespace: whether its watches have listed, and how its agents stand."""
 
 import time
+from collections.abc import Callable
 
 from credhealer.controller.consumers.agents import Agents
 from credhealer.controller.consumers.deployments import Deployments
@@ -8,6 +9,7 @@ from credhealer.controller.state.queue import ACT, REPORT
 from credhealer.controller.state.step import NamespaceState
 from credhealer.controller.watches import Progress, Watches
 from credhealer.core.consumers.audience import audience
+from credhealer.core.consumers.providers import Provider
 from credhealer.core.consumers.state import Agent, ConsumerState, coverage
 
 # Seconds for which an agent that has gone may be on its way back, as when its pod is replaced.
@@ -19,10 +21,19 @@ _LONGEST_SETTLING = 180.0
 class Namespaces:
     """It looks at everything in one moment, so that a list that has ended is never ahead of what it held."""
 
-    def __init__(self, watches: Watches, agents: Agents, deployments: Deployments) -> None:
+    def __init__(
+        self,
+        watches: Watches,
+        agents: Agents,
+        deployments: Deployments,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._clock = clock
         self._watches, self._agents, self._deployments = watches, agents, deployments
         self.agents: tuple[Agent, ...] = ()
         self.consumers: tuple[ConsumerState, ...] = ()
+        self.unwired: tuple[Provider, ...] = ()
+        self.notes: tuple[str, ...] = ()
         self._progress: Progress = {}
         self._states: dict[str, NamespaceState] = {}
         self._back_by: dict[str, float] = {}  # the namespaces that have just lost an agent
@@ -33,23 +44,26 @@ class Namespaces:
     def of(self, namespace: str) -> NamespaceState:
         if namespace not in self._states:
             progress = self._progress.get(namespace) or self._progress.get(None, (False, None))
-            covered = coverage(namespace, self.agents, self.consumers)
+            covered = coverage(namespace, self.agents, self.consumers, self.unwired)
             covered = covered._replace(is_restarting=namespace in self._back_by)
-            watching = audience(namespace, self.agents, self.consumers, self._settled_by is not None)
+            watching = audience(
+                namespace, self.agents, self.consumers, self._settled_by is not None, self.unwired
+            )
             watching = watching._replace(is_settling=watching.is_settling and self._is_patient)
             self._states[namespace] = NamespaceState(*progress, covered, watching)
         return self._states[namespace]
 
     def refresh(self) -> dict[str, int]:
         """Looks again. Returns the namespaces whose state has changed, each with its stage in the queue."""
-        present = (self._agents.all(), self._deployments.states(), self._watches.progress())
-        now = time.monotonic()
+        known = self._deployments
+        present = (self._agents.all(), known.states(), known.unwired_providers(), self._watches.progress())
+        now, self.notes = self._clock(), tuple(known.notes())
         moments = (*self._back_by.values(), self._settled_by, self._is_patient and self._patient_until)
         is_any_overdue = any(moment and moment <= now for moment in moments)
-        if present == (self.agents, self.consumers, self._progress) and not is_any_overdue:
+        if present == (self.agents, self.consumers, self.unwired, self._progress) and not is_any_overdue:
             return {}
         running_before = self._running()
-        self.agents, self.consumers, self._progress = present
+        self.agents, self.consumers, self.unwired, self._progress = present
         self._settle(bool(running_before) and running_before != self._running(), now)
         before, self._states = self._states, {}
         self._back_by = self._restarts(before, now)
@@ -75,7 +89,7 @@ class Namespaces:
         return {agent.lease for agent in self.agents}.union(*(one.running_uids for one in self.consumers))
 
     def _restarts(self, before: dict[str, NamespaceState], now: float) -> dict[str, float]:
-        if any(consumer.problem for consumer in self.consumers):
+        if any(consumer.problem for consumer in self.consumers) or any(one.is_core for one in self.unwired):
             return {}
         back_by = {name: now + _RESTART_TIME for name, was in before.items() if was.coverage.is_whole}
         return {

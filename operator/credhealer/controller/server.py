@@ -86,7 +86,10 @@ class Server:
         states = [agent.state for agent in self.namespaces.agents]
         agents = {("live",): states.count(AgentState.LIVE), ("stuck",): states.count(AgentState.STUCK)}
         yield _family("agents", "Agents, by the state of their Lease.", "state", agents)
-        wired = {(*c.consumer[:2], c.wiring): c.wiring is Wiring.WIRED for c in self.namespaces.consumers}
+        wired = {
+            (consumer.namespace, consumer.prefix + consumer.name, wiring): wiring is Wiring.WIRED
+            for consumer, wiring in ((one.consumer, one.wiring) for one in self.namespaces.consumers)
+        }
         labels = "consumer_namespace deployment reason"
         yield _family("consumer_wired", "Whether a consumer's Deployment has the agent.", labels, wired)
         yield _family(

@@ -29,6 +29,7 @@ class Settings(BaseModel):
     former_consumers: tuple[Consumer, ...]
     agent: AgentSettings | None
     max_capi_version: Version
+    find_providers: bool
     agent_timeout: float
     wiring_timeout: float
     lease_duration: float

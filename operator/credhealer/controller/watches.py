@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from credhealer.core.readers.reader import Reader
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
-from credhealer.kube.resources import CREDENTIAL_HEALTHS, DEPLOYMENTS, LEASES, PODS, READER_KINDS, Resource
+from credhealer.kube.resources import CREDENTIAL_HEALTHS, LEASES, PODS, READER_KINDS, Resource
 from credhealer.kube.watching.feed import Feed, Phase
 from credhealer.kube.watching.kopf_runner import follow
 from credhealer.kube.watching.stopping import until_one_ends
+from credhealer.kube.wiring import WORKLOADS
 
 # For each scope: whether it has been listed, and a strict reader whose objects have not.
 Progress = dict[str | None, tuple[bool, Reader | None]]
 
-_OF_CONSUMERS = (DEPLOYMENTS, LEASES, PODS)
+_OF_CONSUMERS = (*WORKLOADS.values(), LEASES, PODS)
 _OF_OTHERS = (*_OF_CONSUMERS, *READER_KINDS)
 # Lets a fleet's first links share one look, and is less than it takes to install a reader and use it.
 _STILL_ABSENT = 0.2
@@ -46,7 +47,7 @@ class Watches:
     def _over(self, namespace: str | None) -> list[Feed]:
         return [feed for scope in {namespace, None} for feed in self._by_namespace.get(scope, ())]
 
-    def feed(self, resource: Resource, namespace: str, selector: str = "") -> Feed:
+    def feed(self, resource: Resource, namespace: str | None, selector: str = "") -> Feed:
         feeds = self._over(namespace)
         return next(one for one in feeds if (one.resource, one.labels or one.fields) == (resource, selector))
 
@@ -84,7 +85,7 @@ class Watches:
         """A consumer's namespace that does not exist yet has no Role for us, and that is no fault."""
         for feed in self:
             is_elsewhere = feed.resource in _OF_CONSUMERS and feed.namespace != self._own_namespace
-            if not (is_elsewhere and feed.phase is Phase.FORBIDDEN):
+            if not (feed.is_optional or (is_elsewhere and feed.phase is Phase.FORBIDDEN)):
                 yield feed
 
     def blind_spots(self) -> list[str]:

@@ -91,7 +91,7 @@ class ReportedTrial(Model):
 
 class ReportedReader(Model):
     kind: str
-    """Deployment for a wired consumer, or the kind of an object that names the Secret or its mirror."""
+    """Deployment or StatefulSet for a consumer, or the kind of an object naming the Secret or its mirror."""
     namespace: str | None = None
     """Absent for an object that has none."""
     name: str
@@ -99,8 +99,9 @@ class ReportedReader(Model):
     via: str
     """Link, Mirror, or Secret for one that reads the kubeconfig as it is."""
     state: str
-    """Of a consumer: a reason of InUse, NotReading or NotRunning. Of another object, by its own status:
-    Ready, Failing if it blames the kubeconfig, NotReady, Suspended or Unknown."""
+    """Of a consumer: a reason of InUse, NotReading or NotRunning; NoAgent for a provider that is not named
+    as one. Of another object, by its own status: Ready, Failing if it blames the kubeconfig, NotReady,
+    Suspended or Unknown."""
 
 
 class Digests(Model):

@@ -1,13 +1,15 @@
-"""Takes wiring out of a Deployment, for the operator and for `credhealer revert`."""
+"""Puts wiring into a consumer and takes it out, for the operator and for `credhealer revert`."""
 
 from collections.abc import Mapping
 
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation
 from credhealer.core.consumers import wiring
+from credhealer.core.consumers.deployments import DEPLOYMENT, STATEFUL_SET
 from credhealer.kube.client import APPLY_PATCH, STRATEGIC_PATCH, Api
-from credhealer.kube.resources import DEPLOYMENTS, Manifest
+from credhealer.kube.resources import DEPLOYMENTS, Manifest, Resource
 
+WORKLOADS = {DEPLOYMENT: DEPLOYMENTS, STATEFUL_SET: Resource("apps", "v1", "statefulsets")}
 _OUR_ANNOTATIONS = (names.INSTALL_ANNOTATION, names.WIRING_HASH_ANNOTATION, names.WIRING_WITHDRAWN_ANNOTATION)
 
 
@@ -17,9 +19,9 @@ async def apply_wiring(
     metadata, body = deployment["metadata"], wiring.applied(deployment, annotations, additions)
     # The version too, so that two installs that both found it unstamped do not both take it.
     body["metadata"]["resourceVersion"] = metadata["resourceVersion"]
-    manager = names.WIRING_FIELD_MANAGER
+    manager, resource = names.WIRING_FIELD_MANAGER, WORKLOADS[deployment["kind"]]
     return await api.patch(
-        DEPLOYMENTS, metadata["namespace"], metadata["name"], body, style=APPLY_PATCH, manager=manager
+        resource, metadata["namespace"], metadata["name"], body, style=APPLY_PATCH, manager=manager
     )
 
 
@@ -31,6 +33,6 @@ async def unwire(api: Api, deployment: Manifest, keep_annotations: Mapping[str, 
     patch = wiring.leftovers(deployment) or {}
     if not patch and not stray:
         return deployment
-    metadata = deployment["metadata"]
+    metadata, resource = deployment["metadata"], WORKLOADS[deployment["kind"]]
     patch["metadata"] = {"annotations": dict.fromkeys(stray), "resourceVersion": metadata["resourceVersion"]}
-    return await api.patch(DEPLOYMENTS, metadata["namespace"], metadata["name"], patch, style=STRATEGIC_PATCH)
+    return await api.patch(resource, metadata["namespace"], metadata["name"], patch, style=STRATEGIC_PATCH)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.consumers import wiring
-from credhealer.core.consumers.deployments import Consumer, has_ended, selects
+from credhealer.core.consumers.deployments import DEPLOYMENT, STATEFUL_SET, Consumer, has_ended, selects
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.link import CannotEdit, has_link, unlink
 from credhealer.kube.client import Api
@@ -26,7 +26,7 @@ from credhealer.kube.resources import (
     Resource,
 )
 from credhealer.kube.secrets import amend_key, ask_webhook
-from credhealer.kube.wiring import unwire
+from credhealer.kube.wiring import WORKLOADS, unwire
 from credhealer.revert.mirror_readers import mirror_reports
 
 # A Secret that has lost its label may still have a link, so all are read, but for the bulkiest kind.
@@ -101,8 +101,8 @@ class Reversal:
         if not self.observe:
             await self._unlink_all()
         if not (self.observe or self.keep_wiring):
-            for key in await self._deployments():
-                await self._change(DEPLOYMENTS, key, self._unwire)
+            for one in await self._wired_consumers():
+                await self._change(WORKLOADS[one.kind], f"{one.namespace}/{one.name}", self._unwire)
         if self._stamp and not self.failures:
             await self._delete_records()
         await self._report_mirrors()
@@ -199,41 +199,53 @@ class Reversal:
             await self.api.delete(WEBHOOK_CONFIGURATIONS, "", name)
         self._tell("delete", "deleted", f"MutatingWebhookConfiguration {name}")
 
-    async def _deployments(self) -> list[str]:
+    async def _wired_consumers(self) -> list[Consumer]:
         if self.consumers:
             lease = self.install_name and await self.api.get(
                 LEASES, self.own_namespace, lease_name(self.install_name)
             )
             remembered = (annotation(lease, names.WIRED_CONSUMERS_ANNOTATION, None) or "") if lease else ""
-            known = [key for key in remembered.split() if await self._may_read(key)]
-            return sorted({*map(str, self.consumers), *known})
+            known = [Consumer.parse(key) for key in remembered.split() if key.count("/") == 1]
+            known = [one for one in known if await self._may_read(one)]
+            return sorted({str(one): one for one in (*self.consumers, *known)}.values(), key=str)
+        found = await self._marked(DEPLOYMENT)
+        try:
+            return found + await self._marked(STATEFUL_SET)
+        except Forbidden:
+            self.say("There is no right to list StatefulSets. If one is wired, name it with --consumer.")
+            return found
+
+    async def _marked(self, kind: str) -> list[Consumer]:
+        async def among(listed: AsyncIterator[Manifest]) -> list[Consumer]:
+            marked = [one["metadata"] async for one in listed if wiring.has_our_marks(one)]
+            return [Consumer(one["namespace"], one["name"], kind=kind) for one in marked]
+
         try:
             # Consumers live outside the served namespaces, but must stay wired for the ones left out.
             if not self.namespaces or self._stamp:
-                return [
-                    key_of(found) async for found in self.api.list(DEPLOYMENTS) if wiring.has_our_marks(found)
-                ]
+                return await among(self.api.list(WORKLOADS[kind]))
         except Forbidden:
             if not self.namespaces:
                 raise
-        return [key_of(found) async for found in self._list(DEPLOYMENTS) if wiring.has_our_marks(found)]
+        return await among(self._list(WORKLOADS[kind]))
 
-    async def _may_read(self, key: str) -> bool:
+    async def _may_read(self, consumer: Consumer) -> bool:
         try:
-            await self.api.get(DEPLOYMENTS, *key.split("/", 1))
+            await self.api.get(WORKLOADS[consumer.kind], consumer.namespace, consumer.name)
         except ApiError as error:
-            self.say(f"Deployment {key} may still be wired. {error}")
+            self.say(f"{consumer.kind} {consumer.namespace}/{consumer.name} may still be wired. {error}")
             return False
         return True
 
-    async def _unwire(self, deployment: Manifest) -> None:
-        owner = annotation(deployment, names.INSTALL_ANNOTATION, None)
+    async def _unwire(self, workload: Manifest) -> None:
+        owner = annotation(workload, names.INSTALL_ANNOTATION, None)
+        title = f"{workload['kind']} {key_of(workload)}"
         if self._stamp and owner not in (None, self._stamp):
-            self.say(f"Deployment {key_of(deployment)} stays wired by another install.")
-        elif wiring.has_our_marks(deployment):
+            self.say(f"{title} stays wired by another install.")
+        elif wiring.has_our_marks(workload):
             if not self.dry_run:
-                await unwire(self.api, deployment, {})
-            self._tell("unwire", "unwired", f"Deployment {key_of(deployment)}")
+                await unwire(self.api, workload, {})
+            self._tell("unwire", "unwired", title)
 
     async def _delete_records(self) -> None:
         """With no operator to keep them, they would soon be false."""

@@ -3,9 +3,13 @@
 import re
 from collections.abc import Iterator
 
+import yaml
+
 from credhealer import display
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
+from credhealer.core.consumers.state import Wiring
+from credhealer.core.consumers.summary import Summary
 from credhealer.display import ABSENT, Cell, Note
 from credhealer.kube.leader import lease_name
 from credhealer.status.installs import Install
@@ -13,13 +17,20 @@ from credhealer.status.reports import Report
 from credhealer.status.survey import Survey
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
-_READER_TONES = {"Reloading": "True", "Ready": "True", "Failing": "False", "NotReloading": "False"}
+_READER_TONES = {
+    "Reloading": "True",
+    "Ready": "True",
+    "Failing": "False",
+    "NotReloading": "False",
+    "NoAgent": "Warning",
+}
 # One outage gives a whole fleet the same problem, and the totals must stay on the screen.
 _MOST_EXPLAINED = 10
 
 
 def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
     yield from _staleness(survey)
+    yield from _over_the_ceiling(survey)
     if shown := survey.shown(only_problems):
         yield from display.grid([_cells(one, now) for one in shown], optional=("REACHABLE", "MIRRORED"))
         troubled = survey.shown(only_problems=True)
@@ -40,6 +51,7 @@ def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
 
 def explanation(survey: Survey, now: float) -> Iterator[str]:
     yield from _staleness(survey)
+    yield from _over_the_ceiling(survey)
     yield from display.grid([_cells(one, now) for one in survey.reports], optional=("REACHABLE", "MIRRORED"))
     for one in survey.reports:
         title, status = f"{one.namespace}/{one.name}", one.status
@@ -58,7 +70,7 @@ def explanation(survey: Survey, now: float) -> Iterator[str]:
         yield from _notes("Warnings", warnings, now)
         yield from _readers(one)
     for install in survey.installs:
-        if install.has_problem:
+        if install.has_problem or (install.summary and install.summary.unwired_providers):
             yield from _install(install, now)
 
 
@@ -74,6 +86,15 @@ def _staleness(survey: Survey) -> Iterator[str]:
             right = f"the right to get the Lease {namespace}/{lease_name(name)}"
             doubt = f"The reports may be stale: to see whether an operator leads, ask for {right}."
             yield from (display.painted(Cell(printable(doubt), "Warning")), "")
+
+
+def _over_the_ceiling(survey: Survey) -> Iterator[str]:
+    for install in survey.installs:
+        consumers = install.summary.consumers if install.summary else []
+        if too_new := next((one for one in consumers if one.state == Wiring.UNSUPPORTED), None):
+            headline = f"Cluster API is too new for {install.name} to heal."
+            yield display.painted(Cell(printable(headline), "Error"))
+            yield from (*display.wrapped(printable(too_new.problem)), "")
 
 
 def _cells(report: Report, now: float) -> dict[str, Cell]:
@@ -138,6 +159,21 @@ def _install(install: Install, now: float) -> Iterator[str]:
         )
     if not install.summary.agents:
         yield "  No agent is running, so nothing is healed."
+    yield from (printable(f"  Note: {note}") for note in install.summary.notes)
+    yield from _unwired_providers(install.summary)
+
+
+def _unwired_providers(summary: Summary) -> Iterator[str]:
+    if not summary.unwired_providers:
+        return
+    yield from (
+        printable(f"  Provider {one.name} ({one.provider}): no agent") for one in summary.unwired_providers
+    )
+    yield "  Each reconnects whenever a token expires. To wire them, add to the chart's values:"
+    yield from (
+        printable(f"    {line}")
+        for line in yaml.safe_dump(summary.values_to_wire, sort_keys=False).splitlines()
+    )
 
 
 def _notes(title: str, notes: list[Note], now: float) -> Iterator[str]:

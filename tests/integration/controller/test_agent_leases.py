@@ -2,6 +2,7 @@
 
 from e2e.local.invariants import condition
 from e2e.local.wait import holds_for, wait_for
+from tests.integration.rig import agents_leases
 from tests.integration.workloads import pod
 
 
@@ -55,9 +56,6 @@ def test_a_silent_lease_takes_links_out_only_while_its_pod_runs(site):
 
 
 def test_silence_is_not_held_against_an_agent_while_leases_cannot_be_watched(site, proxy):
-    def agents_leases(request):
-        return request.path.endswith("/leases") and request.method == "GET"
-
     operator = site.start("--agent-timeout=2", "--link-interval=0.1", via=proxy)
     prod = site.provider()
 

@@ -6,6 +6,7 @@ from credhealer.core.consumers import reads
 from e2e.local import manifests
 from e2e.local.provider import wait_for_condition
 from e2e.local.wait import wait_for
+from tests.integration.rig import agents_leases
 from tests.integration.workloads import deployment, pod_of
 
 WAKE = "reconcile.fluxcd.io/watch"
@@ -89,9 +90,6 @@ def test_an_agent_that_goes_blind_is_never_taken_for_one_that_sees_no_reads(site
 
 
 def test_reads_that_can_no_longer_be_heard_of_are_not_observed(site, proxy):
-    def agents_leases(request):
-        return request.path.endswith("/leases") and request.method == "GET"
-
     site.lease(reads=reads.encode(200, []))
     site.start(via=proxy)
     prod = site.linked()

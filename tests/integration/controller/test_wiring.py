@@ -1,12 +1,14 @@
 """Wiring, on Deployments and on Pods whose status the tests write as a kubelet would."""
 
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
+import urllib3
 
 from e2e.local import manifests
 from e2e.local.invariants import condition
+from e2e.local.process import Process, free_port
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import holds_for, wait_for
 from tests.integration.rig import INSTALL, TOKEN_DIR, Site
@@ -155,12 +157,32 @@ def test_a_cluster_api_above_the_ceiling_is_not_wired_and_takes_links_out(wirer)
     wirer.delete("Lease", "capi")
 
 
+def test_a_trial_has_a_cluster_api_above_the_ceiling_wired_and_links_that_cluster_alone(site):
+    name = "capi-controller-manager"
+    site.api.create(deployment(site.namespace, name, "capi:v1.14.3"))
+    site.lease()
+    site.start(*wiring_flags(site, name), "--max-capi-version=1.14.2")
+    staging, prod = site.provider(), site.provider()
+    for provider in (staging, prod):
+        provider.wait_for_condition("Reloadable", "UnsupportedConsumer")
+    patched(site, name, 0)
+
+    site.annotate("Cluster", staging.name, "credhealer.io/link", "trial")
+    wired(site, name)
+    staging.wait_for_condition("Reloadable", "Linked")
+    patched(site, name, 1)
+    prod.wait_for_condition("Reloadable", "UnsupportedConsumer")
+    assert (bool(staging.link()), prod.value()) == (True, prod.written)
+
+
 def test_across_restarts_wiring_follows_the_flags_and_nothing_else(site):
     newer = {"image": "capi:v1.99.0", "labels": {"cluster.x-k8s.io/provider": "cluster-api"}}
     specs = {
         name: site.api.create(deployment(site.namespace, name, **newer))["spec"]
         for name in ("stays", "leaves", "former")
     }
+    for name in specs:  # or every later operator on this server would find a core with no agent
+        site.cleanup.callback(site.delete, "Deployment", name)
     common = ("--max-capi-version=v1.99", "--lease-duration=15")
     operator = site.start(*common, *wiring_flags(site, *specs))
     for name in specs:
@@ -179,6 +201,42 @@ def test_across_restarts_wiring_follows_the_flags_and_nothing_else(site):
 
     site.start(*common, *wiring_flags(site, "stays", image="newer:2"))
     wait_for(lambda: container(site.get("Deployment", "stays"), AGENT)["image"] == "newer:2", "the new image")
+
+
+def test_the_agent_serves_metrics_on_a_named_port_unless_the_consumer_wants_it(site, tmp_path):
+    port, taken = free_port(), deployment(site.namespace, "taken")
+    container(taken, "manager")["args"] = [f"--diagnostics-address=:{port}"]
+    site.api.create(taken)
+    site.api.create(deployment(site.namespace, "free"))
+    site.start(*wiring_flags(site, "free", "taken"), f"--agent-metrics-port={port}", "--lease-duration=16")
+    agent = container(wired(site, "free"), AGENT)
+    assert agent["ports"] == [{"name": "credhealer", "containerPort": port, "protocol": "TCP"}]
+    assert not [key for key in agent if key.endswith("Probe")]
+    assert str(port) not in str(container(wired(site, "taken"), AGENT))
+
+    # As the kubelet would run it.
+    assert [one["name"] for one in agent["env"] if "status.podIP" in str(one)] == ["POD_IP"]
+    args = [
+        arg.replace("$(POD_IP)", "127.0.0.1").replace(TOKEN_DIR, str(tmp_path / "t")) for arg in agent["args"]
+    ]
+    access = (
+        f"--kubeconfig={site.plane.kubeconfig}",
+        f"--own-namespace={site.namespace}",
+        "-n",
+        site.namespace,
+    )
+    with Process([*CREDHEALER, *args, *access], tmp_path / "agent.log") as running:
+
+        def is_scraped():
+            with suppress(urllib3.exceptions.HTTPError):
+                return (
+                    b"credhealer_agent_current 1"
+                    in urllib3.request("GET", f"http://127.0.0.1:{port}/metrics").data
+                )
+
+        running.wait_for(is_scraped, "it was scraped")
+        running.stop()
+    patched(site, "free", 1)
 
 
 def test_a_refused_wiring_is_reported_without_a_flicker_while_it_is_tried_again(site, proxy):

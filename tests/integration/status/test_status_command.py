@@ -104,3 +104,14 @@ def test_a_consumer_with_no_agent_is_no_problem_in_observe_mode(site, status):
     site.becomes(site.secret(samples.kubeconfig(samples.certificate_user())), "Ready", "Valid")
     wait_for(lambda: f"Consumer {site.namespace}/capi: NotWired" in status().stdout, "the consumer")
     assert status().returncode == 0
+
+
+def test_a_cluster_api_over_the_ceiling_is_the_first_thing_that_it_says(site, status):
+    site.api.create(deployment(site.namespace, "capi-controller-manager", "capi:v1.14.3"))
+    consumer = f"--consumer={site.namespace}/capi-controller-manager"
+    site.start(consumer, "--max-capi-version=1.14.2", "--lease-duration=16")
+    site.provider("prod").wait_for_condition("Reloadable", "UnsupportedConsumer")
+    wait_for(lambda: status().stdout.startswith("Cluster API is too new"), "the headline")
+    explained = status("prod")
+    assert explained.returncode == 1
+    assert re.search(r"link:\s+trial.*to\s+1\.14\.3\.", explained.stdout.partition("\n\n")[0], re.DOTALL)

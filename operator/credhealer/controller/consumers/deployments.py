@@ -1,11 +1,28 @@
-"""The Deployments that are named as consumers, and their pods."""
+"""The workloads that are named as consumers, their pods, and the providers that are not named."""
+
+from collections.abc import Iterator
 
 from credhealer.controller.settings import Settings
 from credhealer.controller.watches import Watches
-from credhealer.core.consumers.deployments import Consumer, is_cluster_api, is_running, restarts, selects
+from credhealer.core.consumers.deployments import (
+    PROVIDER_LABEL,
+    Consumer,
+    is_cluster_api,
+    is_running,
+    restarts,
+    selects,
+)
+from credhealer.core.consumers.providers import Provider
 from credhealer.core.consumers.state import ConsumerState, Wiring, evident_state
+from credhealer.core.consumers.wiring import port_clash
 from credhealer.kube.resources import DEPLOYMENTS, PODS, Manifest
 from credhealer.kube.watching.feed import Feed, Phase
+from credhealer.kube.wiring import WORKLOADS
+
+_CANNOT_FIND_PROVIDERS = (
+    "The operator does not list Deployments in all namespaces, so providers with no agent may go unnoticed. "
+    "To have them named, set the chart's consumers.findProviders=always."
+)
 
 
 class Deployments:
@@ -14,9 +31,32 @@ class Deployments:
         self._deployments: dict[str, Manifest | None] = {}
         self._pods: dict[str, Manifest] = {}
         self._setbacks: dict[Consumer, ConsumerState | None] = {}
+        self._providers: dict[str, Provider] = {}
 
     def put(self, key: str, deployment: Manifest | None) -> None:
         self._deployments[key] = deployment
+
+    def put_provider(self, key: str, unwired: Provider | None) -> None:
+        if unwired and key not in map(str, self._settings.consumers):
+            self._providers[key] = unwired
+        else:
+            self._providers.pop(key, None)
+
+    def unwired_providers(self) -> tuple[Provider, ...]:
+        """Core comes first, since the lists that are made of them are bounded."""
+        return tuple(sorted(self._providers.values(), key=lambda one: (not one.is_core, str(one.consumer))))
+
+    def notes(self) -> Iterator[str]:
+        """What is worth knowing, and is no fault."""
+        feed = (
+            self._watches.feed(DEPLOYMENTS, None, PROVIDER_LABEL) if self._settings.find_providers else None
+        )
+        if feed is None or (feed.attempted and (feed.has_failed or not feed.known)):
+            yield _CANNOT_FIND_PROVIDERS
+        port = self._settings.agent.metrics_port if self._settings.agent else None
+        for consumer in self._settings.consumers:
+            if (found := self._deployments.get(str(consumer))) and (clash := port_clash(found, port)):
+                yield f"The agent of {consumer} serves no metrics, because {clash}."
 
     def put_pod(self, key: str, pod: Manifest | None) -> None:
         """Keeps only what is looked at: the namespace may hold many other pods."""
@@ -26,7 +66,7 @@ class Deployments:
         metadata, status = pod["metadata"], pod.get("status", {})
         containers = [{"name": one["name"], "image": one["image"]} for one in pod["spec"]["containers"]]
         self._pods[key] = {
-            "metadata": {"uid": metadata["uid"], "labels": metadata.get("labels")},
+            "metadata": {part: metadata.get(part) for part in ("name", "uid", "resourceVersion", "labels")},
             "spec": {"containers": containers},
             "status": {part: status.get(part) for part in ("conditions", "containerStatuses")},
         }
@@ -68,5 +108,7 @@ class Deployments:
         )
 
     def _feeds(self, consumer: Consumer) -> tuple[Feed, Feed]:
-        own = self._watches.feed(DEPLOYMENTS, consumer.namespace, f"metadata.name={consumer.name}")
+        own = self._watches.feed(
+            WORKLOADS[consumer.kind], consumer.namespace, f"metadata.name={consumer.name}"
+        )
         return own, self._watches.feed(PODS, consumer.namespace)

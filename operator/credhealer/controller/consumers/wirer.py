@@ -10,7 +10,7 @@ from credhealer.controller.settings import Settings
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation
 from credhealer.core.consumers import wiring
-from credhealer.core.consumers.deployments import Consumer, harm
+from credhealer.core.consumers.deployments import STATEFUL_SET, Consumer, harm, stranded_pods
 from credhealer.core.consumers.state import ConsumerState, Wiring, obstacle
 from credhealer.core.health.events import Event
 from credhealer.core.writes.budget import WIRING_BUDGET
@@ -18,8 +18,8 @@ from credhealer.kube.client import Api
 from credhealer.kube.errors import Conflict, Forbidden, KubeError
 from credhealer.kube.events import post_event
 from credhealer.kube.leader import Election
-from credhealer.kube.resources import DEPLOYMENTS, Manifest
-from credhealer.kube.wiring import apply_wiring, unwire
+from credhealer.kube.resources import PODS, Manifest
+from credhealer.kube.wiring import WORKLOADS, apply_wiring, unwire
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Wirer:
 
     async def _release(self, consumer: Consumer) -> None:
         try:
-            deployment = await self._api.get(DEPLOYMENTS, consumer.namespace, consumer.name)
+            deployment = await self._api.get(WORKLOADS[consumer.kind], consumer.namespace, consumer.name)
         except Forbidden:
             log.warning("%s may still be wired, and is out of reach: run `credhealer revert`", consumer)
             deployment = None
@@ -92,10 +92,25 @@ class Wirer:
             return
         setback = obstacle(consumer, deployment, self._settings.stamp, agent.token_dir)
         if not setback and (container := wiring.consumer_container(deployment, consumer.container)):
+            if wiring.port_clash(deployment, agent.metrics_port):
+                agent = agent._replace(metrics_port=None)
             additions = wiring.pod_additions(agent, container["name"])
             setback = await self._converge(consumer, deployment, additions)
+            if consumer.kind == STATEFUL_SET and deployment is not self._superseded.get(consumer):
+                await self._replace_stranded_pods(consumer, deployment)
         # Only now: the last one stands during a retry, or each status that quotes it would be written twice.
         self._deployments.note_setback(consumer, setback)
+
+    async def _replace_stranded_pods(self, consumer: Consumer, stateful_set: Manifest) -> None:
+        is_withdrawn = bool(annotation(stateful_set, names.WIRING_WITHDRAWN_ANNOTATION))
+        for pod in stranded_pods(stateful_set, self._deployments.pods(stateful_set), is_withdrawn):
+            name, version = pod["metadata"]["name"], pod["metadata"]["resourceVersion"]
+            try:
+                await self._api.delete(PODS, consumer.namespace, name, version)
+                log.info("deleted the pod %s of %s, which an earlier wiring kept unready", name, consumer)
+            except Forbidden:
+                log.warning("an earlier wiring keeps the pod %s of %s unready: delete it", name, consumer)
+                self._retry_at[consumer] = time.monotonic() + _RETRY_DELAY
 
     async def _converge(
         self, consumer: Consumer, deployment: Manifest, additions: Manifest
@@ -128,7 +143,7 @@ class Wirer:
         if written["metadata"]["resourceVersion"] != deployment["metadata"]["resourceVersion"]:
             self._superseded[consumer] = deployment
         self._harmed.pop(consumer, None)
-        about = {"apiVersion": "apps/v1", "kind": "Deployment", "uid": deployment["metadata"]["uid"]}
+        about = {"apiVersion": "apps/v1", "kind": consumer.kind, "uid": deployment["metadata"]["uid"]}
         await post_event(self._api, about | {"namespace": consumer.namespace, "name": consumer.name}, event)
         return None
 

@@ -1,4 +1,4 @@
-"""The consumers' Deployments and pods, and their agents' Leases."""
+"""The consumers' workloads and pods, Cluster API's providers, and their agents' Leases."""
 
 import posixpath
 from typing import Any
@@ -8,11 +8,17 @@ from credhealer.controller.consumers.deployments import Deployments
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.consumers.deployments import is_active
+from credhealer.core.consumers.providers import unwired_provider
 from credhealer.kube.watching.feed import WatchEvent, present
 
 
-async def on_deployment(event: WatchEvent, deployments: Deployments, **_: Any) -> None:
-    deployments.put(key_of(event["object"]), present(event))
+async def on_deployment(event: WatchEvent, deployments: Deployments, prefix: str, **_: Any) -> None:
+    deployments.put(prefix + key_of(event["object"]), present(event))
+
+
+async def on_provider(event: WatchEvent, deployments: Deployments, **_: Any) -> None:
+    found = present(event)
+    deployments.put_provider(key_of(event["object"]), unwired_provider(found) if found else None)
 
 
 async def on_pod(event: WatchEvent, deployments: Deployments, **_: Any) -> None:

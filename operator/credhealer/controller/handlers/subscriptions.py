@@ -7,15 +7,17 @@ from credhealer.controller.consumers.agents import Agents
 from credhealer.controller.consumers.deployments import Deployments
 from credhealer.controller.credentials.services import Services
 from credhealer.controller.handlers.clusters import on_cluster
-from credhealer.controller.handlers.consumers import on_deployment, on_lease, on_pod
+from credhealer.controller.handlers.consumers import on_deployment, on_lease, on_pod, on_provider
 from credhealer.controller.handlers.readers import on_use
 from credhealer.controller.handlers.reports import on_report
 from credhealer.controller.handlers.secrets import on_mirror, on_secret
 from credhealer.controller.settings import Settings
 from credhealer.core import names
+from credhealer.core.consumers.deployments import PROVIDER_LABEL
 from credhealer.core.sources import selectors
 from credhealer.kube import resources
 from credhealer.kube.watching.feed import Feed
+from credhealer.kube.wiring import WORKLOADS
 
 
 def for_credentials(settings: Settings, services: Services) -> Iterator[Feed]:
@@ -39,6 +41,9 @@ def for_consumers(settings: Settings, agents: Agents, deployments: Deployments) 
         yield Feed(resources.LEASES, namespace, leases, names.AGENT_SELECTOR)
     for namespace in sorted(homes):
         yield Feed(resources.PODS, namespace, partial(on_pod, deployments=deployments))
-    for namespace, name, _ in settings.consumers:  # we may watch each only by its name
-        handler = partial(on_deployment, deployments=deployments)
-        yield Feed(resources.DEPLOYMENTS, namespace, handler, fields=f"metadata.name={name}")
+    for one in settings.consumers:  # we may watch each only by its name
+        handler = partial(on_deployment, deployments=deployments, prefix=one.prefix)
+        yield Feed(WORKLOADS[one.kind], one.namespace, handler, fields=f"metadata.name={one.name}")
+    if settings.find_providers:
+        providers = partial(on_provider, deployments=deployments)
+        yield Feed(resources.DEPLOYMENTS, None, providers, PROVIDER_LABEL, is_optional=True)

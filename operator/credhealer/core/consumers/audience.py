@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from credhealer.core.consumers.deployments import Consumer
+from credhealer.core.consumers.providers import Provider, providers_of
 from credhealer.core.consumers.state import (
     Agent,
     AgentState,
@@ -32,10 +33,15 @@ class Audience(NamedTuple):
     others: Post = Post((), NOBODY)
     leases: tuple[str, ...] = ()  # of every live agent
     is_settling: bool = False  # agents or pods have only just come or gone, so silence is to be expected
+    unwired: tuple[Provider, ...] = ()  # found by their label, and not named as consumers
 
 
 def audience(
-    namespace: str, all_agents: tuple[Agent, ...], consumers: tuple[ConsumerState, ...], has_changed: bool
+    namespace: str,
+    all_agents: tuple[Agent, ...],
+    consumers: tuple[ConsumerState, ...],
+    has_changed: bool,
+    unwired: tuple[Provider, ...] = (),
 ) -> Audience:
     agents = serving(namespace, all_agents)
     named = tuple(
@@ -50,6 +56,7 @@ def audience(
         Post(_live(others), _blindness(others) if others else NOBODY),
         _live(agents),
         has_changed or any(agent.is_new for agent in agents),
+        providers_of(namespace, unwired),
     )
 
 

@@ -1,13 +1,21 @@
-"""What a consumer's Deployment and pods say: its Cluster API version, and whether wiring harms it."""
+"""What a consumer and its pods say: its Cluster API version, and whether wiring harms it.
+
+Here as elsewhere, a `deployment` may be a StatefulSet.
+"""
 
 import re
 from typing import NamedTuple
 
+from credhealer.core.api.metadata import label
 from credhealer.core.consumers.wiring import AGENT_CONTAINER, Manifest, named, pod_spec
 
 Version = tuple[int, ...]  # major, minor, and perhaps patch
 
 TESTED_CAPI: Version = (1, 14)
+
+DEPLOYMENT, STATEFUL_SET = "Deployment", "StatefulSet"
+STATEFUL_SET_PREFIX = "statefulset:"
+PROVIDER_LABEL = "cluster.x-k8s.io/provider"
 
 _CAPI_DEPLOYMENTS = (
     "capi-controller-manager",
@@ -25,20 +33,27 @@ class Consumer(NamedTuple):
     namespace: str
     name: str
     container: str | None = None
+    kind: str = DEPLOYMENT
 
     @classmethod
     def parse(cls, text: str) -> "Consumer":
-        return cls(*text.split("/"))
+        kind = STATEFUL_SET if text.startswith(STATEFUL_SET_PREFIX) else DEPLOYMENT
+        return cls(*text.removeprefix(STATEFUL_SET_PREFIX).split("/"))._replace(kind=kind)
+
+    @property
+    def prefix(self) -> str:
+        return STATEFUL_SET_PREFIX if self.kind == STATEFUL_SET else ""
 
     def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
+        return f"{self.prefix}{self.namespace}/{self.name}"
 
 
 def is_cluster_api(deployment: Manifest) -> bool:
     """Each of these three connects to every Cluster."""
-    metadata = deployment["metadata"]
-    provider = (metadata.get("labels") or {}).get("cluster.x-k8s.io/provider")
-    return metadata["name"] in _CAPI_DEPLOYMENTS or provider in _CAPI_PROVIDERS
+    return (
+        deployment["metadata"]["name"] in _CAPI_DEPLOYMENTS
+        or label(deployment, PROVIDER_LABEL) in _CAPI_PROVIDERS
+    )
 
 
 def capi_version(deployment: Manifest, container: Manifest) -> Version | None:
@@ -118,6 +133,43 @@ def _harm_to(pod: Manifest, adds_pull_secrets: bool, has_ready_plain_pod: bool) 
     return "the agent's container does not start" if all(other.get("ready") for other in others) else None
 
 
+def _is_ready(pod: Manifest) -> bool:
+    return _condition(pod, "Ready").get("status") == "True"
+
+
+def _is_replacing_pods(stateful_set: Manifest) -> bool:
+    status = stateful_set.get("status", {})
+    return bool(status.get("currentRevision") != status.get("updateRevision"))
+
+
+def _cannot_make_pods(deployment: Manifest) -> bool:
+    if _is_replacing_pods(deployment):  # it has no condition for this, and waits for no ready pod
+        status = deployment["status"]
+        return bool(status.get("readyReplicas", 0) == status["replicas"] < deployment["spec"]["replicas"])
+    return _condition(deployment, "ReplicaFailure").get("status") == "True"
+
+
+def stranded_pods(stateful_set: Manifest, pods: list[Manifest], is_withdrawn: bool) -> list[Manifest]:
+    """Those that an earlier wiring keeps unready. A StatefulSet would wait for them for ever."""
+    status, strategy = stateful_set.get("status", {}), stateful_set["spec"].get("updateStrategy", {})
+    is_current = status.get("observedGeneration") == stateful_set["metadata"]["generation"]
+    if not is_current or strategy.get("type") != "RollingUpdate":
+        return []
+    first = stateful_set["spec"].get("ordinals", {}).get("start", 0)
+    first += strategy.get("rollingUpdate", {}).get("partition", 0)  # those before it come back as they were
+    own_name = re.compile(re.escape(stateful_set["metadata"]["name"]) + "-([0-9]+)")
+    return [
+        pod
+        for pod in pods
+        if (ordinal := own_name.fullmatch(pod["metadata"]["name"]))
+        and int(ordinal[1]) >= first
+        and label(pod, "controller-revision-hash") != status.get("updateRevision")
+        and named(pod["spec"]["containers"], AGENT_CONTAINER)
+        and not _is_ready(pod)
+        and (is_withdrawn or _harm_to(pod, adds_pull_secrets=False, has_ready_plain_pod=False))
+    ]
+
+
 def harm(deployment: Manifest, pods: list[Manifest], adds_pull_secrets: bool) -> str | None:
     """How the present wiring keeps a pod from being ready, if it does."""
     wanted = named(pod_spec(deployment)["containers"], AGENT_CONTAINER) or {}
@@ -125,9 +177,10 @@ def harm(deployment: Manifest, pods: list[Manifest], adds_pull_secrets: bool) ->
     image = wanted.get("image", "").rpartition("/")[2]
     agents = [(pod, named(pod["spec"]["containers"], AGENT_CONTAINER)) for pod in pods]
     wired = [pod for pod, agent in agents if agent and f"/{image}@" in f"/{agent['image']}@"]
-    has_ready_plain_pod = any(
-        _condition(pod, "Ready").get("status") == "True" for pod, agent in agents if not agent
+    # A StatefulSet ends the old pod first, so there may be none left to compare with.
+    has_ready_plain_pod = _is_replacing_pods(deployment) or any(
+        _is_ready(pod) for pod, agent in agents if not agent
     )
-    if not wired and _condition(deployment, "ReplicaFailure").get("status") == "True":
+    if not wired and _cannot_make_pods(deployment):
         return "a quota or a policy refuses a pod with the agent"
     return next(filter(None, (_harm_to(pod, adds_pull_secrets, has_ready_plain_pod) for pod in wired)), None)

@@ -8,6 +8,7 @@ from credhealer.core.api.metadata import annotation
 from credhealer.core.api.text import printable
 from credhealer.core.consumers import wiring
 from credhealer.core.consumers.deployments import Consumer, Version, capi_version, dotted
+from credhealer.core.consumers.providers import Provider, providers_of
 
 
 class Wiring(StrEnum):
@@ -142,7 +143,12 @@ def agents_of(state: ConsumerState, agents: list[Agent]) -> list[Agent]:
     ]
 
 
-def coverage(namespace: str, all_agents: tuple[Agent, ...], consumers: tuple[ConsumerState, ...]) -> Coverage:
+def coverage(
+    namespace: str,
+    all_agents: tuple[Agent, ...],
+    consumers: tuple[ConsumerState, ...],
+    unwired: tuple[Provider, ...] = (),
+) -> Coverage:
     agents = serving(namespace, all_agents)
     states, by_weight = (
         {agent.state for agent in agents},
@@ -155,10 +161,11 @@ def coverage(namespace: str, all_agents: tuple[Agent, ...], consumers: tuple[Con
         for one in consumers
         if (one.pod_uids and not agents_of(one, agents)) or (one.problem and not agents)
     )
+    cores = (one.problem for one in providers_of(namespace, unwired) if one.is_core)
     return Coverage(
         next((state for state in by_weight if state in states), AgentState.NONE),
         stuck=next((agent.lease for agent in agents if agent.state is AgentState.STUCK), ""),
-        gap=next(gaps, ""),
+        gap=next(cores, "") or next(gaps, ""),
         unsupported=next((one.problem for one in consumers if one.wiring is Wiring.UNSUPPORTED), ""),
         needed_ceiling=dotted(max((one.needed_ceiling for one in consumers), default=())),
     )

@@ -1,9 +1,15 @@
 """The state of an install, which its leader keeps on its Lease for `credhealer status`."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from credhealer.core.consumers.providers import Provider, values_that_wire
 from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, Sight, Wiring
+
+# Whoever may make a Deployment may give it a provider's label, and a Lease has only so much room.
+_MOST_PROVIDERS = 50
 
 
 class _Model(BaseModel):
@@ -23,11 +29,19 @@ class AgentSummary(_Model):
     sees_reads: bool
 
 
+class ProviderSummary(_Model):
+    name: str
+    provider: str
+
+
 class Summary(_Model):
     holder: str  # a released leader leaves the annotation as it finds it
     consumers: list[ConsumerSummary]
     agents: list[AgentSummary]
     blind_spots: list[str]
+    unwired_providers: list[ProviderSummary] = Field(default_factory=list)
+    values_to_wire: dict[str, Any] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
 
 
 def summary(
@@ -36,7 +50,10 @@ def summary(
     agents: tuple[Agent, ...],
     blind_spots: list[str],
     observe: bool,
+    unwired: tuple[Provider, ...] = (),
+    notes: tuple[str, ...] = (),
 ) -> Summary:
+    shown, more = unwired[:_MOST_PROVIDERS], len(unwired[_MOST_PROVIDERS:])
     return Summary(
         holder=holder,
         consumers=[
@@ -57,4 +74,7 @@ def summary(
             for one in agents
         ],
         blind_spots=blind_spots,
+        unwired_providers=[ProviderSummary(name=str(one.consumer), provider=one.label) for one in shown],
+        values_to_wire=values_that_wire(one.consumer for one in shown),
+        notes=[*notes, *([f"{more} more providers have no agent."] if more else [])],
     )

@@ -1,7 +1,8 @@
-"""Wiring: the agent and its volume, added to a consumer's Deployment."""
+"""Wiring: the agent and its volume, added to a consumer's Deployment or StatefulSet."""
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ Manifest = dict[str, Any]
 
 AGENT_CONTAINER = "credhealer-agent"
 TOKEN_VOLUME = "credhealer-tokens"
+METRICS_PORT_NAME = "credhealer"
 DEFAULT_RESOURCES = {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"memory": "128Mi"}}
 # The user of Cluster API's controllers, and of our image.
 _USER = 65532
@@ -24,6 +26,7 @@ class AgentSettings(NamedTuple):
     pull_secrets: tuple[str, ...] = ()
     resources: Mapping[str, Any] = DEFAULT_RESOURCES
     namespaces: tuple[str, ...] = ()
+    metrics_port: int | None = None
 
 
 def _agent(settings: AgentSettings) -> Manifest:
@@ -35,15 +38,22 @@ def _agent(settings: AgentSettings) -> Manifest:
     if "memory" in settings.resources.get("limits", {}):
         limit = {"resourceFieldRef": {"resource": "limits.memory"}}
         env.append({"name": "CREDHEALER_MEMORY_LIMIT", "valueFrom": limit})
-    scope = [f"--namespace={namespace}" for namespace in settings.namespaces]
+    flags = [f"--namespace={namespace}" for namespace in settings.namespaces]
+    ports: Manifest = {}
+    if port := settings.metrics_port:
+        # The pod's own address, since that may be of either family.
+        env.append({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
+        flags.append(f"--listen=[$(POD_IP)]:{port}")
+        ports = {"ports": [{"name": METRICS_PORT_NAME, "containerPort": port, "protocol": "TCP"}]}
     # No probes: a container that fails one takes the consumer's webhooks out of service.
     return {
         "name": AGENT_CONTAINER,
         "image": settings.image,
         "imagePullPolicy": settings.pull_policy,
         "command": ["credhealer"],
-        "args": ["agent", f"--token-dir={settings.token_dir}", *scope],
+        "args": ["agent", f"--token-dir={settings.token_dir}", *flags],
         "env": env,
+        **ports,
         "resources": dict(settings.resources),
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -69,6 +79,24 @@ def pod_additions(settings: AgentSettings, container: str) -> Manifest:
     }
 
 
+def port_clash(deployment: Manifest, port: int | None) -> str | None:
+    """Why the agent must not listen there. Were it first to the port, the consumer might not start."""
+    if not port:
+        return None
+    spec = pod_spec(deployment)
+    if spec.get("hostNetwork"):
+        return "its pods are on the host's network"
+    for container in (*spec["containers"], *spec.get("initContainers", ())):
+        if container["name"] == AGENT_CONTAINER:
+            continue
+        # A port need not be declared, so an argument, a variable or a probe counts too.
+        if re.search(rf"\b{port}\b", json.dumps(container)):
+            return f"its container {container['name']} uses the port {port}. Choose another"
+        if named(container.get("ports"), METRICS_PORT_NAME):
+            return f"its container {container['name']} has a port named {METRICS_PORT_NAME}"
+    return None
+
+
 def wiring_hash(additions: Manifest) -> str:
     return hashlib.sha256(json.dumps(additions, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -78,7 +106,7 @@ def applied(deployment: Manifest, annotations: Mapping[str, str], additions: Man
     metadata = {key: deployment["metadata"][key] for key in ("namespace", "name", "uid")}
     return {
         "apiVersion": "apps/v1",
-        "kind": "Deployment",
+        "kind": deployment["kind"],
         "metadata": {**metadata, **({"annotations": dict(annotations)} if annotations else {})},
         **({"spec": {"template": {"spec": additions}}} if additions else {}),
     }

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339, seconds
 from credhealer.core.consumers.audience import NOBODY, Audience, Post
+from credhealer.core.consumers.deployments import Consumer
 from credhealer.core.consumers.reads import Sighting
 from credhealer.core.facts import CredentialFacts, Subject
 from credhealer.core.health.history import recall
 from credhealer.core.link import is_our_link
 from credhealer.core.models import ReportedReader, Status, Verdict
 
-DEPLOYMENT = "Deployment"
+_LINK = "Link"
 # From a token's end to the report of a first read: the server's memory of a success, a probe, and a Lease.
 _TIME_TO_RECONNECT = 45
 _HEALED = "Its consumers reread the token file."
@@ -42,10 +43,29 @@ def usage(
     credential = subject.credential
     if not (credential and credential.token_file_name):
         return Usage()
+    found = _of_the_link(subject, credential, audience, sightings, previous, now)
+    providers = audience.unwired if subject.cluster else ()
+    unwired = (_reader(one.consumer, "Secret", Reason.NO_AGENT) for one in providers)
+    return found._replace(consumers=(*found.consumers, *unwired)) if providers else found
+
+
+def _of_the_link(
+    subject: Subject,
+    credential: CredentialFacts,
+    audience: Audience,
+    sightings: Sightings,
+    previous: Status | None,
+    now: float,
+) -> Usage:
     before, is_linked = _recalled(credential, previous), is_our_link(credential.token_file)
     readers = _readers(audience, sightings, before)
     cluster = subject.cluster
     required = [post for post in audience.named if cluster and post.is_cluster_api and post.is_running]
+    required += [
+        Post((), f"{one.consumer} has no agent: see Reloadable.")
+        for one in audience.unwired
+        if cluster and one.is_core
+    ]
     silent = [post for post in required if post not in readers]
     if not (required or _is_read(audience.leases, sightings, before.reason)):
         silent = [audience.others]
@@ -77,12 +97,14 @@ def _recalled(credential: CredentialFacts, previous: Status | None) -> Usage:
         return Usage()
     if fingerprints._replace(token="") != credential.fingerprints._replace(token=""):
         return Usage()
-    consumers = tuple(reader for reader in previous.readers or () if reader.kind == DEPLOYMENT)
+    consumers = tuple(reader for reader in previous.readers or () if reader.via == _LINK)
     return Usage(condition.verdict, consumers, seconds(previous.reconnect_due_time))
 
 
 def _readers(audience: Audience, sightings: Sightings, before: Usage) -> list[Post]:
-    states = {f"{one.namespace}/{one.name}": one.state for one in before.consumers}
+    states = {
+        str(Consumer(one.namespace or "", one.name, kind=one.kind)): one.state for one in before.consumers
+    }
     return [
         post for post in audience.named if _is_read(post.leases, sightings, states.get(str(post.consumer)))
     ]
@@ -134,8 +156,8 @@ def _listed(
         is_awaited = post in silent or (audience.others in silent and not post.is_cluster_api)
         return found.reason if is_awaited and found.reason else "NotReading"
 
-    return tuple(
-        ReportedReader(kind=DEPLOYMENT, namespace=one.namespace, name=one.name, via="Link", state=state(post))
-        for post in audience.named
-        if (one := post.consumer)
-    )
+    return tuple(_reader(post.consumer, _LINK, state(post)) for post in audience.named if post.consumer)
+
+
+def _reader(one: Consumer, via: str, state: str) -> ReportedReader:
+    return ReportedReader(kind=one.kind, namespace=one.namespace, name=one.name, via=via, state=state)

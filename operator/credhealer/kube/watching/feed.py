@@ -38,8 +38,15 @@ class Feed:
     """Keeps events in order, and reports as deleted the objects that went while it was not looking."""
 
     def __init__(
-        self, resource: Resource, namespace: str | None, handler: Handler, labels: str = "", fields: str = ""
+        self,
+        resource: Resource,
+        namespace: str | None,
+        handler: Handler,
+        labels: str = "",
+        fields: str = "",
+        is_optional: bool = False,
     ) -> None:
+        self.is_optional = is_optional  # an install may well be denied it
         self.resource, self.namespace, self.labels, self.fields = resource, namespace, labels, fields
         self.handler, self.phase = handler, Phase.UNLISTED
         self._revisions: dict[str, int] = {}

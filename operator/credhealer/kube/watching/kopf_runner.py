@@ -7,20 +7,25 @@ annotations, finalizers or copies of a Secret.
 import asyncio
 import contextlib
 import itertools
+import logging
 import os
 from typing import Any
 
 import kopf
 
 from credhealer.kube.client import PAGE_SIZE, REQUEST_TIMEOUT, SCAN_TIMEOUT, Api
-from credhealer.kube.errors import KubeError
+from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import Resource
-from credhealer.kube.watching.feed import WATCH_SECONDS, WATCH_TIMEOUT, Feed
+from credhealer.kube.watching.feed import WATCH_SECONDS, WATCH_TIMEOUT, Feed, Phase
 from credhealer.kube.watching.kopf_session import RETRY_DELAY, KopfSession, pause_before_retry
 from credhealer.kube.watching.stopping import listen_for_signals, until_one_ends
 
+log = logging.getLogger(__name__)
+
 # Discovery needs no rights, unlike a watch on CRDs, and costs the server next to nothing.
 _DISCOVERY_INTERVAL = 3.0
+# Seldom, since each refusal is a line in somebody's audit log.
+_OPTIONAL_RIGHT_INTERVAL = 300.0
 
 # kopf's own name for itself comes from the passwd file, which has no entry for a pod's user.
 os.environ.setdefault("POD_ID", "credhealer")
@@ -57,6 +62,8 @@ async def follow(api: Api, feeds: list[Feed]) -> None:
     """Keeps the feeds current until it is cancelled. They differ only in their namespace."""
     while True:
         try:
+            if feeds[0].is_optional:
+                await _until_allowed(api, feeds[0])
             served = await api.discover(feeds[0].resource)
             for feed in feeds:
                 await feed.discovered(is_served=served is not None)
@@ -65,6 +72,18 @@ async def follow(api: Api, feeds: list[Feed]) -> None:
             for feed in feeds:
                 feed.failed(error)
             await pause_before_retry()
+
+
+async def _until_allowed(api: Api, feed: Feed) -> None:
+    while True:
+        with contextlib.suppress(Forbidden):
+            await api.look_up(feed.resource, feed.namespace, "metadata.name=credhealer-none")
+            return
+        if feed.phase is not Phase.FORBIDDEN:
+            log.info("doing without %s, which may not be listed", feed)
+        await feed.discovered(is_served=False)  # what it knew can no longer be kept current
+        feed.phase = Phase.FORBIDDEN
+        await asyncio.sleep(_OPTIONAL_RIGHT_INTERVAL)
 
 
 async def _run_kopf(api: Api, served: Resource, feeds: list[Feed]) -> None:

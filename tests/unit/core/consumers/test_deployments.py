@@ -3,9 +3,9 @@
 import pytest
 
 from credhealer.core.consumers import wiring
-from credhealer.core.consumers.deployments import Consumer, capi_version, harm, selects
+from credhealer.core.consumers.deployments import Consumer, capi_version, harm, selects, stranded_pods
 from credhealer.core.consumers.state import coverage, evident_state, obstacle
-from tests.integration.workloads import AGENT, IMAGE, container, deployment, pod_of
+from tests.integration.workloads import AGENT, IMAGE, container, deployment, pod_of, stateful_set
 
 CAPI = "capi-controller-manager"
 PROVIDER = "cluster.x-k8s.io/provider"
@@ -129,3 +129,57 @@ def test_a_mount_of_the_consumers_own_at_the_token_folder_is_an_obstacle():
     consumer = Consumer("ns", "d", "manager")
     assert "already mounts" in obstacle(consumer, plain, "an/install", "/cert").problem
     assert obstacle(consumer, plain, "an/install", "/tokens") is None
+
+
+@pytest.mark.parametrize(
+    ("own", "spec", "words"),
+    [
+        ({"ports": [{"containerPort": 8443}], "args": ["--qps=19811"]}, {}, None),
+        ({"ports": [{"containerPort": 9811}]}, {}, "uses the port"),
+        ({"args": ["--profiler-address=:9811"]}, {}, "uses the port"),
+        ({"ports": [{"name": "credhealer", "containerPort": 1}]}, {}, "a port named"),
+        ({}, {"initContainers": [{"name": "mesh", "env": [{"name": "P", "value": "9811"}]}]}, "mesh"),
+        ({}, {"hostNetwork": True}, "host's network"),
+    ],
+)
+def test_a_port_clashes_if_anything_but_the_agent_may_want_it(own, spec, words):
+    agent = wiring.pod_additions(wiring.AgentSettings(IMAGE, "/t", metrics_port=9811), "m")["containers"][1]
+    clash = wiring.port_clash(deployment("ns", "d", containers=[{"name": "m"} | own, agent], **spec), 9811)
+    assert words in clash if words else clash is None
+
+
+def rolling(replicas=1, ready=0, **strategy):
+    """A wired StatefulSet of one pod, in the middle of a rollout."""
+    made = stateful_set("ns", "s", containers=wiring.pod_spec(WIRED)["containers"])
+    made["metadata"]["generation"] = 2
+    made["spec"] |= {"replicas": 1, "updateStrategy": {"type": "RollingUpdate"} | strategy}
+    revisions = {"currentRevision": "old", "updateRevision": "new", "observedGeneration": 2}
+    return made | {"status": revisions | {"replicas": replicas, "readyReplicas": ready}}
+
+
+def test_a_stateful_set_has_no_old_pod_to_compare_with_so_its_rollout_stands_in():
+    conditions = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+    pending, settled = pod_of(WIRED, "s-0") | {"status": {"conditions": conditions}}, rolling()
+    settled["status"]["currentRevision"] = "new"
+    assert "room" in harm(rolling(), [pending], adds_pull_secrets=False)
+    assert "quota" in harm(rolling(replicas=0), [], adds_pull_secrets=False)
+    assert harm(settled, [pending], adds_pull_secrets=False) is None
+    assert harm(rolling(replicas=1), [], adds_pull_secrets=False) is None  # the old pod is still ending
+
+
+def test_only_a_pod_that_an_earlier_wiring_keeps_unready_is_stranded():
+    def is_stranded(owner, name="s-0", revision="broken", agent="ErrImagePull", is_withdrawn=False):
+        pod = wired_pod(agent, "CrashLoopBackOff")
+        pod["metadata"] = {"name": name, "labels": {"controller-revision-hash": revision}}
+        return bool(stranded_pods(owner, [pod], is_withdrawn))
+
+    unobserved = rolling()
+    unobserved["metadata"]["generation"] = 3
+    assert is_stranded(rolling())
+    assert is_stranded(rolling(), agent="ready", is_withdrawn=True)
+    assert not is_stranded(rolling(), agent="ready")
+    assert not is_stranded(rolling(), revision="new")
+    assert not is_stranded(rolling(), name="s-other-0")
+    assert not is_stranded(rolling(type="OnDelete"))
+    assert not is_stranded(rolling(rollingUpdate={"partition": 1}))
+    assert not is_stranded(unobserved)

@@ -1,0 +1,101 @@
+"""Cluster API's providers that keep connections to workload clusters, and the values that wire them."""
+
+import json
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from credhealer.core.api.metadata import label
+from credhealer.core.consumers import wiring
+from credhealer.core.consumers.deployments import PROVIDER_LABEL, Consumer
+
+_CORE = "capi-controller-manager"
+_BOOTSTRAP = "capi-kubeadm-bootstrap-controller-manager"
+_CONTROL_PLANE = "capi-kubeadm-control-plane-controller-manager"
+_K0SMOTRON = "k0smotron-controller-manager"
+
+# The chart's `consumers.clusterAPI`, and its `consumers.presets`. A test holds these to the chart.
+CONTROLLERS = {
+    Consumer("capi-system", _CORE): "core",
+    Consumer("capi-kubeadm-bootstrap-system", _BOOTSTRAP): "kubeadmBootstrap",
+    Consumer("capi-kubeadm-control-plane-system", _CONTROL_PLANE): "kubeadmControlPlane",
+}
+PRESETS = {
+    Consumer("cattle-capi-system", _CORE): "rancherTurtles",
+    Consumer("kubeadm-bootstrap-system", _BOOTSTRAP): "clusterAPIOperator",
+    Consumer("kubeadm-control-plane-system", _CONTROL_PLANE): "clusterAPIOperator",
+    Consumer("capz-system", "capz-controller-manager"): "azure",
+    Consumer("capv-system", "capv-controller-manager"): "vsphere",
+    Consumer("capd-system", "capd-controller-manager"): "docker",
+    Consumer("rke2-control-plane-system", "rke2-control-plane-controller-manager"): "rke2",
+    Consumer("cacppt-system", "cacppt-controller-manager"): "talos",
+    **{
+        Consumer("k0smotron", _K0SMOTRON + part): "k0smotron"
+        for part in ("", "-bootstrap", "-control-plane", "-infrastructure")
+    },
+}
+# clusterctl sets the label from the name that its user gave the provider, so either may tell.
+_NAMES = {consumer.name for consumer in (*CONTROLLERS, *PRESETS)}
+_LABELS = (
+    "cluster-api",
+    "bootstrap-kubeadm",
+    "control-plane-kubeadm",
+    "infrastructure-azure",
+    "infrastructure-vsphere",
+    "infrastructure-docker",
+    "control-plane-rke2",
+    "control-plane-talos",
+)
+# It comes with the Azure provider, and so gets its label.
+_NO_CLUSTER_CACHE = "azureserviceoperator-controller-manager"
+
+
+class Provider(NamedTuple):
+    consumer: Consumer
+    label: str
+    namespace_served: str = ""  # by its --namespace; empty for all
+
+    @property
+    def is_core(self) -> bool:
+        return self.label == "cluster-api" or self.consumer.name == _CORE
+
+    @property
+    def problem(self) -> str:
+        return (
+            f"{self.consumer} connects to workload clusters and has no agent, so each expiry costs it a "
+            f"reconnect. Add to the chart's values: {json.dumps(values_that_wire([self.consumer]))}"
+        )
+
+
+def unwired_provider(deployment: wiring.Manifest) -> Provider | None:
+    """None unless it runs a ClusterCache, and has no agent."""
+    metadata, kind = deployment["metadata"], label(deployment, PROVIDER_LABEL) or ""
+    is_known = metadata["name"] in _NAMES or kind in _LABELS or kind.endswith("-k0smotron")
+    is_idle = deployment["spec"].get("replicas") == 0 or "deletionTimestamp" in metadata
+    if not is_known or metadata["name"] == _NO_CLUSTER_CACHE or is_idle or wiring.has_agent(deployment):
+        return None
+    manager = wiring.consumer_container(deployment, None) or {}
+    return Provider(Consumer(metadata["namespace"], metadata["name"]), kind, _namespace_served(manager))
+
+
+def _namespace_served(manager: wiring.Manifest) -> str:
+    words = " ".join((*manager.get("command", ()), *manager.get("args", ()))).replace("=", " ").split(" ")
+    given = [value for flag, value in pairwise(words) if flag == "--namespace"]
+    # The kubelet fills in a $(VARIABLE), which may be any namespace.
+    return given[-1] if given and "$" not in given[-1] else ""
+
+
+def providers_of(namespace: str, providers: Iterable[Provider]) -> tuple[Provider, ...]:
+    return tuple(one for one in providers if one.namespace_served in ("", namespace))
+
+
+def values_that_wire(consumers: Iterable[Consumer]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for consumer in consumers:
+        if part := CONTROLLERS.get(consumer):
+            values.setdefault("clusterAPI", {"enabled": True})[part] = {"enabled": True}
+        elif preset := PRESETS.get(consumer):
+            values.setdefault("presets", {})[preset] = True
+        else:
+            values.setdefault("extra", []).append({"namespace": consumer.namespace, "name": consumer.name})
+    return {"consumers": values} if values else {}

@@ -1,0 +1,32 @@
+"""How long comings and goings may keep old verdicts standing."""
+
+from types import SimpleNamespace
+
+from credhealer.controller.namespaces import Namespaces
+from credhealer.core.consumers.state import Agent, AgentState, Sight
+
+
+def test_agents_that_never_stop_changing_count_as_settling_for_180_s_and_anew_after_a_calm():
+    now, lease = 1000, ""
+    namespaces = Namespaces(
+        SimpleNamespace(progress=dict),
+        SimpleNamespace(all=lambda: (Agent(lease, AgentState.LIVE, frozenset("*"), None, Sight.SURE),)),
+        SimpleNamespace(states=tuple, unwired_providers=tuple, notes=tuple),
+        clock=lambda: now,
+    )
+
+    def seconds_of_settling(span, replaced_every):
+        nonlocal now, lease
+        settling = []
+        for second in range(span):
+            now += 1
+            lease = f"agent-{now}" if second % replaced_every == 0 else lease
+            namespaces.refresh()
+            settling += [second] * namespaces.of("fleet").audience.is_settling
+        return settling
+
+    assert seconds_of_settling(60, replaced_every=60) == []  # the first agent replaces none
+    assert seconds_of_settling(60, replaced_every=60) == list(range(30))
+    assert seconds_of_settling(400, replaced_every=25) == list(range(180))
+    assert seconds_of_settling(60, replaced_every=60) == []  # the same spell, which now ends
+    assert seconds_of_settling(60, replaced_every=60) == list(range(30))
