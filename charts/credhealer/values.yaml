@@ -16,11 +16,11 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The Deployments that get the agent. Adding or removing the agent restarts their pods.
+# The Deployments and StatefulSets that get the agent. Adding or removing the agent restarts their pods.
 consumers:
   clusterAPI:
     enabled: false
-    # Nothing is linked while a wired Cluster API is of a newer minor version.
+    # Nothing is linked while a wired Cluster API is newer. "1.14" covers its patch releases; "1.14.2" stops there.
     maxVersion: "1.14"
     core:
       enabled: true
@@ -34,12 +34,26 @@ consumers:
       enabled: true
       namespace: capi-kubeadm-control-plane-system
       name: capi-kubeadm-control-plane-controller-manager
-  # Further Deployments, as {namespace, name} or {namespace, name, container}.
+  # Other layouts of Cluster API, and other controllers: docs/consumers.md lists what each names.
+  presets:
+    rancherTurtles: false
+    clusterAPIOperator: false
+    azure: false
+    vsphere: false
+    docker: false
+    rke2: false
+    k0smotron: false
+    talos: false
+    sveltos: false
+  # Further consumers, as {namespace, name}, and optionally a container and `kind: StatefulSet`.
   extra: []
-  # Deployments to take the agent out of, as {namespace, name}. `helm upgrade` finds them by itself;
+  # Consumers to take the agent out of, as {namespace, name, kind}. `helm upgrade` finds them by itself;
   # this is for tools that render the chart with `helm template`.
   former: []
-  # false leaves the Deployments alone, for wiring that is kept in Git.
+  # Report the providers that have no agent, which takes the right to list all Deployments:
+  # always, never, or auto, which does so if `namespaces` is empty.
+  findProviders: auto
+  # false leaves the consumers alone, for wiring that is kept in Git.
   wire: true
   # How long the agent may keep a new pod unready before it is taken out again.
   wiringTimeoutSeconds: 120
@@ -62,6 +76,14 @@ agent:
   tokenDir: /var/run/credhealer
   # How long an agent's Lease may go unrenewed before links are taken out.
   timeoutSeconds: 60
+  # Has each wired agent serve /metrics on its pod, at a port named credhealer. Changing it restarts the consumers.
+  metrics:
+    enabled: false
+    port: 9811
+    podMonitor:
+      enabled: false
+      labels: {}
+      interval: 30s
 
 # When a token is getting late, annotates the control plane that owns its Secret, so that the provider renews it.
 renewalRequests:

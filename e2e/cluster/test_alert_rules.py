@@ -262,3 +262,16 @@ def test_a_webhook_that_stays_down_warns_and_a_blip_does_not():
     works = series("credhealer_webhook_working", job="credhealer", instance="a")
     expect_firing(replica() | {works: lambda minute: int(not 2 <= minute < 4)}, {5: [], 9: []})
     expect_firing(replica() | {works: always(0)}, {4: [], 6: ["WebhookNotWorking severity=warning"]})
+
+
+def test_a_cluster_api_over_the_ceiling_is_one_warning_until_it_is_raised_and_none_in_observe_mode():
+    def install(mode, reason):
+        target = {"job": "credhealer", "instance": "a"}
+        consumers = (series("credhealer_consumer_wired", deployment=d, reason=reason, **target) for d in "xy")
+        info = {series("credhealer_build_info", mode=mode, **target): always(1)}
+        return info | dict.fromkeys(consumers, always(0))
+
+    too_new = replica() | during(install("heal", "Unsupported"), 0, 10)
+    expect_firing(too_new, {1: [], 4: ["ConsumerUnsupported severity=warning"], 16: []})
+    expect_firing(replica() | install("observe", "Unsupported"), {4: []})
+    expect_firing(replica() | install("heal", "Absent"), {4: []})

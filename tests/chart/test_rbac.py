@@ -17,11 +17,12 @@ def writes(chart, resource):
 
 
 @FORMS
-def test_no_rule_has_a_wildcard_or_covers_unnamed_deployments(render, namespaces):
+def test_no_rule_has_a_wildcard_and_unnamed_deployments_may_at_most_be_listed(render, namespaces):
     chart = render(namespaces=namespaces, consumers=CLUSTER_API)
     rights = chart.rights() | chart.rights("pre-delete")
     assert "*" not in repr([role["rules"] for role in chart if "rules" in role])
-    assert {name is None for _, _, resource, name in rights if resource.startswith("deployments")} == {False}
+    unnamed = {verb for _, verb, resource, name in rights if resource.startswith("deployments") and not name}
+    assert unnamed == (set() if namespaces else {"list", "watch"})
 
 
 @FORMS
@@ -46,9 +47,12 @@ def test_namespaces_give_roles_only_and_each_holds_what_its_namespace_needs(rend
     assert {at for at, *right in chart.rights() if right[:2] == ["get", "leases"]} == {"ops", *CONTROLLERS}
 
 
-def test_without_consumers_it_has_no_right_to_deployments_or_others_pods(render):
+def test_without_consumers_it_may_only_look_for_providers_and_at_its_own_pods(render):
     rights = {right for right in render().rights() if right[2] in ("deployments", "pods")}
-    assert rights == {("ops", "get", "pods", None)}
+    assert rights == {
+        ("ops", "get", "pods", None),
+        *((None, verb, "deployments", None) for verb in ("list", "watch")),
+    }
 
 
 def test_wiring_that_is_kept_in_git_is_only_read(render):

@@ -8,6 +8,7 @@ from e2e.cluster import CHART
 from e2e.local.api import ApiError
 from e2e.local.manifests import dump, load
 from e2e.local.plane import ControlPlane
+from tests.integration.workloads import deployment
 
 pytestmark = pytest.mark.xdist_group("chart-releases")
 
@@ -27,14 +28,14 @@ def api(plane):
     return plane.api
 
 
-def wired_deployment(api, stamp):
+def wired_deployment(api, stamp, kind="Deployment"):
     """As the operator of that install would have stamped it. Returns how the values name it."""
     reference = {"namespace": api.new_namespace(), "name": "manager"}
     template = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "b"}]}}
     api.create(
         {
             "apiVersion": "apps/v1",
-            "kind": "Deployment",
+            "kind": kind,
             "metadata": reference | {"annotations": {"credhealer.io/install": stamp}},
             "spec": {"selector": {"matchLabels": {"a": "b"}}, "template": template},
         }
@@ -94,6 +95,33 @@ def test_the_server_accepts_every_object_under_the_longest_name_and_pod_security
 
 def test_the_notes_say_what_to_set_when_nothing_is_wired(deploy):
     assert "--set consumers.clusterAPI.enabled=true" in deploy().notes
+
+
+def test_the_notes_warn_of_the_consumers_that_are_over_the_ceiling(api, deploy, namespace):
+    def warned(ceiling):
+        notes = deploy(consumers={"clusterAPI": {"maxVersion": ceiling}, "extra": extra}).notes
+        return [
+            tag for tag in tags if f"{namespace}/capi-{tags.index(tag)} is " in notes.partition("WARNING")[2]
+        ]
+
+    tags = ["v1.9.11", "v1.14.2", "v1.14.10", "v1.15.0-rc.1@sha256:" + "0" * 64, "2026.01", "latest"]
+    core = {"cluster.x-k8s.io/provider": "cluster-api"}
+    made = [
+        api.create(deployment(namespace, f"capi-{n}", f"r.test:5000/capi:{tag}", labels=core))
+        for n, tag in enumerate(tags)
+    ]
+    extra = [{"namespace": namespace, "name": one["metadata"]["name"]} for one in made]
+    assert warned("1.14") == tags[3:5]
+    assert warned("1.14.2") == tags[2:5]
+    assert warned("2026.1") == []
+
+
+def test_a_stateful_set_that_leaves_is_unwired_as_one(api, deploy, namespace):
+    ours = wired_deployment(api, f"{namespace}/credhealer", "StatefulSet")
+    deploy(consumers={"extra": [ours | {"kind": "StatefulSet"}]})
+    chart = deploy()
+    assert f"--former-consumer=statefulset:{ours['namespace']}/manager" in chart.args()
+    assert (None, "patch", "statefulsets", "manager") in chart.rights()
 
 
 def test_with_roles_only_a_consumer_is_left_out_until_its_namespace_exists(api, deploy, namespace):

@@ -36,7 +36,10 @@ def default_values(root):
 
 
 def accepted_values(root):
-    return flatten(json.loads((root / CHART / "values.schema.json").read_text()), leave_out=["description"])
+    """The ceiling's pattern may grow wider."""
+    facts = flatten(json.loads((root / CHART / "values.schema.json").read_text()), leave_out=["description"])
+    (ceiling,) = (name for name in facts if name.endswith(".maxVersion.pattern"))
+    return facts | {ceiling: [bool(re.search(facts[ceiling], one)) for one in ("1.14", "2.0", "10.123")]}
 
 
 def alerts(root):

@@ -243,6 +243,21 @@ groups:
           description: '{{ $value }} agent(s) are running but no longer renew their Lease.'
           runbook_url: docs/runbooks.md#credhealeragentstuck
 
+      - alert: CredhealerConsumerUnsupported
+        expr: |
+          count by (namespace, job) (group by (namespace, job, consumer_namespace, deployment) (
+            credhealer_consumer_wired{reason="Unsupported"}
+            unless on (job, instance) credhealer_build_info{mode="observe"}
+          ))
+        for: 2m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: Cluster API is newer than credhealer's ceiling, so nothing is linked.
+          description: '{{ $value }} consumer(s) are newer than consumers.clusterAPI.maxVersion.'
+          runbook_url: docs/runbooks.md#credhealerconsumerunsupported
+
       - alert: CredhealerWebhookNotWorking
         expr: max by (namespace, job) (credhealer_webhook_working) == 0
         for: 5m

@@ -27,15 +27,15 @@
 
 {{/* Takes {scope, namespace}; an empty namespace means all. A rule without names would cover every Deployment. */}}
 {{- define "credhealer.consumerRules" -}}
-{{- $names := dict "consumers" list "wired" list "former" list }}
-{{- range $kind := list "consumers" "wired" "former" }}
-  {{- range get $.scope $kind }}
+{{- $here := dict "consumers" list "wired" list "former" list }}
+{{- range $part := list "consumers" "wired" "former" }}
+  {{- range get $.scope $part }}
     {{- if has $.namespace (list "" .namespace) }}
-      {{- $_ := set $names $kind (append (get $names $kind) .name) }}
+      {{- $_ := set $here $part (append (get $here $part) .) }}
     {{- end }}
   {{- end }}
 {{- end }}
-{{- if $names.consumers }}
+{{- if $here.consumers }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch]
@@ -43,26 +43,47 @@
   resources: [pods]
   verbs: [get, list, watch]
 {{- end }}
-{{- with concat $names.consumers $names.former | uniq }}
-- apiGroups: [apps]
-  resources: [deployments]
-  resourceNames: {{ toJson . }}
-  verbs: [get, list, watch]
-{{- end }}
-{{- with concat $names.wired $names.former | uniq }}
-- apiGroups: [apps]
-  resources: [deployments]
-  resourceNames: {{ toJson . }}
-  verbs: [patch]
-{{- end }}
-{{- if $names.wired }}
+{{- include "credhealer.workloadRules" (dict "workloads" (concat $here.consumers $here.former) "verbs" "get, list, watch") }}
+{{- include "credhealer.workloadRules" (dict "workloads" (concat $here.wired $here.former) "verbs" "patch") }}
+{{- if $here.wired }}
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
 {{- end }}
+{{- /* A StatefulSet never replaces a pod that the agent keeps unready. RBAC has no patterns, so this names the first 16. */}}
+{{- range $workload := $here.wired }}
+{{- if .kind }}
+- apiGroups: [""]
+  resources: [pods]
+  resourceNames: [{{ range $ordinal := until 16 }}{{ if $ordinal }}, {{ end }}"{{ $workload.name }}-{{ $ordinal }}"{{ end }}]
+  verbs: [delete]
+{{- end }}
+{{- end }}
 {{- end }}
 
-{{/* Takes {root, name, account, hook, namespace, rules}; an empty namespace gives a ClusterRole. */}}
+{{/* Takes {workloads, verbs}. */}}
+{{- define "credhealer.workloadRules" -}}
+{{- range $kind := list "deployment" "statefulset" }}
+{{- $names := list }}
+{{- range $.workloads }}
+  {{- if eq $kind (.kind | default "deployment") }}{{ $names = append $names .name }}{{ end }}
+{{- end }}
+{{- with uniq $names }}
+- apiGroups: [apps]
+  resources: [{{ $kind }}s]
+  resourceNames: {{ toJson . }}
+  verbs: [{{ $.verbs }}]
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Whether to look for providers that have no agent. That takes a ClusterRole. */}}
+{{- define "credhealer.findsProviders" -}}
+{{- $wish := .Values.consumers.findProviders | default "auto" }}
+{{- if or (eq $wish "always") (and (eq $wish "auto") (not .Values.namespaces)) }}true{{ end }}
+{{- end }}
+
+{{/* Takes {root, name, account, accountNamespace, hook, namespace, rules}; an empty namespace gives a ClusterRole. */}}
 {{- define "credhealer.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 {{- $metadata := dict "name" .name "labels" (include "credhealer.labels" .root | fromYaml) }}
@@ -79,7 +100,7 @@ kind: {{ $kind }}Binding
 metadata: {{- toYaml $metadata | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
 subjects:
-  - {kind: ServiceAccount, namespace: {{ quote .root.Release.Namespace }}, name: {{ quote .account }}}
+  - {kind: ServiceAccount, namespace: {{ .accountNamespace | default .root.Release.Namespace | quote }}, name: {{ quote .account }}}
 {{- end }}
 
 {{/* Takes {root, name, account, hook, scope, renews}. */}}

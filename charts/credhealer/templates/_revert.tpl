@@ -48,7 +48,7 @@ spec:
             - revert
             {{- include "credhealer.scopeArguments" . | nindent 12 }}
             {{- range concat .scope.wired .scope.former }}
-            - --consumer={{ .namespace }}/{{ .name }}
+            - --consumer={{ include "credhealer.reference" . }}
             {{- else }}
             - --keep-wiring
             {{- end }}

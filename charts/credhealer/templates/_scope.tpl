@@ -8,10 +8,27 @@ What this release serves, and what the previous one served. Each helper prints J
 {{- if and (not (lookup "v1" "Namespace" "" .)) (lookup "v1" "Namespace" "" "kube-system") }}true{{ end }}
 {{- end }}
 
+{{/* Takes a consumer as the values give it. Prints {namespace, name}, with a `kind` only for a StatefulSet. */}}
+{{- define "credhealer.workload" -}}
+{{- $workload := pick . "namespace" "name" }}
+{{- if eq (.kind | default "" | lower) "statefulset" }}{{ $_ := set $workload "kind" "statefulset" }}{{ end }}
+{{- toJson $workload }}
+{{- end }}
+
+{{/* Takes a workload, and prints it as the flags name it, and not as JSON. */}}
+{{- define "credhealer.reference" -}}
+{{ with .kind }}{{ . }}:{{ end }}{{ .namespace }}/{{ .name }}
+{{- end }}
+
+{{/* Takes a workload, and prints what the cluster has of it. */}}
+{{- define "credhealer.live" -}}
+{{- lookup "apps/v1" (ternary "StatefulSet" "Deployment" (hasKey . "kind")) .namespace .name | toJson }}
+{{- end }}
+
 {{/*
-{mode, namespaces, consumers, wired, former, skipped}, each Deployment as {namespace, name}.
+{mode, namespaces, consumers, wired, former, skipped}, of workloads. A consumer may also have `container` and `account`.
 A Role cannot be made in an absent namespace, and creating it would let Helm delete it later, with Cluster API inside.
-So with `namespaces`, a consumer whose namespace is absent is skipped. A ClusterRole has no such trouble.
+So a consumer that needs a Role is skipped while its namespace is absent. A ClusterRole has no such trouble.
 */}}
 {{- define "credhealer.scope" -}}
 {{- $values := .Values }}
@@ -28,17 +45,32 @@ So with `namespaces`, a consumer whose namespace is absent is skipped. A Cluster
   {{- end }}
 {{- end }}
 
+{{- $seen := dict }}
+{{- $named := list }}
+{{- range $listed }}
+  {{- $workload := include "credhealer.workload" . | fromJson }}
+  {{- $reference := include "credhealer.reference" $workload }}
+  {{- if hasKey $seen $reference }}
+    {{- fail (printf "%s is listed twice under `consumers`. Keep one." $reference) }}
+  {{- end }}
+  {{- $_ := set $seen $reference true }}
+  {{- $named = append $named (merge $workload (pick . "container")) }}
+{{- end }}
+{{- /* Presets overlap, with each other and with what is listed. */}}
+{{- range $preset, $workloads := .Files.Get "files/presets.yaml" | fromYaml }}
+  {{- range ternary $workloads list (dig "presets" $preset false $values.consumers) }}
+    {{- $reference := include "credhealer.reference" . }}
+    {{- if not (hasKey $seen $reference) }}{{ $named = append $named . }}{{ end }}
+    {{- $_ := set $seen $reference true }}
+  {{- end }}
+{{- end }}
+
 {{- $consumers := list }}
 {{- $skipped := list }}
-{{- $seen := list }}
-{{- range $listed }}
-  {{- $deployment := pick . "namespace" "name" }}
-  {{- if has $deployment $seen }}
-    {{- fail (printf "%s/%s is listed twice under `consumers`. Keep one." .namespace .name) }}
-  {{- end }}
-  {{- $seen = append $seen $deployment }}
-  {{- if and $values.namespaces (ne .namespace $.Release.Namespace) (include "credhealer.isAbsent" .namespace) }}
-    {{- $skipped = append $skipped $deployment }}
+{{- range $named }}
+  {{- $needsRole := or $values.namespaces .account }}
+  {{- if and $needsRole (ne .namespace $.Release.Namespace) (include "credhealer.isAbsent" .namespace) }}
+    {{- $skipped = append $skipped . }}
   {{- else }}
     {{- $consumers = append $consumers . }}
   {{- end }}
@@ -46,19 +78,51 @@ So with `namespaces`, a consumer whose namespace is absent is skipped. A Cluster
 
 {{- $wired := list }}
 {{- if and (eq $values.mode "heal") $values.consumers.wire }}
-  {{- range $consumers }}{{ $wired = append $wired (pick . "namespace" "name") }}{{ end }}
+  {{- range $consumers }}{{ $wired = append $wired (pick . "kind" "namespace" "name") }}{{ end }}
 {{- end }}
 
 {{- $former := list }}
 {{- if eq $values.mode "heal" }}
-  {{- range concat $values.consumers.former (include "credhealer.stillWired" . | fromJsonArray) | uniq }}
-    {{- if not (or (has . $wired) (include "credhealer.isAbsent" .namespace)) }}
-      {{- $former = append $former . }}
+  {{- range concat $values.consumers.former (include "credhealer.stillWired" . | fromJsonArray) }}
+    {{- $workload := include "credhealer.workload" . | fromJson }}
+    {{- if not (or (has $workload $wired) (has $workload $former) (include "credhealer.isAbsent" .namespace)) }}
+      {{- $former = append $former $workload }}
     {{- end }}
   {{- end }}
 {{- end }}
 
 {{- dict "mode" $values.mode "namespaces" $values.namespaces "consumers" $consumers "wired" $wired "former" $former "skipped" $skipped | toJson }}
+{{- end }}
+
+{{/* The consumers that are a Cluster API over the ceiling, as {reference, version}. The operator has the same rule. */}}
+{{- define "credhealer.tooNew" -}}
+{{- $ceiling := .Values.consumers.clusterAPI.maxVersion }}
+{{- $names := list "capi-controller-manager" "capi-kubeadm-bootstrap-controller-manager" "capi-kubeadm-control-plane-controller-manager" }}
+{{- $found := list }}
+{{- range $consumer := (include "credhealer.scope" . | fromJson).consumers }}
+  {{- $live := include "credhealer.live" . | fromJson }}
+  {{- $provider := dig "metadata" "labels" "cluster.x-k8s.io/provider" "" $live }}
+  {{- if or (has .name $names) (has $provider (list "cluster-api" "bootstrap-kubeadm" "control-plane-kubeadm")) }}
+    {{- $image := "" }}
+    {{- range dig "spec" "template" "spec" "containers" list $live }}
+      {{- if or (not $image) (eq .name ($consumer.container | default "manager")) }}{{ $image = .image }}{{ end }}
+    {{- end }}
+    {{- $tag := regexFind `:v?[0-9]{1,4}\.[0-9]{1,4}[^/:]*$` (splitList "@" $image | first) }}
+    {{- $version := regexFind `[0-9]+\.[0-9]+(\.[0-9]+)?` $tag }}
+    {{- /* Not semverCompare, which would fail the install on a tag such as 2026.01. */}}
+    {{- $parts := concat (splitList "." $version) (list "0" "0") }}
+    {{- $has := "" }}
+    {{- $limit := "" }}
+    {{- range $place, $part := splitList "." $ceiling }}
+      {{- $has = printf "%s%09d" $has (index $parts $place | atoi) }}
+      {{- $limit = printf "%s%09d" $limit (atoi $part) }}
+    {{- end }}
+    {{- if gt $has $limit }}
+      {{- $found = append $found (dict "reference" (include "credhealer.reference" .) "version" $version) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $found }}
 {{- end }}
 
 {{/* The previous release's scope, which it left on its Deployment. */}}
@@ -74,13 +138,13 @@ So with `namespaces`, a consumer whose namespace is absent is skipped. A Cluster
 {{- $recorded }}
 {{- end }}
 
-{{/* The previous release's Deployments that still carry this install's wiring. */}}
+{{/* The previous release's consumers that still carry this install's wiring. */}}
 {{- define "credhealer.stillWired" -}}
 {{- $previous := include "credhealer.previousScope" . | fromJson }}
 {{- $stamp := printf "%s/%s" .Release.Namespace (include "credhealer.fullname" .) }}
 {{- $found := list }}
 {{- range concat ($previous.wired | default list) ($previous.former | default list) }}
-  {{- $live := lookup "apps/v1" "Deployment" .namespace .name }}
+  {{- $live := include "credhealer.live" . | fromJson }}
   {{- if eq $stamp (dig "metadata" "annotations" "credhealer.io/install" "" $live) }}
     {{- $found = append $found . }}
   {{- end }}

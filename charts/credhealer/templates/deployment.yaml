@@ -53,16 +53,22 @@ spec:
             - --agent-timeout={{ int .Values.agent.timeoutSeconds }}
             - --max-capi-version={{ .Values.consumers.clusterAPI.maxVersion }}
             {{- range $scope.consumers }}
-            - --consumer={{ .namespace }}/{{ .name }}{{ with .container }}/{{ . }}{{ end }}
+            - --consumer={{ include "credhealer.reference" . }}{{ with .container }}/{{ . }}{{ end }}
             {{- end }}
             {{- range $scope.former }}
-            - --former-consumer={{ .namespace }}/{{ .name }}
+            - --former-consumer={{ include "credhealer.reference" . }}
+            {{- end }}
+            {{- if not (include "credhealer.findsProviders" .) }}
+            - --no-find-providers
             {{- end }}
             {{- if $scope.wired }}
             - --wiring-timeout={{ int .Values.consumers.wiringTimeoutSeconds }}
             - --agent-image={{ include "credhealer.agentImage" . }}
             - --agent-image-pull-policy={{ .Values.agent.image.pullPolicy | default .Values.image.pullPolicy }}
             - {{ printf "--agent-resources=%s" (.Values.agent.resources | default dict | toJson) | quote }}
+            {{- if dig "metrics" "enabled" false .Values.agent }}
+            - --agent-metrics-port={{ dig "metrics" "port" 9811 .Values.agent | int }}
+            {{- end }}
             {{- range .Values.agent.imagePullSecrets }}
             - --agent-pull-secret={{ .name }}
             {{- end }}

@@ -11,6 +11,13 @@
   verbs: [get]
 {{- end }}
 
+{{- /* RBAC cannot limit this to the providers' label. */}}
+{{- define "credhealer.providerRules" -}}
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, watch]
+{{- end }}
+
 {{- $name := include "credhealer.rbacName" . }}
 {{- $account := include "credhealer.serviceAccountName" . }}
 {{- $scope := include "credhealer.scope" . | fromJson }}
@@ -19,6 +26,11 @@
 {{- include "credhealer.grant" (dict
   "root" . "name" (print $name ":leases") "account" $account "namespace" .Release.Namespace
   "rules" (include "credhealer.ownNamespaceRules" .)) }}
+{{- if include "credhealer.findsProviders" . }}
+{{- include "credhealer.grant" (dict
+  "root" . "name" (print $name ":providers") "account" $account "namespace" ""
+  "rules" (include "credhealer.providerRules" .)) }}
+{{- end }}
 {{- if and .Values.rbac.aggregateToView (not .Values.namespaces) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
