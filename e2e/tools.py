@@ -24,12 +24,14 @@ _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("E2E_CACHE") or _USER_CACHE / "credhealer").absolute()
 GO_MODULE = ROOT / "e2e" / "go"
 GO_PROGRAMS = ("kubeclient", "capiconsumer", "fluxloader")
+_CLUSTER_API = "sigs.k8s.io/cluster-api"
 # Other projects' controllers, by import path. Each has a module in e2e/go/controllers, to keep its versions.
 CONTROLLERS = {
-    "cluster-api": "sigs.k8s.io/cluster-api/core",
+    "cluster-api": f"{_CLUSTER_API}/core",
     "aws-provider": "sigs.k8s.io/cluster-api-provider-aws/v2",
     "kustomize-controller": "github.com/fluxcd/kustomize-controller",
 }
+_UNOPTIMISED = "-N -l"  # no benchmark runs the controllers
 
 
 class MissingTool(Exception):
@@ -40,6 +42,11 @@ class Source(NamedTuple):
     package: str  # on conda-forge
     oldest: tuple[int, int] | None = None  # an installed copy serves from this version on; None: never
     version_args: tuple[str, ...] = ("--version",)
+
+
+class ClusterApiRelease(NamedTuple):
+    manager: Path
+    config: Path  # for kustomize
 
 
 _SERVER = "kubernetes-server=1.34.3"  # it brings kubelet, kubeadm and kube-proxy
@@ -77,8 +84,7 @@ def tool(name: str) -> Path:
     if name in GO_PROGRAMS:
         return _built(name, GO_MODULE, f"./{name}", "-l")
     if name in CONTROLLERS:
-        # No benchmark runs these, so they are not optimised either.
-        return _built(name, GO_MODULE / "controllers" / name, CONTROLLERS[name], "-N -l")
+        return _built(name, GO_MODULE / "controllers" / name, CONTROLLERS[name], _UNOPTIMISED)
     if name in INSTALLED_ONLY:
         if found := shutil.which(name):
             return Path(found)
@@ -92,8 +98,28 @@ def tool(name: str) -> Path:
 @functools.cache
 def module_folder(path: str, required_by: str) -> Path:
     """Where Go has unpacked a module, manifests included, at the version in controllers/<required_by>."""
-    downloaded = _go(GO_MODULE / "controllers" / required_by, "mod", "download", "-json", path)
-    return Path(json.loads(downloaded)["Dir"])
+    return _unpacked(path, GO_MODULE / "controllers" / required_by)
+
+
+def cluster_api(version: str | None = None) -> ClusterApiRelease:
+    """The pinned release, or another, such as "1.13.6", which gets a module of its own in the cache."""
+    if version is None:
+        config = module_folder(_CLUSTER_API, "cluster-api") / "core/config/default"
+        return ClusterApiRelease(tool("cluster-api"), config)
+    parts = re.fullmatch(r"v?(1\.(\d+)\.\d+(-[a-z0-9.]+)?)", version)
+    if not parts:
+        raise MissingTool(f"{version!r} is not a version of Cluster API. Give all three numbers: 1.13.6.")
+    # 1.14 moved the manager into core/, and the API types into a module that has to be named too.
+    subfolder, companions = ("/core", [f"{_CLUSTER_API}/api"]) if int(parts[2]) >= 14 else ("", [])
+    package, module = _CLUSTER_API + subfolder, CACHE / "modules" / f"cluster-api-{parts[1]}"
+    with _once(module / ".complete", module.name) as needed:
+        if needed:
+            module.mkdir(parents=True, exist_ok=True)
+            (module / "go.mod").write_text("module cluster-api\n")
+            _go(module, "get", *(f"{path}@v{parts[1]}" for path in (package, *companions)))
+            (module / ".complete").touch()
+    config = Path(f"{_unpacked(_CLUSTER_API, module)}{subfolder}/config/default")
+    return ClusterApiRelease(_built("cluster-api", module, package, _UNOPTIMISED), config)
 
 
 def provider_mirror(name: str) -> Path:
@@ -182,13 +208,16 @@ def _built(name: str, module: Path, package: str, shortcuts: str) -> Path:
     return binary
 
 
+def _unpacked(path: str, module: Path) -> Path:
+    return Path(json.loads(_go(module, "mod", "download", "-json", path))["Dir"])
+
+
 def _go(module: Path, *args: str) -> str:
     environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off"}
     environment.pop("GOROOT", None)  # it may belong to a Go that was too old
     done = subprocess.run([tool("go"), *args], cwd=module, env=environment, stdout=subprocess.PIPE, text=True)
     if done.returncode:
-        place = module.relative_to(ROOT)
-        raise MissingTool(f"`go {args[0]}` failed in {place}: see Go's message. {done.stdout[:1000]}")
+        raise MissingTool(f"`go {args[0]}` failed in {module}: see Go's message. {done.stdout[:1000]}")
     return done.stdout
 
 
