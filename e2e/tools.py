@@ -74,7 +74,7 @@ _DEMO = ("etcd", "kube-apiserver", "kubectl", "kubeclient")
 GROUPS = {
     "demo": _DEMO,
     "test": (*_DEMO, "helm", "sops", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
-    "stack": ("etcd", "kube-apiserver", "kubectl", "helm", "prometheus", *CONTROLLERS),
+    "stack": ("etcd", "kube-apiserver", "kubectl", "helm", "prometheus", "capiconsumer", *CONTROLLERS),
 }
 
 

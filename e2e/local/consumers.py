@@ -69,12 +69,20 @@ class Poller(Process):
 
 
 class CapiConsumer(Service):
-    """Cluster API's ClusterCache over the Clusters of `namespaces`, or of all."""
+    """Cluster API's ClusterCache over the Clusters of `namespaces`, or of all.
+
+    If `strict`, it puts each kubeconfig to Flux's loader first, and so rejects a link.
+    """
 
     def __init__(
-        self, kubeconfig: Path, log_file: Path, namespaces: Sequence[str] = (), cache_namespace: str = ""
+        self,
+        kubeconfig: Path,
+        log_file: Path,
+        namespaces: Sequence[str] = (),
+        cache_namespace: str = "",
+        strict: bool = False,
     ) -> None:
-        flags = [f"--kubeconfig={kubeconfig}", f"--cache-namespace={cache_namespace}"]
+        flags = [f"--kubeconfig={kubeconfig}", f"--cache-namespace={cache_namespace}", f"--strict={strict}"]
         flags += [f"--namespace={namespace}" for namespace in namespaces]
         super().__init__([tool("capiconsumer"), *flags], log_file)
 

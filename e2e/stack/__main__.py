@@ -12,7 +12,7 @@ from e2e import released
 from e2e.stack import isolation, real_time, say, sped_up, upstream
 from e2e.stack.claims import report
 from e2e.stack.site import Site
-from e2e.tools import MissingTool, prefetch
+from e2e.tools import MissingTool, cluster_api, prefetch
 
 
 def main() -> int:
@@ -20,8 +20,12 @@ def main() -> int:
     parser.add_argument(
         "--real-time", action="store_true", help=f"speed nothing up, and run for {real_time.MINUTES} minutes"
     )
+    parser.add_argument(
+        "--cluster-api", metavar="VERSION", help="another release than the pinned one: 1.13.6"
+    )
     parser.add_argument("--keep", action="store_true", help="keep the logs even if all passes")
     options = parser.parse_args()
+    release = cluster_api(options.cluster_api)
     if not isolation.is_inside():
         prefetch(["stack"])
         upstream.download()
@@ -34,7 +38,7 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="credhealer-stack-"))
     say(f"Starting the stack. Its logs are in {folder}, and stay there if it fails")
     with ExitStack() as cleanup:
-        claims = (real_time if options.real_time else sped_up).run(Site(folder, cleanup))
+        claims = (real_time if options.real_time else sped_up).run(Site(folder, cleanup, release))
     passed = report(claims)
     if passed and not options.keep:
         shutil.rmtree(folder)

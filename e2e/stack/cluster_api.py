@@ -8,9 +8,8 @@ import urllib3
 from e2e.local.manifests import Manifest, encode
 from e2e.local.process import Process, free_port
 from e2e.stack import upstream
-from e2e.stack.fleet import EksCluster
+from e2e.stack.fleet import AnyCluster
 from e2e.stack.site import Site
-from e2e.tools import tool
 
 
 class Manager:
@@ -26,7 +25,7 @@ class Manager:
         self._starts += 1
         site, name = self._site, f"cluster-api-{self._namespace or 'all'}-{self._starts}"
         command = [
-            str(tool("cluster-api")),
+            str(site.release.manager),
             f"--kubeconfig={self._account.kubeconfig}",
             f"--namespace={self._namespace}",
             f"--webhook-port={self._webhook_port}",
@@ -42,16 +41,23 @@ class Manager:
         )
         self.process.wait_for(self._is_ready, "it was ready")
 
-    def connects(self, cluster: EksCluster) -> int:
+    def connects(self, cluster: AnyCluster) -> int:
         return self.logged("Connected")[cluster.name]
 
-    def disconnects(self, cluster: EksCluster) -> int:
+    def disconnects(self, cluster: AnyCluster) -> int:
         return self.logged("Disconnected")[cluster.name]
 
     def logged(self, message: str) -> Counter[str]:
         """How often, by the cluster's name."""
-        lines = self.process.log.split("\n")[:-1]
-        return Counter(json.loads(line)["Cluster"]["name"] for line in lines if f'"msg":"{message}"' in line)
+        return Counter(entry["Cluster"]["name"] for entry in self._entries(message))
+
+    def times_of(self, message: str, cluster: AnyCluster) -> list[float]:
+        return [one["ts"] / 1000 for one in self._entries(message) if one["Cluster"]["name"] == cluster.name]
+
+    def _entries(self, message: str) -> list[Manifest]:
+        return [
+            json.loads(line) for line in self.process.log.split("\n")[:-1] if f'"msg":"{message}"' in line
+        ]
 
     def _is_ready(self) -> bool:
         try:
@@ -65,8 +71,7 @@ class ClusterApi(Manager):
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        config = upstream.folder("cluster-api") / "core/config/default"
-        manifests = upstream.documents(site.plane.kubectl("kustomize", str(config)))
+        manifests = upstream.documents(site.plane.kubectl("kustomize", str(site.release.config)))
         crds = [found for found in manifests if found["kind"] == "CustomResourceDefinition"]
         for crd in crds:
             if webhook := crd["spec"].get("conversion", {}).get("webhook"):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from e2e.local.manifests import Manifest
 from e2e.local.plane import ControlPlane
+from e2e.local.provider import Provider
 
 REGION = "eu-west-1"
 INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
@@ -58,7 +59,11 @@ class EksCluster:
         return {"apiVersion": f"{group}/v1beta2", "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def workload(kind: str, namespace: str, name: str, container: str, version: int = 1) -> Manifest:
+# A Provider is a cluster whose Secret a stand-in keeps.
+AnyCluster = EksCluster | Provider
+
+
+def workload(kind: str, namespace: str, name: str, container: str, version: int | str = 1) -> Manifest:
     """A Deployment or a DaemonSet. Nothing here runs its pods."""
     pod = {"containers": [{"name": container, "image": f"registry.example.test/{name}:{version}"}]}
     labels = {"app": name}

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from e2e import ROOT, released
 from e2e.chaos.clock import Clock
+from e2e.local import webhook
 from e2e.local.api import path_of
 from e2e.local.manifests import kubeconfig
+from e2e.local.process import free_port
 from e2e.local.services import CREDHEALER, Service, start_credhealer
 from e2e.stack.fleet import EksCluster
 from e2e.stack.site import Site
@@ -31,6 +33,7 @@ class Install:
         skew: float = 0,
         is_released: bool = False,
         token_root: Path | None = None,
+        has_webhook: bool = False,
     ) -> None:
         self._site, self.name, self._namespaces = site, name, namespaces
         self._source, self._program = (
@@ -42,7 +45,9 @@ class Install:
         self.user = f"system:serviceaccount:{self.home}:{_RELEASE}"
         self._token_dir = (token_root or site.token_root) / name
         self._token_dir.mkdir()
-        self._install_chart(values)
+        self._install_chart([*values, "webhook.enabled=true"] if has_webhook else values)
+        if has_webhook:
+            flags = [*flags, f"--webhook-listen=127.0.0.1:{self._move_webhook_to_loopback()}"]
         self.start_agent()
         environment: dict[str, str] = {}
         if skew:
@@ -78,6 +83,13 @@ class Install:
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         if done.returncode:
             raise ChildProcessError(f"helm install: {done.stderr}")
+
+    def _move_webhook_to_loopback(self) -> int:
+        """The chart's goes through a Service, which leads nowhere here."""
+        api, port = self._site.api, free_port()
+        api.delete(webhook.KIND, None, f"credhealer.{self.home}.{_RELEASE}")
+        webhook.register(api, self.home, port, self._namespaces)
+        return port
 
     def _operator_kubeconfig(self) -> Path:
         plane, file = self._site.plane, self._folder / "kubeconfig"

@@ -12,7 +12,7 @@ import urllib3
 
 from e2e.local.manifests import CLUSTER_LABEL, secret_value, user_of
 from e2e.local.plane import ControlPlane
-from e2e.stack.fleet import EksCluster
+from e2e.stack.fleet import AnyCluster, EksCluster
 
 _DAY = "86400"
 
@@ -45,6 +45,11 @@ class SecretLog:
     def latest(self, cluster: EksCluster) -> Version:
         return self._of(cluster)[-1]
 
+    def after_first_link(self, cluster: AnyCluster) -> list[Version]:
+        """All of them, if it was never linked."""
+        versions = self._of(cluster)
+        return versions[next((n + 1 for n, version in enumerate(versions) if version.linked), 0) :]
+
     def tokens(self, cluster: EksCluster, since: float) -> int:
         """How many new ones were written."""
         return len({version.token for version, _ in self._spans(cluster, since)}) - 1
@@ -73,7 +78,7 @@ class SecretLog:
         ends = [*(version.seen for version in versions[1:]), time.time()]
         return ((version, end) for version, end in zip(versions, ends, strict=True) if end > since)
 
-    def _of(self, cluster: EksCluster) -> list[Version]:
+    def _of(self, cluster: AnyCluster) -> list[Version]:
         if not self._thread.is_alive():
             raise ConnectionError("The watch on Secrets has ended, so its figures would be wrong.")
         return list(self._versions[cluster.namespace, cluster.secret_name])

@@ -8,11 +8,12 @@ from e2e.local.manifests import credhealer_crds
 from e2e.local.pki import Authority
 from e2e.local.plane import ControlPlane
 from e2e.local.process import Process
+from e2e.tools import ClusterApiRelease
 
 
 class Site:
-    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
-        self.folder, self.cleanup = folder, cleanup
+    def __init__(self, folder: Path, cleanup: ExitStack, release: ClusterApiRelease) -> None:
+        self.folder, self.cleanup, self.release = folder, cleanup, release
         self.authority = Authority()
         self.plane = self.new_plane("management", audit=True)
         self.api = self.plane.api
@@ -20,6 +21,8 @@ class Site:
         self.token_root, self.tls = folder / "tokens", folder / "tls"
         self.private_token_root = self.token_root / "private"  # out of the first manager's sight
         self.private_token_root.mkdir(parents=True)
+        self.decoys = folder / "decoys"  # what is seen in the place of hidden token files
+        self.decoys.mkdir()
         self.tls.mkdir()
         serving = self.authority.server("127.0.0.1")
         (self.tls / "tls.crt").write_bytes(serving.certificate)
@@ -36,5 +39,5 @@ class Site:
         self, name: str, command: Sequence[str | Path], env: Mapping[str, str], root: Path | None = None
     ) -> Process:
         """As in a pod that has no agent."""
-        hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs hidden "$0" && exec "$@"']
-        return self.run(name, [*hide, root or self.token_root, *command], env)
+        hide = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"']
+        return self.run(name, [*hide, self.decoys, root or self.token_root, *command], env)

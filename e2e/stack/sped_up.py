@@ -7,6 +7,7 @@ from e2e.stack import say
 from e2e.stack.claims import Claim
 from e2e.stack.flux import Flux
 from e2e.stack.scenarios import Scenario
+from e2e.stack.scenarios.admission import Admission
 from e2e.stack.scenarios.expiries import Expiries
 from e2e.stack.scenarios.flux_mirror import FluxMirror
 from e2e.stack.scenarios.flux_retry import FluxRetry
@@ -15,6 +16,7 @@ from e2e.stack.scenarios.healthy_fleet import HealthyFleet
 from e2e.stack.scenarios.in_use import InUse
 from e2e.stack.scenarios.late_provider import LateProvider
 from e2e.stack.scenarios.stand_in import StandIn
+from e2e.stack.scenarios.trial import Trial
 from e2e.stack.site import Site
 from e2e.stack.stack import Stack
 
@@ -29,6 +31,8 @@ def run(site: Site) -> dict[str, list[Claim]]:
         FluxRetry(flux),
         FluxWiring(flux),
         StandIn(expiries.healed, expiries.failing.workload),
+        Admission(expiries),
+        Trial(),
         HealthyFleet(expiries, in_use.clusters),
     ]
     stack = Stack(site, [cluster for scenario in scenarios for cluster in scenario.clusters])

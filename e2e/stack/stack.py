@@ -8,7 +8,7 @@ from e2e.local.wait import wait_for
 from e2e.stack import say
 from e2e.stack.aws import Aws
 from e2e.stack.cluster_api import ClusterApi
-from e2e.stack.fleet import EksCluster
+from e2e.stack.fleet import AnyCluster, EksCluster
 from e2e.stack.secret_log import SecretLog
 from e2e.stack.site import Site
 
@@ -41,7 +41,7 @@ class Stack:
             cluster.workload.tokens.allow(self.secrets.latest(cluster).token, lifetime)
         return self.aws.start_quick_provider(namespace, sync_period, lifetime)
 
-    def disconnects(self, cluster: EksCluster) -> int:
+    def disconnects(self, cluster: AnyCluster) -> int:
         if not self.cluster_api.process.alive:
             raise ChildProcessError(f"Cluster API has exited:\n{self.cluster_api.process.log[-3000:]}")
         return self.cluster_api.disconnects(cluster)

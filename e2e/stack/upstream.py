@@ -8,7 +8,6 @@ from e2e.local.manifests import Manifest
 from e2e.tools import module_folder
 
 _MODULES = {
-    "cluster-api": "sigs.k8s.io/cluster-api",
     "aws-provider": "sigs.k8s.io/cluster-api-provider-aws/v2",
     "kustomize-controller": "github.com/fluxcd/kustomize-controller",
     "source-controller": "github.com/fluxcd/source-controller",

@@ -16,3 +16,9 @@ def test_an_installed_etcd_serves_unless_it_is_too_old(tmp_path, monkeypatch, va
     monkeypatch.setenv(variable, str(tmp_path))
 
     assert tools._installed("etcd") == (etcd if serves else None)
+
+
+@pytest.mark.parametrize("version", ["1.13", "latest", "../1.13.6"])
+def test_a_cluster_api_is_named_by_its_whole_version(version):
+    with pytest.raises(tools.MissingTool, match="Give all three numbers"):
+        tools.cluster_api(version)

@@ -30,6 +30,7 @@ import (
 const concurrency = 100
 
 var leaderElect = flag.Bool("leader-elect", false, "stand by, and connect to nothing, while another replica leads")
+var strict = flag.Bool("strict", false, "connect only with a kubeconfig that Flux's loader accepts")
 
 func main() {
 	namespaces := map[string]cache.Config{}
@@ -56,6 +57,9 @@ func run(ctx context.Context, namespaces map[string]cache.Config, cached, listen
 	options := clustercache.Options{
 		SecretClient: mgr.GetClient(),
 		Client:       clustercache.ClientOptions{UserAgent: "capiconsumer"},
+	}
+	if *strict {
+		options.SecretClient = strictReader{options.SecretClient}
 	}
 	if cached != "" {
 		only := cache.ByObject{Namespaces: map[string]cache.Config{cached: {}}}
