@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack
 
@@ -79,14 +80,18 @@ async def _run(
 @click.option("--helm-secrets", type=click.IntRange(0), default=2000)
 @click.option("--most-bootstrap-secrets", type=click.IntRange(0), default=10000, help="In one fleet.")
 def main(sizes: Sequence[int], measures: Sequence[str], **settings: int) -> None:
-    """Measures credhealer on a real API server. Exits 1 if a target is missed.
+    """Measures credhealer on a real API server. Exits 1 if a target is missed, and 2 if it is too slow here.
 
     --fleet and --measure can be repeated. Start and memory are measured for every fleet that runs.
     """
     prefetch(["etcd", "kube-apiserver", *(["capiconsumer"] if "rebuilds" in measures else [])])
     # The largest goes first, so that its idle control plane is gone when the others are timed.
     sizes = sorted(set(sizes), reverse=True) if set(measures) != {"rebuilds"} else []
-    run_to_end(_run(sizes, measures, **settings))
+    try:
+        run_to_end(_run(sizes, measures, **settings))
+    except* routine.TooSlow as slow:
+        say(str(slow.exceptions[0]))
+    sys.exit(2)
 
 
 if __name__ == "__main__":

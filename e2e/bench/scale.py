@@ -10,12 +10,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from e2e import ROOT
 from e2e.bench import routine, usage
 from e2e.bench.fleet import Fleet, Member, in_parallel
 from e2e.bench.observer import Observer, observing
 from e2e.bench.stage import PATIENCE, Stage, delays, say, scrape, scrape_size
+from e2e.local.eks import LIFETIME
 from e2e.local.process import Process
 from e2e.local.services import CREDHEALER
 
@@ -40,9 +42,12 @@ def rotations_in_a_row(measures: Collection[str], rotations: int) -> int:
 class Run:
     """Each step adds to `figures`, and leaves the fleet linked and its statuses written."""
 
-    def __init__(self, stage: Stage, fleet: Fleet, seen: Observer, rotations: int, rate: float) -> None:
-        self.stage, self.fleet, self.seen, self.rotations, self.rate = stage, fleet, seen, rotations, rate
+    seen: Observer
+
+    def __init__(self, stage: Stage, fleet: Fleet, rotations: int, rate: float) -> None:
+        self.stage, self.fleet, self.rotations, self.rate = stage, fleet, rotations, rate
         self.figures: Figures = {"rate": rate, "rotations": rotations}
+        self.guard = routine.TokenGuard(fleet.issued_at)
         self._turns = itertools.cycle(fleet.members)
 
     async def start(self) -> None:
@@ -70,8 +75,10 @@ class Run:
         """Sees to it that no token gets late in the next step, and that none is replaced too soon."""
         if routine.will_be_late(time.monotonic() - min(self.fleet.issued_at.values())):
             say("Renewing every token, before the oldest gets late")
+            self.guard.limit = LIFETIME
             await self._rest()
             await delays(self.seen.reported_at, await self._rotate_all(), "reported")
+            self.guard.limit = routine.LATE
         await self._rest()
 
     async def rotation(self) -> None:
@@ -135,6 +142,8 @@ class Run:
 
     async def stop(self) -> float:
         """Stops the operator, and returns its peak memory."""
+        if not self.operator.alive:
+            raise ChildProcessError(f"The operator has crashed: see {self.operator.log_file}")
         peak = usage.peak_mib(self.operator)
         self.figures["operator_peak_mib"] = max(peak, self.figures.get("operator_peak_mib", 0))
         await asyncio.to_thread(self.operator.stop)
@@ -195,14 +204,25 @@ class Run:
 async def measure(
     stage: Stage, fleet: Fleet, measures: Collection[str], rotations: int, rate: float
 ) -> Figures:
-    def announce(step: str) -> None:
-        say(f"{len(fleet.members):,} clusters: {step}")
-
-    restarts = "restart" in measures or "unrelated" in measures
-    announce("writing the kubeconfigs")  # only now, so that their tokens are new
+    _announce(fleet, "writing the kubeconfigs")  # only now, so that their tokens are new
     await fleet.create_secrets()
-    async with observing(stage.session, stage.token_dir) as seen:
-        run = Run(stage, fleet, seen, rotations, rate)
+    run = Run(stage, fleet, rotations, rate)
+    async with asyncio.TaskGroup() as tasks:
+        guard = tasks.create_task(run.guard.keep_checking())
+        await _take_steps(run, measures)
+        guard.cancel()
+    return run.figures
+
+
+def _announce(fleet: Fleet, step: str) -> None:
+    say(f"{len(fleet.members):,} clusters: {step}")
+
+
+async def _take_steps(run: Run, measures: Collection[str]) -> None:
+    stage, announce = run.stage, partial(_announce, run.fleet)
+    restarts = "restart" in measures or "unrelated" in measures
+    floor_is_last = "rotation" in measures and not (restarts or "burst" in measures)
+    async with observing(stage.session, stage.token_dir) as run.seen:
         announce("start")
         await run.start()
         announce("until every file is seen to be read")
@@ -215,20 +235,21 @@ async def measure(
                 await step()
         await run.idle()
         await run.status()
-        if "rotation" in measures:
+        if floor_is_last:
             announce("the floor")
-            if restarts or "burst" in measures:
-                await run.prepare()
-                await run.take_back(await run.floor())
-            else:
-                await run.floor()
+            run.guard.limit = LIFETIME
+            await run.floor()
+        elif "rotation" in measures:
+            announce("the floor")
+            await run.prepare()
+            await run.take_back(await run.floor())
         if "burst" in measures:
             await run.prepare()
             announce("burst")
             await run.burst()
         if restarts:
             await run.prepare()
-        if run.operator.alive:
+        if not floor_is_last:
             await run.stop()
     if restarts:
         announce("restart")
@@ -238,6 +259,5 @@ async def measure(
     run.figures["agent_restarts"] = run.agent.metric("credhealer_agent_watcher_restarts_total") or 0
     if "unrelated" in measures:
         announce("restart without the unrelated Secrets")
-        await fleet.delete_unrelated()
+        await run.fleet.delete_unrelated()
         await run.restart("alone")
-    return run.figures

@@ -1,9 +1,14 @@
 """The benchmark and the soak can fail."""
 
+import asyncio
+import time
+from types import SimpleNamespace
+
 import pytest
 
-from e2e.bench import routine, soak, targets
+from e2e.bench import routine, scale, soak, targets
 from e2e.bench.scale import MEASURES, p99_ms, rotations_in_a_row
+from e2e.local.process import Process
 
 
 def missed(rows):
@@ -65,6 +70,23 @@ def test_a_secret_rotates_no_faster_than_the_default_flags_take_for_routine(size
 def test_growth_that_is_more_than_linear_is_a_miss():
     fleets = {1000: {"start_reported_s": 10, "scrape_s": 1}, 10000: {"start_reported_s": 300, "scrape_s": 11}}
     assert missed(targets.growth_rows(fleets)) == ["Growth of start from 1,000"]
+
+
+def test_a_step_that_outlasts_the_tokens_is_stopped_with_the_remedy():
+    issued_at = {"new": time.monotonic(), "old": time.monotonic() - 600}
+    guard = routine.TokenGuard(issued_at)
+    guard.check()
+    issued_at["old"] -= 80
+    with pytest.raises(routine.TooSlow, match=r"too slow .* --fleet 1000"):
+        asyncio.run(guard.keep_checking())
+
+
+def test_an_operator_that_has_crashed_fails_the_run(tmp_path):
+    run = scale.Run(None, SimpleNamespace(members=[], issued_at={}), 200, 10)
+    with Process(["false"], tmp_path / "run.log") as run.operator:
+        run.operator.wait()
+        with pytest.raises(ChildProcessError, match="crashed"):
+            asyncio.run(run.stop())
 
 
 def test_the_p99_of_200_leaves_out_the_two_slowest():
