@@ -46,7 +46,7 @@ async def _run(
     most_bootstrap_secrets: int,
 ) -> int:
     report, fleets = Report("bench"), dict[int, Figures]()
-    notes = ["The operator and the agent ran with their default flags."]
+    notes = ["The operator and the agent ran with their default flags, but for the webhook's own measure."]
     bootstrap = {size: min(5, most_bootstrap_secrets // size) for size in sizes}
     async with AsyncExitStack() as stack:
         # The consumers mostly wait for tokens to expire, and no time of theirs is measured.
@@ -84,7 +84,8 @@ def main(sizes: Sequence[int], measures: Sequence[str], **settings: int) -> None
 
     --fleet and --measure can be repeated. Start and memory are measured for every fleet that runs.
     """
-    prefetch(["etcd", "kube-apiserver", *(["capiconsumer"] if "rebuilds" in measures else [])])
+    own_tools = {"rebuilds": "capiconsumer", "webhook": "helm"}
+    prefetch(["etcd", "kube-apiserver", *(tool for name, tool in own_tools.items() if name in measures)])
     # The largest goes first, so that its idle control plane is gone when the others are timed.
     sizes = sorted(set(sizes), reverse=True) if set(measures) != {"rebuilds"} else []
     try:

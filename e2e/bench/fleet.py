@@ -110,10 +110,12 @@ class Fleet:
 
     async def rotate(self, member: Member) -> float:
         """Writes a new token, which erases the link. Returns when the write was sent."""
+        return (await self.write_token(member))[0]
+
+    async def write_token(self, member: Member, query: str = "") -> tuple[float, bytes]:
+        """Returns when the write was sent, and the Secret as it was stored."""
         secret, path = self._secret(member), path_of("Secret", member.namespace, member.secret_name)
-        sent = time.monotonic()
-        await self._send("PUT", path, secret)
-        return sent
+        return time.monotonic(), await self._send("PUT", path + query, secret)
 
     async def rotate_steadily(self, members: Iterable[Member], rate: float) -> list[tuple[Member, float]]:
         """On a fixed schedule, whether or not earlier writes have returned, so that a stall is not hidden."""

@@ -1,4 +1,4 @@
-"""Takes one fleet through a start, steady rotation, scrapes, the floor, a burst and restarts."""
+"""Takes one fleet through a start, steady rotation, scrapes, the floor, a burst, the webhook and restarts."""
 
 import asyncio
 import itertools
@@ -13,17 +13,17 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from e2e import ROOT
-from e2e.bench import routine, usage
+from e2e.bench import admission, routine, usage
 from e2e.bench.fleet import Fleet, Member, in_parallel
 from e2e.bench.observer import Observer, observing
 from e2e.bench.stage import PATIENCE, Stage, delays, say, scrape, scrape_size
 from e2e.local.eks import LIFETIME
-from e2e.local.process import Process
+from e2e.local.process import Process, free_port
 from e2e.local.services import CREDHEALER
 
 Figures = dict[str, float]
 
-MEASURES = ("rotation", "scrape", "burst", "restart", "unrelated")
+MEASURES = ("rotation", "scrape", "burst", "webhook", "restart", "unrelated")
 # Rotations that are not timed, to open connections and warm caches.
 _WARM_UP = 10
 # Long enough for a write that is merely late to arrive, and for every Lease to be renewed.
@@ -35,8 +35,17 @@ def p99_ms(seconds: Sequence[float]) -> float:
 
 
 def rotations_in_a_row(measures: Collection[str], rotations: int) -> int:
-    """How many steady rotations the first operator sees."""
-    return ("rotation" in measures) * (_WARM_UP + rotations) + ("scrape" in measures) * (rotations // 2)
+    """The most steady rotations that any one operator has to link."""
+    first = ("rotation" in measures) * (_WARM_UP + rotations) + ("scrape" in measures) * (rotations // 2)
+    return max(first, ("webhook" in measures) * (_WARM_UP + rotations))
+
+
+def write_figures(writes: Sequence[admission.Write]) -> Figures:
+    figures: Figures = {}
+    for side, hooked in (("hooked", True), ("direct", False)):
+        seconds = [write.seconds for write in writes if write.hooked == hooked]
+        figures |= {f"{side}_p50_ms": statistics.median(seconds) * 1000, f"{side}_p99_ms": p99_ms(seconds)}
+    return figures
 
 
 class Run:
@@ -122,6 +131,33 @@ class Run:
         self.figures["burst_written_s"] = time.monotonic() - started
         await self._work_off("burst", started, writes)
         self.figures["burst_cpu_s"] = usage.cpu_seconds(self.operator) - cpu
+
+    async def webhook(self) -> None:
+        """Starts the operator again with its webhook, and takes the configuration away afterwards."""
+        await self.stop()
+        port, turns = free_port(), admission.turns(self.fleet.members)
+
+        async def write(count: int, only_hooked: bool = False) -> list[admission.Write]:
+            planned = [(member, hooked or only_hooked) for member, hooked in itertools.islice(turns, count)]
+            writes = await admission.write_steadily(self.fleet, planned, self.rate)
+            await delays(self.seen.reported_at, [(each.member, each.sent) for each in writes], "reported")
+            return writes
+
+        with admission.registered(self.stage.plane.api, port):
+            self.operator = await self.stage.start("run", flags=[f"--webhook-listen=127.0.0.1:{port}"])
+            await self._until_all_reported()
+            works = partial(self.operator.metric, "credhealer_webhook_working")
+            await asyncio.to_thread(self.operator.wait_for, works, "its webhook worked")
+            await self.prepare()
+            await write(2 * _WARM_UP)
+            timed = await write(2 * self.rotations)
+            before, cpu = await self.stage.writes(), usage.cpu_seconds(self.operator)
+            counted = await write(self.rotations // 2, only_hooked=True)
+            self.figures["hooked_cpu_ms"] = (usage.cpu_seconds(self.operator) - cpu) / len(counted) * 1000
+            await asyncio.sleep(_QUIET)
+            self.figures["hooked_writes_per_rotation"] = (await self.stage.writes() - before) / len(counted)
+        self.figures |= write_figures(timed)
+        self.figures["wrong_side"] = sum(each.linked != each.hooked for each in timed + counted)
 
     async def restart(self, name: str = "restart") -> None:
         """Starts the operator again over a fleet that needs nothing, and then lets it idle."""
@@ -221,7 +257,7 @@ def _announce(fleet: Fleet, step: str) -> None:
 async def _take_steps(run: Run, measures: Collection[str]) -> None:
     stage, announce = run.stage, partial(_announce, run.fleet)
     restarts = "restart" in measures or "unrelated" in measures
-    floor_is_last = "rotation" in measures and not (restarts or "burst" in measures)
+    floor_is_last = "rotation" in measures and not (restarts or "burst" in measures or "webhook" in measures)
     async with observing(stage.session, stage.token_dir) as run.seen:
         announce("start")
         await run.start()
@@ -247,6 +283,10 @@ async def _take_steps(run: Run, measures: Collection[str]) -> None:
             await run.prepare()
             announce("burst")
             await run.burst()
+        if "webhook" in measures:
+            await run.prepare()
+            announce("through the webhook")
+            await run.webhook()
         if restarts:
             await run.prepare()
         if not floor_is_last:

@@ -17,7 +17,7 @@ from e2e.local.manifests import all_crds
 from e2e.local.plane import ControlPlane
 from e2e.local.services import Service, start_credhealer
 
-_OWN_NAMESPACE = "credhealer"
+OWN_NAMESPACE = "credhealer"
 _ETCD_QUOTA = f"--quota-backend-bytes={8 * 2**30}"
 # A backlog of 10,000 takes minutes on two cores, and is worked off in an order of its own.
 PATIENCE = 900
@@ -43,16 +43,19 @@ class Stage:
         self.session = admin_session(plane)
         self.token_dir = folder / "tokens"
         self.token_dir.mkdir()
-        plane.api.new_namespace(_OWN_NAMESPACE)
-        self.accounts = {name: plane.account(_OWN_NAMESPACE, name) for name in ("run", "agent", "floor")}
+        plane.api.new_namespace(OWN_NAMESPACE)
+        self.accounts = {name: plane.account(OWN_NAMESPACE, name) for name in ("run", "agent", "floor")}
 
-    async def start(self, subcommand: str, namespaces: Iterable[str] = ()) -> Service:
+    async def start(
+        self, subcommand: str, namespaces: Iterable[str] = (), flags: Iterable[str] = ()
+    ) -> Service:
         """Starts "run" or "agent", and waits until it is ready."""
         service = start_credhealer(
             subcommand,
             self.accounts[subcommand].kubeconfig,
             self.logs / f"{subcommand}.log",
-            own_namespace=_OWN_NAMESPACE,
+            *flags,
+            own_namespace=OWN_NAMESPACE,
             token_dir=self.token_dir,
             namespaces=list(namespaces),
         )

@@ -7,6 +7,7 @@ from e2e.bench.scale import Figures
 
 _CPU_TIMES_FLOOR = 3
 _DELAY_TIMES_FLOOR = 2
+_WEBHOOK_TIMES_DIRECT = 2
 _OPERATOR_MIB, _OPERATOR_MIB_ABOVE_1000 = 125, 220
 _AGENT_MIB = 50
 _STATUS_CPU_SECONDS = 3
@@ -64,6 +65,12 @@ def fleet_rows(size: int, figures: Figures) -> Iterator[Row]:
     yield from against(
         "scraped_link_p99_ms", "Write to link under scrapes, p99", "ms", "without", "operator_link_p99_ms", 2
     )
+    for key, name in (("p50_ms", "median"), ("p99_ms", "p99")):
+        measure = f"Write through the webhook, {name}"
+        yield from against(f"hooked_{key}", measure, "ms", "without", f"direct_{key}", _WEBHOOK_TIMES_DIRECT)
+    yield from row("wrong_side", "Unlinked through it, or linked without", "", 0)
+    yield from row("hooked_writes_per_rotation", "Writes a rotation, with the webhook", "", 1)
+    yield from row("hooked_cpu_ms", "Operator CPU a rotation, with the webhook", "ms")
     memory = _OPERATOR_MIB if size <= 1000 else _OPERATOR_MIB_ABOVE_1000
     yield from row("operator_peak_mib", "Operator's peak memory", "MiB", memory)
     yield from against(

@@ -1,12 +1,13 @@
 """The benchmark and the soak can fail."""
 
 import asyncio
+import itertools
 import time
 from types import SimpleNamespace
 
 import pytest
 
-from e2e.bench import routine, scale, soak, targets
+from e2e.bench import admission, routine, scale, soak, targets
 from e2e.bench.scale import MEASURES, p99_ms, rotations_in_a_row
 from e2e.local.process import Process
 
@@ -46,10 +47,14 @@ def test_a_figure_is_held_against_the_floor_of_its_own_run():
         (10000, "operator_peak_mib", 220),
         (10000, "agent_peak_mib", 50),
         (10000, "status_cpu_s", 3),
+        (1000, "hooked_p50_ms", 8),
+        (1000, "hooked_p99_ms", 14),
+        (1000, "hooked_writes_per_rotation", 1),
+        (1000, "wrong_side", 0),
     ],
 )
 def test_a_budget_is_met_at_its_figure_and_missed_just_above(size, key, budget):
-    floor = {"floor_cpu_ms": 10, "floor_link_p99_ms": 20}
+    floor = {"floor_cpu_ms": 10, "floor_link_p99_ms": 20, "direct_p50_ms": 4, "direct_p99_ms": 7}
     assert missed(targets.fleet_rows(size, floor | {key: budget})) == []
     assert len(missed(targets.fleet_rows(size, floor | {key: budget + 0.1}))) == 1
 
@@ -87,6 +92,12 @@ def test_an_operator_that_has_crashed_fails_the_run(tmp_path):
         run.operator.wait()
         with pytest.raises(ChildProcessError, match="crashed"):
             asyncio.run(run.stop())
+
+
+def test_writes_with_and_without_the_webhook_alternate_over_the_same_secrets():
+    turns = list(itertools.islice(admission.turns(range(100)), 200))
+    assert sorted(turns) == list(itertools.product(range(100), (False, True)))
+    assert [hooked for _, hooked in turns[:100]] == [True, False] * 50
 
 
 def test_the_p99_of_200_leaves_out_the_two_slowest():
