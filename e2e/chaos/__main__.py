@@ -11,7 +11,7 @@ import click
 
 from e2e.chaos.faults import FAULTS
 from e2e.chaos.rig import Rig
-from e2e.chaos.run import Run, plan
+from e2e.chaos.run import Run, Step, plan, webhook_plan
 from e2e.tools import MissingTool, prefetch
 
 say = partial(print, flush=True)
@@ -19,6 +19,7 @@ say = partial(print, flush=True)
 
 def summary(run: Run) -> dict[str, str]:
     consumers, pairs = run.consumers, run.rig.pairs
+    writes = run.rig.fleet.api
     steady = {source: control for source, control in pairs.items() if "steady" in source}
 
     def refused(sources: list[str]) -> int:
@@ -27,6 +28,9 @@ def summary(run: Run) -> dict[str, str]:
     return {
         "Faults": f"{run.injected.total()} of {len(run.injected)} kinds, {run.overlapping} overlapping",
         "Rotations": str(run.rig.fleet.rotations),
+        "Writes with the webhook": f"{writes.hooked_writes}, {writes.linked_writes} linked by it",
+        "Slowest of those": f"{writes.longest:.2f} s",
+        "Revisions of applied Secrets": str(run.ownership.revisions),
         "Consumer's requests": f"{consumers.counts['requests']}, {consumers.counts['linked']} on a link",
         "401s with 70 s tokens": f"{refused([*steady])}, against the control's {refused([*steady.values()])}",
         "Longest failure beside a served control": f"{consumers.overall.longest:.1f} s",
@@ -41,13 +45,18 @@ def summary(run: Run) -> dict[str, str]:
     }
 
 
-def run_one(seed: int, faults: int, kinds: tuple[str, ...], keep: bool) -> bool:
+def run_one(seed: int, with_webhook: list[Step], without: list[Step], keep: bool) -> bool:
     folder = Path(tempfile.mkdtemp(prefix=f"credhealer-chaos-{seed}-"))
     say(f"Seed {seed}: starting a control plane, two operators and an agent; logs are in {folder}")
     with Rig(folder, say) as rig:
         run = Run(rig)
         with run.watching():
-            run.play(plan(seed, faults, kinds))
+            run.play(with_webhook)
+            if not rig.violations:
+                run.reinstall_without_webhook()
+                run.play(without)
+            if not rig.violations:
+                run.usage.settle()
     say("".join(f"  {name:48}{value}\n" for name, value in summary(run).items()))
     if rig.violations:
         say(f"Seed {seed} FAILED. The logs are kept in {folder}")
@@ -58,17 +67,25 @@ def run_one(seed: int, faults: int, kinds: tuple[str, ...], keep: bool) -> bool:
 
 @click.command(context_settings={"show_default": True})
 @click.option("--seed", "seeds", type=int, multiple=True, default=[1], help="Repeatable: a run for each.")
-@click.option("--faults", type=click.IntRange(0), default=len(FAULTS), help="How many in each run.")
-@click.option("--kind", "kinds", type=click.Choice(list(FAULTS)), multiple=True, help="Only these kinds.")
+@click.option("--faults", type=click.IntRange(0), default=len(FAULTS), help="How many without the webhook.")
+@click.option(
+    "--kind", "kinds", type=click.Choice(list(FAULTS)), multiple=True, help="Only these, without it."
+)
+@click.option("--webhook-faults", type=click.IntRange(0), default=0, help="With it, after the first four.")
 @click.option("--keep", is_flag=True, help="Keep the logs of a run that passes too.")
-def main(seeds: tuple[int, ...], faults: int, kinds: tuple[str, ...], keep: bool) -> None:
+def main(
+    seeds: tuple[int, ...], faults: int, kinds: tuple[str, ...], webhook_faults: int, keep: bool
+) -> None:
     """Injects seeded random faults into credhealer while tokens rotate, and checks its invariants."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        prefetch(["etcd", "kube-apiserver", "kubeclient"])
+        prefetch(["etcd", "kube-apiserver", "kubeclient", "helm"])
     except MissingTool as missing:
         sys.exit(str(missing))
-    passed = [run_one(seed, faults, kinds or tuple(FAULTS), keep) for seed in seeds]
+    passed = [
+        run_one(seed, webhook_plan(seed, webhook_faults), plan(seed, faults, kinds or tuple(FAULTS)), keep)
+        for seed in seeds
+    ]
     sys.exit(0 if all(passed) else 1)
 
 

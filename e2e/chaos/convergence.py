@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from e2e.chaos.fleet import MIRRORED, STRICT
+from e2e.chaos.fleet import APPLIED, MIRRORED, STRICT
 from e2e.chaos.rig import FLEET, SYSTEM, Rig
 from e2e.chaos.tokens import token_files
 from e2e.local.api import ApiError, path_of
@@ -26,9 +26,11 @@ def differences(rig: Rig) -> list[str]:
         return [f"the API server answers {error.status}"]
 
 
-def _expected_reason(provider: Provider) -> str:
+def _expected_reason(rig: Rig, provider: Provider) -> str:
     if provider.name.endswith("-control"):
         return "OptedOut"
+    if provider.name in APPLIED and not rig.has_webhook:
+        return "ManagedByApply"
     return "StrictConsumer" if provider.name == STRICT else "Linked"
 
 
@@ -65,11 +67,12 @@ def _secrets(rig: Rig) -> Iterator[str]:
     paths = {token: str(rig.token_dir / name) for name, token in token_files(rig.token_dir).items()}
     mirrors = {f"{name}-kubeconfig-mirror": rig.fleet.members[name].provider for name in (MIRRORED, STRICT)}
     providers = rig.fleet.providers()
-    written = {name for provider in providers for name in (provider.secret_name, provider.user_secret_name)}
+    written = {provider.secret_name for provider in providers}
+    written |= {provider.user_secret_name for provider in providers if provider.name not in APPLIED}
     yield from _mismatch("Secrets", set(secrets), {*mirrors, *written})
     for provider in providers:
         link = user_of(secret_value(secrets[provider.secret_name])).get("tokenFile")
-        if link != (paths.get(provider.token, "") if _expected_reason(provider) == "Linked" else None):
+        if link != (paths.get(provider.token, "") if _expected_reason(rig, provider) == "Linked" else None):
             yield f"{provider.name} has {'a wrong' if link else 'no'} link"
     for name, provider in mirrors.items():
         if name in secrets:
@@ -92,7 +95,7 @@ def _statuses(rig: Rig) -> Iterator[str]:
         mirrored = "Current" if provider.name in (MIRRORED, STRICT) else None
         found = [condition(health, type_).get("reason") for type_ in ("Ready", "Reloadable", "Mirrored")]
         found += [status.get("expirationTime"), status.get("server")]
-        if found != (wanted := ["Valid", _expected_reason(provider), mirrored, expiry, provider.server]):
+        if found != (wanted := ["Valid", _expected_reason(rig, provider), mirrored, expiry, provider.server]):
             yield f"the status of {name} says {found}, not {wanted}"
 
 
@@ -108,9 +111,11 @@ def _metrics(rig: Rig) -> Iterator[str]:
             provider = providers.get(labels.get("secret", ""))
             if name == "credhealer_agents" and value != (labels["state"] == "live"):
                 yield f"{value:g} agents are counted as {labels['state']}"
+            if name == "credhealer_webhook_working" and leads and value != rig.has_webhook:
+                yield f"the webhook's metric says {value:g}"
             if provider is None:
                 continue
             if name.endswith("credential_expiry_timestamp_seconds") and value != eks_expiry(provider.token):
                 yield f"the expiry metric of {provider.name} is old"
-            if labels.get("type") == "Reloadable" and labels["reason"] != _expected_reason(provider):
+            if labels.get("type") == "Reloadable" and labels["reason"] != _expected_reason(rig, provider):
                 yield f"the Reloadable metric of {provider.name} says {labels['reason']}"

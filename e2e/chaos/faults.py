@@ -15,11 +15,12 @@ from typing import NamedTuple
 
 import psutil
 
-from e2e.chaos.fleet import MIRRORED, MOVING
+from e2e.chaos.fleet import APPLIED, MIRRORED, MOVING
 from e2e.chaos.proxy import Request, anything, watches
-from e2e.chaos.rig import SYSTEM, Part, Rig, state_of
+from e2e.chaos.rig import SYSTEM, WEBHOOK, Part, Rig, state_of
 from e2e.local import manifests
 from e2e.local.manifests import Manifest
+from e2e.local.pki import Authority
 from e2e.local.wait import wait_for
 
 # Faults that share a lane take turns; all others overlap. A fault takes its lanes in this order.
@@ -98,9 +99,9 @@ def kill_supervisor(rig: Rig, _: random.Random, seconds: float) -> None:
 def _until_links_are_out(rig: Rig, seconds: float) -> Iterator[None]:
     """An outage that only the operator can make harmless. If it does not, the consumer is locked out."""
 
-    def linked() -> bool:
+    def linked() -> set[str]:
         with rig.fleet.lock:
-            return any(provider.link() for provider in rig.fleet.providers())
+            return {provider.name for provider in rig.fleet.providers() if provider.link()}
 
     def is_at_work() -> bool:
         leases = rig.api.items("Lease", SYSTEM, labelSelector="credhealer.io/agent")
@@ -112,6 +113,8 @@ def _until_links_are_out(rig: Rig, seconds: float) -> Iterator[None]:
     time.sleep(seconds)
     with suppress(TimeoutError):
         wait_for(lambda: not linked(), timeout=60)  # long enough for a lockout to pass its window
+    if (left := linked()) and left <= set(APPLIED):  # they have no consumer that would show it
+        rig.report("lockout", f"the operator took every link out but those of {sorted(left)}")
 
 
 def kill_agent(rig: Rig, _: random.Random, seconds: float) -> None:
@@ -230,6 +233,49 @@ def remove_crds(crds: Callable[[], list[Manifest]], rig: Rig, _: random.Random, 
         rig.fleet.create_flux_reader()
 
 
+@contextmanager
+def _webhook_outage(rig: Rig, seconds: float) -> Iterator[None]:
+    """The block takes the webhook out. A write at once shows that it has, and rotation then goes on."""
+    with suppress(TimeoutError):  # other faults may keep it from ever being at work
+        wait_for(rig.fleet.is_linked_at_admission, timeout=20)
+    with rig.fleet.lock:
+        yield
+        began = time.monotonic()
+        # The API server takes a moment to see a new configuration.
+        wait_for(lambda: not rig.fleet.is_linked_at_admission(), "a write to miss the webhook", 20)
+    time.sleep(max(began + seconds - time.monotonic(), 0))
+
+
+def kill_webhook(rig: Rig, _: random.Random, seconds: float) -> None:
+    with _webhook_outage(rig, seconds / 2):
+        for replica in rig.replicas:
+            replica.service.close()
+    for replica in rig.replicas:
+        replica.start()
+
+
+def freeze_webhook(rig: Rig, _: random.Random, seconds: float) -> None:
+    with _webhook_outage(rig, seconds):
+        for replica in rig.replicas:
+            replica.service.freeze()
+    for replica in rig.replicas:
+        replica.service.thaw()
+
+
+def spoil_certificate(rig: Rig, _: random.Random, seconds: float) -> None:
+    """The replicas would mend the caBundle before any write met it, so for a while they may not."""
+
+    def mends(request: Request) -> bool:
+        return request.method != "GET" and "mutatingwebhookconfigurations" in request.path
+
+    foreign = manifests.encode(Authority().certificate)
+    patch = [{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": foreign}]
+    with ExitStack() as fault, _webhook_outage(rig, seconds):
+        for replica in rig.replicas:
+            fault.enter_context(replica.proxy.refusing(503, mends))
+        rig.api.patch(*WEBHOOK, patch, content_type="application/json-patch+json")
+
+
 def _on_both_sides(name: str, inject: Callable[[bool, Rig, random.Random, float], None]) -> dict[str, Fault]:
     return {
         f"agent-{name}": Fault(partial(inject, True), ("agent-link",)),
@@ -265,3 +311,10 @@ FAULTS: dict[str, Fault] = {
 }
 for _status in (401, 403, 409, 429, 503):
     FAULTS |= _on_both_sides(str(_status), partial(burst, _status))
+
+WEBHOOK_FAULTS = {
+    "spoil-certificate": Fault(spoil_certificate, ("leader", "standby")),
+    "freeze-webhook": Fault(freeze_webhook, ("leader", "standby")),
+    "kill-webhook": Fault(kill_webhook, ("leader", "standby")),
+}
+EVERY_FAULT = FAULTS | WEBHOOK_FAULTS

@@ -2,20 +2,22 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from e2e.chaos.writes import JudgedApi, Report, less_link
 from e2e.local import manifests
+from e2e.local.api import ApiError
 from e2e.local.eks import LIFETIME, eks_token
 from e2e.local.manifests import Manifest, secret_value
 from e2e.local.plane import ControlPlane
+from e2e.local.producers import Applier
 from e2e.local.provider import Provider, Style
 
 MARKER = "CANARY" * 12  # planted in every token
 MIRRORED, STRICT, MOVING = "mirrored", "strict", "moving"
-
-Report = Callable[[str, str], None]  # takes an invariant's name and what broke it
+APPLIED = APPLIED_OFTEN, APPLIED_SELDOM = "applied-often", "applied-seldom"
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Fleet:
         self._plane, self._namespace, self._report = plane, namespace, report
         self._incarnation: dict[str, int] = {}
         self._passing = 0
+        self.api = JudgedApi.from_kubeconfig(plane.kubeconfig)
+        self.api.report = report
         # These make a consumer reconnect every few seconds, and a stale file lock it out.
         self._add("brief-a", "aws", lifetime=8, period=2, polled=True)
         self._add("brief-b", "gcp", lifetime=8, period=2, polled=True)
@@ -49,6 +53,9 @@ class Fleet:
         self._add(STRICT, "aws")
         self._add(MOVING, "gcp")
         self._add("passing-0", "aws")
+        # These apply without force. The second leaves it to credhealer to take its link out.
+        self._add(APPLIED_OFTEN, "gcp", period=2)
+        self._add(APPLIED_SELDOM, "gcp")
         self.create_flux_reader()
 
     def _add(
@@ -61,8 +68,8 @@ class Fleet:
         annotations: Manifest | None = None,
     ) -> None:
         def create(name: str, annotations: Manifest) -> Provider:
-            plane = self._plane
-            provider = Provider(plane.api, self._namespace, name, plane.server, plane.ca, style)
+            plane, kind = self._plane, Applier if name in APPLIED else Provider
+            provider = kind(self.api, self._namespace, name, plane.server, plane.ca, style)
             return provider.create(annotations=annotations)
 
         control = create(f"{name}-control", {"credhealer.io/link": "never"}) if polled else None
@@ -112,15 +119,23 @@ class Fleet:
                 self.check_last_write(provider)
                 before, token = provider.token, eks_token(lifetime or provider.lifetime, MARKER)
                 self._expect(provider, token)
-                provider.rotate(token)
-                self.live.discard(before)
+                with suppress(ApiError):  # its client has reported it
+                    provider.rotate(token)
+                self.live -= {before, token} - {provider.token}
             member.rotated = time.monotonic()
             self.rotations += 1
+
+    def is_linked_at_admission(self) -> bool:
+        """Rotates a token, and tells whether that very write was stored with a link."""
+        with self.lock:
+            before = self.api.linked_writes
+            self.rotate(APPLIED_OFTEN)
+            return self.api.linked_writes > before
 
     def check_last_write(self, provider: Provider) -> None:
         """Only its provider changes more than the link, so any other difference is a write that was lost."""
         secret = provider.secret()
-        same = _less_link(secret_value(secret)) == _less_link(provider.written)
+        same = less_link(secret_value(secret)) == less_link(provider.written)
         if provider.style == "aws":
             same = same and secret_value(secret, "token-file") == provider.token.encode()
         if not same:
@@ -165,9 +180,3 @@ class Fleet:
 
     def create_flux_reader(self) -> None:
         self._plane.api.apply(manifests.flux_object(self._namespace, "apps", f"{STRICT}-kubeconfig"))
-
-
-def _less_link(raw: bytes) -> Manifest:
-    document = manifests.load(raw)
-    document["users"][0]["user"].pop("tokenFile", None)
-    return document

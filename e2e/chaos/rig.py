@@ -1,5 +1,6 @@
 """Everything that runs in a chaos run: a control plane, two operators, an agent, and their consumers."""
 
+import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,18 +11,22 @@ from typing import Self
 import psutil
 import urllib3
 
+from e2e.chaos.balancer import Balancer
 from e2e.chaos.clock import Clock
 from e2e.chaos.fleet import MARKER, Fleet
 from e2e.chaos.proxy import Proxy
 from e2e.chaos.tokens import RotatingAccount
 from e2e.chaos.volume import Volume
+from e2e.local import webhook
 from e2e.local.consumers import Poller
 from e2e.local.eks import eks_token
 from e2e.local.manifests import all_crds
 from e2e.local.plane import ControlPlane
-from e2e.local.services import Service, start_credhealer
+from e2e.local.process import free_port
+from e2e.local.services import CREDHEALER, Service, start_credhealer
 
 FLEET, SYSTEM = "fleet", "credhealer"
+WEBHOOK = (webhook.KIND, None, f"credhealer.{SYSTEM}.credhealer")
 
 # The product's own timers, shortened so that a run sees them go off many times.
 STALE_AFTER = 4
@@ -35,23 +40,28 @@ _GLANCE_SECONDS = 3  # a frozen process accepts a connection and never answers
 class Part:
     """An operator replica or the agent, with a proxy, an account and a clock that outlast its restarts."""
 
-    def __init__(self, rig: "Rig", name: str, subcommand: str, flags: Sequence[str]) -> None:
+    def __init__(
+        self, rig: "Rig", name: str, subcommand: str, flags: Sequence[str], webhook_port: int = 0
+    ) -> None:
         self.name = name
         self.proxy = rig.stack.enter_context(Proxy(rig.plane))
         self.proxy.echo = eks_token(marker=MARKER)
         self.account = RotatingAccount(rig.plane, SYSTEM, name, rig.folder / name, self.proxy.server)
         self.log_file = rig.folder / f"{name}.log"
         self._rig, self._subcommand, self._flags = rig, subcommand, flags
+        self._webhook_port = webhook_port
         self.clock = Clock(rig.folder / name / "skew")
         self.start()
 
     def start(self) -> None:
+        listens = self._webhook_port and self._rig.has_webhook
         service = start_credhealer(
             self._subcommand,
             self.account.kubeconfig,
             self.log_file,
             "--log-level=debug",
             *self._flags,
+            *([f"--webhook-listen=127.0.0.1:{self._webhook_port}"] if listens else []),
             own_namespace=SYSTEM,
             token_dir=self._rig.token_dir,
             env=self.clock.environment,
@@ -70,6 +80,8 @@ class Part:
 
 
 class Rig:
+    """It begins with the webhook, and is without it after `revert`."""
+
     def __init__(
         self,
         folder: Path,
@@ -95,8 +107,12 @@ class Rig:
             self.token_dir = self.volume.path / "tokens"
             self.fleet = Fleet(self.plane, FLEET, self.report)
             self.agent = Part(self, "agent", "agent", [*AGENT_FLAGS, *agent_flags])
+            ports = [free_port(), free_port()]
+            webhook.register(self.api, SYSTEM, self.stack.enter_context(Balancer(ports)).port)
+            self.fleet.api.has_webhook = True
             self.replicas = [
-                Part(self, f"operator-{n}", "run", [*OPERATOR_FLAGS, *operator_flags]) for n in (1, 2)
+                Part(self, f"operator-{n}", "run", [*OPERATOR_FLAGS, *operator_flags], port)
+                for n, port in enumerate(ports, 1)
             ]
             self.parts = [self.agent, *self.replicas]
             polled = [member for member in self.fleet.members.values() if member.control]
@@ -112,6 +128,21 @@ class Rig:
 
     def __exit__(self, *_: object) -> None:
         self.stack.close()
+
+    @property
+    def has_webhook(self) -> bool:
+        return self.fleet.api.has_webhook
+
+    def revert(self) -> None:
+        """Kills the operator and undoes its work, so that no webhook answers while the links come out."""
+        for replica in self.replicas:
+            replica.service.close()
+        flags = [f"--kubeconfig={self.plane.kubeconfig}", f"--own-namespace={SYSTEM}"]
+        command = [*CREDHEALER, "revert", "--install-name=credhealer", *flags]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            self.report("revert", f"it exited with {done.returncode}: {done.stdout}{done.stderr}")
+        self.fleet.api.has_webhook = False
 
     def start_consumer(self) -> None:
         sources, access = [*self.pairs, *self.pairs.values()], self.plane.kubeconfig

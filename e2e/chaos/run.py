@@ -12,15 +12,18 @@ from typing import NamedTuple
 import urllib3
 
 from e2e.chaos import convergence
-from e2e.chaos.faults import FAULTS, LANES, OPERATOR_LANES
+from e2e.chaos.faults import EVERY_FAULT, FAULTS, LANES, OPERATOR_LANES
+from e2e.chaos.fleet import APPLIED
 from e2e.chaos.invariants import TICK, Consumers, Files, Outputs
-from e2e.chaos.rig import SYSTEM, Rig
+from e2e.chaos.ownership import Ownership
+from e2e.chaos.rig import SYSTEM, WEBHOOK, Rig
 from e2e.chaos.usage import Usage
 from e2e.local.api import ApiError
 from e2e.local.wait import PATIENCE, wait_for
 
 MOST_AT_ONCE = 4
 ROUND = 8
+OPENING = ("freeze-agent", "spoil-certificate", "freeze-webhook", "kill-webhook")
 
 
 class Step(NamedTuple):
@@ -42,12 +45,18 @@ def plan(seed: int, count: int, kinds: Sequence[str] = tuple(FAULTS)) -> list[St
     ]
 
 
+def webhook_plan(seed: int, further: int) -> list[Step]:
+    """A stuck agent and the webhook's own faults, kept short, and then that many of any kind."""
+    return [Step(kind, 0.1, 3, seed) for kind in OPENING] + plan(seed, further, tuple(EVERY_FAULT))
+
+
 class Run:
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
         self.files, self.outputs = Files(rig), Outputs(rig)
         self.consumers = Consumers(rig, self._operator_is_able)
         self.usage = Usage(rig, self.consumers)
+        self.ownership = Ownership(rig)
         self.injected: Counter[str] = Counter()
         self.overlapping = 0
         self.convergences: list[float] = []
@@ -71,6 +80,7 @@ class Run:
             self.consumers.check: TICK,
             self.outputs.check: 2,
             self.usage.check: 1,
+            self.ownership.check: TICK,
             self._look_at_operator: 1,
         }
         threads = [threading.Thread(target=repeat, args=task, daemon=True) for task in tasks.items()]
@@ -103,8 +113,25 @@ class Run:
             for thread in threads:
                 thread.join()
             self.settle()
-        if not self.rig.violations:
-            self.usage.settle()
+
+    def reinstall_without_webhook(self) -> None:
+        rig = self.rig
+        rig.say("revert, and a new start without the webhook")
+        rig.revert()
+        self.check_reverted()
+        for replica in rig.replicas:
+            replica.start()
+        self.settle()
+
+    def check_reverted(self) -> None:
+        rig = self.rig
+        if rig.api.find(*WEBHOOK):
+            rig.report("revert", "the webhook's configuration is left")
+        with rig.fleet.lock:
+            if linked := [provider.name for provider in rig.fleet.providers() if provider.link()]:
+                rig.report("revert", f"the links of {linked} are left")
+            for name in APPLIED:
+                rig.fleet.rotate(name)
 
     def settle(self, patience: float = PATIENCE) -> None:
         fleet = self.rig.fleet
@@ -116,6 +143,11 @@ class Run:
                 wait_for(lambda: self.consumers.counts["linked"] and self._all_are_served(), timeout=patience)
             except TimeoutError:
                 self.rig.report("convergence", "a consumer is not served, or none ever used a link")
+        if self.rig.has_webhook:
+            try:
+                wait_for(fleet.is_linked_at_admission, timeout=patience)
+            except TimeoutError:
+                self.rig.report("convergence", "the webhook links no write")
 
     def _all_are_served(self) -> bool:
         return all(self.consumers.latest.get(source, {}).get("status") == 200 for source in self.rig.pairs)
@@ -132,7 +164,7 @@ class Run:
         return time.monotonic() - began
 
     def _inject(self, number: int, step: Step, room: threading.Semaphore) -> None:
-        fault = FAULTS[step.kind]
+        fault = EVERY_FAULT[step.kind]
         with ExitStack() as held, self._reporting_errors():
             held.callback(room.release)
             for lane in sorted(fault.lanes, key=LANES.index):
@@ -161,6 +193,6 @@ class Run:
         self._leader_is_ready = ready
 
     def _operator_is_able(self) -> bool:
-        faults = [FAULTS[step.kind] for step in list(self._active)]
+        faults = [EVERY_FAULT[step.kind] for step in list(self._active)]
         hindered = any(set(one.lanes) & set(OPERATOR_LANES) and not one.waits_for_operator for one in faults)
         return self._leader_is_ready and not hindered

@@ -3,9 +3,9 @@
 import pytest
 
 from e2e.chaos.faults import FAULTS
-from e2e.chaos.fleet import MIRRORED, MOVING, STRICT
+from e2e.chaos.fleet import APPLIED_SELDOM, MIRRORED, MOVING, STRICT
 from e2e.chaos.proxy import watches
-from e2e.chaos.rig import FLEET, Rig
+from e2e.chaos.rig import FLEET, WEBHOOK, Rig
 from e2e.chaos.run import Run, plan
 from e2e.chaos.tokens import token_files
 from e2e.local import manifests
@@ -29,12 +29,47 @@ def test_each_invariant_catches_its_misdeed(tmp_path):
 
             wait_for(reported, f"{invariant} to report {text!r}")
 
+        def set_in_webhook(field, value):
+            patch = [{"op": "add", "path": f"/webhooks/0/{field}", "value": value}]
+            rig.api.patch(*WEBHOOK, patch, content_type="application/json-patch+json")
+
+        def rotate_until(invariant):
+            wait_for(lambda: fleet.rotate(APPLIED_SELDOM) or invariant in rig.violations, invariant)
+
         def file_of(name):
             token = fleet.members[name].provider.token
             return next(rig.token_dir / n for n, held in token_files(rig.token_dir).items() if held == token)
 
         with run.watching():
             assert not rig.violations
+            applier = fleet.members[APPLIED_SELDOM].provider
+            before = applier.secret()
+            fleet.rotate(APPLIED_SELDOM)
+            fleet.api.judge(before, applier.secret())
+            caught("lost-write", "not stored as it was sent")
+
+            run.check_reverted()
+            caught("revert", "configuration is left")
+            caught("revert", APPLIED_SELDOM)
+
+            for replica in rig.replicas:
+                replica.service.freeze()
+            with fleet.lock:
+                set_in_webhook("timeoutSeconds", 5)
+                rotate_until("slow-write")
+                set_in_webhook("timeoutSeconds", 1)
+                set_in_webhook("failurePolicy", "Fail")
+                rotate_until("failed-write")
+                rig.api.delete(*WEBHOOK)
+            for replica in rig.replicas:
+                replica.service.thaw()
+
+            # The same kubeconfig in other bytes, by a plain patch, as a link is written for other producers.
+            patch = {"data": {"value": manifests.encode(applier.value() + b"\n")}}
+            rig.api.patch("Secret", FLEET, applier.secret_name, patch)
+            caught("ownership", APPLIED_SELDOM)
+            rotate_until("conflict")
+
             rig.agent.proxy.swallow(watches)
 
             victim = fleet.members[MOVING].provider
@@ -72,4 +107,5 @@ def test_each_invariant_catches_its_misdeed(tmp_path):
             run.settle(patience=1)
             caught("convergence", "missing files")
             caught("convergence", "orphaned Secrets")
+            caught("convergence", "the webhook links no write")
     assert "harness" not in rig.violations
