@@ -70,9 +70,10 @@ def _of_the_link(
     if not (required or _is_read(audience.leases, sightings, before.reason)):
         silent = [audience.others]
 
+    had_a_consumer = before.verdict and before.verdict.message != NOBODY
     if not silent:
         found = Usage(Verdict(True, Reason.RELOADING, _HEALED if is_linked else _HEALED_FOR_NOW))
-    elif audience.is_settling and before.verdict and (is_linked or before.verdict.status):
+    elif audience.is_settling and had_a_consumer and before.verdict and (is_linked or before.verdict.status):
         return before
     elif not is_linked:
         was_read = before.reason in (Reason.RELOADING, Reason.NOT_OBSERVED)

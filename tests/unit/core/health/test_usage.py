@@ -8,6 +8,7 @@ from credhealer.core.consumers.deployments import Consumer
 from credhealer.core.consumers.reads import Sighting
 from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, Sight, Wiring
 from credhealer.core.models import ReportedReader
+from e2e.local import manifests
 from tests import samples
 from tests.unit.core.health.story import START, Story
 
@@ -172,3 +173,11 @@ def test_the_readers_are_bounded_and_those_that_fail_are_kept(linked):
     status = linked.judge()
     assert [reader.name for reader in status.readers] == [f"r{n:02}" for n in (*range(19), 49)]
     assert status.readers_omitted == 30
+
+
+def test_a_cluster_that_comes_up_beside_a_new_agent_awaits_its_reconnect_at_once():
+    story = seen_by(Story().issue().link(), agent("a"), has_changed=True)
+    story.cluster = manifests.cluster("fleet", "prod", provisioned=False)
+    assert story.reason("InUse") == "NotObserved"
+    story.cluster = manifests.cluster("fleet", "prod")
+    assert story.reason("InUse") == "AwaitingReconnect"
