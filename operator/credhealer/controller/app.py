@@ -116,7 +116,8 @@ class Operator:
 
     def _summarise(self) -> None:
         known, election = self._namespaces, self._election
-        blind_spots, observe = self._watches.blind_spots(), self._settings.observe
+        # The Lease keeps this until its next renewal, by when a first list has long ended.
+        blind_spots, observe = self._watches.blind_spots(while_starting=False), self._settings.observe
         blind_spots += self._webhook.problems() if self._webhook else []
         state = summary(
             election.identity, known.consumers, known.agents, blind_spots, observe, known.unwired, known.notes

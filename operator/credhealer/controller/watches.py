@@ -88,8 +88,9 @@ class Watches:
             if not (feed.is_optional or (is_elsewhere and feed.phase is Phase.FORBIDDEN)):
                 yield feed
 
-    def blind_spots(self) -> list[str]:
-        spots = [f"cannot watch {feed}" for feed in self.essential() if not feed.healthy]
+    def blind_spots(self, while_starting: bool = True) -> list[str]:
+        blind = (feed for feed in self.essential() if not feed.healthy)
+        spots = [f"cannot watch {feed}" for feed in blind if while_starting or feed.attempted]
         if not self.has_crd:
             spots.append("the CredentialHealth CRD is missing: run `credhealer crd | kubectl apply -f -`")
         return spots
