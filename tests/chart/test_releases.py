@@ -119,7 +119,7 @@ def test_the_notes_warn_of_the_consumers_that_are_over_the_ceiling(api, deploy, 
 def test_a_stateful_set_that_leaves_is_unwired_as_one(api, deploy, namespace):
     ours = wired_deployment(api, f"{namespace}/credhealer", "StatefulSet")
     deploy(consumers={"extra": [ours | {"kind": "StatefulSet"}]})
-    chart = deploy()
+    chart = deploy(consumers={"extra": []})
     assert f"--former-consumer=statefulset:{ours['namespace']}/manager" in chart.args()
     assert (None, "patch", "statefulsets", "manager") in chart.rights()
 

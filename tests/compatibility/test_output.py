@@ -83,8 +83,9 @@ def test_fields_that_the_released_crd_drops_are_not_written_again_and_again(new_
     plane.api.install_crds([old_crd, manifests.cluster_crd()])
     site = Site(plane, tmp_path, cleanup)
     site.lease()
+    name = site.provider().secret_name
     site.start()
-    name = site.linked().secret_name
+    site.becomes(name, "Reloadable", "Linked")
     site.settle()
 
     assert "caExpirationTime" not in site.status(name)

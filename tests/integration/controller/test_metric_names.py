@@ -6,8 +6,10 @@ import re
 import yaml
 
 from e2e import ROOT
+from e2e.local import webhook
 from e2e.local.consumers import CapiConsumer
 from e2e.local.eks import eks_token
+from e2e.local.process import free_port
 
 FILES = ROOT / "charts/credhealer/files"
 SELECTOR = re.compile(r"\b((?:credhealer|capi|process)_\w+)(?:\{([^}]*)\})?")
@@ -35,7 +37,11 @@ def test_every_metric_and_label_that_is_named_exists(
     api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
     prod, stalled = provider(), provider("stalled")
     agent()
-    running = operator(f"--consumer={namespace}/consumer")
+    port = free_port()
+    configuration = webhook.register(api, namespace, port, [namespace])
+    cleanup.callback(api.delete, webhook.KIND, None, configuration["metadata"]["name"])
+    running = operator(f"--consumer={namespace}/consumer", f"--webhook-listen=127.0.0.1:{port}")
+    running.wait_for(lambda: running.metric("credhealer_webhook_working"), "its webhook worked")
     capi = cleanup.enter_context(CapiConsumer(plane.kubeconfig, tmp_path / "capi.log", [namespace]))
     prod.wait_for_condition("Ready", "Valid")
     prod.rotate()
