@@ -12,6 +12,7 @@ from e2e.local.wait import wait_for
 AGENT = "credhealer-agent"
 ACCOUNT = "capi-manager"
 PORT = 9440
+PROVIDER_LABEL = f"{CLUSTER_GROUP}/provider"
 _RBAC = "rbac.authorization.k8s.io"
 _READ = ["get", "list", "watch"]
 _WRITE = [*_READ, "create", "update", "patch", "delete"]
@@ -24,7 +25,7 @@ class Consumer:
         self, api: Api, namespace: str, name: str, namespaces: Sequence[str], elects_leader: bool = False
     ) -> None:
         self.api, self.namespace, self.name = api, namespace, name
-        self._labels = {f"{CLUSTER_GROUP}/provider": "cluster-api", "control-plane": name}
+        self._labels = {PROVIDER_LABEL: "cluster-api", "control-plane": name}
         self._args = [f"--listen=:{PORT}", *(f"--namespace={served}" for served in namespaces)]
         self._args += ["--leader-elect"] if elects_leader else []
         for manifest in _access(namespace):

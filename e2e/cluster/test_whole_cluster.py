@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from e2e.cluster import pods
-from e2e.cluster.consumer import AGENT, Consumer
+from e2e.cluster.consumer import AGENT, PROVIDER_LABEL, Consumer
 from e2e.cluster.release import Release
 from e2e.cluster.scene import SHORT_LIFETIME, assert_plain
 from e2e.local.eks import LIFETIME
@@ -61,6 +61,18 @@ def test_it_installs_before_cluster_api_exists(api, release):
     assert api.find("Namespace", None, "capi-system") is None
     assert [pods.is_ready(pod) for pod in release.pods()] == [True, True]
     assert "capi-system/capi-controller-manager" in release.notes
+
+
+def test_a_core_provider_that_the_values_leave_out_is_named(api, fleet):
+    control = fleet.control
+
+    def named():
+        reloadable = condition(fleet.new.health(), "Reloadable")
+        return reloadable.get("reason") == "NoAgent" and control.namespace in reloadable["message"]
+
+    wait_for(named, "the unwired control to be named")
+    unlabelled = {"metadata": {"labels": {PROVIDER_LABEL: None}}}  # from here on it is only a control
+    api.patch("Deployment", control.namespace, control.name, unlabelled)
 
 
 def test_cluster_api_is_wired_when_it_arrives_and_its_secrets_are_linked(release, fleet):
