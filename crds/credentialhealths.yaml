@@ -55,6 +55,9 @@ spec:
     - name: In Use
       type: string
       jsonPath: .status.conditions[?(@.type=="InUse")].reason
+    - name: Source
+      type: string
+      jsonPath: .status.source
     schema:
       openAPIV3Schema:
         description: The state of one kubeconfig Secret, whose name it has. credhealer writes it, and
@@ -74,17 +77,51 @@ spec:
             description: The credential that is described.
           status:
             properties:
+              source:
+                type: string
+                description: Whose layout the Secret has, such as ClusterAPI, ArgoCD or Istio; or else
+                  whose object names it.
+              credentials:
+                items:
+                  properties:
+                    key:
+                      description: The Secret's key that holds it.
+                      type: string
+                    context:
+                      type: string
+                      description: Only from `credhealer check --all-contexts`.
+                    authType:
+                      enum: &id001
+                      - EKSToken
+                      - JWT
+                      - OKEToken
+                      - OpaqueToken
+                      - ClientCertificate
+                      - Exec
+                      - AuthProvider
+                      - Basic
+                      - None
+                      type: string
+                      description: The kind of credential. Absent if it cannot be read.
+                    server:
+                      type: string
+                      description: The API server that it is for.
+                    expirationTime:
+                      format: date-time
+                      type: string
+                      description: When it ends. Absent where it does not say.
+                    caExpirationTime:
+                      format: date-time
+                      type: string
+                      description: When its certificate authority ends.
+                  required:
+                  - key
+                  type: object
+                type: array
+                description: Each of them, where the Secret holds several. The other fields are of the
+                  one that ends first.
               authType:
-                enum:
-                - EKSToken
-                - JWT
-                - OKEToken
-                - OpaqueToken
-                - ClientCertificate
-                - Exec
-                - AuthProvider
-                - Basic
-                - None
+                enum: *id001
                 type: string
                 description: The kind of credential that the current context's user has.
               server:
@@ -140,8 +177,9 @@ spec:
                 items:
                   properties:
                     kind:
-                      description: Deployment or StatefulSet for a consumer, or the kind of an object
-                        naming the Secret or its mirror.
+                      description: Deployment or StatefulSet for a consumer, Controller for a program
+                        that finds the Secret by its label or name, or the kind of an object that names
+                        the Secret or its mirror.
                       type: string
                     namespace:
                       type: string

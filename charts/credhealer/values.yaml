@@ -85,6 +85,12 @@ agent:
       labels: {}
       interval: 30s
 
+# Also reports on other tools' cluster credentials, such as Argo CD's, and never writes them.
+discovery:
+  enabled: true
+  # Where Kueue runs, since its MultiKueueClusters name their Secrets without a namespace.
+  kueueNamespace: kueue-system
+
 # When a token is getting late, annotates the control plane that owns its Secret, so that the provider renews it.
 renewalRequests:
   enabled: true

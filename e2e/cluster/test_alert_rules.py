@@ -171,6 +171,10 @@ def test_the_thresholds_of_certificates_and_cas_scale_with_their_life(life, left
     expect_firing(replica() | long_lived(life, left, prefix=prefix), {6: alerts})
 
 
+def test_a_certificate_whose_producer_is_known_to_renew_late_pages_nobody_until_that_is_overdue():
+    expect_firing(replica() | long_lived(YEAR, 2 * DAY) | condition("Fresh", "True", "OnTime"), {6: []})
+
+
 @pytest.mark.parametrize(
     ("kind", "reason", "alert"),
     [

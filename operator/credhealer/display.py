@@ -19,6 +19,7 @@ _COLOURS = {"True": "green", "False": "red", "Error": "red", "Unknown": "yellow"
 _UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _INDENT = "    "
 _COMMAND = " Run: "
+_MOST_READERS = 3
 
 
 class Cell(NamedTuple):
@@ -64,6 +65,20 @@ def details(title: str, notes: Iterable[Note]) -> Iterator[str]:
             yield from ("", printable(title))
         yield f"  {painted(Cell(f'{tone}: {printable(reason)}', tone))}"
         yield from wrapped(printable(message))
+
+
+def read_by(status: Status) -> list[str]:
+    """For under a credential's notes. Consumers have a column of their own."""
+    readers = [
+        one.name
+        if one.kind == "Controller"
+        else f"{one.kind} {'/'.join(filter(None, (one.namespace, one.name)))}"
+        for one in status.readers or ()
+        if one.kind not in ("Deployment", "StatefulSet")
+    ]
+    more = len(readers[_MOST_READERS:]) + (status.readers_omitted or 0)
+    shown = ", ".join(readers[:_MOST_READERS]) + (f" and {more:,} more" if more else "")
+    return [printable(f"  Read by: {shown}")] if readers else []
 
 
 def relative(moment: float | None, now: float) -> str:

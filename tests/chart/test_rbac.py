@@ -2,6 +2,8 @@
 
 import pytest
 
+from credhealer.core.readers import reader_kinds
+
 CLUSTER_API = {"clusterAPI": {"enabled": True}}
 CONTROLLERS = {
     "capi-system": "capi-controller-manager",
@@ -85,3 +87,16 @@ def test_installs_of_one_name_in_two_namespaces_share_nothing_but_the_crd(render
         return {(one["kind"], one["metadata"].get("namespace"), one["metadata"]["name"]) for one in chart}
 
     assert {kind for kind, _, _ in names("one") & names("two")} == {"CustomResourceDefinition"}
+
+
+@pytest.mark.parametrize("discover", [True, False])
+def test_it_may_watch_every_kind_of_reader_that_it_looks_for(render, discover):
+    chart = render(discovery={"enabled": discover, "kueueNamespace": "batch"})
+    rules = [rule for role in chart.of("ClusterRole") for rule in role["rules"] if "watch" in rule["verbs"]]
+    granted = {(*rule["apiGroups"], *rule["resources"]) for rule in rules}
+    every, wanted = ({(kind.group, kind.plural) for kind, _ in reader_kinds(on)} for on in (True, discover))
+    assert granted & every == wanted
+    assert ("--no-discover" not in chart.args(), "--kueue-namespace=batch" in chart.args()) == (
+        discover,
+        True,
+    )

@@ -18,34 +18,31 @@ from tests.integration.rig import LINK, eks_kubeconfig
 
 FILES = {
     "sources/healed.py": """
-from credhealer.core.sources.source import Source
+from credhealer.core.extension.source import Source
 
-SOURCE = Source("example.test/healed", lambda _: ("admin.conf",), allows_links=True, precedence=3)
+SOURCE = Source("Healed", lambda _: ("admin.conf",), label="example.test/healed", allows_links=True)
 """,
     "sources/reported.py": """
-import json
 from credhealer.core.api.reasons import Reason
-from credhealer.core.sources.source import Source
+from credhealer.core.extension.source import Source
+from credhealer.core.sources.contents import assembled
 
-def as_kubeconfig(token, _secret):
-    return json.dumps({
-        "clusters": [{"name": "", "cluster": {"server": "http://a.example.test"}}],
-        "users": [{"name": "", "user": {"token": token.decode()}}],
-    }).encode()
+def as_kubeconfig(key, data, _cluster):
+    return assembled({"server": "https://localhost"}, {"token": data[key].decode()})
 
 SOURCE = Source(
-    "example.test/kind", lambda _: ("token",), "token",
-    as_kubeconfig=as_kubeconfig, normal=(Reason.INSECURE_TRANSPORT,),
+    "Reported", lambda _: ("token",), label="example.test/kind", label_value="token",
+    as_kubeconfig=as_kubeconfig, normal=(Reason.LOOPBACK_SERVER, Reason.CA_MISSING),
 )
 """,
     "readers/widgets.py": """
-from credhealer.core.readers.reader import Kind, Reader
+from credhealer.core.extension.reader import ANY_TOKEN_FILE, Kind, Reader, Reference
 
-def secret_of(role):
-    return role["metadata"].get("annotations", {}).get("example.test/secret")
+def reference_of(role):
+    return Reference(*role["metadata"]["annotations"]["example.test/secret"].split("/"), ("value",))
 
 KIND = Kind("rbac.authorization.k8s.io", "clusterroles", "Widget", is_namespaced=False)
-READER = Reader("Widgetry", (KIND,), secret_of, "annotation", rejects_links=True)
+READER = Reader("Widgetry", (KIND,), reference_of, "annotation", refuses=ANY_TOKEN_FILE)
 """,
 }
 
@@ -90,7 +87,8 @@ def test_the_operator_the_agent_and_check_all_follow_a_new_source(site, extended
         "healed",
         "reported",
     ]
-    assert json.loads(subprocess.check_output([*CREDHEALER, *flags]))["items"] == []
+    unextended = json.loads(subprocess.check_output([*CREDHEALER, *flags]))["items"]
+    assert [item["status"]["source"] for item in unextended] == ["Kubeconfig"]
 
 
 def test_a_new_reader_that_rejects_links_gets_a_mirror_in_their_place(site, extended):

@@ -73,6 +73,7 @@ groups:
           runbook_url: docs/runbooks.md#credhealerrenewaloverdue
 
       # The last 5% of its life, and at most 30 days: 18 days of a year. It goes on firing after the end.
+      # Kamaji and HyperShift renew later than that, and Fresh knows it.
       - alert: CredhealerCertificateExpiring
         expr: |
           count by (owner_kind) (group by (owner_kind, cluster_namespace, secret) (
@@ -82,6 +83,7 @@ groups:
               0.05 * (credhealer_credential_expiry_timestamp_seconds - credhealer_credential_issued_timestamp_seconds),
               30 * 86400
             )
+            unless on (cluster_namespace, secret) credhealer_credential_condition{type="Fresh", status="True"}
           ))
         for: 1m
         keep_firing_for: 3m

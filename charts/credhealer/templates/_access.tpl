@@ -25,6 +25,24 @@
   verbs: [create]
 {{- end }}
 
+{{- define "credhealer.discovers" -}}
+{{- if dig "enabled" true (.Values.discovery | default dict) }}true{{ end }}
+{{- end }}
+
+{{/* Takes {root, namespace}. Kueue's and Karmada's kinds have no namespace, so no Role can cover them. */}}
+{{- define "credhealer.readerRules" -}}
+{{- $kinds := ternary (list "kueue.x-k8s.io/multikueueclusters") list (empty .namespace) }}
+{{- if include "credhealer.discovers" .root }}
+  {{- $kinds = concat $kinds (list "lib.projectsveltos.io/sveltosclusters" "fleet.cattle.io/clusters") }}
+  {{- if not .namespace }}{{ $kinds = append $kinds "cluster.karmada.io/clusters" }}{{ end }}
+{{- end }}
+{{- range $kinds }}
+- apiGroups: [{{ dir . }}]
+  resources: [{{ base . }}]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+
 {{/* Takes {scope, namespace}; an empty namespace means all. A rule without names would cover every Deployment. */}}
 {{- define "credhealer.consumerRules" -}}
 {{- $here := dict "consumers" list "wired" list "former" list }}
@@ -114,6 +132,7 @@ subjects:
   {{- $rules := include "credhealer.consumerRules" (dict "scope" $.scope "namespace" .) }}
   {{- if has . $served }}
     {{- if $.renews }}{{ $rules = print (include "credhealer.renewalRules" $) $rules }}{{ end }}
+    {{- if not $.hook }}{{ $rules = print (include "credhealer.readerRules" (dict "root" $.root "namespace" .)) $rules }}{{ end }}
     {{- $rules = print (include "credhealer.servedRules" $.scope.mode) $rules }}
   {{- end }}
   {{- include "credhealer.grant" (merge (dict "namespace" . "rules" $rules) (omit $ "scope")) }}

@@ -58,6 +58,12 @@ spec:
             {{- range $scope.former }}
             - --former-consumer={{ include "credhealer.reference" . }}
             {{- end }}
+            {{- if not (include "credhealer.discovers" .) }}
+            - --no-discover
+            {{- end }}
+            {{- with without (list (dig "kueueNamespace" "" (.Values.discovery | default dict))) "" "kueue-system" }}
+            - --kueue-namespace={{ first . }}
+            {{- end }}
             {{- if not (include "credhealer.findsProviders" .) }}
             - --no-find-providers
             {{- end }}

@@ -22,7 +22,7 @@ from credhealer.agent.lease import Lease
 from credhealer.agent.reads import ReadLog
 from credhealer.agent.settings import Settings, from_argument, share_memory
 from credhealer.agent.store import Store
-from credhealer.core.sources import selectors
+from credhealer.core.sources import SELECTORS
 
 log = logging.getLogger("credhealer.agent.watcher")
 
@@ -36,9 +36,7 @@ def watch(settings: Settings, supervisor: int) -> NoReturn:
     stop: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _frame: stop.append(received))
-    scopes = [
-        (ns, selector) for ns in settings.namespaces or (None,) for selector in selectors(linkable_only=True)
-    ]
+    scopes = [(ns, selector) for ns in settings.namespaces or (None,) for selector in SELECTORS]
     capacity = _limit_memory(settings.memory_limit, threads=len(scopes) + 3)
     os.umask(0o022)  # the consumer may run as any user
     os.set_blocking(1, False)  # a frozen supervisor must not hold up the files

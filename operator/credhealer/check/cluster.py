@@ -1,79 +1,122 @@
-"""Finds in a cluster what the operator would: each Cluster's Secret, and those of every source."""
+"""Finds in a cluster what the operator would, and the kubeconfigs that only their content gives away."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 
-import click
 from pydantic import ValidationError
 
 from credhealer.check.progress import progress
-from credhealer.core.facts import ClusterFacts, Subject
+from credhealer.core import names
+from credhealer.core.api.metadata import key_of
 from credhealer.core.kubeconfig.address import is_loopback
 from credhealer.core.models import Status
-from credhealer.core.producers import is_for_people
-from credhealer.core.sources import selectors
-from credhealer.core.subjects import secret
-from credhealer.core.subjects.cluster import cluster_facts
-from credhealer.core.subjects.files import Found, Place, found_in_secret, place_of
+from credhealer.core.sources import SELECTORS
+from credhealer.core.subjects.authority import CLUSTERS_OWN
+from credhealer.core.subjects.census import Census, Scope
+from credhealer.core.subjects.secret import NO_HELM_RELEASES
+from credhealer.errors import CannotRun
 from credhealer.kube.client import Api, connect
-from credhealer.kube.errors import Forbidden
-from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, SECRETS
+from credhealer.kube.errors import ApiError, Forbidden
+from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, SECRETS, Manifest, resource_of
 
 _CLUSTERS_UNSEEN = (
-    "Warning: you may not list Clusters, so a missing or unlabelled Secret of theirs goes unseen: "
-    "ask for that right."
+    "You may not list Clusters, so a missing or unlabelled Secret of theirs goes unseen: ask for that right."
 )
 
 
-async def scan(
-    kubeconfig: str | None, context: str | None, namespaces: Sequence[str] | None, keep_kubeconfigs: bool
-) -> tuple[list[Found], dict[Place, Status]]:
-    """The credentials, and an operator's reports, which give their history. None is every namespace."""
-    found: list[Found] = []
-    reported: dict[Place, Status] = {}
-    unseen = False
-    async with connect(kubeconfig, context) as api:
-        with progress() as show:
-            for scope in [None] if namespaces is None else dict.fromkeys(namespaces or [api.namespace]):
-                # Read first, so that no status is newer than the Secret that it is compared with.
-                with suppress(Forbidden):
-                    async for health in api.list(CREDENTIAL_HEALTHS, scope):
-                        with suppress(ValidationError):  # not written yet, or edited by hand
-                            reported[place_of(health)] = Status.model_validate(health.get("status"))
-                clusters = await _clusters(api, scope)
-                unseen |= clusters is None
-                async for each in _credentials(api, scope, clusters or {}):
-                    found.append(each if keep_kubeconfigs else Found(each.subject, None))
-                    show(f"Checked {len(found):,} kubeconfigs")
-    if unseen:
-        click.echo(_CLUSTERS_UNSEEN, err=True)
-    return found, reported
+class Scan:
+    """`reported` has an operator's statuses, which give each credential's history."""
 
+    def __init__(self, scope: Scope) -> None:
+        self.census = Census(scope)
+        self.reported: dict[str, Status] = {}
 
-async def _clusters(api: Api, scope: str | None) -> dict[Place, ClusterFacts] | None:
-    """By the place of their Secrets. None if they may not be listed."""
-    clusters = api.list(CLUSTERS, scope)
-    try:
-        return {place_of(one, of_its_secret=True): cluster_facts(one) async for one in clusters}
-    except Forbidden:
-        return None
+    async def run(
+        self,
+        kubeconfig: str | None,
+        context: str | None,
+        namespaces: Sequence[str] | None,
+        wanted: Sequence[str],
+    ) -> None:
+        """None is every namespace. With no Secret `wanted` by name, all are."""
+        async with connect(kubeconfig, context) as api:
+            self.census.on_loopback = is_loopback(api.server)
+            scopes = [None] if namespaces is None else [*dict.fromkeys(namespaces or [api.namespace])]
+            with progress() as show:
+                # These come first, so that no status is newer than the Secret that it is compared with.
+                await self._read_others(api, scopes, show)
+                for scope in scopes:
+                    await (
+                        self._named(api, scope, wanted) if scope and wanted else self._all(api, scope, show)
+                    )
 
+    async def _read_others(self, api: Api, scopes: Sequence[str | None], show: Callable[[str], None]) -> None:
+        census = self.census
+        for scope in scopes:
+            with suppress(Forbidden):
+                async for health in api.list(CREDENTIAL_HEALTHS, scope):
+                    with suppress(ValidationError):  # not written yet, or edited by hand
+                        self.reported[key_of(health)] = Status.model_validate(health.get("status"))
+                    show(f"Read {len(self.reported):,} reports")
+            try:
+                async for cluster in api.list(CLUSTERS, scope):
+                    census.add_cluster(cluster)
+                    show("Reading Clusters")
+            except Forbidden:
+                census.notes.append(_CLUSTERS_UNSEEN)
+        for kind, reader in census.kinds:
+            is_elsewhere = reader.home and None not in scopes and reader.home not in scopes
+            for scope in () if is_elsewhere else scopes if kind.is_namespaced else [None]:
+                try:
+                    async for manifest in api.list(resource_of(kind), scope):
+                        census.add_use(kind, reader, manifest)
+                        show(f"Reading {kind.plural}")
+                except ApiError as error:
+                    remedy = "ask for that right" if isinstance(error, Forbidden) else "look at its API"
+                    unseen = f"{kind.plural}.{kind.group} cannot be listed"
+                    census.notes.append(f"{unseen}, so what they name may go unseen: {remedy}.")
 
-async def _credentials(
-    api: Api, scope: str | None, clusters: dict[Place, ClusterFacts]
-) -> AsyncIterator[Found]:
-    on_loopback = is_loopback(api.server)
-    seen = set()
-    for selector in selectors():
-        async for manifest in api.list(SECRETS, scope, labels=selector):
-            place = place_of(manifest)
-            if place not in seen and (place in clusters or secret.in_scope(manifest)):
-                seen.add(place)
-                found = found_in_secret(manifest, clusters.get(place), on_loopback)
-                if not is_for_people(found.subject):
-                    yield found
-    for place in clusters.keys() - seen:
-        if unlabelled := await api.get(SECRETS, *place):
-            yield found_in_secret(unlabelled, clusters[place], on_loopback)
-        else:
-            yield Found(Subject(*place, None, clusters[place], None, on_loopback), None)
+    async def _all(self, api: Api, scope: str | None, show: Callable[[str], None]) -> None:
+        census = self.census
+        async for manifest in self._secrets(api, scope):
+            census.add_secret(manifest)
+            show(f"Checked {len(census):,} credentials")
+        for key in census.awaited():
+            namespace, _, name = key.partition("/")
+            if scope in (None, namespace):
+                unlisted = await api.get(SECRETS, namespace, name)
+                census.add_secret(unlisted) if unlisted else census.add_missing(key)
+                show(f"Checked {len(census):,} credentials")
+
+    async def _secrets(self, api: Api, scope: str | None) -> AsyncIterator[Manifest]:
+        lists = (
+            [{"fields": NO_HELM_RELEASES}]
+            if self.census.scope.discover
+            else [{"labels": one} for one in SELECTORS]
+        )
+        for query in lists:
+            async for manifest in api.list(SECRETS, scope, query.get("labels", ""), query.get("fields", "")):
+                yield manifest
+
+    async def _named(self, api: Api, namespace: str, wanted: Sequence[str]) -> None:
+        """Each name is a Secret's, or else a Cluster's."""
+        census, awaited = self.census, self.census.awaited()
+        for given in wanted:
+            for name in (given, given + names.CLUSTER_SECRET_SUFFIX):
+                if manifest := await api.get(SECRETS, namespace, name):
+                    census.add_secret(manifest, is_asked_for=True)
+                    await self._look_for_its_authority(api, namespace, name)
+                    break
+                if f"{namespace}/{name}" in awaited:
+                    census.add_missing(f"{namespace}/{name}")
+                    break
+            else:
+                raise CannotRun(
+                    f"There is no file {given}, and no such Secret in {namespace}: check the name."
+                )
+
+    async def _look_for_its_authority(self, api: Api, namespace: str, secret: str) -> None:
+        cluster = secret.removesuffix(names.CLUSTER_SECRET_SUFFIX)
+        with suppress(Forbidden):
+            if cluster != secret and (found := await api.get(SECRETS, namespace, cluster + CLUSTERS_OWN)):
+                self.census.note_authority(found)

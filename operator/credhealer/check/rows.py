@@ -2,24 +2,75 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from credhealer.check.table import Row
-from credhealer.core.health.verdict import judge
+from credhealer.check.progress import progress
+from credhealer.core.api.reasons import Reason
+from credhealer.core.facts import Subject
+from credhealer.core.health import verdict
+from credhealer.core.health.inventory import Ending, endings
 from credhealer.core.models import Status, Verdict
-from credhealer.core.subjects.files import Found, Place
+from credhealer.core.subjects.census import Census
+from credhealer.display import Note
 
 
-def judged(found: list[Found], reported: Mapping[Place, Status], probe: bool) -> list[Row]:
-    found.sort(key=lambda each: (each.subject.namespace, each.subject.name))
+class Row(NamedTuple):
+    subject: Subject
+    status: Status
+    endings: Sequence[Ending]
+
+    @property
+    def title(self) -> str:
+        place = "/".join(filter(None, (self.subject.namespace, self.subject.name))) or "-"
+        return f"{place}, context {self.subject.context}" if self.subject.context else place
+
+    @property
+    def is_ready(self) -> bool:
+        ready = self.status.condition("Ready")
+        return ready is not None and ready.status == "True"
+
+    def notes(self) -> Iterator[Note]:
+        findings = self.status.findings
+        yield from (Note(found.severity.value, found.reason, found.message) for found in findings)
+        explained = (Reason.NOT_READY, *(found.reason for found in findings))
+        for condition in self.status.conditions:
+            is_in_doubt = condition.type in ("Ready", "Reachable") and condition.status == "Unknown"
+            is_trouble = condition.type in ("Fresh", "Reachable") and condition.status == "False"
+            if is_trouble or (is_in_doubt and condition.reason not in explained):
+                yield Note("Warning" if is_trouble else "Unknown", condition.reason, condition.message)
+
+    def fails(self, on_warning: bool) -> bool:
+        return not self.is_ready or (on_warning and any(note.tone == "Warning" for note in self.notes()))
+
+
+def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: float | None) -> list[Row]:
+    found = sorted(census.found(), key=lambda each: (each.subject.namespace, each.subject.name))
     reachable: Sequence[Verdict | None] = [None] * len(found)
     if probe:
         from credhealer.check.probing import probe_all
 
         reachable = asyncio.run(probe_all([each.kubeconfig for each in found]))
-    rows, now = [], time.time()
-    for (subject, _), verdict in zip(found, reachable, strict=True):
-        status = judge(subject, now, reported.get((subject.namespace, subject.name)), reachable=verdict)
-        status.fingerprints = None  # a file has no UID to key them with, so a weak password could be guessed
-        rows.append(Row(subject, status))
+    rows: list[Row] = []
+    now = time.time()
+    with progress() as show:
+        for (subject, _), probed in zip(found, reachable, strict=True):
+            assessment = verdict.assess(subject, now, reported.get(f"{subject.namespace}/{subject.name}"))
+            ending = [] if within is None else list(endings(subject, assessment.history, now + within))
+            ahead = [one for one in ending if one.moment > now]
+            census.passed_over["short-lived token{s} in --expires-within, since Fresh judges renewal"] += sum(
+                one.is_routine for one in ahead
+            )
+            is_warned = any(one.reason is Reason.CA_EXPIRES_SOON for one in assessment.findings)
+            assessment.findings.extend(
+                one.finding() for one in ahead if not (one.is_routine or (is_warned and one.is_of_authority))
+            )
+            status = verdict.conclude(subject, assessment, None, probed, None)
+            status.fingerprints = (
+                None  # a file has no UID to key them with, so a weak password could be guessed
+            )
+            rows.append(
+                Row(subject, status, [one for one in ending if one.moment <= now or not one.is_routine])
+            )
+            show(f"Judged {len(rows):,} of {len(found):,}")
     return rows

@@ -1,7 +1,8 @@
-"""`credhealer check`: says what is wrong with kubeconfigs, in files or in a cluster. It writes nothing."""
+"""`credhealer check`: says what is wrong with credentials, in files or in a cluster. It writes nothing."""
 
 import asyncio
 import json
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -10,16 +11,22 @@ import click
 from click.core import ParameterSource
 
 from credhealer import logs
-from credhealer.check.files import scan as scan_files
-from credhealer.check.rows import judged
-from credhealer.check.table import table
-from credhealer.cli.options import NAMESPACE, access_options, log_options, option
-from credhealer.core.models import credential_health
+from credhealer.check import files
+from credhealer.check.rows import Row, judged
+from credhealer.check.table import passed_over, table
+from credhealer.cli import options
+from credhealer.cli.options import DNS_NAME, NAMESPACE, option
+from credhealer.core.api.text import printable
+from credhealer.core.models import Status, credential_health
+from credhealer.core.subjects.census import Scope
 from credhealer.errors import CannotRun
+
+_UNITS = {"y": 365 * 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_DURATION = options.Shaped("TIME", r"([0-9]{1,9}[ywdhms]){1,6}", "a time with its unit, such as 30d or 12h")
 
 
 @click.command()
-@click.argument("files", nargs=-1, metavar="[FILE... | -]")
+@click.argument("arguments", nargs=-1, metavar="[FILE... | - | -n NS NAME...]")
 @option(
     "--namespace",
     "-n",
@@ -29,14 +36,27 @@ from credhealer.errors import CannotRun
     help="Check the Secrets in this namespace; repeatable. Default: the context's.",
 )
 @option("--all-namespaces", "-A", is_flag=True, help="Check the Secrets in every namespace.")
-@option("--output", "-o", type=click.Choice(["table", "json"]), default="table")
+@option(
+    "--all-contexts", is_flag=True, help="Check every context of each kubeconfig, not only the current one."
+)
+@options.discovery_options
+@option("--expires-within", type=_DURATION, help="List, and warn of, what ends within this time: 30d.")
+@option(
+    "--fail-on", type=click.Choice(["error", "warning"]), default="error", help="The least that gives exit 1."
+)
+@option("--output", "-o", type=click.Choice(["table", "json", "junit"]), default="table")
 @option("--probe", is_flag=True, help="Also send each credential to its own server, in one request.")
-@access_options
-@log_options
+@options.access_options
+@options.log_options
 def check(
-    files: tuple[str, ...],
+    arguments: tuple[str, ...],
     namespaces: tuple[str, ...],
     all_namespaces: bool,
+    all_contexts: bool,
+    discover: bool,
+    kueue_namespace: str,
+    expires_within: str | None,
+    fail_on: str,
     output: str,
     probe: bool,
     kubeconfig: str | None,
@@ -44,43 +64,81 @@ def check(
     log_level: str,
     log_format: str,
 ) -> None:
-    """Say what is wrong with kubeconfigs, and what to do.
+    """Say what is wrong with cluster credentials, and what to do.
 
-    A FILE holds a kubeconfig, or manifests of Secrets and Clusters; - is standard input. With no FILE it
-    reads the cluster. It exits 0 if all are Ready, 1 if any is not, and 2 if it could not run.
+    A FILE holds kubeconfigs or manifests; - is standard input, and A:B is merged as in KUBECONFIG. With
+    files, --context is the one to check. With none it reads the cluster. It exits 0 if all are Ready, 1 if
+    any is not, and 2 if it could not run.
     """
     logs.configure(log_level, log_format)
-    # Unless it is to be probed, a kubeconfig is dropped once it is read: a fleet's would fill memory.
-    if files:
-        _refuse_cluster_flags()
-        rows = judged(scan_files(files, keep_kubeconfigs=probe), {}, probe)
+    within = (
+        sum(int(n) * _UNITS[unit] for n, unit in re.findall(r"(\d+)(.)", expires_within))
+        if expires_within
+        else None
+    )
+    scope = Scope(discover, kueue_namespace, None, all_contexts, within is not None, keep_kubeconfigs=probe)
+    reported: dict[str, Status] = {}
+    reads_files = bool(arguments) and not _are_secrets(arguments, namespaces)
+    if reads_files:
+        if all_contexts and _is_given("context"):
+            raise CannotRun("--context and --all-contexts each say which to check: give one of them.")
+        census = files.scan(arguments, scope._replace(context=context if _is_given("context") else None))
     else:
-        from credhealer.check.cluster import scan  # the API client takes longer to import than all else
+        from credhealer.check.cluster import Scan  # the API client takes longer to import than all else
 
-        scanning = scan(kubeconfig, context, None if all_namespaces else namespaces, keep_kubeconfigs=probe)
-        rows = judged(*asyncio.run(scanning), probe)
+        scan = Scan(scope)
+        asyncio.run(
+            scan.run(kubeconfig, context, None if all_namespaces and not arguments else namespaces, arguments)
+        )
+        census, reported = scan.census, scan.reported
+    rows = judged(census, reported, probe, within)
+    notes, left = [printable(note) for note in dict.fromkeys(census.notes)], passed_over(census)
+    _show(rows, output, fail_on == "warning", notes, left, within is not None)
+    for line in [
+        *(f"Note: {note}" for note in notes),
+        *([] if rows else [_nothing_found(reads_files, all_namespaces), *left]),
+    ]:
+        click.echo(line, err=True)
+    sys.exit(1 if any(row.fails(fail_on == "warning") for row in rows) else 0)
+
+
+def _is_given(parameter: str) -> bool:
+    return click.get_current_context().get_parameter_source(parameter) is ParameterSource.COMMANDLINE
+
+
+def _are_secrets(arguments: Sequence[str], namespaces: Sequence[str]) -> bool:
+    are_names = all(re.fullmatch(DNS_NAME, one) and not files.is_file(one) for one in arguments)
+    if _is_given("all_namespaces"):
+        raise CannotRun(
+            "-A is for reading a whole cluster: give either it or files, or -n with a Secret's name."
+        )
+    if _is_given("namespaces") and not are_names:
+        raise CannotRun("-n is for reading a cluster: give either it or files.")
+    if _is_given("namespaces") and len(set(namespaces)) > 1:
+        raise CannotRun("A Secret's name needs one namespace: give -n once.")
+    return _is_given("namespaces")
+
+
+def _show(
+    rows: Sequence[Row], output: str, on_warning: bool, notes: list[str], left: list[str], has_inventory: bool
+) -> None:
     if output == "json":
-        items = [credential_health(*row) for row in rows]
-        click.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2))
+        items = [credential_health(row.subject, row.status) for row in rows]
+        listed = {"apiVersion": "v1", "kind": "List", "items": items, "notes": notes + left}
+        click.echo(json.dumps(listed, indent=2))
+    elif output == "junit":
+        from credhealer.check.junit import junit
+
+        click.echo(junit(rows, on_warning, notes + left))
     elif rows:
-        click.echo(table(rows, time.time()))
-    if not rows:
-        click.echo(_nothing_found(files, all_namespaces), err=True)
-    sys.exit(0 if all(row.is_ready for row in rows) else 1)
+        click.echo(table(rows, time.time(), left, has_inventory))
 
 
-def _refuse_cluster_flags() -> None:
-    source = click.get_current_context().get_parameter_source
-    for name, flag in (("namespaces", "-n"), ("all_namespaces", "-A"), ("context", "--context")):
-        if source(name) is ParameterSource.COMMANDLINE:
-            raise CannotRun(f"{flag} is for reading a cluster: give either it or files.")
-
-
-def _nothing_found(files: Sequence[str], all_namespaces: bool) -> str:
-    if files:
+def _nothing_found(reads_files: bool, all_namespaces: bool) -> str:
+    if reads_files:
         return (
             "No kubeconfig was found in these manifests. A Secret with a cluster-name label counts only "
             "if it is named <cluster>-kubeconfig, and a provider's <cluster>-user-kubeconfig is for people."
         )
     wider = "" if all_namespaces else ", or look in every namespace with -A"
-    return f"No Cluster's kubeconfig was found. Label other Secrets credhealer.io/watch=true{wider}."
+    return f"No cluster's credential was found. Label other Secrets credhealer.io/watch=true{wider}."

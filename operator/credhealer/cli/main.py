@@ -1,6 +1,9 @@
 """The `credhealer` command, which is also installed as `kubectl-credhealer`."""
 
+import contextlib
+import errno
 import importlib
+import os
 from typing import Any
 
 import click
@@ -9,6 +12,7 @@ from credhealer import __version__
 from credhealer.errors import CannotRun
 
 COMMANDS = ("agent", "check", "crd", "export", "revert", "run", "status", "wiring")
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class LazyGroup(click.Group):
@@ -27,8 +31,18 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except CannotRun as error:
-            click.echo(f"Error: {error}", err=True)
-            ctx.exit(2)
+            cause = str(error)
+        except MemoryError:
+            cause = "There is not enough memory: allow more, or give it less to do at once."
+        except OSError as error:
+            if error.errno not in _CANNOT_WRITE:
+                raise
+            cause = f"The output cannot be written ({error.strerror}): make room, or send it elsewhere."
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or what is left of it fails again at exit
+        # Only here is the failed command's memory free again.
+        with contextlib.suppress(OSError):
+            os.write(2, f"Error: {cause}\n".encode(errors="backslashreplace"))
+        raise click.exceptions.Exit(2)
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -77,6 +77,17 @@ def access_options(command: Command) -> Command:
     )(command)
 
 
+def discovery_options(command: Command) -> Command:
+    """Adds `discover` and `kueue_namespace`."""
+    purpose = "Where Kueue runs, and so where its MultiKueueClusters' Secrets are."
+    command = option("--kueue-namespace", type=NAMESPACE, default="kueue-system", help=purpose)(command)
+    return option(
+        "--discover/--no-discover",
+        default=True,
+        help="Also report on other tools' cluster credentials, which have no label of ours.",
+    )(command)
+
+
 def log_options(command: Command) -> Command:
     """Adds `log_level` and `log_format`."""
     levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)

@@ -44,6 +44,7 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
     default=True,
     help="Report Cluster API's providers that have no agent. It lists Deployments in all namespaces.",
 )
+@options.discovery_options
 @agent_options
 @option(
     "--max-capi-version",

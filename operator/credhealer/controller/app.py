@@ -119,7 +119,8 @@ class Operator:
         # The Lease keeps this until its next renewal, by when a first list has long ended.
         blind_spots, observe = self._watches.blind_spots(while_starting=False), self._settings.observe
         blind_spots += self._webhook.problems() if self._webhook else []
+        notes = (*known.notes, *dict.fromkeys(self._watches.notes()))
         state = summary(
-            election.identity, known.consumers, known.agents, blind_spots, observe, known.unwired, known.notes
+            election.identity, known.consumers, known.agents, blind_spots, observe, known.unwired, notes
         )
         election.remember(names.SUMMARY_ANNOTATION, state.model_dump_json(by_alias=True))

@@ -43,14 +43,15 @@ class Namespaces:
 
     def of(self, namespace: str) -> NamespaceState:
         if namespace not in self._states:
-            progress = self._progress.get(namespace) or self._progress.get(None, (False, None))
+            is_settled, unlisted = self._progress.get(namespace) or self._progress.get(None, (False, ()))
+            reader = next((one for one in unlisted if one.home in ("", namespace)), None)
             covered = coverage(namespace, self.agents, self.consumers, self.unwired)
             covered = covered._replace(is_restarting=namespace in self._back_by)
             watching = audience(
                 namespace, self.agents, self.consumers, self._settled_by is not None, self.unwired
             )
             watching = watching._replace(is_settling=watching.is_settling and self._is_patient)
-            self._states[namespace] = NamespaceState(*progress, covered, watching)
+            self._states[namespace] = NamespaceState(is_settled, reader, covered, watching)
         return self._states[namespace]
 
     def refresh(self) -> dict[str, int]:

@@ -30,6 +30,8 @@ class Settings(BaseModel):
     agent: AgentSettings | None
     max_capi_version: Version
     find_providers: bool
+    discover: bool
+    kueue_namespace: str
     agent_timeout: float
     wiring_timeout: float
     lease_duration: float

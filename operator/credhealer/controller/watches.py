@@ -5,20 +5,20 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
-from credhealer.core.readers.reader import Reader
+from credhealer.core.extension.reader import Reader
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
-from credhealer.kube.resources import CREDENTIAL_HEALTHS, LEASES, PODS, READER_KINDS, Resource
+from credhealer.kube.resources import CREDENTIAL_HEALTHS, LEASES, PODS, Resource
 from credhealer.kube.watching.feed import Feed, Phase
 from credhealer.kube.watching.kopf_runner import follow
+from credhealer.kube.watching.sparse import SparseFeed
 from credhealer.kube.watching.stopping import until_one_ends
 from credhealer.kube.wiring import WORKLOADS
 
-# For each scope: whether it has been listed, and a strict reader whose objects have not.
-Progress = dict[str | None, tuple[bool, Reader | None]]
+# For each scope: whether it has been listed, and the strict readers whose objects have not.
+Progress = dict[str | None, tuple[bool, tuple[Reader, ...]]]
 
 _OF_CONSUMERS = (*WORKLOADS.values(), LEASES, PODS)
-_OF_OTHERS = (*_OF_CONSUMERS, *READER_KINDS)
 # Lets a fleet's first links share one look, and is less than it takes to install a reader and use it.
 _STILL_ABSENT = 0.2
 
@@ -38,8 +38,10 @@ class Watches:
     async def run(self) -> None:
         alike: dict[object, list[Feed]] = defaultdict(list)
         for feed in self:
-            alike[feed.resource, feed.labels, feed.fields].append(feed)
-        await until_one_ends(*(follow(self._api, feeds) for feeds in alike.values()))
+            if not isinstance(feed, SparseFeed):
+                alike[feed.resource, feed.labels, feed.fields].append(feed)
+        sparse = (feed.follow(self._api) for feed in self if isinstance(feed, SparseFeed))
+        await until_one_ends(*(follow(self._api, feeds) for feeds in alike.values()), *sparse)
 
     def __iter__(self) -> Iterator[Feed]:
         return (feed for feeds in self._by_namespace.values() for feed in feeds)
@@ -53,19 +55,25 @@ class Watches:
 
     def progress(self) -> Progress:
         """Others' objects need only have been tried: they may be out of our reach for good."""
+
+        def is_far_enough(feed: Feed) -> bool:
+            is_others = feed.reader or feed.resource in _OF_CONSUMERS
+            return isinstance(feed, SparseFeed) or (feed.attempted if is_others else feed.known)
+
         has_tried_consumers = all(feed.attempted for feed in self if feed.resource in _OF_CONSUMERS)
         return {
             scope: (
-                has_tried_consumers
-                and all(f.attempted if f.resource in _OF_OTHERS else f.known for f in self._over(scope)),
-                next((reader for feed, reader in self._of_strict_readers(scope) if not feed.recent), None),
+                has_tried_consumers and all(map(is_far_enough, self._over(scope))),
+                tuple(reader for feed, reader in self._of_strict_readers(scope) if not feed.recent),
             )
             for scope in (feed.namespace for feed in self._of_reports)
         }
 
     async def has_missed_a_reader(self, namespace: str) -> bool:
         """Whether a strict reader's CRDs have come since the last look for them, and are still unlisted."""
-        feeds = [feed for feed, _ in self._of_strict_readers(namespace)]
+        feeds = [
+            feed for feed, reader in self._of_strict_readers(namespace) if reader.home in ("", namespace)
+        ]
         for feed in feeds:
             started = time.monotonic()
             is_due = started - self._found_absent.get(feed.resource, 0) > _STILL_ABSENT
@@ -95,7 +103,15 @@ class Watches:
             spots.append("the CredentialHealth CRD is missing: run `credhealer crd | kubectl apply -f -`")
         return spots
 
+    def notes(self) -> Iterator[str]:
+        """Of what discovery has to do without."""
+        for feed in self:
+            is_for_discovery = feed.is_optional and (feed.reader or isinstance(feed, SparseFeed))
+            if is_for_discovery and (feed.has_failed or feed.phase is Phase.FORBIDDEN):
+                what = ".".join(filter(None, (feed.resource.plural, feed.resource.group)))
+                yield f"The operator cannot watch {what}, so some credentials may go unnoticed. Allow it to."
+
     def _of_strict_readers(self, namespace: str | None) -> Iterator[tuple[Feed, Reader]]:
         for feed in self._over(namespace):
-            if feed.resource in READER_KINDS and (reader := READER_KINDS[feed.resource][1]).rejects_links:
-                yield feed, reader
+            if feed.reader and feed.reader.rejects_links:
+                yield feed, feed.reader

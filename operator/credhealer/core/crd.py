@@ -28,6 +28,7 @@ _COLUMNS = [
     {"name": "Message", "type": "string", "jsonPath": _condition("Ready", "message"), "priority": 1},
     # Last, so that the wide columns keep their places too.
     {"name": "In Use", "type": "string", "jsonPath": _condition("InUse", "reason")},
+    {"name": "Source", "type": "string", "jsonPath": ".status.source"},
 ]
 
 

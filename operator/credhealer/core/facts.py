@@ -6,7 +6,10 @@ These are kept in memory for a whole fleet, so they are small. Times are seconds
 from enum import StrEnum
 from typing import NamedTuple
 
+from credhealer.core import names
 from credhealer.core.api.reasons import Reason
+from credhealer.core.extension.reader import NO_TRAITS, Reader, Trait, Use
+from credhealer.core.extension.source import Source
 
 
 class AuthType(StrEnum):
@@ -75,6 +78,9 @@ class CredentialFacts(NamedTuple):
     token_file_name: str | None  # what the agent calls this Secret's file; None if it keeps none
     fingerprints: Fingerprints
     is_entra_token: bool = False
+    traits: Trait = NO_TRAITS
+    authorities: tuple[bytes, ...] = ()  # a short digest of each certificate in its CA bundle
+    spare: Validity | None = None  # of a sound token or certificate that the user has besides
 
 
 class Inspection(NamedTuple):
@@ -82,6 +88,14 @@ class Inspection(NamedTuple):
 
     credential: CredentialFacts | None  # None if it cannot be read; `findings` then says why
     findings: tuple[Finding, ...] = ()
+    # Where a Secret holds several, each by its key. `credential` is then the one that ends first.
+    parts: tuple["Part", ...] = ()
+
+
+class Part(NamedTuple):
+    key: str
+    context: str  # empty for the current one
+    inspection: Inspection
 
 
 class SecretFacts(NamedTuple):
@@ -89,8 +103,10 @@ class SecretFacts(NamedTuple):
     name: str
     uid: str
     resource_version: str
-    selector: str | None  # of the watch that shows it; None if no source claims it
-    allows_links: bool  # its source allows a link
+    selector: str | None  # of the watch that shows it; None unless it is a Cluster's or has opted in
+    source: Source
+    is_discovered: bool  # a source or a reader has it, and it has not opted out
+    read_by: tuple[Reader, ...]  # those that find it by a marker
     cluster_label: str | None
     opted_in: bool
     link_annotation: str | None
@@ -117,7 +133,7 @@ class ClusterFacts(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """One credential to be judged: a Secret, a Cluster with no Secret, or a plain file (neither)."""
+    """What is judged: a Secret, one that a Cluster or a reader misses, or a plain file (none of these)."""
 
     namespace: str
     name: str
@@ -125,6 +141,48 @@ class Subject(NamedTuple):
     cluster: ClusterFacts | None
     inspection: Inspection | None  # None only while a Cluster's Secret is missing
     management_on_loopback: bool = False
+    uses: tuple[Use, ...] = ()  # the objects that name the Secret, and then those that name its mirror
+    authorities: tuple[bytes, ...] = ()  # as a credential's, of the Secret `<cluster>-ca`
+    is_from_files: bool = False  # so a Secret that is absent may only have been left out
+    context: str = ""  # of a plain file
+
+    @property
+    def cluster_name(self) -> str | None:
+        """The Cluster whose kubeconfig this is, whether or not that Cluster exists."""
+        if self.cluster:
+            return self.cluster.name
+        is_a_clusters = self.secret and self.secret.source.name == names.CLUSTER_API_SOURCE
+        cluster, suffix, rest = self.name.rpartition(names.CLUSTER_SECRET_SUFFIX)
+        return cluster if is_a_clusters and suffix and not rest else None
+
+    @property
+    def source_name(self) -> str | None:
+        if self.secret:
+            return self.secret.source.name
+        return names.CLUSTER_API_SOURCE if self.cluster else self.uses[0].reader.name if self.uses else None
+
+    @property
+    def readers(self) -> tuple[Use, ...]:
+        controllers = self.secret.read_by if self.secret else ()
+        return (*(Use("Controller", "", reader.name, reader) for reader in controllers), *self.uses)
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self.uses) and not self.uses[0].is_of_mirror
+
+    @property
+    def renewal(self) -> str:
+        """What to do about a credential that has no producer."""
+        return self.secret.source.renewal if self.secret else "Get a new one from its issuer."
+
+    def parts(self) -> list[tuple[str, "Subject"]]:
+        """Each of its credentials as a subject of its own, with the words that say which it is."""
+        if not (self.inspection and self.inspection.parts):
+            return [("", self)]
+        return [
+            (f"Key {key}{f', context {context}' if context else ''}: ", self._replace(inspection=inspection))
+            for key, context, inspection in self.inspection.parts
+        ]
 
     @property
     def producer(self) -> str | None:

@@ -91,7 +91,8 @@ class ReportedTrial(Model):
 
 class ReportedReader(Model):
     kind: str
-    """Deployment or StatefulSet for a consumer, or the kind of an object naming the Secret or its mirror."""
+    """Deployment or StatefulSet for a consumer, Controller for a program that finds the Secret by its label
+    or name, or the kind of an object that names the Secret or its mirror."""
     namespace: str | None = None
     """Absent for an object that has none."""
     name: str
@@ -102,6 +103,21 @@ class ReportedReader(Model):
     """Of a consumer: a reason of InUse, NotReading or NotRunning; NoAgent for a provider that is not named
     as one. Of another object, by its own status: Ready, Failing if it blames the kubeconfig, NotReady,
     Suspended or Unknown."""
+
+
+class ReportedCredential(Model):
+    key: str
+    """The Secret's key that holds it."""
+    context: str | None = None
+    """Only from `credhealer check --all-contexts`."""
+    auth_type: AuthType | None = None
+    """The kind of credential. Absent if it cannot be read."""
+    server: str | None = None
+    """The API server that it is for."""
+    expiration_time: Time | None = None
+    """When it ends. Absent where it does not say."""
+    ca_expiration_time: Time | None = None
+    """When its certificate authority ends."""
 
 
 class Digests(Model):
@@ -127,6 +143,10 @@ class Spec(Model):
 
 
 class Status(Model):
+    source: str | None = None
+    """Whose layout the Secret has, such as ClusterAPI, ArgoCD or Istio; or else whose object names it."""
+    credentials: list[ReportedCredential] | None = None
+    """Each of them, where the Secret holds several. The other fields are of the one that ends first."""
     auth_type: AuthType | None = None
     """The kind of credential that the current context's user has."""
     server: str | None = None
@@ -188,11 +208,7 @@ class CredentialHealth(Model):
 
 
 def cluster_name(subject: Subject) -> str | None:
-    """The Cluster whose kubeconfig this is, whether or not that Cluster exists."""
-    if subject.cluster:
-        return subject.cluster.name
-    label = subject.secret and subject.secret.cluster_label
-    return label if label and subject.name == label + names.CLUSTER_SECRET_SUFFIX else None
+    return subject.cluster_name
 
 
 def spec_of(subject: Subject) -> dict[str, str]:
@@ -201,10 +217,13 @@ def spec_of(subject: Subject) -> dict[str, str]:
 
 
 def credential_health(subject: Subject, status: Status) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"name": subject.name}
+    metadata |= {"namespace": subject.namespace} if subject.namespace else {}
+    metadata |= {"annotations": {names.CONTEXT_ANNOTATION: subject.context}} if subject.context else {}
     return {
         "apiVersion": names.API_VERSION,
         "kind": names.KIND,
-        "metadata": {"name": subject.name, **({"namespace": subject.namespace} if subject.namespace else {})},
+        "metadata": metadata,
         "spec": spec_of(subject),
         "status": status.manifest(),
     }

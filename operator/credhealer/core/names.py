@@ -11,11 +11,13 @@ LONGEST_NAME = 253
 CLUSTER_NAME_LABEL = "cluster.x-k8s.io/cluster-name"
 CLUSTER_SECRET_SUFFIX = "-kubeconfig"
 CLUSTER_SECRET_KEY = "value"
+CLUSTER_API_SOURCE = "ClusterAPI"
 
 WATCH_LABEL = f"{GROUP}/watch"
 LINK_ANNOTATION = f"{GROUP}/link"
 MIRROR_ANNOTATION = f"{GROUP}/mirror"
 KEY_ANNOTATION = f"{GROUP}/kubeconfig-key"
+CONTEXT_ANNOTATION = f"{GROUP}/context"  # only ever in the output of `check`
 RENEWAL_ANNOTATION = f"{GROUP}/renewal-requested-at"
 
 CLUSTER_SECRET_SELECTOR = CLUSTER_NAME_LABEL

@@ -9,6 +9,7 @@ from pathlib import Path
 from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Severity, Subject
 from credhealer.core.findings.in_context import findings
+from credhealer.core.sources import LINKABLE, opted_in, source_of
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import secret_facts
 from credhealer.errors import CannotRun
@@ -87,18 +88,20 @@ class Export:
         return secret
 
     def _files_of(self, secret: Manifest) -> Files:
-        inspection, kubeconfig = inspect_secret(secret)
+        source = source_of(secret, LINKABLE) or opted_in.SOURCE  # what is exported is a kubeconfig as such
+        inspection, kubeconfig = inspect_secret(secret, source)
         for field, danger in _UNSAFE.items():
             if kubeconfig and field in (kubeconfig.user | kubeconfig.cluster):
                 raise CannotRun(
                     f"{self.source} is not exported, because its `{field}` would have your tools {danger}: "
                     "store a kubeconfig that has only an inline token or certificate."
                 )
-        subject = Subject(self.namespace, self.name, secret_facts(secret), None, inspection)
+        subject = Subject(self.namespace, self.name, secret_facts(secret, source), None, inspection)
         for finding in findings(subject, time.time()):
             if finding.reason == Reason.LOOPBACK_SERVER:
                 continue  # it troubles only a pod
-            if finding.severity is Severity.ERROR and finding.reason not in _DATED:
+            is_grave = finding.severity is Severity.ERROR or finding.reason == Reason.FILE_REFERENCE
+            if is_grave and finding.reason not in _DATED:
                 raise CannotRun(f"{self.source} is not exported ({finding.reason}). {finding.message}")
             self._warn(f"{finding.reason}: {finding.message}")
         assert kubeconfig  # one that cannot be read has an Error

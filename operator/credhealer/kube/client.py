@@ -10,6 +10,7 @@ from typing import Self
 from urllib.parse import urlencode, urlsplit
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from credhealer.access.loader import load
@@ -25,11 +26,16 @@ DEFAULT_QPS = 200.0
 PAGE_SIZE = 64
 # Far above a busy server's latency, far below a token's life.
 REQUEST_TIMEOUT = 15.0
-# To fill a page by a rare label, the server may read every Secret. It gives up by itself after a minute.
+# To fill a page by a rare label or type, the server may read every Secret. It gives up after a minute.
 SCAN_TIMEOUT = 65.0
 # Tries of one request when the answer is 401 or 429.
 _ATTEMPTS = 3
 
+# A line of a watch: a Secret in base64, with its metadata.
+_LONGEST_EVENT = 4 * 1024 * 1024
+
+_JSON = "application/json"
+_METADATA = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
@@ -72,15 +78,41 @@ class Api:
         labels: str = "",
         fields: str = "",
         page_size: int = PAGE_SIZE,
+        only_metadata: bool = False,
     ) -> AsyncIterator[Manifest]:
         """Nothing, if its CRD is not installed."""
         query = {"limit": str(page_size), "labelSelector": labels, "fieldSelector": fields}
-        served = await self.discover(resource)
+        served, accept = await self.discover(resource), f"{_METADATA}List" if only_metadata else _JSON
         while served and query.get("continue") != "":
-            page = await self._call("list", served, served.path(namespace), query)
+            page = await self._call("list", served, served.path(namespace), query, accept=accept)
             query["continue"] = page["metadata"].get("continue", "")
             for item in page.pop("items") or ():
                 yield item
+
+    async def watch(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        query: Mapping[str, str],
+        timeout: float,
+        only_metadata: bool,
+    ) -> AsyncIterator[Manifest]:
+        """The events of one request."""
+        path, headers = resource.path(namespace), {"Accept": _METADATA if only_metadata else _JSON}
+        url = URL(f"{self.server}{path}?{urlencode({**query, 'watch': 'true'})}", encoded=True)
+        await self.connection.refresh()
+        try:
+            async with self.connection.session.get(
+                url, headers=headers, timeout=aiohttp.ClientTimeout(timeout), read_bufsize=_LONGEST_EVENT // 2
+            ) as response:
+                self.requests["watch", resource.plural, response.status] += 1
+                if not response.ok:
+                    await self.recover(response)
+                    raise refusal(response.status, f"watch {path}")
+                async for line in response.content:
+                    yield json.loads(line)
+        except (*NETWORK_ERRORS, ValueError, HttpProcessingError) as error:
+            raise self.unreachable(error) from None
 
     async def look_up(self, resource: Resource, namespace: str | None, fields: str, **query: str) -> Manifest:
         """A list by name, which is cheap, and tells the server's present version."""
@@ -138,7 +170,8 @@ class Api:
         path: str,
         query: Mapping[str, str] | None = None,
         body: Manifest | None = None,
-        content_type: str = "application/json",
+        content_type: str = _JSON,
+        accept: str = _JSON,
     ) -> Manifest:
         parameters = urlencode({key: value for key, value in query.items() if value}) if query else ""
         url = URL(f"{self.server}{path}?{parameters}", encoded=True)
@@ -146,10 +179,14 @@ class Api:
         for attempts_left in reversed(range(_ATTEMPTS)):
             await self.connection.refresh()  # before the fence is looked at, as a plugin may take long
             await self.throttle.wait()
-            timeout = self._timeout(verb, is_by_label=bool(query and query.get("labelSelector")))
+            timeout = self._timeout(verb, is_scan="labelSelector=" in parameters or "=type" in parameters)
             try:
                 async with self.connection.session.request(
-                    method, url, data=data, headers={"Content-Type": content_type}, timeout=timeout
+                    method,
+                    url,
+                    data=data,
+                    headers={"Content-Type": content_type, "Accept": accept},
+                    timeout=timeout,
                 ) as response:
                     self.requests[verb, resource.plural, response.status] += 1
                     answer = await response.read()
@@ -169,9 +206,9 @@ class Api:
             self.throttle.pause(response.headers.get("Retry-After"))
         return response.status in (401, 429)
 
-    def _timeout(self, verb: str, is_by_label: bool) -> aiohttp.ClientTimeout:
+    def _timeout(self, verb: str, is_scan: bool) -> aiohttp.ClientTimeout:
         if verb not in _METHODS:
-            return aiohttp.ClientTimeout(SCAN_TIMEOUT if is_by_label else REQUEST_TIMEOUT)
+            return aiohttp.ClientTimeout(SCAN_TIMEOUT if is_scan else REQUEST_TIMEOUT)
         remaining = self._may_write_for()
         if remaining <= 0:
             raise NotLeader("This replica no longer leads, so it did not write.")

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from credhealer.core import names
-from credhealer.core.readers import READERS
+from credhealer.core.extension.reader import Kind
 
 Manifest = dict[str, Any]
 
@@ -34,9 +34,10 @@ LEASES = Resource("coordination.k8s.io", "v1", "leases")
 WEBHOOK_CONFIGURATIONS = Resource("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations")
 CREDENTIAL_HEALTHS = Resource(names.GROUP, names.VERSION, names.PLURAL)
 CLUSTERS = Resource("cluster.x-k8s.io", "", "clusters")
-READER_KINDS = {
-    Resource(kind.group, "", kind.plural): (kind, reader) for reader in READERS for kind in reader.kinds
-}
+
+
+def resource_of(kind: Kind) -> Resource:
+    return Resource(kind.group, "", kind.plural)
 
 
 def revision(resource_version: str) -> int:

@@ -9,6 +9,7 @@ from credhealer import __version__
 from credhealer.access.headers import identity
 from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig import Fields, Kubeconfig
+from credhealer.core.kubeconfig.address import NO_SERVER
 from credhealer.probe.outcome import Failed, NotProbed
 
 _PORTS = {"https": 443, "http": 80, "socks5": 1080}
@@ -48,6 +49,8 @@ class Target:
 def target_of(kubeconfig: Kubeconfig) -> Target:
     cluster, user = kubeconfig.cluster, kubeconfig.user
     url = cluster.get("server", "")
+    if url == NO_SERVER:
+        raise NotProbed("the Secret names no server.")
     server = _endpoint(url if "://" in url else f"http://{url}", "server", "")
     if server.scheme != "https":
         raise NotProbed("client-go sends no credential to a server that is http://. Use https://.")

@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Iterator
 
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
-from credhealer.core.readers.reader import Kind
+from credhealer.core.extension.reader import Kind
+from credhealer.core.readers import reader_kinds
 from credhealer.core.writes.mirror import is_our_mirror
 from credhealer.kube.client import Api
 from credhealer.kube.errors import ApiError
-from credhealer.kube.resources import PODS, READER_KINDS, SECRETS, Manifest
+from credhealer.kube.resources import PODS, SECRETS, Manifest, resource_of
 
 
 def _secrets_of_pod(pod: Manifest) -> Iterator[str | None]:
@@ -28,14 +29,17 @@ async def _readers(api: Api, namespace: str) -> tuple[dict[str | None, set[str]]
     """The readers of each Secret, and the kinds of reader that could not be looked at."""
     readers: dict[str | None, set[str]] = defaultdict(set)
     unseen = []
-    for resource, (kind, reader) in {**READER_KINDS, PODS: (Kind("", "pods", "Pod"), None)}.items():
+    for kind, reader in (*reader_kinds(kueue_namespace=namespace), (Kind("", "pods", "Pod"), None)):
         try:
-            async for found in api.list(resource, namespace if kind.is_namespaced else None):
-                mounted = () if reader else (f"{namespace}/{name}" for name in _secrets_of_pod(found))
-                for key in [reader.secret_of(found)] if reader else mounted:
-                    readers[key].add(f"{kind.name} {key_of(found).lstrip('/')}")
+            async for found in api.list(
+                resource_of(kind) if reader else PODS, namespace * kind.is_namespaced
+            ):
+                for name in () if reader else _secrets_of_pod(found):
+                    readers[f"{namespace}/{name}"].add(f"Pod {key_of(found)}")
+                if reader and (use := reader.use_by(kind, found)) and use.reference:
+                    readers[use.reference.secret].add(use.by)
         except ApiError:
-            unseen.append(f"{kind.name}s")
+            unseen.append(f"{kind.title} objects" if "." in kind.title else f"{kind.name}s")
     return readers, unseen
 
 

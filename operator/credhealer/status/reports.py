@@ -10,9 +10,9 @@ from credhealer.core import names
 from credhealer.core.api.metadata import annotation
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import seconds
+from credhealer.core.extension.reader import State
 from credhealer.core.facts import Severity
 from credhealer.core.models import ReportedReader, Status
-from credhealer.core.readers.reader import State
 from credhealer.display import Note
 from credhealer.kube.resources import Manifest
 
@@ -25,6 +25,7 @@ _NO_PROBLEM = (
     Reason.PROBE_NOT_ALLOWED,
     Reason.RENEWS_LATE,
 )
+_ENDED = (Reason.TOKEN_EXPIRED, Reason.CERTIFICATE_EXPIRED)
 _GRAVEST_FIRST = ("Fresh", "Reachable", "Mirrored", "InUse", "Reloadable")
 # Seconds. An operator says that a credential has ended well within this, and clocks differ by less.
 _TIME_TO_REPORT = 60
@@ -78,7 +79,8 @@ def report_of(manifest: Manifest, now: float) -> Report:
 def _problems(status: Status, now: float) -> Iterator[Note]:
     errors = [found for found in status.findings if found.severity is Severity.ERROR]
     yield from (Note("Error", found.reason, found.message) for found in errors)
-    if not errors and (seconds(status.expiration_time) or now) < now - _TIME_TO_REPORT:
+    is_told = errors or any(found.reason in _ENDED for found in status.findings)
+    if not is_told and (seconds(status.expiration_time) or now) < now - _TIME_TO_REPORT:
         message = (
             f"The credential in this report ended at {status.expiration_time}, and the report has not been "
             "written since. Look at the operator, and at the clock of this machine."

@@ -10,6 +10,7 @@ from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
 from credhealer.core.consumers.state import Wiring
 from credhealer.core.consumers.summary import Summary
+from credhealer.core.names import CLUSTER_API_SOURCE
 from credhealer.display import ABSENT, Cell, Note
 from credhealer.kube.leader import lease_name
 from credhealer.status.installs import Install
@@ -26,16 +27,20 @@ _READER_TONES = {
 }
 # One outage gives a whole fleet the same problem, and the totals must stay on the screen.
 _MOST_EXPLAINED = 10
+_OPTIONAL = ("REACHABLE", "MIRRORED", "SOURCE")
 
 
 def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
     yield from _staleness(survey)
     yield from _over_the_ceiling(survey)
     if shown := survey.shown(only_problems):
-        yield from display.grid([_cells(one, now) for one in shown], optional=("REACHABLE", "MIRRORED"))
+        yield from display.grid([_cells(one, now) for one in shown], optional=_OPTIONAL)
         troubled = survey.shown(only_problems=True)
         for one in troubled[:_MOST_EXPLAINED]:
-            yield from _notes(f"{one.namespace}/{one.name}", one.problems, now)
+            yield from (
+                *_notes(f"{one.namespace}/{one.name}", one.problems, now),
+                *display.read_by(one.status),
+            )
         if more := troubled[_MOST_EXPLAINED:]:
             yield from ("", f"{len(more):,} more have a problem. `credhealer status NAME` explains one.")
         yield ""
@@ -52,7 +57,7 @@ def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
 def explanation(survey: Survey, now: float) -> Iterator[str]:
     yield from _staleness(survey)
     yield from _over_the_ceiling(survey)
-    yield from display.grid([_cells(one, now) for one in survey.reports], optional=("REACHABLE", "MIRRORED"))
+    yield from display.grid([_cells(one, now) for one in survey.reports], optional=_OPTIONAL)
     for one in survey.reports:
         title, status = f"{one.namespace}/{one.name}", one.status
         yield from _notes(f"What is wrong with {title}", one.problems, now)
@@ -105,6 +110,9 @@ def _cells(report: Report, now: float) -> dict[str, Cell]:
         "AVOIDED": Cell(ABSENT if survived is None else f"{survived:,}"),
         "REACHABLE": display.reason_cell(status, "Reachable"),
         "MIRRORED": display.reason_cell(status, "Mirrored"),
+        "SOURCE": Cell(
+            ABSENT if status.source in (None, CLUSTER_API_SOURCE) else printable(status.source or "")
+        ),
         "PROBLEM": Cell(printable(report.problems[0].reason), "Error") if report.problems else Cell(ABSENT),
     }
 
@@ -113,6 +121,14 @@ def _facts(report: Report, now: float) -> Iterator[tuple[str, str]]:
     status = report.status
     if cluster := report.manifest.get("spec", {}).get("clusterName"):
         yield "Cluster", cluster
+    if status.source:
+        yield "Source", status.source
+    for one in status.credentials or ():
+        ends = f", ends {display.relative(seconds(one.expiration_time), now)}" if one.expiration_time else ""
+        yield (
+            f"Key {printable(one.key)}",
+            f"{one.auth_type or 'unreadable'} for {one.server or 'no server'}{ends}",
+        )
     if status.server:
         yield "Server", status.server
     if status.ca_expiration_time:
@@ -134,7 +150,7 @@ def _readers(report: Report) -> Iterator[str]:
         for one in report.status.readers or ()
     ]
     yield ""
-    yield from display.grid(rows) if rows else ["No wired consumer and no Flux object is known to read it."]
+    yield from display.grid(rows) if rows else ["No wired consumer and no other tool is known to read it."]
     if omitted := report.status.readers_omitted:
         yield f"And {omitted:,} more."
 

@@ -10,6 +10,7 @@ from e2e.local import webhook
 from e2e.local.consumers import CapiConsumer
 from e2e.local.eks import eks_token
 from e2e.local.process import free_port
+from tests import fleets, samples
 
 FILES = ROOT / "charts/credhealer/files"
 SELECTOR = re.compile(r"\b((?:credhealer|capi|process)_\w+)(?:\{([^}]*)\})?")
@@ -36,6 +37,7 @@ def test_every_metric_and_label_that_is_named_exists(
     metadata = {"namespace": namespace, "name": "consumer"}
     api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
     prod, stalled = provider(), provider("stalled")
+    api.create(fleets.istio(namespace, "mesh", east=samples.kubeconfig()))
     agent()
     port = free_port()
     configuration = webhook.register(api, namespace, port, [namespace])
@@ -51,6 +53,7 @@ def test_every_metric_and_label_that_is_named_exists(
         lambda: running.metric("credhealer_credential_changes_total", cluster_name="prod"), "a rotation"
     )
     prod.wait_for_condition("InUse", "AwaitingReconnect")
+    running.wait_for(lambda: running.metric("credhealer_credential_discovered", source="Istio"), "Istio's")
     capi.wait_until_ready().wait_for(lambda: capi.samples("capi_cluster_cache_healthchecks_total"), "a check")
 
     exported = {}

@@ -13,14 +13,13 @@ from pathlib import Path
 
 import pytest
 
-from credhealer.core.subjects.files import found_in_files
 from e2e.local import manifests
 from e2e.local.eks import eks_token
 from e2e.local.invariants import condition
 from e2e.local.manifests import dump
 from e2e.local.services import CREDHEALER
 from tests.cases import assert_verdicts, bystanders, cases, objects_of, sops, summary
-from tests.command import assert_could_not_run, check, items_of
+from tests.command import assert_could_not_run, check, found_in, items_of
 from tests.samples import MARKER, exec_user, kubeconfig
 
 
@@ -30,7 +29,7 @@ def stream(*objects):
 
 def found(*files):
     """The name of each credential, and the reasons of what is wrong with its text."""
-    subjects = [each.subject for each in found_in_files(("file", raw) for raw in files)]
+    subjects = [each.subject for each in found_in(*files)]
     return [(each.name, *(finding.reason for finding in each.inspection.findings)) for each in subjects]
 
 
@@ -98,7 +97,7 @@ def test_a_secret_with_no_label_gets_a_row_only_if_it_seems_to_hold_a_kubeconfig
     ours = [secret("flux"), secret("kamaji", key="admin.conf"), secret("my-kubeconfig", "x")]
     assert found(stream(*others, *ours)) == [
         ("flux",),
-        ("kamaji", "KeyMissing"),
+        ("kamaji",),
         ("my-kubeconfig", "Malformed"),
     ]
     assert found(dump(secret("alone", "x"))) == [("alone", "Malformed")]

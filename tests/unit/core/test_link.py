@@ -12,7 +12,7 @@ from credhealer.core.classify import classify
 from credhealer.core.facts import ChangeType
 from credhealer.core.kubeconfig import SECRET_LIMITS, parse
 from credhealer.core.link import CannotEdit, is_our_link, link, token_file_form, token_file_name, unlink
-from credhealer.core.subjects.inspection import read_kubeconfig
+from credhealer.core.subjects.credential import read_kubeconfig
 from e2e.local.manifests import encode, load
 from tests.generated import content, written
 from tests.samples import LINK, MARKER, kubeconfig

@@ -9,7 +9,6 @@ from credhealer.controller.state.admission import Admissions
 from credhealer.controller.state.cache import CredentialCache
 from credhealer.controller.state.retries import LONGEST_DELAY, Retries
 from credhealer.controller.state.step import NamespaceState, Step
-from credhealer.controller.state.uses import Uses
 from credhealer.core import names
 from credhealer.core.facts import Subject
 from credhealer.core.health import verdict
@@ -30,27 +29,25 @@ class Linker:
         api: Api,
         settings: Settings,
         cache: CredentialCache,
-        uses: Uses,
         retries: Retries,
         admissions: Admissions,
     ) -> None:
         self._api, self._settings, self._budget = api, settings, settings.link_budget
-        self._cache, self._uses, self._retries, self._admissions = cache, uses, retries, admissions
+        self._cache, self._retries, self._admissions = cache, retries, admissions
         self._paces: dict[str, Pace] = defaultdict(Pace)
         # Taking a link out has a budget of its own, so that it never waits for one that linking spent.
         self._unlinks_repaid_at: dict[str, float] = {}
         cache.listeners.append(self._note_token)
 
     def may_be_first_link(self, key: str, subject: Subject) -> bool:
-        credential = subject.credential
+        credential = subject.secret and subject.secret.source.allows_links and subject.credential
         return bool(credential and credential.token_file_name and not self._paces[key].was_ever_linked)
 
-    def context(self, key: str, namespace: NamespaceState, admission: Admission) -> LinkContext:
+    def context(self, namespace: NamespaceState, admission: Admission) -> LinkContext:
         return LinkContext(
             observe=self._settings.observe,
             token_dir=self._settings.token_dir,
             coverage=namespace.coverage,
-            strict_uses=self._uses.strict(key),
             unlisted=namespace.unlisted_reader,
             admission=admission,
         )
@@ -58,7 +55,7 @@ class Linker:
     async def tend(self, step: Step) -> LinkContext | None:
         """Returns what the plan saw, to report on, or None while a link is held back for a moment."""
         key, pace, now = step.key, self._paces[step.key], time.monotonic()
-        context = self.context(key, step.namespace, self._admissions.of(key, step.subject))
+        context = self.context(step.namespace, self._admissions.of(key, step.subject))
         context = context._replace(budget_spent=pace.is_contested(self._budget, now))
         if context.budget_spent:
             self._cache.touch(key, pace.wait(self._budget, now))

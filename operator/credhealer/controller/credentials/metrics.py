@@ -13,13 +13,14 @@ from credhealer.controller.state.step import Step
 from credhealer.core.facts import ChangeType, Validity
 from credhealer.core.health.events import change_needing_reconnect
 from credhealer.core.health.freshness import lifetime, renewal_due
-from credhealer.core.models import Status, cluster_name
+from credhealer.core.models import Status
 
 # About a tenth of a millisecond's work.
 _CREDENTIALS_AT_ONCE = 50
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _FAMILIES = {
     "info": "The credential's type, and the kind of its Secret's owner.",
+    "discovered": "The source of a credential that was found with no label of ours.",
     "expiry_timestamp_seconds": "When the credential ends.",
     "issued_timestamp_seconds": "When it was issued.",
     "renewal_due_timestamp_seconds": "When Fresh stops being True.",
@@ -36,6 +37,7 @@ class _Readings(NamedTuple):
 
     labels: str
     info: str
+    discovered: str | None
     expiry_timestamp_seconds: float | None
     issued_timestamp_seconds: float | None
     renewal_due_timestamp_seconds: float | None
@@ -60,10 +62,12 @@ class CredentialMetrics:
         life, owner_kind = lifetime(subject, history), (subject.producer or "").partition("/")[0]
         ca = subject.credential.ca_validity if subject.credential else Validity()
         # Kubernetes allows nothing in these names that would need an escape.
-        cluster = cluster_name(subject) or ""
+        cluster = subject.cluster_name or ""
+        is_discovered = not (subject.cluster or (subject.secret and subject.secret.selector))
         self._readings[step.key] = _Readings(
             f'{{cluster_namespace="{subject.namespace}",cluster_name="{cluster}",secret="{subject.name}"',
             sys.intern(_ending(auth_type=status.auth_type or "", owner_kind=owner_kind)),
+            sys.intern(_ending(source=status.source or "")) if is_discovered else None,
             *(life.end, life.start, renewal_due(subject, history), ca.end, ca.start),
             tuple(
                 sys.intern(_ending(type=c.type, status=c.status, reason=c.reason)) for c in status.conditions
@@ -103,4 +107,4 @@ class CredentialMetrics:
         if family == "changes_total":
             counts = {ChangeType.TOKEN_ONLY: read.rotations} | self._changes.get(key, {})
             return tuple(f',type="{change}"}} {count}' for change, count in counts.items())
-        return read.conditions if family == "condition" else (read.info,)
+        return read.conditions if family == "condition" else tuple(filter(None, [getattr(read, family)]))

@@ -9,9 +9,9 @@ from credhealer.controller.state.cache import CredentialCache
 from credhealer.controller.state.queue import RECHECK
 from credhealer.controller.state.retries import LONGEST_DELAY, Retries
 from credhealer.controller.state.step import Step
-from credhealer.controller.state.uses import Uses
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
+from credhealer.core.extension.reader import State
 from credhealer.core.facts import SecretFacts
 from credhealer.core.health import mirror_rules
 from credhealer.core.link import CannotEdit
@@ -19,6 +19,7 @@ from credhealer.core.models import Verdict
 from credhealer.core.readers import READERS
 from credhealer.core.writes.mirror import (
     content_digest,
+    further_keys,
     has_users_label,
     is_our_mirror,
     is_waking,
@@ -46,16 +47,15 @@ class _Stored(NamedTuple):
 class _Wanted(NamedTuple):
     source_version: str = ""
     is_waking: bool = False
+    further_keys: tuple[str, ...] = ()
     digest: bytes = b""
     repaid_at: float = 0  # of the budget for undoing others' edits; a change in the source never waits
 
 
 class Mirrors:
-    def __init__(
-        self, api: Api, settings: Settings, cache: CredentialCache, uses: Uses, retries: Retries
-    ) -> None:
+    def __init__(self, api: Api, settings: Settings, cache: CredentialCache, retries: Retries) -> None:
         self._api, self._observe, self._budget = api, settings.observe, settings.link_budget
-        self._cache, self._uses, self._retries = cache, uses, retries
+        self._cache, self._retries = cache, retries
         self._stored: dict[str, _Stored] = {}
         self._wanted: dict[str, _Wanted] = {}
 
@@ -87,9 +87,10 @@ class Mirrors:
 
     async def tend(self, step: Step) -> Verdict | None:
         key, source = step.key, step.subject.secret
-        is_named = self._uses.strict(key) or self._uses.of(key + names.MIRROR_SUFFIX)
+        is_named = any(use.is_of_mirror or use.reader.rejects_links for use in step.subject.uses)
         may_be_named = self.has(key) and step.namespace.unlisted_reader
-        is_wanted = mirror_rules.is_requested(step.subject) or is_named or may_be_named
+        is_allowed = source.source.allows_links if source else step.subject.cluster
+        is_wanted = is_allowed and (mirror_rules.is_requested(step.subject) or is_named or may_be_named)
         try:
             if not (is_wanted and source):
                 await self.delete(key)
@@ -126,11 +127,12 @@ class Mirrors:
         before = self._wanted.get(key, _Wanted())
         # Only while a reader waits: left on, it would cost each reader a reconcile at every rotation.
         is_woken_anyway = self.has(key) and self._stored[key].has_users_label
-        waiting = [] if is_woken_anyway else self._uses.waiting(key + names.MIRROR_SUFFIX)
+        uses = () if is_woken_anyway else step.subject.uses
+        waiting = [use for use in uses if use.is_of_mirror and use.state in (State.FAILING, State.UNKNOWN)]
         wake_labels = dict(filter(None, (use.reader.wake_label for use in waiting)))
-        cause = (source.resource_version, bool(wake_labels))
-        if before[:2] != cause or not (self._is_right(key) or self._wait(key)):
-            manifest = mirror_manifest(source, mirror_data(step.kubeconfig()), wake_labels)
+        cause = (source.resource_version, bool(wake_labels), further_keys(step.subject.uses))
+        if before[:3] != cause or not (self._is_right(key) or self._wait(key)):
+            manifest = mirror_manifest(source, mirror_data(step.kubeconfig(), cause[2]), wake_labels)
             wanted = _Wanted(*cause, content_digest(manifest), before.repaid_at)
             if not self.has(key) and (found := await self._api.get(SECRETS, source.namespace, name)):
                 if not is_our_mirror(found):

@@ -34,7 +34,9 @@ class OtherInstalls:
             self.forget(key)
             return False
         stored = self._reporter.stored(key)
-        if cached.in_scope and gist(stored) == gist(judge(cached.subject, time.time(), stored)):
+        if (cached.in_scope or cached.is_discoverable) and gist(stored) == gist(
+            judge(cached.subject, time.time(), stored)
+        ):
             self.forget(key)
         elif now - self._neglected_since.setdefault(key, now) >= _PATIENCE:
             return False

@@ -91,7 +91,9 @@ class Probing:
         subject = self._cache.credentials[key].subject
         if not (manifest := await self._api.get(SECRETS, subject.namespace, subject.name)):
             return
-        inspection, kubeconfig = inspect_secret(manifest, subject.cluster is not None)
+        inspection, kubeconfig = inspect_secret(
+            manifest, subject.secret and subject.secret.source, subject.uses
+        )
         if not (kubeconfig and inspection.credential):
             return
         verdict = await self._prober.probe(kubeconfig)

@@ -19,8 +19,10 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.health import verdict
 from credhealer.core.health.link_rules import LinkContext
 from credhealer.core.models import Verdict
+from credhealer.core.sources import ALL_OTHERS
 from credhealer.kube.leader import Election
 from credhealer.kube.resources import CREDENTIAL_HEALTHS, SECRETS
+from credhealer.kube.watching.feed import Feed
 
 # Long enough for the namespace's state to have caught up.
 _READER_WAIT = 0.5
@@ -62,8 +64,7 @@ class Reconciler:
             return
         cached, text = self._cache.credentials[key], self._cache.take_text(key)
         # With a watch down, the clock would have us call a token expired that has long been replaced.
-        is_in_sight = cached.selector and self._watches.feed(SECRETS, namespace, cached.selector).healthy
-        if cached.is_doubted or not is_in_sight:
+        if cached.is_doubted or not self._is_in_sight(cached):
             text = await self._cache.fetch(key)
         try:
             await self._converge(key, state, text)
@@ -85,10 +86,10 @@ class Reconciler:
             return
         assessment = services.histories.assess(key, cached.subject, services.reporter.previous(key))
         step = Step(key, cached.subject, assessment, state, text)
-        if not cached.in_scope:
+        if not cached.in_scope or self._cache.is_coming_mirror(key):
             await self._retire(step)
             return
-        if not cached.selector:
+        if not (cached.selector or self._is_in_sight(cached)):
             services.retries.poll(key)
         moments = (services.renewer.tend(step), verdict.next_change(step.subject, assessment))
         alarm = min(filter(None, moments), default=None)
@@ -135,14 +136,25 @@ class Reconciler:
         services = self._services
         self._cache.take_text(key)
         has_remains = cached.subject.cluster or services.reporter.claim(key) or services.mirrors.has(key)
-        is_gone = not has_remains and (cached.is_doubted or not cached.in_scope)
+        is_awaited = cached.is_sighted or (cached.may_discover and cached.subject.is_named)
+        is_gone = not (has_remains or is_awaited) and (cached.is_doubted or not cached.in_scope)
         (services.forget if is_gone else services.stand_down)(key)
+
+    def _feed_of(self, cached: Cached) -> Feed | None:
+        """The watch that shows its Secret. With none, that is polled."""
+        is_discovered = cached.may_discover and cached.subject.secret and cached.is_discoverable
+        selector = cached.selector or (is_discovered and not cached.subject.cluster and ALL_OTHERS)
+        return self._watches.feed(SECRETS, cached.subject.namespace, selector) if selector else None
+
+    def _is_in_sight(self, cached: Cached) -> bool:
+        feed = self._feed_of(cached)
+        return feed is not None and feed.healthy
 
     def _expect(self, key: str, namespace: str) -> None:
         """What comes and goes while a watch is down is never shown by it, and would be believed for ever."""
         cached, feed = self._cache.credentials.get(key), self._watches.feed
-        if cached and cached.selector and not cached.is_doubted:
-            feed(SECRETS, namespace, cached.selector).expect(key)
+        if cached and not cached.is_doubted and (showing := self._feed_of(cached)):
+            showing.expect(key)
         if self._services.mirrors.has(key):
             feed(SECRETS, namespace, names.MIRROR_SELECTOR).expect(key + names.MIRROR_SUFFIX)
         if self._services.reporter.claim(key):

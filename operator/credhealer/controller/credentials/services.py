@@ -22,13 +22,13 @@ from credhealer.kube.client import Api
 class Services:
     def __init__(self, api: Api, settings: Settings) -> None:
         self.queue = WorkQueue()
-        self.cache = cache = CredentialCache(api, self.queue)
-        self.uses, self.histories, self.retries = Uses(cache), Histories(cache), Retries(cache)
+        self.cache = cache = CredentialCache(api, self.queue, Uses(settings.namespaces), settings.discover)
+        self.histories, self.retries = Histories(cache), Retries(cache)
         self.sightings = Sightings(cache)
-        self.witness = Witness(self.sightings, self.uses, self.histories)
+        self.witness = Witness(self.sightings, self.histories)
         self.admissions = Admissions(cache, is_enabled=settings.webhook_listen is not None)
-        self.linker = Linker(api, settings, cache, self.uses, self.retries, self.admissions)
-        self.mirrors = Mirrors(api, settings, cache, self.uses, self.retries)
+        self.linker = Linker(api, settings, cache, self.retries, self.admissions)
+        self.mirrors = Mirrors(api, settings, cache, self.retries)
         # These two do not queue behind a backlog of writes, nor it behind them.
         self.renewer = Renewer(api.with_own_throttle(), settings, cache, self.histories)
         self.probing = Probing(api.with_own_throttle(), settings, cache)

@@ -1,17 +1,16 @@
-"""Says who uses a credential, from the agents' sightings and the readers' objects."""
+"""Says who uses a credential, from the agents' sightings."""
 
 from credhealer.controller.state.histories import Histories
 from credhealer.controller.state.sightings import Sightings
 from credhealer.controller.state.step import Step
-from credhealer.controller.state.uses import Uses
 from credhealer.core.health import survival
 from credhealer.core.health.usage import usage
 from credhealer.core.health.verdict import Witnessed
 
 
 class Witness:
-    def __init__(self, sightings: Sightings, uses: Uses, histories: Histories) -> None:
-        self._sightings, self._uses, self._histories = sightings, uses, histories
+    def __init__(self, sightings: Sightings, histories: Histories) -> None:
+        self._sightings, self._histories = sightings, histories
         self._twins: dict[str, tuple[int, survival.Twin]] = {}
 
     def look(self, step: Step) -> Witnessed:
@@ -33,7 +32,7 @@ class Witness:
             if has_survived:
                 survived = self._histories.note_survival(step.key)
         found = usage(step.subject, audience, seen, previous, now)
-        return Witnessed(found, self._uses.reported(step.key), survived)
+        return Witnessed(found, survived)
 
     def forget(self, key: str) -> None:
         self._twins.pop(key, None)

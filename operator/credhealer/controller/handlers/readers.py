@@ -2,15 +2,11 @@
 
 from typing import Any
 
-from credhealer.controller.state.uses import Uses
-from credhealer.core.api.metadata import key_of
-from credhealer.core.readers.reader import Reader, Use
+from credhealer.controller.state.cache import CredentialCache
+from credhealer.core.extension.reader import Kind, Reader
 from credhealer.kube.watching.feed import WatchEvent, present
 
 
-async def on_use(event: WatchEvent, kind: str, reader: Reader, uses: Uses, **_: Any) -> None:
-    use = Use(f"{kind} {key_of(event['object']).lstrip('/')}", reader)
-    if manifest := present(event):
-        uses.point(use, reader.secret_of(manifest), reader.state_of(manifest))
-    else:
-        uses.point(use, None)
+async def on_use(event: WatchEvent, kind: Kind, reader: Reader, cache: CredentialCache, **_: Any) -> None:
+    for secret in cache.uses.put(kind, reader, event["object"], is_gone=not present(event)):
+        cache.follow_uses(secret)

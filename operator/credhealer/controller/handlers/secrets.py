@@ -1,4 +1,4 @@
-"""Secrets: those that hold a credential, and our mirrors of them."""
+"""Secrets: those that hold a credential or a cluster's CA, those that may, and our mirrors."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from credhealer.controller.credentials.mirrors import Mirrors
 from credhealer.controller.state.cache import CredentialCache
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
+from credhealer.core.subjects import authority
 from credhealer.core.subjects.secret import in_scope
 from credhealer.core.writes.mirror import is_our_mirror
 from credhealer.kube.watching.feed import WatchEvent, present
@@ -15,7 +16,15 @@ async def on_secret(event: WatchEvent, cache: CredentialCache, **_: Any) -> None
     if (secret := present(event)) and in_scope(secret):
         cache.put_secret(secret)
     else:
-        cache.doubt(key_of(event["object"]))  # it may be deleted, or only have lost a label
+        cache.notice(event["object"], is_gone=not secret)
+    if (key := key_of(event["object"])).endswith(authority.CLUSTERS_OWN):
+        cache.put_authorities(
+            authority.kubeconfig_beside(key), authority.authorities_in(secret) if secret else ()
+        )
+
+
+async def on_other_secret(event: WatchEvent, cache: CredentialCache, **_: Any) -> None:
+    cache.notice(event["object"], is_gone=not present(event))
 
 
 async def on_mirror(event: WatchEvent, mirrors: Mirrors, **_: Any) -> None:

@@ -10,28 +10,52 @@ from credhealer.controller.handlers.clusters import on_cluster
 from credhealer.controller.handlers.consumers import on_deployment, on_lease, on_pod, on_provider
 from credhealer.controller.handlers.readers import on_use
 from credhealer.controller.handlers.reports import on_report
-from credhealer.controller.handlers.secrets import on_mirror, on_secret
+from credhealer.controller.handlers.secrets import on_mirror, on_other_secret, on_secret
 from credhealer.controller.settings import Settings
+from credhealer.controller.state.cache import CredentialCache
 from credhealer.core import names
+from credhealer.core.api.metadata import key_of
 from credhealer.core.consumers.deployments import PROVIDER_LABEL
-from credhealer.core.sources import selectors
+from credhealer.core.readers import reader_kinds
+from credhealer.core.sources import ALL_OTHERS, DISCOVERED, SELECTORS
+from credhealer.core.subjects.secret import NO_HELM_RELEASES
 from credhealer.kube import resources
 from credhealer.kube.watching.feed import Feed
+from credhealer.kube.watching.sparse import SparseFeed
 from credhealer.kube.wiring import WORKLOADS
 
 
 def for_credentials(settings: Settings, services: Services) -> Iterator[Feed]:
     for scope in settings.scopes:
-        for selector in selectors():
+        for selector in SELECTORS:
             yield Feed(resources.SECRETS, scope, partial(on_secret, cache=services.cache), selector)
         yield Feed(
             resources.SECRETS, scope, partial(on_mirror, mirrors=services.mirrors), names.MIRROR_SELECTOR
         )
         yield Feed(resources.CLUSTERS, scope, partial(on_cluster, cache=services.cache))
         yield Feed(resources.CREDENTIAL_HEALTHS, scope, partial(on_report, reporter=services.reporter))
-    for resource, (kind, reader) in resources.READER_KINDS.items():
-        for scope in settings.scopes if kind.is_namespaced else [None]:
-            yield Feed(resource, scope, partial(on_use, kind=kind.name, reader=reader, uses=services.uses))
+        yield from _for_discovery(scope, services.cache) if settings.discover else ()
+    for kind, reader in reader_kinds(settings.discover, settings.kueue_namespace):
+        is_elsewhere = reader.home and settings.namespaces and reader.home not in settings.namespaces
+        handler = partial(on_use, kind=kind, reader=reader, cache=services.cache)
+        for scope in () if is_elsewhere else settings.scopes if kind.is_namespaced else [None]:
+            yield Feed(
+                resources.resource_of(kind), scope, handler, is_optional=reader.is_optional, reader=reader
+            )
+
+
+def _for_discovery(scope: str | None, cache: CredentialCache) -> Iterator[Feed]:
+    """Metadata shows no type, so a source that goes by one has a watch of its own."""
+    handler = partial(on_other_secret, cache=cache)
+    others = SparseFeed(resources.SECRETS, scope, handler, ALL_OTHERS, NO_HELM_RELEASES, is_optional=True)
+    others.matters = lambda secret: key_of(secret) in cache.credentials or cache.may_hold_credential(secret)
+    yield others
+    for source in (one for one in DISCOVERED if one.type):
+        typed = SparseFeed(
+            resources.SECRETS, scope, handler, ALL_OTHERS, f"type={source.type}", is_optional=True
+        )
+        typed.matters, typed.only_metadata = source.holds, False
+        yield typed
 
 
 def for_consumers(settings: Settings, agents: Agents, deployments: Deployments) -> Iterator[Feed]:

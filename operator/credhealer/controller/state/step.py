@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from credhealer.core.consumers.audience import Audience
 from credhealer.core.consumers.state import Coverage
+from credhealer.core.extension.reader import Reader
 from credhealer.core.facts import Subject
 from credhealer.core.health.verdict import Assessment
 from credhealer.core.kubeconfig import Kubeconfig, parse
-from credhealer.core.readers.reader import Reader
 
 
 class NeedsKubeconfig(Exception):

@@ -1,50 +1,40 @@
 """Which Secrets the readers' objects name, and how those objects fare."""
 
-from credhealer.controller.state.cache import CredentialCache
 from credhealer.core import names
-from credhealer.core.models import ReportedReader
-from credhealer.core.readers.reader import State, Use
+from credhealer.core.api.metadata import Manifest, key_of
+from credhealer.core.extension.reader import Kind, Reader, State, Use, in_order
+
+Identity = tuple[Kind, str]
 
 
 class Uses:
-    def __init__(self, cache: CredentialCache) -> None:
-        self._cache = cache
-        self._secret_of: dict[Use, str] = {}
-        self._uses_of: dict[str, set[Use]] = {}
-        self._states: dict[Use, State] = {}
+    def __init__(self, namespaces: tuple[str, ...]) -> None:
+        self._served = namespaces
+        self._by_object: dict[Identity, Use] = {}
+        self._by_secret: dict[str, dict[Identity, Use]] = {}
+
+    def __contains__(self, secret_key: str) -> bool:
+        return secret_key in self._by_secret
 
     def of(self, secret_key: str) -> tuple[Use, ...]:
-        return tuple(sorted(self._uses_of.get(secret_key, ())))
+        own, of_mirror = (
+            self._by_secret.get(key, {}) for key in (secret_key, secret_key + names.MIRROR_SUFFIX)
+        )
+        return in_order(own.values(), of_mirror.values())
 
-    def strict(self, secret_key: str) -> tuple[Use, ...]:
-        return tuple(use for use in self.of(secret_key) if use.reader.rejects_links)
-
-    def waiting(self, secret_key: str) -> list[Use]:
-        """Those that have failed on it, or may be about to."""
-        return [use for use in self.of(secret_key) if self._states[use] in (State.FAILING, State.UNKNOWN)]
-
-    def reported(self, source_key: str) -> list[ReportedReader]:
-        return [
-            ReportedReader(kind=kind, namespace=namespace, name=name, via=via, state=self._states[use])
-            for via, key in (("Secret", source_key), ("Mirror", source_key + names.MIRROR_SUFFIX))
-            for use in self.of(key)
-            for kind, namespace, name in [use.identity]
-        ]
-
-    def point(self, use: Use, secret_key: str | None, state: State | None = None) -> None:
-        """With no `state`, as while it is being reconciled, the last one stands."""
-        before, state_before = self._secret_of.get(use), self._states.pop(use, State.UNKNOWN)
-        if secret_key:
-            self._states[use] = state or state_before
-        if (before, state_before) == (secret_key, self._states.get(use, State.UNKNOWN)):
-            return
-        if before:
-            self._uses_of[self._secret_of.pop(use)].remove(use)
-            if not self._uses_of[before]:
-                del self._uses_of[before]
-        if secret_key:
-            self._secret_of[use] = secret_key
-            self._uses_of.setdefault(secret_key, set()).add(use)
-        for changed in filter(None, (before, secret_key)):
-            self._cache.touch(changed)
-            self._cache.touch(changed.removesuffix(names.MIRROR_SUFFIX))
+    def put(self, kind: Kind, reader: Reader, manifest: Manifest, is_gone: bool) -> set[str]:
+        """Returns the Secrets that this concerns. An object keeps its state while it is reconciled."""
+        identity = (kind, key_of(manifest))
+        before = self._by_object.get(identity)
+        use = None if is_gone else reader.use_by(kind, manifest, before.state if before else State.UNKNOWN)
+        if use and use.reference and self._served and use.reference.namespace not in self._served:
+            use = None
+        if use == before:
+            return set()
+        if before and before.reference:
+            del self._by_object[identity], self._by_secret[before.reference.secret][identity]
+            if not self._by_secret[before.reference.secret]:
+                del self._by_secret[before.reference.secret]
+        if use and use.reference:
+            self._by_object[identity] = self._by_secret.setdefault(use.reference.secret, {})[identity] = use
+        return {one.reference.secret for one in (before, use) if one and one.reference}

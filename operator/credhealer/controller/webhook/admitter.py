@@ -14,6 +14,7 @@ from credhealer.core.health import verdict
 from credhealer.core.health.link_rules import Action, Admission, needed_write
 from credhealer.core.kubeconfig import parse
 from credhealer.core.link import link, unlink
+from credhealer.core.sources import cluster_api
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import secret_facts
 
@@ -61,13 +62,13 @@ class Admitter:
         key, services = key_of(old), self._services
         secret = {**new, "metadata": {**new["metadata"], "uid": old["metadata"]["uid"]}}
         known = services.cache.credentials[key].subject
-        inspection, kubeconfig = inspect_secret(secret, of_cluster=True)
-        subject = known._replace(secret=secret_facts(secret, of_cluster=True), inspection=inspection)
+        inspection, kubeconfig = inspect_secret(secret, cluster_api.SOURCE, known.uses)
+        subject = known._replace(secret=secret_facts(secret, cluster_api.SOURCE), inspection=inspection)
         if services.admissions.of(key, subject) in (Admission.OUT_OF_SCOPE, Admission.PAUSED):
             return None
         previous, past = services.reporter.previous(key), services.histories.get(key)
         # That this was called shows that the webhook works.
-        context = services.linker.context(key, self._state_of(subject.namespace), Admission.WORKING)
+        context = services.linker.context(self._state_of(subject.namespace), Admission.WORKING)
         plan = verdict.plan(subject, verdict.assess(subject, time.time(), previous, past), context)
         is_due = needed_write(subject, plan) is Action.LINK
         return link(kubeconfig, plan.path) if is_due and kubeconfig and plan.path else None

@@ -1,12 +1,16 @@
 """All the findings for one credential: those in its text, and those that need the clock or its Cluster."""
 
+import math
 import shlex
 from collections.abc import Callable, Iterator
 
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
+from credhealer.core.api.text import printable
 from credhealer.core.api.times import rfc3339
-from credhealer.core.facts import AuthType, ClusterFacts, Finding, Severity, Subject, Validity
+from credhealer.core.extension.reader import State
+from credhealer.core.facts import AuthType, Finding, Severity, Subject, Validity
+from credhealer.core.findings.for_readers import for_readers, in_its_words
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
 from credhealer.core.producers import producer_of
 
@@ -15,18 +19,9 @@ Findings = Iterator[Finding]
 _LONGEST_LABEL = 63
 # As in the alert CredhealerCAExpiring: replacing a CA takes planning.
 _CA_WARNING_SHARE, _LONGEST_CA_WARNING = 0.1, 180 * 86400
-# These trouble a controller, but not a person at a workstation.
-_CONTROLLER_ONLY = (
-    Reason.FILE_REFERENCE,
-    Reason.EXEC_PLUGIN,
-    Reason.AUTH_PROVIDER,
-    Reason.INTERACTIVE_LOGIN,
-    Reason.LOOPBACK_SERVER,
-)
-
-
-def _is_plain_file(subject: Subject) -> bool:
-    return subject.secret is None and subject.cluster is None
+# Servers allow a token's issuer a minute, or for EKS a few.
+_CLOCK_ALLOWANCE = 300
+_CHECK_CLOCKS = "Check the clocks of its issuer and of this machine."
 
 
 def _renewal(subject: Subject) -> str:
@@ -34,15 +29,15 @@ def _renewal(subject: Subject) -> str:
         return "Its Cluster is paused, which stops renewal: unpause it."
     if subject.producer:
         return f"Look at why the controller of {subject.producer} has not renewed it."
-    return "Get a new one from its issuer."
+    return subject.renewal
 
 
-def _name_is_too_long(cluster: ClusterFacts) -> str | None:
-    if len(cluster.name) <= _LONGEST_LABEL:
+def _name_is_too_long(cluster: str) -> str | None:
+    if len(cluster) <= _LONGEST_LABEL:
         return None
     return (
         f"Cluster API finds a Cluster's Secret by a label, which holds {_LONGEST_LABEL} characters, and "
-        f"this Cluster's name has {len(cluster.name)}. Create the Cluster again with a shorter name."
+        f"this Cluster's name has {len(cluster)}. Create the Cluster again with a shorter name."
     )
 
 
@@ -50,7 +45,7 @@ def secret_exists(subject: Subject, now: float) -> Findings:
     cluster = subject.cluster
     if subject.secret or not cluster or cluster.paused or cluster.deleting:
         return
-    if too_long := _name_is_too_long(cluster):
+    if too_long := _name_is_too_long(cluster.name):
         yield Finding(
             Reason.SECRET_MISSING, Severity.ERROR, f"The Cluster can have no usable Secret. {too_long}"
         )
@@ -69,25 +64,36 @@ def secret_exists(subject: Subject, now: float) -> Findings:
         yield Finding(Reason.SECRET_MISSING, Severity.ERROR, message)
 
 
+def named_secret_exists(subject: Subject, now: float) -> Findings:
+    if subject.secret or subject.cluster or not subject.is_named:
+        return
+    active = [use for use in subject.uses if use.state is not State.SUSPENDED and not use.is_of_mirror]
+    use = (active or subject.uses)[0]
+    if subject.is_from_files:
+        message = f"{use.by} names this Secret, which is not in these files. Add it, or pass --no-discover."
+    else:
+        message = (
+            f"{use.by} names this Secret, which does not exist. Create it, or correct {use.reader.field}."
+        )
+    is_sure = active and not subject.is_from_files
+    yield Finding(Reason.SECRET_MISSING, Severity.ERROR if is_sure else Severity.WARNING, printable(message))
+
+
 def secret_has_the_cluster_label(subject: Subject, now: float) -> Findings:
-    secret, cluster = subject.secret, subject.cluster
-    if not (secret and cluster) or secret.cluster_label == cluster.name:
+    secret, cluster = subject.secret, subject.cluster_name
+    if not (secret and cluster) or secret.cluster_label == cluster:
         return
     place = ["-n", subject.namespace] if subject.namespace else []
-    label = f"{names.CLUSTER_NAME_LABEL}={cluster.name}"
+    label = f"{names.CLUSTER_NAME_LABEL}={cluster}"
     overwrite = [] if secret.cluster_label is None else ["--overwrite"]
     command = shlex.join(["kubectl", "label", "secret", secret.name, *place, label, *overwrite])
-    state = "lacks its" if secret.cluster_label is None else "has another Cluster's name in its"
+    state = "lacks its" if secret.cluster_label is None else "has another name than its Cluster's in its"
     message = f"The Secret {state} cluster-name label, by which Cluster API finds it. Run: {command}"
     yield Finding(Reason.MISSING_CLUSTER_LABEL, Severity.ERROR, _name_is_too_long(cluster) or message)
 
 
 def text_is_sound(subject: Subject, now: float) -> Findings:
-    for finding in subject.inspection.findings if subject.inspection else ():
-        is_harmless_here = (_is_plain_file(subject) and finding.reason in _CONTROLLER_ONLY) or (
-            subject.management_on_loopback and finding.reason == Reason.LOOPBACK_SERVER
-        )
-        yield finding._replace(severity=Severity.WARNING) if is_harmless_here else finding
+    yield from for_readers(subject)
 
 
 def credential_is_in_date(subject: Subject, now: float) -> Findings:
@@ -95,6 +101,10 @@ def credential_is_in_date(subject: Subject, now: float) -> Findings:
         return
     start, end = credential.validity
     is_certificate = credential.auth_type is AuthType.CLIENT_CERTIFICATE
+    # The server takes either of a token and a certificate.
+    has_spare = credential.spare is not None and now < (credential.spare.end or math.inf)
+    severity = Severity.WARNING if has_spare else Severity.ERROR
+    spare = f" Only the {'token' if is_certificate else 'client certificate'} beside it may work." * has_spare
     if end is not None and now >= end:
         reason, what = (
             (Reason.CERTIFICATE_EXPIRED, "client certificate")
@@ -102,15 +112,15 @@ def credential_is_in_date(subject: Subject, now: float) -> Findings:
             else (Reason.TOKEN_EXPIRED, "token")
         )
         # kubectl lets an auth-provider renew its token and save it to the file.
-        may_renew = credential.auth_type is AuthType.AUTH_PROVIDER and _is_plain_file(subject)
-        severity = Severity.WARNING if may_renew else Severity.ERROR
-        yield Finding(reason, severity, f"The {what} expired at {rfc3339(end)}. {_renewal(subject)}")
+        may_renew = credential.auth_type is AuthType.AUTH_PROVIDER and subject.secret is None
+        severity = Severity.WARNING if may_renew else severity
+        yield Finding(reason, severity, f"The {what} expired at {rfc3339(end)}.{spare} {_renewal(subject)}")
     elif is_certificate and start is not None and now < start:
-        message = (
-            f"The client certificate is not valid until {rfc3339(start)}. "
-            "Check the clocks of its issuer and of this machine."
-        )
-        yield Finding(Reason.CERTIFICATE_NOT_YET_VALID, Severity.ERROR, message)
+        message = f"The client certificate is not valid until {rfc3339(start)}.{spare} {_CHECK_CLOCKS}"
+        yield Finding(Reason.CERTIFICATE_NOT_YET_VALID, severity, message)
+    elif start is not None and now < start - _CLOCK_ALLOWANCE:
+        message = f"The token is dated {rfc3339(start)}, and may be refused until then. {_CHECK_CLOCKS}"
+        yield Finding(Reason.TOKEN_NOT_YET_VALID, Severity.WARNING, message)
 
 
 def _warned_from(authority: Validity) -> float | None:
@@ -128,12 +138,26 @@ def authority_is_in_date(subject: Subject, now: float) -> Findings:
             "Renew the cluster's CA, and put the new one in certificate-authority-data."
         )
         yield Finding(Reason.CA_EXPIRED, Severity.ERROR, message)
+    elif len(credential.authorities) == 1 and now < (start := credential.ca_validity.start or 0):
+        message = f"The certificate authority is not valid until {rfc3339(start)}. {_CHECK_CLOCKS}"
+        yield Finding(Reason.CERTIFICATE_NOT_YET_VALID, Severity.ERROR, message)
     elif now >= (_warned_from(credential.ca_validity) or end):
         message = (
             f"The certificate authority ends at {rfc3339(end)}, and then the server cannot be verified. "
             "Renew the cluster's CA before that, and put the new one in certificate-authority-data."
         )
         yield Finding(Reason.CA_EXPIRES_SOON, Severity.WARNING, message)
+
+
+def authority_is_the_clusters(subject: Subject, now: float) -> Findings:
+    own = subject.credential.authorities if subject.credential else ()
+    if own and subject.authorities and subject.cluster_name and set(own).isdisjoint(subject.authorities):
+        message = (
+            f"Its certificate authority is not the one in the Secret {subject.cluster_name}-ca. "
+            "Unless a proxy stands before the server, the cluster's CA was replaced: have the provider write "
+            "this Secret again."
+        )
+        yield Finding(Reason.CA_MISMATCH, Severity.WARNING, message)
 
 
 def server_is_the_clusters(subject: Subject, now: float) -> Findings:
@@ -147,27 +171,37 @@ def server_is_the_clusters(subject: Subject, now: float) -> Findings:
         yield Finding(Reason.ENDPOINT_MISMATCH, Severity.WARNING, message)
 
 
-_CHECKS: tuple[Callable[[Subject, float], Findings], ...] = (
-    secret_exists,
-    secret_has_the_cluster_label,
+Check = Callable[[Subject, float], Findings]
+_OF_THE_SECRET: tuple[Check, ...] = (secret_exists, named_secret_exists, secret_has_the_cluster_label)
+_OF_EACH_CREDENTIAL: tuple[Check, ...] = (
     text_is_sound,
     credential_is_in_date,
     authority_is_in_date,
+    authority_is_the_clusters,
     server_is_the_clusters,
 )
 
 
 def findings(subject: Subject, now: float) -> list[Finding]:
     """Errors first. Messages give times, never countdowns, so that they change only when the facts do."""
-    found = [finding for check in _CHECKS for finding in check(subject, now)]
+    found = [finding for check in _OF_THE_SECRET for finding in check(subject, now)]
+    if subject.inspection and subject.inspection.parts:
+        found += subject.inspection.findings
+    found += [
+        in_its_words(finding, subject, which)
+        for which, part in subject.parts()
+        for check in _OF_EACH_CREDENTIAL
+        for finding in check(part, now)
+    ]
     return sorted(found, key=lambda finding: finding.severity is not Severity.ERROR)
 
 
 def next_change(subject: Subject, now: float) -> float | None:
     """When the clock alone next changes the findings."""
-    if (credential := subject.credential) is None:
-        return None
-    moments = [credential.validity.end, credential.ca_validity.end, _warned_from(credential.ca_validity)]
-    if credential.auth_type is AuthType.CLIENT_CERTIFICATE:
-        moments.append(credential.validity.start)
+    moments: list[float | None] = []
+    for credential in filter(None, (part.credential for _, part in subject.parts())):
+        start, end = credential.validity
+        allowance = 0 if credential.auth_type is AuthType.CLIENT_CERTIFICATE else _CLOCK_ALLOWANCE
+        moments += [start and start - allowance, end, credential.spare and credential.spare.end]
+        moments += [*credential.ca_validity, _warned_from(credential.ca_validity)]
     return min((moment for moment in moments if moment is not None and moment > now), default=None)

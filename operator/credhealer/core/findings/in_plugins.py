@@ -14,7 +14,11 @@ _KNOWN_COMMANDS = (
     *("aws", "aws-iam-authenticator", "doctl", "gcloud", "gke-gcloud-auth-plugin", "kubectl", "kubelogin"),
     *("kubectl-oidc_login", "oci", "pinniped", "rancher", "tsh"),
 )
-_REMOVED_PROVIDERS = ("azure", "gcp", "openstack")
+_SUCCESSORS = {
+    "azure": "kubelogin convert-kubeconfig",
+    "gcp": "gke-gcloud-auth-plugin",
+    "openstack": "client-keystone-auth",
+}
 
 
 def plugin_findings(user: Fields) -> Iterator[Finding]:
@@ -35,15 +39,15 @@ def plugin_findings(user: Fields) -> Iterator[Finding]:
         yield Finding(Reason.EXEC_PLUGIN, Severity.ERROR, message)
     if provider:
         name = provider["name"]
-        named = f"the {name}" if name in (*_REMOVED_PROVIDERS, "oidc") else "an"
-        fate = (
-            "client-go has removed"
-            if name in _REMOVED_PROVIDERS
-            else "cannot save a renewed token to a Secret"
-        )
-        message = (
-            f"The user has {named} auth-provider, which {fate}. Cluster API 1.14 rejects it. {_USE_A_TOKEN}"
-        )
+        if name == "oidc":
+            fault = "the oidc auth-provider, which cannot save a renewed token to a Secret"
+            message = f"The user has {fault}. Cluster API 1.14 rejects it. {_USE_A_TOKEN}"
+        else:
+            fault = f"the {name} auth-provider, which client-go has removed"
+            fault = fault if name in _SUCCESSORS else "an auth-provider that client-go does not know"
+            successor = _SUCCESSORS.get(name, "its exec plugin")
+            remedy = f"For kubectl, use {successor}; for a controller, a token or a client certificate"
+            message = f"The user has {fault}. {remedy}."
         yield Finding(Reason.AUTH_PROVIDER, Severity.ERROR, message)
 
 

@@ -1,6 +1,6 @@
 """The findings that a readable kubeconfig earns by its text alone, with no clock and no cluster.
 
-Severities are those for a Secret. `in_context.text_is_sound` softens them for a plain file.
+Severities are those for Cluster API. `for_readers` has them for other readers, and for a plain file.
 """
 
 import codecs
@@ -12,7 +12,13 @@ from credhealer.core.expiry import Token
 from credhealer.core.facts import Finding, Severity, Validity
 from credhealer.core.findings.in_plugins import plugin_findings
 from credhealer.core.kubeconfig import Kubeconfig
-from credhealer.core.kubeconfig.address import Address, is_loopback_host, is_workstation_host, parse_address
+from credhealer.core.kubeconfig.address import (
+    Address,
+    has_no_public_certificate,
+    is_loopback_host,
+    is_workstation_host,
+    parse_address,
+)
 from credhealer.core.kubeconfig.certificates import ClientCertificate
 from credhealer.core.link import is_our_link
 
@@ -21,9 +27,15 @@ Findings = Iterator[Finding]
 _CREDENTIALS = frozenset(
     (
         *("token", "tokenFile", "client-certificate", "client-certificate-data"),
-        *("username", "password", "exec", "auth-provider"),
+        *("username", "exec", "auth-provider"),
     )
 )
+_CERTIFICATES = frozenset(("client-certificate", "client-certificate-data"))
+_TOKENS = frozenset(("token", "tokenFile", "exec", "auth-provider"))
+_TRUST = frozenset(("certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify"))
+_TLS_PORTS = (443, 6443)
+_EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
+_MODES = ("Never", "IfAvailable", "Always")
 _REENCODE = "Encode the PEM text once, in base64; kubectl config view omits it unless given --raw."
 
 
@@ -64,10 +76,14 @@ def authority_is_usable(reading: Reading) -> Findings:
         yield _error(
             Reason.MALFORMED, f"The certificate-authority-data holds no PEM certificate. {_REENCODE}"
         )
-    if inline and in_file:
-        yield _refused("The CA is given both inline and as a file", "Remove certificate-authority")
     if (inline or in_file) and "insecure-skip-tls-verify" in cluster:
         yield _refused("The cluster has both a CA and insecure-skip-tls-verify", "Remove the latter")
+    if _TRUST.isdisjoint(cluster) and reading.server and has_no_public_certificate(reading.server.host):
+        message = (
+            "No CA is given, and such a server seldom has a certificate that the system trusts. "
+            "Put the cluster's CA in certificate-authority-data."
+        )
+        yield Finding(Reason.CA_MISSING, Severity.WARNING, message)
 
 
 def user_has_a_credential(reading: Reading) -> Findings:
@@ -85,8 +101,19 @@ def user_has_a_credential(reading: Reading) -> Findings:
         )
 
 
-def user_fields_agree(reading: Reading) -> Findings:
+def password_has_a_taker(reading: Reading) -> Findings:
+    if reading.kubeconfig.user.keys() & _CREDENTIALS == {"username"}:
+        message = (
+            "Its only credential is a password. API servers have taken none since 1.19, though a proxy "
+            "may. Unless it has such a proxy, use a token or a client certificate."
+        )
+        yield Finding(Reason.BASIC_AUTH, Severity.WARNING, message)
+
+
+def fields_agree(reading: Reading) -> Findings:
     user = reading.kubeconfig.user
+    if reading.kubeconfig.cluster.keys() >= {"certificate-authority", "certificate-authority-data"}:
+        yield _refused("The CA is given both inline and as a file", "Remove certificate-authority")
     if "token" in user and ("username" in user or "password" in user):
         yield _refused("The user has both a token and a username or password", "Remove one of them")
     if "as" not in user and ("as-uid" in user or "as-groups" in user or "as-user-extra" in user):
@@ -95,33 +122,50 @@ def user_fields_agree(reading: Reading) -> Findings:
         for field in ("client-certificate", "client-key"):
             if field in user and f"{field}-data" in user:
                 yield _refused(f"The {field} is given both inline and as a file", f"Remove {field}")
+        if user.keys().isdisjoint(("client-key", "client-key-data")):
+            yield _error(
+                Reason.KEY_MISMATCH, "The client certificate has no private key. Add client-key-data."
+            )
     if plugin := user.get("exec"):
         if "auth-provider" in user:
             yield _refused("The user has both an exec plugin and an auth-provider", "Remove one of them")
         if not (plugin["command"] and "apiVersion" in plugin):
             yield _refused("The exec plugin lacks its command or its apiVersion", "Add it")
-        elif plugin.get("interactiveMode") not in ("Never", "IfAvailable", "Always"):
+        elif plugin["apiVersion"] in _EXEC_VERSIONS and plugin.get("interactiveMode") not in _MODES:
             yield _refused("The exec plugin has no valid interactiveMode", "Set Never or IfAvailable")
         if not all("name" in variable for variable in plugin.get("env", ())):
             yield _refused("The exec plugin has a variable with no name", "Name or remove it")
 
 
+def plugin_has_a_known_version(reading: Reading) -> Findings:
+    if reading.kubeconfig.user.get("exec", {}).get("apiVersion", _EXEC_VERSIONS[0]) not in _EXEC_VERSIONS:
+        remedy = f"Change it to {_EXEC_VERSIONS[1]}, and upgrade the plugin if it is older than that"
+        yield _refused("The exec plugin's apiVersion is a removed or an unknown one", remedy)
+
+
 def token_is_well_formed(reading: Reading) -> Findings:
     if reading.token and reading.token.defect:
-        yield _error(Reason.TOKEN_MALFORMED, reading.token.defect)
+        user = reading.kubeconfig.user
+        # The server tries the certificate first, but a control character stops the request itself.
+        is_spare = user.keys() & _CERTIFICATES and user["token"].isprintable()
+        severity = Severity.WARNING if is_spare else Severity.ERROR
+        yield Finding(Reason.TOKEN_MALFORMED, severity, reading.token.defect)
+
+
+def certificate_is_a_clients(reading: Reading) -> Findings:
+    certificate = reading.certificate
+    if certificate and not (certificate.is_for_clients and certificate.names_a_user):
+        lack = "a common name, which is its user's" if certificate.is_for_clients else "the usage clientAuth"
+        message = f"The client certificate lacks {lack}, so the server refuses it. Have one issued with that."
+        is_spare = reading.kubeconfig.user.keys() & _TOKENS and not (reading.token and reading.token.defect)
+        yield Finding(Reason.CERTIFICATE_UNUSABLE, Severity.WARNING if is_spare else Severity.ERROR, message)
 
 
 def certificate_has_its_key(reading: Reading) -> Findings:
     user = reading.kubeconfig.user
     if "client-certificate-data" in user and reading.certificate is None:
         yield _error(Reason.MALFORMED, f"The client-certificate-data holds no PEM certificate. {_REENCODE}")
-    if "client-key-data" not in user:
-        if ("client-certificate" in user or "client-certificate-data" in user) and "client-key" not in user:
-            yield _error(
-                Reason.KEY_MISMATCH, "The client certificate has no private key. Add client-key-data."
-            )
-        return
-    match reading.certificate and reading.certificate.key:
+    match "client-key-data" in user and reading.certificate and reading.certificate.key:
         case "differs":
             message = (
                 "The private key is not the client certificate's. Store the pair that was issued together."
@@ -146,13 +190,19 @@ def is_self_contained(reading: Reading) -> Findings:
     files: list[str] = [
         key
         for key in ("certificate-authority", "client-certificate", "client-key")
-        if key in cluster or key in user
+        if key in cluster or (key in user and user.keys() & _CERTIFICATES)
     ]
     remedies = ["embed certificates and keys with kubectl config view --raw --minify --flatten"] * bool(files)
     if "tokenFile" in user and not is_our_link(user["tokenFile"]):
         files.append("tokenFile")
         remedies.append("put the token itself under `token`, in place of tokenFile")
-    if files:
+    if files == ["tokenFile"] and "token" in user:
+        message = (
+            "The user has a tokenFile beside its token. Where that file exists it takes the token's place, "
+            "and Flux, Istio and Kueue reject it. Unless it is meant, remove it."
+        )
+        yield Finding(Reason.FILE_REFERENCE, Severity.WARNING, message)
+    elif files:
         yield _error(
             Reason.FILE_REFERENCE,
             f"The kubeconfig refers to a file in {', '.join(files)}, which a controller's pod does not have "
@@ -174,13 +224,22 @@ def server_is_elsewhere(reading: Reading) -> Findings:
 
 
 def transport_is_secure(reading: Reading) -> Findings:
-    if reading.server and reading.server.scheme in ("", "http"):
-        message = (
-            "The server does not start with https://, so client-go speaks plain HTTP and sends no "
-            "credential. Use the API server's https:// URL."
+    server, cluster, user = reading.server, reading.kubeconfig.cluster, reading.kubeconfig.user
+    if server and server.scheme in ("", "http"):
+        signs = [bool(cluster.keys() & _TRUST or user.keys() & _CERTIFICATES), server.port in _TLS_PORTS]
+        speaks_tls = all(signs) if server.scheme else any(signs)
+        cause = (
+            "The server does not start with https://, so client-go speaks plain HTTP and sends no credential"
         )
-        yield Finding(Reason.INSECURE_TRANSPORT, Severity.WARNING, message)
-    elif "insecure-skip-tls-verify" in reading.kubeconfig.cluster:
+        if speaks_tls:
+            yield _error(
+                Reason.INSECURE_TRANSPORT, f"{cause}, and a TLS server refuses it. Start it with https://."
+            )
+        elif user.keys() & _CREDENTIALS or not is_loopback_host(server.host):  # as `kubectl proxy` is
+            yield Finding(
+                Reason.INSECURE_TRANSPORT, Severity.WARNING, f"{cause}. Use the API server's https:// URL."
+            )
+    elif "insecure-skip-tls-verify" in cluster:
         message = (
             "With insecure-skip-tls-verify, anyone on the path can pose as the server and take the "
             "credential. Replace it with certificate-authority-data."
@@ -202,11 +261,22 @@ CHECKS: tuple[Callable[[Reading], Findings], ...] = (
     addresses_are_urls,
     authority_is_usable,
     user_has_a_credential,
-    user_fields_agree,
+    fields_agree,
+    plugin_has_a_known_version,
     token_is_well_formed,
     certificate_has_its_key,
+    certificate_is_a_clients,
+    password_has_a_taker,
     needs_no_plugin,
     is_self_contained,
+    server_is_elsewhere,
+    transport_is_secure,
+    text_is_utf8,
+)
+# The rest are about what client-go then ignores.
+CHECKS_FOR_PLAIN_HTTP = (
+    addresses_are_urls,
+    fields_agree,
     server_is_elsewhere,
     transport_is_secure,
     text_is_utf8,

@@ -24,6 +24,9 @@ _CAUSES = {
     "mapping values": ("has a colon where none may be", "Check its indentation, or quote the value"),
     "cannot start any token": ("has a value that starts with a reserved character", "Quote the value"),
 }
+_KUBECTLS_OWN = re.compile(
+    r"^(Warning: |WARNING: |Error from server|[WEI][0-9]{4} [0-9:.]{15} )", re.MULTILINE
+)
 _JSON_COMMENT = re.compile(r"^[ \t]*+// ", re.MULTILINE)
 # For these the parser notices only further on, and the mistake is where the construct began.
 _AT_THE_START = ("end of stream", "document indicator", "expected ':'")
@@ -61,6 +64,9 @@ def explain(error: yaml.YAMLError, raw: bytes) -> UnreadableKubeconfig:
         return _bad_characters(raw, getattr(error, "position", 0))
     problem, mark = error.problem or "", error.problem_mark
     text = text_of(raw)
+    if said := _KUBECTLS_OWN.search(text, 0, mark.index + 80):
+        remedy = "Remove it, and save the output without standard error (2>&1)"
+        return malformed("is a message from kubectl", remedy, text.count("\n", 0, said.start()) + 1)
     if text.startswith("```", mark.index):
         return malformed("is a Markdown fence", "Remove it, and the one that pairs with it", mark.line + 1)
     if comment := _JSON_COMMENT.search(text, 0, mark.index + 2):

@@ -13,7 +13,7 @@ from yaml._yaml import CParser
 
 from credhealer.core.goyaml import scalars
 from credhealer.core.goyaml.errors import as_strict_as_go, explain, text_of
-from credhealer.core.goyaml.unreadable import malformed, too_large
+from credhealer.core.goyaml.unreadable import in_units, malformed, too_large
 
 # PyYAML's stubs make every mark optional, which an event from the parser never is.
 Event = Any
@@ -54,10 +54,13 @@ _MERGE = object()
 _UNFINISHED = (None, 0, 0)
 
 
-def documents(raw: bytes, limits: Limits) -> Iterator[Document]:
-    """Each document in turn, read only when it is asked for. Raises UnreadableKubeconfig."""
+def documents(raw: bytes, limits: Limits, keep_positions: bool = True) -> Iterator[Document]:
+    """Each document in turn, read only when it is asked for. Raises UnreadableKubeconfig.
+
+    Positions take most of the memory. Without them, a Mapping cannot tell its `line`.
+    """
     if len(raw) > limits.size:
-        raise too_large(f"more than {limits.size // 1024:,} KiB")
+        raise too_large(f"more than {in_units(limits.size)}")
     if b"%" in raw and text_of(raw).count("%TAG") > _MOST_TAG_DIRECTIVES:
         raise too_large(f"more than {_MOST_TAG_DIRECTIVES} %TAG directives")
     next_event: Callable[[], Event] = CParser(raw).get_event
@@ -69,7 +72,7 @@ def documents(raw: bytes, limits: Limits) -> Iterator[Document]:
         while type(start := next_event()) is yaml.DocumentStartEvent:
             if start.version not in (None, (1, 1)):
                 raise malformed("asks for a YAML version other than 1.1", "Remove the %YAML line", 1)
-            root, nodes, size, shares = _compose(next_event, limits, nodes, size)
+            root, nodes, size, shares = _compose(next_event, limits, nodes, size, keep_positions)
             next_event()
             yield Document(root, nodes, shares)
     except yaml.YAMLError as error:
@@ -82,7 +85,7 @@ def documents(raw: bytes, limits: Limits) -> Iterator[Document]:
 
 
 def _compose(
-    next_event: Callable[[], Event], limits: Limits, nodes: int, size: int
+    next_event: Callable[[], Event], limits: Limits, nodes: int, size: int, keep_positions: bool
 ) -> tuple[Any, int, int, bool]:
     """One document's root, the running counts, and whether it shares. One flat loop: this is the hot path."""
     anchors: dict[str, tuple[Any, int, int]] = {}
@@ -91,7 +94,7 @@ def _compose(
     key_event: Event = None
     key: Any = None
     value: Any
-    shares = False
+    shares, nowhere = False, (None, True, dict[str, Any]())
     most_nodes, plain = limits.nodes, scalars.plain
     while True:
         event = next_event()
@@ -117,7 +120,9 @@ def _compose(
             key_event = None
             if kind is yaml.MappingStartEvent:
                 parent = Mapping()
-                parent.start, parent.first_key, parent.members = event, None, {}
+                parent.start, parent.first_key, parent.members = (
+                    (event, None, {}) if keep_positions else nowhere
+                )
             else:
                 parent = []
             continue
@@ -125,7 +130,7 @@ def _compose(
             value, more_nodes, more_size = _aliased(anchors, event)
             nodes, size, shares = nodes + more_nodes, size + more_size, True
             if size > limits.size:
-                raise too_large(f"aliases that expand to more than {limits.size // 1024:,} KiB")
+                raise too_large(f"aliases that expand to more than {in_units(limits.size)}")
         else:
             value, end = parent, event
             parent, key_event, key, event, nodes_before, size_before = outer.pop()
@@ -149,7 +154,8 @@ def _compose(
                 shares = True
             else:
                 parent[key] = value
-                parent.members[key] = (key_event, event, parent.start.flow_style)
+                if keep_positions:
+                    parent.members[key] = (key_event, event, parent.start.flow_style)
             key_event = None
         elif parent is None:
             return value, nodes, size, shares

@@ -35,6 +35,10 @@ def malformed(cause: str, remedy: str, line: int | None = None) -> UnreadableKub
     return UnreadableKubeconfig(Reason.MALFORMED, f"{place} {cause}. {remedy}.")
 
 
+def in_units(size: int) -> str:
+    return f"{size // 2**20} MiB" if size >= 2**20 else f"{size // 1024} KiB"
+
+
 def too_large(excess: str) -> UnreadableKubeconfig:
     return UnreadableKubeconfig(
         Reason.TOO_LARGE,

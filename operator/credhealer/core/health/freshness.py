@@ -65,7 +65,9 @@ def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
     if end is None:
         return _without_an_end(start, history, producer) if credential.has_inline_token else None
     life = max(end - start, 0)
-    if credential.auth_type is AuthType.CLIENT_CERTIFICATE:
+    if margin := subject.secret and subject.secret.source.margin:
+        due = end - margin(life)
+    elif credential.auth_type is AuthType.CLIENT_CERTIFICATE:
         due = end - life * (1 - _CERTIFICATE_SHARE)
     elif life > SHORT_LIFE or not credential.has_inline_token:
         # A token that lasts for days is replaced by people, whose habits say nothing of the next time.
@@ -172,4 +174,4 @@ def _remedy(subject: Subject) -> str:
         return (
             f"The Secret has no owner, and a provider renews only what it owns: look at {subject.producer}."
         )
-    return "Get a new one from its issuer."
+    return subject.renewal

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.consumers.state import AgentState, Coverage
+from credhealer.core.extension.reader import Reader
 from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
 from credhealer.core.health import trial
 from credhealer.core.health.history import SHORT_LIFE, History, link_policy, opts_out
-from credhealer.core.models import Verdict, cluster_name
+from credhealer.core.models import Verdict
 from credhealer.core.producers import secrets_producer
-from credhealer.core.readers.reader import Reader, Use
 
 LINKED = Verdict(True, Reason.LINKED, "The Secret names a token file, which an agent keeps fresh.")
 _TO_FORCE = f"To link it now, annotate the Secret with {names.LINK_ANNOTATION}=always."
@@ -36,8 +36,7 @@ class LinkContext(NamedTuple):
     observe: bool
     token_dir: str
     coverage: Coverage
-    strict_uses: tuple[Use, ...] = ()  # by readers that reject a link
-    unlisted: Reader | None = None  # such a reader whose objects cannot be listed
+    unlisted: Reader | None = None  # one that rejects a link, and whose objects cannot be listed
     budget_spent: bool = False
     write_failure: str = ""
     admission: Admission = Admission.OFF
@@ -95,7 +94,7 @@ def token_is_not_long_lived(case: Case) -> Plan | None:
 
 
 def its_source_allows_links(case: Case) -> Plan | None:
-    if case.secret.allows_links:
+    if case.secret.source.allows_links:
         return None
     return _refuse(Reason.OPTED_OUT, "Secrets of this kind are only reported on, and never written.")
 
@@ -124,7 +123,7 @@ def secret_is_mutable(case: Case) -> Plan | None:
 def token_is_a_clusters_and_rotates(case: Case) -> Plan | None:
     if case.is_forced:
         return None
-    if cluster_name(case.subject) is None:
+    if case.subject.cluster_name is None:
         return _refuse(
             Reason.OPTED_OUT, f"Only a Cluster's kubeconfig is linked unasked. {_how_to_force(case)}"
         )
@@ -145,14 +144,20 @@ def nobody_applies_the_key(case: Case) -> Plan | None:
 
 
 def no_reader_rejects_it(case: Case) -> Plan | None:
-    uses = case.context.strict_uses
+    uses = [use for use in case.subject.readers if use.reader.rejects_links and not use.is_of_mirror]
     if case.is_forced or not uses:
         return None
-    (by, reader), others = uses[0], f" (and {len(uses) - 1} more)" if len(uses) > 1 else ""
+    reader, others = uses[0].reader, f" (and {len(uses) - 1} more)" if len(uses) > 1 else ""
+    if not uses[0].reference:
+        return _refuse(
+            Reason.STRICT_CONSUMER,
+            f"{reader.name} finds this Secret by its label, and rejects any tokenFile. To allow a link, give "
+            f"{reader.name} a Secret of its own, and take its label off this one.",
+        )
     return _refuse(
         Reason.STRICT_CONSUMER,
-        f"{by}{others} reads this Secret, and {reader.name} rejects any tokenFile. To allow a link, set its "
-        f"{reader.field} to {case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps "
+        f"{uses[0].by}{others} reads this Secret, and {reader.name} rejects any tokenFile. To allow a link, "
+        f"set its {reader.field} to {case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps "
         "(its readers depend on the operator being up).",
     )
 
@@ -262,6 +267,8 @@ def plan_link(
     if is_broken or not credential:
         message = "Only a sound kubeconfig is linked: see Ready."
         return Plan(Action.UNLINK, Verdict(False if is_broken else None, Reason.NOT_READY, message))
+    if credential.has_inline_token and not credential.token_file_name:
+        return _refuse(Reason.OPTED_OUT, "The user has a tokenFile of its own, which is left alone.")
     if not credential.token_file_name:
         return Plan(Action.UNLINK, Verdict(True, Reason.NOT_NEEDED, "There is no inline token to reload."))
     if secret is None:
@@ -290,7 +297,11 @@ def _permit(case: Case) -> Plan:
 def needed_write(subject: Subject, plan: Plan | None) -> Action | None:
     """With no plan, the Secret has left our scope."""
     credential, secret = subject.credential, subject.secret
-    if not (credential and secret and secret.allows_links) or secret.immutable:
+    if not (credential and secret) or secret.immutable:
+        return None
+    # One that has lost its label may be discovered, and still have the link that was made for it.
+    was_ours = credential.token_file_name == posixpath.basename(credential.token_file or "")
+    if not (secret.source.allows_links or (was_ours and secret.source.as_kubeconfig is None)):
         return None
     is_right = plan and credential.token_file == plan.path
     if plan and plan.action is Action.LINK:

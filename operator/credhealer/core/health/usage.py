@@ -41,7 +41,9 @@ def usage(
     subject: Subject, audience: Audience, sightings: Sightings, previous: Status | None, now: float
 ) -> Usage:
     credential = subject.credential
-    if not (credential and credential.token_file_name):
+    if not (credential and credential.token_file_name) or (
+        subject.secret and not subject.secret.source.allows_links
+    ):
         return Usage()
     found = _of_the_link(subject, credential, audience, sightings, previous, now)
     providers = audience.unwired if subject.cluster else ()

@@ -1,11 +1,11 @@
 """The verdict on one credential. `check` and the operator both get theirs here."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
-from credhealer.core.facts import Finding, Severity, Subject
+from credhealer.core.extension.reader import State, Use
+from credhealer.core.facts import CredentialFacts, Finding, Severity, Subject
 from credhealer.core.findings import in_context
 from credhealer.core.health import renewal, trial
 from credhealer.core.health.freshness import freshness, renewal_schedule
@@ -14,7 +14,6 @@ from credhealer.core.health.link_rules import LinkContext, Plan, plan_link, verd
 from credhealer.core.health.outside_view import reloadable_from_outside
 from credhealer.core.health.usage import Usage
 from credhealer.core.models import TRUTHS, ReportedReader, Status, Verdict
-from credhealer.core.readers.reader import State
 
 _MOST_READERS = 20
 _LINK_IS_OUT = (
@@ -24,6 +23,7 @@ _LINK_IS_OUT = (
     Reason.UNSUPPORTED_CONSUMER,
     Reason.TRIAL_FAILED,
 )
+_ENDED = (Reason.TOKEN_EXPIRED, Reason.CERTIFICATE_EXPIRED)
 _STILL_HEALED = " Running consumers stay healed until they next reconnect: see InUse."
 
 
@@ -31,7 +31,6 @@ class Witnessed(NamedTuple):
     """What only an operator can see."""
 
     usage: Usage = Usage()
-    objects: Sequence[ReportedReader] = ()  # those that name the Secret or its mirror
     expiries_survived: int = 0
 
 
@@ -81,7 +80,7 @@ def conclude(
     witnessed: Witnessed | None = None,
 ) -> Status:
     findings, history, previous, now = assessment
-    usage, objects, survived = witnessed or Witnessed(expiries_survived=history.expiries_survived)
+    usage, survived = witnessed or Witnessed(expiries_survived=history.expiries_survived)
     if context:
         reloadable = verdict_after_write(plan(subject, assessment, context), context.write_failure)
     else:
@@ -101,17 +100,19 @@ def conclude(
         "Reachable": reachable,
         "Mirrored": mirrored,
     }
-    credential = subject.credential
-    end, ca_end = (credential.validity.end, credential.ca_validity.end) if credential else (None, None)
-    readers = [*usage.consumers, *objects]
+    parts = subject.inspection.parts if subject.inspection else ()
+    readers = [*usage.consumers, *map(_reported, subject.readers)]
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
     asked = history.requests
     return Status.model_validate(
         {
-            "authType": credential and credential.auth_type,
-            "server": (credential and credential.server) or None,
-            "expirationTime": None if end is None else rfc3339(end),
-            "caExpirationTime": None if ca_end is None else rfc3339(ca_end),
+            "source": subject.source_name,
+            **_described(subject.credential),
+            "credentials": [
+                {"key": key, "context": context or None, **_described(inspection.credential)}
+                for key, context, inspection in parts
+            ]
+            or None,
             "lastChange": history.last_change and change,
             "lastRotationTime": rfc3339(history.rotated) if history.rotated else None,
             "tokenRotations": history.rotations,
@@ -151,6 +152,25 @@ def gist(status: Status | None) -> object:
     )
 
 
+def _described(credential: CredentialFacts | None) -> dict[str, str | None]:
+    if credential is None:
+        return {}
+    end, ca_end = credential.validity.end, credential.ca_validity.end
+    return {
+        "authType": credential.auth_type,
+        "server": credential.server or None,
+        "expirationTime": None if end is None else rfc3339(end),
+        "caExpirationTime": None if ca_end is None else rfc3339(ca_end),
+    }
+
+
+def _reported(use: Use) -> ReportedReader:
+    via = "Mirror" if use.is_of_mirror else "Secret"
+    return ReportedReader(
+        kind=use.kind, namespace=use.namespace or None, name=use.name, via=via, state=use.state
+    )
+
+
 def _bounded(readers: list[ReportedReader]) -> list[ReportedReader]:
     def rank(position: int) -> tuple[bool, bool]:
         return readers[position].via != "Link", readers[position].state != State.FAILING
@@ -170,6 +190,8 @@ def _readiness(subject: Subject, findings: list[Finding]) -> Verdict | None:
         if findings:
             return Verdict(None, findings[0].reason, findings[0].message)
         return Verdict(None, Reason.PROVISIONING, "The Cluster is not up yet, so it has no Secret.")
+    if subject.inspection is None and findings:
+        return Verdict(None, findings[0].reason, findings[0].message)
     return None
 
 
@@ -178,6 +200,7 @@ def _validity(
 ) -> Verdict:
     end = subject.credential.validity.end if subject.credential else None
     said = [f"It is valid until {rfc3339(end)}." if end else "The kubeconfig is sound."]
+    said *= all(found.reason not in _ENDED for found in findings)  # what is left of it may still work
     if fresh.status is False:
         said.append("Its renewal is late: see Fresh.")
     if reachable and reachable.status is False:

@@ -4,6 +4,9 @@ import ipaddress
 import re
 from typing import NamedTuple
 
+# Stands in for the server of a Secret that holds only a token.
+NO_SERVER = "https://no-server.invalid"
+
 _URL = re.compile(
     r"(?:(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*+)://)?+"
     r"(?:[^/?#]*@)?"
@@ -15,6 +18,7 @@ _LONGEST_URL = 2048
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080}
 # Docker Desktop puts the last in the hosts file, as 127.0.0.1.
 _LOOPBACK_NAMES = ("localhost", "localhost.localdomain", "ip6-localhost", "kubernetes.docker.internal")
+_PRIVATE_DOMAINS = (".svc", ".cluster.local", ".eks.amazonaws.com", ".azmk8s.io")
 _WORKSTATION_NAMES = (
     "host.docker.internal",
     "gateway.docker.internal",
@@ -67,6 +71,11 @@ def is_loopback_host(host: str) -> bool:
         return False
     ip = getattr(ip, "ipv4_mapped", None) or ip
     return ip.is_loopback or ip.is_unspecified
+
+
+def has_no_public_certificate(host: str) -> bool:
+    """Whether it is an address or a name whose certificate comes from a cluster's own CA."""
+    return ":" in host or host.replace(".", "").isdigit() or host.endswith(_PRIVATE_DOMAINS)
 
 
 def is_workstation_host(host: str) -> bool:

@@ -4,6 +4,7 @@
 """
 
 import binascii
+import hashlib
 import re
 import warnings
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 KeyVerdict = Literal["matches", "differs", "unreadable", "encrypted"]
 
 _PEM = re.compile(rb"^-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*+)-----END \1-----", re.MULTILINE)
+# More than a system's whole trust store has.
+_MOST_DIGESTS = 200
 # Room for an RSA key of 16,384 bits.
 _LONGEST_KEY = 10_000
 # RSA, elliptic curves and Ed25519: all that Go's TLS takes. Loading a crafted key of another kind
@@ -32,6 +35,8 @@ _PKCS8_ALGORITHM = re.compile(
 class ClientCertificate(NamedTuple):
     validity: Validity
     key: KeyVerdict
+    is_for_clients: bool = True
+    names_a_user: bool = True
 
 
 def _blocks(pem: bytes, label_suffix: bytes) -> Iterator[bytes]:
@@ -62,10 +67,34 @@ def authority_validity(pem: bytes) -> Validity | None:
     return max((validity for _, validity in loaded), key=lambda validity: validity.end or 0, default=None)
 
 
+def digests(pem: bytes) -> tuple[bytes, ...]:
+    """By which two bundles can be seen to share a certificate."""
+    return tuple({hashlib.sha256(der).digest()[:8]: None for der in _blocks(pem, b"CERTIFICATE")})[
+        :_MOST_DIGESTS
+    ]
+
+
 def client_certificate(pem: bytes, key_pem: bytes) -> ClientCertificate | None:
     """Of the first certificate: any others are its chain."""
     loaded = next((_load(der) for der in _blocks(pem, b"CERTIFICATE")), None)
-    return loaded and ClientCertificate(loaded[1], _judge_key(loaded[0], key_pem))
+    return loaded and ClientCertificate(loaded[1], _judge_key(loaded[0], key_pem), *_purpose(loaded[0]))
+
+
+def _purpose(certificate: "Certificate") -> tuple[bool, bool]:
+    """Whether its usages let a client show it, and whether it has the common name that becomes the user's."""
+    from cryptography import x509
+    from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+    allowed = {ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            usages = [
+                one.value for one in certificate.extensions if isinstance(one.value, x509.ExtendedKeyUsage)
+            ]
+            common_names = certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+    except (ValueError, TypeError, KeyError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
+        return True, True  # Go is less strict, and may read it
+    return all(allowed & set(usage) for usage in usages), any(name.value for name in common_names)
 
 
 def _judge_key(certificate: "Certificate", key_pem: bytes) -> KeyVerdict:

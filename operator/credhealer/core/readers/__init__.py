@@ -1,10 +1,19 @@
 """Other projects' objects that name a kubeconfig Secret, and what those projects cannot bear.
 
 To add a reader, add a file here that defines `READER`, and let the chart's `_access.tpl` list and watch its
-kinds. The rules for linking, the mirrors and `revert` all follow.
+kinds. Discovery, the rules for linking, the mirrors and `revert` all follow.
 """
 
-from credhealer.core.discovery import defined_in
-from credhealer.core.readers.reader import Reader
+from credhealer.core.extension import defined_in
+from credhealer.core.extension.reader import Kind, Reader
+from credhealer.core.readers import kueue
 
 READERS: list[Reader] = defined_in(__name__, "READER")
+
+
+def reader_kinds(
+    discover: bool = True, kueue_namespace: str = kueue.READER.home
+) -> list[tuple[Kind, Reader]]:
+    """Those that reject a link must be known even where nothing is discovered."""
+    placed = (one._replace(home=kueue_namespace) if one is kueue.READER else one for one in READERS)
+    return [(kind, reader) for reader in placed if discover or reader.rejects_links for kind in reader.kinds]

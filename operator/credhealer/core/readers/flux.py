@@ -3,7 +3,15 @@
 import re
 
 from credhealer.core.api.metadata import Manifest
-from credhealer.core.readers.reader import Kind, Reader, State
+from credhealer.core.extension.reader import (
+    ANY_TOKEN_FILE,
+    Kind,
+    Reader,
+    Reference,
+    State,
+    Trait,
+    condition_of,
+)
 
 # Flux's words for a Secret that it cannot use, and client-go's for a token or a CA that is refused.
 _BLAME = re.compile(
@@ -14,16 +22,16 @@ _BLAME = re.compile(
 _OF_ITS_SOURCE = ("ArtifactFailed", "SourceNotReady", "DependencyNotReady", "BuildFailed")
 
 
-def _secret_of(manifest: Manifest) -> str | None:
-    name = manifest.get("spec", {}).get("kubeConfig", {}).get("secretRef", {}).get("name")
-    return f"{manifest['metadata']['namespace']}/{name}" if name else None
+def _reference_of(manifest: Manifest) -> Reference:
+    named = manifest["spec"]["kubeConfig"]["secretRef"]
+    keys = (named["key"],) if named.get("key") else ("value", "value.yaml")
+    return Reference(manifest["metadata"].get("namespace", ""), named["name"], keys)
 
 
 def _state_of(manifest: Manifest) -> State | None:
     if manifest.get("spec", {}).get("suspend"):
         return State.SUSPENDED
-    conditions = (manifest.get("status") or {}).get("conditions") or ()
-    ready: Manifest = next((one for one in conditions if one.get("type") == "Ready"), {})
+    ready = condition_of(manifest, "Ready")
     if ready.get("status") != "False":
         return State.READY if ready.get("status") == "True" else None
     is_blamed = ready.get("reason") not in _OF_ITS_SOURCE and _BLAME.search(ready.get("message", ""))
@@ -36,9 +44,10 @@ READER = Reader(
         Kind("kustomize.toolkit.fluxcd.io", "kustomizations", "Kustomization"),
         Kind("helm.toolkit.fluxcd.io", "helmreleases", "HelmRelease"),
     ),
-    secret_of=_secret_of,
+    reference_of=_reference_of,
     field="spec.kubeConfig.secretRef.name",
-    rejects_links=True,
+    refuses=ANY_TOKEN_FILE | Trait.KEY_FILE | Trait.CA_FILE | Trait.ONLY_A_PLUGIN,
     state_of=_state_of,
     wake_label=("reconcile.fluxcd.io/watch", "Enabled"),
+    is_optional=False,
 )

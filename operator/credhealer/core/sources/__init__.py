@@ -4,30 +4,29 @@ To add a source, add a file here that defines `SOURCE`. The operator, the agent 
 """
 
 from credhealer.core.api.metadata import Manifest
-from credhealer.core.discovery import defined_in
-from credhealer.core.sources.source import Source
+from credhealer.core.extension import defined_in
+from credhealer.core.extension.source import Source
+from credhealer.core.sources import cluster_api
 
 SOURCES: list[Source] = sorted(defined_in(__name__, "SOURCE"), key=lambda source: source.precedence)
+LINKABLE = [source for source in SOURCES if source.allows_links]
+DISCOVERED = [source for source in SOURCES if not source.allows_links]
 
-
-def selectors(linkable_only: bool = False) -> dict[str, Source]:
-    """One for each label, since selectors have no "or". No Secret matches two, so each has one watch."""
-    found: dict[str, Source] = {}
-    for source in SOURCES:
-        if all(source.selector != other.selector for other in found.values()):
-            found[",".join([source.selector, *(other.exclusion for other in found.values())])] = source
-    return {
-        selector: source for selector, source in found.items() if source.allows_links or not linkable_only
-    }
-
-
-_SELECTORS = selectors()
+# One for each label, since selectors have no "or". No Secret matches two, so each has one watch.
+SELECTORS = {
+    ",".join([source.selector, *(other.exclusion for other in LINKABLE[:place])]): source
+    for place, source in enumerate(LINKABLE)
+}
+ALL_OTHERS = ",".join(source.exclusion for source in LINKABLE)
 
 
 def selector_of(manifest: Manifest) -> str | None:
-    return next((selector for selector, source in _SELECTORS.items() if source.labels(manifest)), None)
+    return next((selector for selector, source in SELECTORS.items() if source.labels(manifest)), None)
 
 
-def source_of(manifest: Manifest) -> Source | None:
-    """None for a Secret that is out of scope."""
-    return next((source for source in SOURCES if source.labels(manifest) and source.claims(manifest)), None)
+def source_of(manifest: Manifest, among: list[Source] = SOURCES) -> Source | None:
+    """Of several that claim it, the first whose key it has. Cluster API reads a Cluster's in any case."""
+    if cluster_api.SOURCE.marks(manifest):
+        return cluster_api.SOURCE
+    claiming = [source for source in among if source.marks(manifest) and source.holds(manifest)]
+    return next((source for source in claiming if source.keys_in(manifest)), next(iter(claiming), None))

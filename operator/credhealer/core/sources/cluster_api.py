@@ -2,7 +2,7 @@
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, label
-from credhealer.core.sources.source import Source
+from credhealer.core.extension.source import Source
 
 
 def _is_named_for_its_label(manifest: Manifest) -> bool:
@@ -12,11 +12,13 @@ def _is_named_for_its_label(manifest: Manifest) -> bool:
 
 
 SOURCE = Source(
+    names.CLUSTER_API_SOURCE,
+    keys=lambda _: (names.CLUSTER_SECRET_KEY,),
     label=names.CLUSTER_NAME_LABEL,
     claims=_is_named_for_its_label,
-    keys=lambda _: (names.CLUSTER_SECRET_KEY,),
+    precedence=1,
+    allows_links=True,
+    doubtful=(),
     no_key="The Secret has no key {keys}, the only one that Cluster API reads; {found}. "
     "Store the kubeconfig under {keys}.",
-    allows_links=True,
-    precedence=1,
 )

@@ -2,7 +2,7 @@
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, annotation
-from credhealer.core.sources.source import Source
+from credhealer.core.extension.source import Source
 
 USUAL_KEYS = (names.CLUSTER_SECRET_KEY, "value.yaml", "kubeconfig", "config")
 
@@ -13,11 +13,13 @@ def _keys(manifest: Manifest) -> tuple[str, ...]:
 
 
 SOURCE = Source(
+    "OptedIn",
+    keys=_keys,
     label=names.WATCH_LABEL,
     label_value="true",
-    keys=_keys,
+    precedence=3,
+    allows_links=True,
+    doubtful=(),
     no_key="The Secret has no key {keys}; {found}. "
     f"Store the kubeconfig there, or name its key in the annotation {names.KEY_ANNOTATION}.",
-    allows_links=True,
-    precedence=2,
 )

@@ -1,118 +1,126 @@
-"""Finds the credentials in files: a kubeconfig is one, and manifests are paired as in a cluster."""
+"""Finds the credentials in files, in any mix of kubeconfigs and manifests."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import functools
+import json
+from collections.abc import Sequence
 
-from credhealer.core import names
-from credhealer.core.facts import ClusterFacts, Subject
-from credhealer.core.goyaml.scalars import base64_bytes
-from credhealer.core.goyaml.unreadable import SOPS_MARK, disguise
-from credhealer.core.kubeconfig import FILE_LIMITS, Kubeconfig, UnreadableKubeconfig
-from credhealer.core.producers import PEOPLES_SUFFIX, is_for_people
-from credhealer.core.sources.opted_in import USUAL_KEYS
-from credhealer.core.subjects import secret
-from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
-from credhealer.core.subjects.inspection import inspect_secret, read_kubeconfig, unreadable
-from credhealer.core.subjects.manifests import Manifest, objects_in
+from credhealer.core.api.text import printable
+from credhealer.core.facts import Inspection, Subject
+from credhealer.core.kubeconfig import FILE_LIMITS, Loaded, UnreadableKubeconfig, load
+from credhealer.core.names import LONGEST_NAME
+from credhealer.core.subjects import manifests
+from credhealer.core.subjects.census import Census
+from credhealer.core.subjects.credential import every_context, read_context, unreadable
+from credhealer.core.subjects.documents import MOST_DOCUMENTS, Piece, pieces_of, too_large
+from credhealer.core.subjects.manifests import Manifest
 
-_CLUSTER_SECRET_TYPE = "cluster.x-k8s.io/secret"
-_PEOPLES_SUFFIX = PEOPLES_SUFFIX + names.CLUSTER_SECRET_SUFFIX
-
-Place = tuple[str, str]  # a Secret's namespace and name
+_NO_OBJECT = "document{s} of no kind"
 
 
-class Found(NamedTuple):
-    subject: Subject
-    kubeconfig: Kubeconfig | None
+class Files:
+    """A Secret may be in one file and its Cluster in another, so Secrets wait for `finish`."""
 
+    def __init__(self, census: Census) -> None:
+        self.has_met_the_context = False
+        self._census, self._scope = census, census.scope
+        self._kinds = {(kind.group, kind.name): (kind, reader) for kind, reader in census.kinds}
+        self._secrets: list[Manifest] = []
+        self._objects = self._kubeconfigs = 0
 
-def found_in_secret(manifest: Manifest, cluster: ClusterFacts | None, on_loopback: bool = False) -> Found:
-    facts = secret.secret_facts(manifest, of_cluster=cluster is not None)
-    inspection, kubeconfig = inspect_secret(manifest, of_cluster=cluster is not None)
-    return Found(Subject(facts.namespace, facts.name, facts, cluster, inspection, on_loopback), kubeconfig)
+    def read(self, name: str, raw: bytes) -> None:
+        census, self._kubeconfigs = self._census, 0
+        rows, objects, without_kind = len(census), self._objects, census.passed_over[_NO_OBJECT]
+        is_empty_list = False
+        try:
+            for piece in pieces_of(raw):
+                is_empty_list |= self._read_piece(name, piece)
+        except UnreadableKubeconfig as error:
+            self.refuse(name, error)
+        if (rows, objects, self._kubeconfigs, is_empty_list) == (len(census), self._objects, 0, False):
+            census.passed_over[_NO_OBJECT] = without_kind
+            self._read_kubeconfig(name, Piece(raw, 0))  # which says what it is not
+        elif self._kubeconfigs > 1:
+            census.notes.append(f"kubectl reads only the first document of {name}.")
 
+    def merge(self, name: str, files: Sequence[tuple[str, bytes]]) -> None:
+        """A path list, as kubectl reads one."""
+        loaded = []
+        for path, raw in files:
+            try:
+                loaded += [load(raw, FILE_LIMITS)] if raw.strip() else []
+            except UnreadableKubeconfig as error:
+                self.refuse(path, error)
+        if loaded:
+            self._add_contexts(name, functools.reduce(Loaded.merged_with, loaded), Piece(b"", 0))
 
-def found_in_files(files: Iterable[tuple[str, bytes]]) -> Iterator[Found]:
-    """From each file's name and content. A Secret may be in one file and its Cluster in another."""
-    manifests: list[Manifest] = []
-    for name, raw in files:
-        objects, error = _read(raw)
-        manifests += objects
-        if objects and error:
-            yield Found(Subject("", name, None, None, unreadable(error.reason, error.message)), None)
-        elif not objects:
-            inspection, kubeconfig = read_kubeconfig(raw, "", FILE_LIMITS)
-            yield Found(Subject("", name, None, None, inspection), kubeconfig)
-    yield from _paired(manifests)
+    def refuse(self, name: str, error: UnreadableKubeconfig, piece: Piece | None = None) -> None:
+        message = piece.placed(error.message) if piece else error.message
+        self._census.add(Subject("", name, None, None, unreadable(error.reason, message)))
 
+    def finish(self) -> None:
+        for secret in self._secrets:
+            self._census.add_secret(secret, is_alone=self._objects == 1)
+        for key in self._census.awaited():
+            self._census.add_missing(key)
 
-def _read(raw: bytes) -> tuple[list[Manifest], UnreadableKubeconfig | None]:
-    """The objects before any error, and that error. With no objects, the file is taken for a kubeconfig."""
-    objects: list[Manifest] = []
-    try:
-        for found in objects_in(raw):
-            objects.append(found)
-    except UnreadableKubeconfig as error:
-        return objects, error
-    return objects, None
+    def _read_piece(self, name: str, piece: Piece) -> bool:
+        """True if it is a List."""
+        try:
+            values, kubeconfigs = piece.values(), self._kubeconfigs
+            for fields in manifests.objects_in(values):
+                if self._objects >= MOST_DOCUMENTS:
+                    raise too_large(f"more than {MOST_DOCUMENTS:,} objects")
+                self._read_object(name, piece, fields, is_whole=len(values) == 1 and fields is values[0])
+        except UnreadableKubeconfig as error:
+            self.refuse(name, error, piece)
+            return False
+        if (lost := piece.missing_separator()) and kubeconfigs == self._kubeconfigs:
+            self.refuse(name, lost, piece)
+        elif lost:  # kubectl can use what is left
+            cause = piece.placed(lost.message).partition(", so")[0].lower()
+            self._census.notes.append(f"In {name}, {cause}: only the last is read. To merge files, give A:B.")
+        return any(isinstance(value, dict) and str(value.get("kind")).endswith("List") for value in values)
 
+    def _read_object(self, name: str, piece: Piece, fields: Manifest, is_whole: bool) -> None:
+        census = self._census
+        try:
+            group, kind = manifests.type_of(fields)
+        except UnreadableKubeconfig as error:
+            self.refuse(name, error)
+            return
+        self._objects += kind not in ("", "Config")
+        if kind == "Config":
+            self._read_kubeconfig(name, piece if is_whole else Piece(json.dumps(fields).encode(), 0))
+        elif (group, kind) == ("", "Secret"):
+            self._secrets.append(manifests.as_secret(fields))
+        elif (group, kind) == ("cluster.x-k8s.io", "Cluster"):
+            census.add_cluster(manifests.as_cluster(fields))
+        elif not (
+            (known := self._kinds.get((group, kind))) and census.add_use(*known, manifests.as_object(fields))
+        ):
+            census.passed_over[f"{kind} object{{s}}" if kind else _NO_OBJECT] += 1
 
-def place_of(manifest: Manifest, of_its_secret: bool = False) -> Place:
-    name = manifest["metadata"]["name"]
-    return manifest["metadata"].get("namespace", ""), secret_name_of(name) if of_its_secret else name
+    def _read_kubeconfig(self, name: str, piece: Piece) -> None:
+        self._kubeconfigs += 1
+        name += f"#{self._kubeconfigs}" if self._kubeconfigs > 1 else ""
+        try:
+            self._add_contexts(name, load(piece.raw, FILE_LIMITS), piece)
+        except UnreadableKubeconfig as error:
+            self.refuse(name, error, piece)
 
-
-def _paired(manifests: list[Manifest]) -> Iterator[Found]:
-    secrets = [manifest for manifest in manifests if manifest["kind"] == "Secret"]
-    clusters = {
-        place_of(manifest, of_its_secret=True): cluster_facts(manifest)
-        for manifest in manifests
-        if manifest["kind"] == "Cluster"
-    }
-    for manifest in secrets:
-        cluster = clusters.get(place_of(manifest)) or _implied_cluster(manifest)
-        if cluster or secret.in_scope(manifest) or _is_meant(manifest, is_alone=len(manifests) == 1):
-            found = found_in_secret(manifest, cluster)
-            if not is_for_people(found.subject):
-                yield found
-    present = set(map(place_of, secrets))
-    for place, cluster in clusters.items():
-        if place not in present:
-            yield Found(Subject(*place, None, cluster, None), None)
-
-
-def _implied_cluster(manifest: Manifest) -> ClusterFacts | None:
-    """The Cluster of a Secret that has lost its label, but whose type and name give it away."""
-    name: str = manifest["metadata"]["name"]
-    if (
-        manifest["type"] != _CLUSTER_SECRET_TYPE
-        or manifest["metadata"]["labels"].keys() & {names.CLUSTER_NAME_LABEL, names.WATCH_LABEL}
-        or not name.endswith(names.CLUSTER_SECRET_SUFFIX)
-        or name.endswith(_PEOPLES_SUFFIX)
-    ):
-        return None
-    return cluster_facts({"metadata": {"name": name.removesuffix(names.CLUSTER_SECRET_SUFFIX)}})
-
-
-def _is_meant(manifest: Manifest, is_alone: bool) -> bool:
-    """Whether a Secret out of the operator's scope was given to be checked, or only came along."""
-    metadata, data = manifest["metadata"], manifest["data"]
-    if metadata["labels"].keys() & {names.CLUSTER_NAME_LABEL, names.MIRROR_LABEL}:
-        return False
-    if metadata["name"].endswith(_PEOPLES_SUFFIX) and manifest["type"] == _CLUSTER_SECRET_TYPE:
-        return False
-    return bool(
-        "kubeconfig" in metadata["name"]
-        or "kubeconfig" in data
-        or names.KEY_ANNOTATION in metadata["annotations"]
-        or (is_alone and secret.kubeconfig_key(manifest))
-        or any(_holds_a_kubeconfig(value, key in USUAL_KEYS) for key, value in data.items())
-    )
-
-
-def _holds_a_kubeconfig(value: str, under_a_usual_key: bool) -> bool:
-    try:
-        raw = base64_bytes(value)
-    except ValueError:
-        return under_a_usual_key and (value.startswith(SOPS_MARK) or "clusters" in value)
-    return (b"clusters" in raw and b"contexts" in raw) or (under_a_usual_key and disguise(raw) is not None)
+    def _add_contexts(self, name: str, loaded: Loaded, piece: Piece) -> None:
+        scope, listed = self._scope, loaded.contexts
+        chosen = every_context(loaded) if scope.all_contexts else [loaded.current]
+        if scope.context is not None:
+            chosen = [scope.context] if scope.context in listed else []
+            self.has_met_the_context |= bool(chosen)
+        self._census.passed_over["other context{s}, which --all-contexts checks"] += len(
+            {*listed} - {*chosen}
+        )
+        for context in chosen:
+            inspection, kubeconfig = read_context(loaded.only(context))
+            if not kubeconfig:
+                [fault] = inspection.findings
+                inspection = Inspection(None, (fault._replace(message=piece.placed(fault.message)),))
+            shown = printable(context[:LONGEST_NAME]) if context in listed else ""
+            self._census.add(Subject("", name, None, None, inspection, context=shown), kubeconfig)

@@ -1,118 +1,113 @@
-"""Turns a kubeconfig, or the Secret that holds it, into facts and findings that hold no credential."""
+"""Inspects every credential that a Secret holds, and whether its readers find the keys that they name."""
 
+import hashlib
+import math
 import re
+from collections.abc import Iterator, Sequence
 
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.api.reasons import Reason
-from credhealer.core.classify import fingerprints
-from credhealer.core.expiry import UNKNOWN, auth_provider_validity, is_entra_token, read_token
-from credhealer.core.facts import AuthType, CredentialFacts, Finding, Inspection, Severity, Validity
-from credhealer.core.findings.in_text import CHECKS, Reading
-from credhealer.core.goyaml.tree import Limits
-from credhealer.core.goyaml.unreadable import SOPS_MARK, encrypted
-from credhealer.core.kubeconfig import SECRET_LIMITS, Kubeconfig, UnreadableKubeconfig, parse
-from credhealer.core.kubeconfig.address import parse_address
-from credhealer.core.kubeconfig.certificates import authority_validity, client_certificate
-from credhealer.core.link import has_link, is_linkable, token_file_name
+from credhealer.core.api.text import printable
+from credhealer.core.extension.reader import Use
+from credhealer.core.extension.source import Source
+from credhealer.core.facts import CredentialFacts, Finding, Fingerprints, Inspection, Part, Severity
+from credhealer.core.kubeconfig import Kubeconfig, UnreadableKubeconfig, load
+from credhealer.core.names import LONGEST_NAME
 from credhealer.core.sources.opted_in import USUAL_KEYS
 from credhealer.core.subjects import secret
+from credhealer.core.subjects.credential import Read, every_context, read_context, unreadable
 
 _VALID_KEY = re.compile(r"[-._a-zA-Z0-9]{1,253}")
 _MOST_KEYS_NAMED = 5
-# Linux's longest path. A longer tokenFile cannot be a link that works, and facts stay in memory.
-_LONGEST_PATH = 4096
+# So that one Secret holds up no other for long, and its status can be stored.
+_MOST_CREDENTIALS = 100
 
 
-def read_kubeconfig(
-    raw: bytes, uid: str = "", limits: Limits = SECRET_LIMITS
-) -> tuple[Inspection, Kubeconfig | None]:
-    try:
-        kubeconfig = parse(raw, limits)
-    except UnreadableKubeconfig as error:
-        return unreadable(error.reason, error.message), None
-    return _inspect(kubeconfig, uid), kubeconfig
-
-
-def inspect_secret(manifest: Manifest, of_cluster: bool = False) -> tuple[Inspection, Kubeconfig | None]:
-    try:
-        raw = secret.kubeconfig_bytes(manifest, of_cluster)
-    except UnreadableKubeconfig as error:
-        return unreadable(error.reason, error.message), None
-    if raw is not None:
-        (facts, findings), kubeconfig = read_kubeconfig(raw, manifest["metadata"].get("uid", ""))
-        normal = secret.layout_of(manifest, of_cluster).normal
-        return Inspection(facts, tuple(found for found in findings if found.reason not in normal)), kubeconfig
-    key = secret.kubeconfig_key(manifest, of_cluster)
-    if key is None:
-        return unreadable(Reason.KEY_MISSING, _key_missing(manifest, of_cluster)), None
-    if manifest["data"][key].startswith(SOPS_MARK):
-        return unreadable(Reason.ENCRYPTED, encrypted("SOPS").message), None
-    message = (
-        "The Secret's value is not base64 under data, or not text under stringData. "
-        "Encode it, or write it as a `|` block under stringData."
-    )
-    return unreadable(Reason.MALFORMED, message), None
-
-
-def unreadable(reason: Reason, message: str) -> Inspection:
-    return Inspection(None, (Finding(reason, Severity.ERROR, message),))
-
-
-def _listed(keys: list[str]) -> str:
-    shown = [
-        f"`{key}`" if _VALID_KEY.fullmatch(key) else "an invalid name" for key in keys[:_MOST_KEYS_NAMED]
+def inspect_secret(
+    manifest: Manifest, source: Source | None = None, uses: Sequence[Use] = (), all_contexts: bool = False
+) -> Read:
+    """Of several kubeconfigs, it returns the one that ends first."""
+    source = source or secret.layout_of(manifest, uses)
+    keys = secret.credential_keys(manifest, source, uses)
+    found = list(_missed_keys(manifest, source, uses))
+    if not keys:
+        if source.keys(manifest) or not found:
+            message = source.no_key.format(keys=_listed(source.keys(manifest)), found=_present(manifest))
+            found = [Finding(Reason.KEY_MISSING, Severity.ERROR, message)]
+        return Inspection(None, tuple(found)), None
+    if left_out := len(keys[_MOST_CREDENTIALS:]):
+        message = f"Past the first {_MOST_CREDENTIALS} keys, {left_out:,} were not checked. Split the Secret."
+        found.append(Finding(Reason.TOO_LARGE, Severity.WARNING, message))
+    parts = [
+        one for key in keys[:_MOST_CREDENTIALS] for one in _parts(manifest, key, source, uses, all_contexts)
     ]
-    return ", ".join(shown) + (f" and {len(keys) - len(shown)} more" if len(keys) > len(shown) else "")
+    if len(parts) == 1:
+        (_, _, only), kubeconfig = parts[0]
+        return only._replace(findings=(*only.findings, *found)), kubeconfig
+    first, kubeconfig = min(parts, key=lambda one: _end(one[0].inspection.credential))
+    every = [part.inspection.credential for part, _ in parts if part.inspection.credential]
+    combined = first.inspection.credential and _combined(first.inspection.credential, every)
+    return Inspection(combined, tuple(found), tuple(part for part, _ in parts)), kubeconfig
 
 
-def _key_missing(manifest: Manifest, of_cluster: bool) -> str:
-    source = secret.layout_of(manifest, of_cluster)
+def _parts(
+    manifest: Manifest, key: str, source: Source, uses: Sequence[Use], all_contexts: bool
+) -> Iterator[tuple[Part, Kubeconfig | None]]:
+    uid, shown = manifest["metadata"].get("uid", ""), _shown(key)
+    try:
+        loaded = load(secret.kubeconfig_bytes(manifest, key, source, uses))
+    except UnreadableKubeconfig as error:
+        yield Part(shown, "", unreadable(error.reason, error.message)), None
+        return
+    inspection, kubeconfig = read_context(loaded, uid)
+    yield Part(shown, "", inspection), kubeconfig
+    for name in every_context(loaded) if all_contexts else ():
+        if name != loaded.current:
+            inspection, kubeconfig = read_context(loaded.only(name), uid)
+            yield Part(shown, printable(name[:LONGEST_NAME]), inspection), kubeconfig
+
+
+def _end(credential: CredentialFacts | None) -> tuple[bool, float]:
+    return credential is None, (credential and credential.validity.end) or math.inf
+
+
+def _combined(first: CredentialFacts, every: list[CredentialFacts]) -> CredentialFacts:
+    """The fingerprints cover them all, so that it is no change when another comes to end first."""
+    fields = zip(*(one.fingerprints for one in every), strict=True)
+    prints = Fingerprints(*(hashlib.sha256("".join(field).encode()).hexdigest()[:16] for field in fields))
+    return first._replace(
+        fingerprints=prints._replace(secret=first.fingerprints.secret),
+        ca_validity=min((one.ca_validity for one in every), key=lambda validity: validity.end or math.inf),
+    )
+
+
+def _missed_keys(manifest: Manifest, source: Source, uses: Sequence[Use]) -> Iterator[Finding]:
+    # Where links are allowed, an Error would stop the link and the mirror that others depend on.
+    severity = Severity.WARNING if source.allows_links else Severity.ERROR
+    alike = {reference.keys: (use, reference) for use, reference in reversed(secret.references(uses))}
+    for use, reference in list(alike.values())[:_MOST_KEYS_NAMED]:
+        if secret.key_read_by(reference, manifest) is None:
+            wanted = f"the key {_listed(reference.keys, ' or ')}" if reference.keys else "any key"
+            message = (
+                f"{use.by} reads {wanted}, but {_present(manifest)}. Name the right key there, or add it."
+            )
+            yield Finding(Reason.KEY_MISSING, severity, printable(message))
+        elif not reference.keys and len(manifest["data"]) > 1:
+            message = (
+                f"{use.by} names no key, so it reads any one, and {_present(manifest)}. Name the key there."
+            )
+            yield Finding(Reason.KEY_MISSING, Severity.WARNING, printable(message))
+
+
+def _shown(key: str) -> str:
+    return key if _VALID_KEY.fullmatch(key) else "an invalid name"
+
+
+def _listed(keys: Sequence[str], joint: str = ", ") -> str:
+    shown = [f"`{key}`" if _shown(key) == key else _shown(key) for key in keys[:_MOST_KEYS_NAMED]]
+    return joint.join(shown) + (f" and {len(keys) - len(shown)} more" if len(keys) > len(shown) else "")
+
+
+def _present(manifest: Manifest) -> str:
     keys = sorted(manifest.get("data") or (), key=lambda key: (key not in USUAL_KEYS, key))
-    found = f"it has {_listed(keys)}" if keys else "it is empty"
-    return source.no_key.format(keys=_listed(list(source.keys(manifest))), found=found)
-
-
-def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
-    cluster, user = kubeconfig.cluster, kubeconfig.user
-    authority, certificate = cluster.get("certificate-authority-data"), user.get("client-certificate-data")
-    reading = Reading(
-        kubeconfig,
-        server=parse_address(cluster.get("server", "")),
-        token=read_token(user["token"]) if "token" in user else None,
-        certificate=certificate and client_certificate(certificate, user.get("client-key-data", b"")),
-        authority=authority and authority_validity(authority),
-    )
-    auth_type, validity = _credential(reading)
-    server = reading.server.shown if reading.server else ""
-    facts = CredentialFacts(
-        auth_type=auth_type,
-        server=server,
-        validity=validity,
-        ca_validity=reading.authority or UNKNOWN,
-        has_inline_token="token" in user,
-        token_file=user["tokenFile"][-_LONGEST_PATH:] if "tokenFile" in user else None,
-        has_link=has_link(kubeconfig),
-        token_file_name=token_file_name(uid, kubeconfig) if is_linkable(kubeconfig) else None,
-        fingerprints=fingerprints(uid, kubeconfig, server),
-        is_entra_token=is_entra_token(user.get("token", "")),
-    )
-    return Inspection(facts, tuple([finding for check in CHECKS for finding in check(reading)]))
-
-
-def _credential(reading: Reading) -> tuple[AuthType, Validity]:
-    """The credential that counts. Of a token and a certificate, it is the one that is known to end first."""
-    user, token = reading.kubeconfig.user, reading.token
-    if "client-certificate-data" in user or "client-certificate" in user:
-        validity = reading.certificate.validity if reading.certificate else UNKNOWN
-        token_end = token.validity.end if token else None
-        if token_end is None or (validity.end is not None and validity.end <= token_end):
-            return AuthType.CLIENT_CERTIFICATE, validity
-    if token:
-        return token.auth_type, token.validity
-    if "tokenFile" in user:
-        return AuthType.OPAQUE_TOKEN, UNKNOWN
-    if "username" in user or "password" in user:
-        return AuthType.BASIC, UNKNOWN
-    if "auth-provider" in user:
-        return AuthType.AUTH_PROVIDER, auth_provider_validity(user["auth-provider"].get("config", {}))
-    return AuthType.EXEC if "exec" in user else AuthType.NONE, UNKNOWN
+    return f"it has {_listed(keys)}" if keys else "it is empty"

@@ -1,81 +1,63 @@
-"""Reads Secrets and Clusters from a file of manifests, into the shape in which the API would give them.
+"""Reads the objects in a document, into the shape in which the API would give them.
 
 No API server has checked these, so any field may be missing or of the wrong type.
 """
 
 import base64
-import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from credhealer.core.goyaml.errors import text_of
-from credhealer.core.goyaml.tree import Limits, Mapping, documents
-from credhealer.core.goyaml.unreadable import SOPS_MARK, malformed, too_large
+from credhealer.core.goyaml.unreadable import SOPS_MARK, malformed
+from credhealer.core.subjects.documents import MANIFEST_LIMITS, too_large
 
 Manifest = dict[str, Any]
 
-# `kubectl get secrets -A -o yaml` for 10,000 clusters. JSON has only the limit on size.
-MANIFEST_LIMITS = Limits(size=128 * 1024 * 1024, nodes=1_000_000, depth=64)
-
-_BLANKS = re.compile(r"\s*")
 _LONGEST_NAME = 253
 # Stands for a value that the API would refuse. It is not base64, so it is found where it is used.
 _NOT_TEXT = "?"
 
 
-def objects_in(raw: bytes) -> Iterator[Manifest]:
-    """The Kubernetes objects in it, or none if it starts as a kubeconfig. Raises UnreadableKubeconfig."""
-    roots = _json_values(raw) or (document.root for document in documents(raw, MANIFEST_LIMITS))
-    for number, root in enumerate(roots):
-        # client-go reads no further than that, whatever follows.
-        if number == 0 and "current-context" in _mapping(root):
-            return
-        yield from _objects(root, None, MANIFEST_LIMITS.depth)
-
-
-def _json_values(raw: bytes) -> list[Any]:
-    """As kubectl reads JSON, which is not quite YAML: one value after another, with any escape."""
-    if len(raw) > MANIFEST_LIMITS.size:
-        return []
-    values, decoder = [], json.JSONDecoder()
-    try:
-        text, at = text_of(raw, "strict").strip(), 0
-        while text.startswith(("{", "["), at):
-            value, at = decoder.raw_decode(text, at)
-            values.append(value)
-            at += len(blanks[0]) if (blanks := _BLANKS.match(text, at)) else 0
-    except (ValueError, RecursionError):
-        return []
-    return values if at == len(text) else []
-
-
-def _objects(value: Any, listed_as: Manifest | None, depth: int) -> Iterator[Manifest]:
+def objects_in(
+    value: Any, listed_as: Manifest | None = None, depth: int = MANIFEST_LIMITS.depth
+) -> Iterator[Manifest]:
+    """Those in any lists, at any depth. Raises UnreadableKubeconfig."""
     if not depth:
         raise too_large(f"more than {MANIFEST_LIMITS.depth} levels of nesting")
     if isinstance(value, list):
         for item in value:
-            yield from _objects(item, None, depth - 1)
+            yield from objects_in(item, None, depth - 1)
         return
     # The API leaves the type off the items of a SecretList.
-    fields = (listed_as or {}) | _mapping(value)
+    fields = listed_as | _mapping(value) if listed_as else _mapping(value)
     kind = _text(fields.get("kind"))
     if kind.endswith("List") and isinstance(fields.get("items") or [], list):
         item_type = {"kind": kind.removesuffix("List"), "apiVersion": fields.get("apiVersion")}
-        yield {"kind": "List"}
         for item in fields.get("items") or ():
-            yield from _objects(item, item_type, depth - 1)
-    elif kind == "Secret":
-        yield _secret(fields)
-    elif kind == "Cluster" and _text(fields.get("apiVersion")).startswith("cluster.x-k8s.io/"):
-        reference = _texts(_mapping(fields.get("spec")).get("controlPlaneRef"))
-        spec = _mapping(fields.get("spec")) | {"controlPlaneRef": reference}
-        yield {"kind": kind, "metadata": _metadata(fields), "spec": spec, "status": fields.get("status")}
-    elif kind not in ("", "Config") and "apiVersion" in fields and "contexts" not in fields:
-        yield {"kind": "Other"}
-        if kind.lower() == "secret" or not (kind.isascii() and kind.isalnum()):
-            line = value.line("kind") if isinstance(value, Mapping) else None
-            raise malformed("has a `kind` that is misspelt", "Write it exactly, as in kind: Secret", line)
+            yield from objects_in(item, item_type if item_type["kind"] else None, depth - 1)
+    else:
+        yield fields
+
+
+def type_of(fields: Manifest) -> tuple[str, str]:
+    """Its API group and kind. That is Config for what is meant as a kubeconfig, and empty for no object."""
+    group, kind = _text(fields.get("apiVersion")).rpartition("/")[0], _text(fields.get("kind"))
+    is_untyped = not kind or "apiVersion" not in fields
+    if "current-context" in fields or "contexts" in fields or (kind == "Config" and not group):
+        return "", "Config"
+    if is_untyped and kind != "Secret":
+        return "", "Config" if "sops" in fields or fields.keys() >= {"clusters", "users"} else ""
+    if (kind != "Secret" and kind.lower() == "secret") or not (kind.isascii() and kind.isalnum()):
+        raise malformed("has a `kind` that is misspelt", "Write it exactly, as in kind: Secret")
+    return group, kind
+
+
+def as_cluster(fields: Manifest) -> Manifest:
+    reference = _texts(_mapping(fields.get("spec")).get("controlPlaneRef"))
+    return as_object(fields) | {"spec": _mapping(fields.get("spec")) | {"controlPlaneRef": reference}}
+
+
+def as_object(fields: Manifest) -> Manifest:
+    return {"metadata": _metadata(fields), "spec": fields.get("spec"), "status": fields.get("status")}
 
 
 def _mapping(value: Any) -> Manifest:
@@ -117,7 +99,7 @@ def _metadata(fields: Manifest) -> Manifest:
     }
 
 
-def _secret(fields: Manifest) -> Manifest:
+def as_secret(fields: Manifest) -> Manifest:
     data = {
         key: value or "" if isinstance(value, str | None) else _NOT_TEXT
         for key, value in _mapping(fields.get("data")).items()
@@ -128,7 +110,6 @@ def _secret(fields: Manifest) -> Manifest:
             base64.b64encode((value or "").encode(errors="replace")).decode() if is_text else _NOT_TEXT
         )
     return {
-        "kind": "Secret",
         "type": _text(fields.get("type")),
         "immutable": fields.get("immutable"),
         "metadata": _metadata(fields),

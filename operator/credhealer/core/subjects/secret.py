@@ -1,64 +1,118 @@
-"""Reads a Secret as the API gives it: where its kubeconfig is, and who owns it."""
+"""Reads a Secret as the API gives it: whose layout it has, where its kubeconfigs are, and who owns it."""
 
+import functools
 import sys
+from collections.abc import Sequence
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, annotation, api_group, kind_and_name, label
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
+from credhealer.core.extension.reader import Reference, Use
+from credhealer.core.extension.source import Source
 from credhealer.core.facts import SecretFacts
 from credhealer.core.goyaml.scalars import base64_bytes
-from credhealer.core.goyaml.unreadable import malformed
+from credhealer.core.goyaml.unreadable import SOPS_MARK, encrypted, malformed
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.link import is_linkable, token_file_name
-from credhealer.core.sources import cluster_api, opted_in, selector_of, source_of
-from credhealer.core.sources.source import Source
+from credhealer.core.sources import DISCOVERED, LINKABLE, opted_in, selector_of, source_of
+
+# What the operator's watch on the other Secrets, and `check`, need not be sent.
+NO_HELM_RELEASES = "type!=helm.sh/release.v1"
+
+_WITH_A_READER = [source for source in DISCOVERED if source.reader]
 
 
 def in_scope(manifest: Manifest) -> bool:
-    return source_of(manifest) is not None
+    """Without discovery."""
+    return any(source.marks(manifest) for source in LINKABLE)
 
 
-def layout_of(manifest: Manifest, of_cluster: bool = False) -> Source:
-    """A Cluster's Secret is read as such whatever its labels, and one of no source as if it had opted in."""
-    return cluster_api.SOURCE if of_cluster else source_of(manifest) or opted_in.SOURCE
+def is_exempt(manifest: Manifest) -> bool:
+    """From discovery."""
+    return label(manifest, names.WATCH_LABEL) == "false" or label(manifest, names.MIRROR_LABEL) == "true"
 
 
-def kubeconfig_key(manifest: Manifest, of_cluster: bool = False) -> str | None:
+def may_be_discovered(manifest: Manifest) -> bool:
+    """By its metadata alone."""
+    return any(source.marks(manifest) for source in DISCOVERED)
+
+
+def references(uses: Sequence[Use]) -> list[tuple[Use, Reference]]:
+    """Those to the Secret itself."""
+    return [(use, use.reference) for use in uses if use.reference and not use.is_of_mirror]
+
+
+def claimant(manifest: Manifest, uses: Sequence[Use] = ()) -> Source | None:
+    """By its markers, or else by the first object that names it."""
+    named = references(uses)
+    return source_of(manifest) or (_named_by(named[0][0].reader.name) if named else None)
+
+
+@functools.cache
+def _named_by(reader: str) -> Source:
+    return next((source for source in DISCOVERED if source.name == reader), Source(reader, lambda _: ()))
+
+
+def layout_of(manifest: Manifest, uses: Sequence[Use] = ()) -> Source:
+    """One that nobody claims is read as if it had opted in."""
+    return claimant(manifest, uses) or opted_in.SOURCE
+
+
+def key_read_by(reference: Reference, manifest: Manifest) -> str | None:
     data = manifest.get("data") or {}
-    return next((key for key in layout_of(manifest, of_cluster).keys(manifest) if key in data), None)
+    return next((key for key in reference.keys or (*opted_in.USUAL_KEYS, *sorted(data)) if key in data), None)
 
 
-def kubeconfig_bytes(manifest: Manifest, of_cluster: bool = False) -> bytes | None:
-    """None if no key counts, or if its value is not base64, as in a file. Raises UnreadableKubeconfig."""
-    if (key := kubeconfig_key(manifest, of_cluster)) is None:
-        return None
+def credential_keys(manifest: Manifest, source: Source, uses: Sequence[Use] = ()) -> list[str]:
+    """A Secret that may be linked has one, whatever else its readers name."""
+    keys = source.keys_in(manifest)
+    if source.allows_links or source.as_kubeconfig:
+        return keys
+    named = (key_read_by(reference, manifest) for _, reference in references(uses))
+    return list(dict.fromkeys([*keys, *filter(None, named)]))
+
+
+def _decoded(value: str | None) -> bytes:
     try:
-        content = base64_bytes(manifest["data"][key] or "")
-    except ValueError:
-        return None
+        return base64_bytes(value or "")
+    except ValueError:  # as it can be in a file
+        if str(value).startswith(SOPS_MARK):
+            raise encrypted("SOPS") from None
+        remedy = "Encode it, or write it as a `|` block under stringData"
+        raise malformed("is not base64 under data, or not text under stringData", remedy) from None
+
+
+def kubeconfig_bytes(manifest: Manifest, key: str, source: Source, uses: Sequence[Use] = ()) -> bytes:
+    """Raises UnreadableKubeconfig."""
+    if source.as_kubeconfig is None:
+        return _decoded(manifest["data"][key])
+    data = {name: _decoded(value) for name, value in manifest["data"].items()}
+    cluster = next((reference.cluster for _, reference in references(uses) if reference.cluster), ())
     try:
-        return layout_of(manifest, of_cluster).as_kubeconfig(content, manifest)
+        return source.as_kubeconfig(key, data, dict(cluster))
     except (ValueError, LookupError, TypeError, AttributeError):  # their text may quote the credential
         raise malformed("is not laid out as its readers expect", "Have its producer write it again") from None
 
 
 def token_file(manifest: Manifest) -> tuple[str, str] | None:
     """The name and the content of the file that an agent keeps for this Secret, if it keeps one."""
-    source = source_of(manifest)
+    source = source_of(manifest) if in_scope(manifest) else None
+    if not (source and source.allows_links and (keys := source.keys_in(manifest))):
+        return None
     try:
-        raw = kubeconfig_bytes(manifest) if source and source.allows_links else None
-        kubeconfig = parse(raw) if raw else None
+        kubeconfig = parse(kubeconfig_bytes(manifest, keys[0], source))
     except UnreadableKubeconfig:
         return None
-    if not (kubeconfig and kubeconfig.token and is_linkable(kubeconfig)):
+    if not (kubeconfig.token and is_linkable(kubeconfig)):
         return None
     return token_file_name(manifest["metadata"].get("uid", ""), kubeconfig), kubeconfig.token
 
 
-def secret_facts(manifest: Manifest, of_cluster: bool = False) -> SecretFacts:
-    metadata = manifest["metadata"]
-    key = kubeconfig_key(manifest, of_cluster)
+def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequence[Use] = ()) -> SecretFacts:
+    metadata, claimed = manifest["metadata"], claimant(manifest, uses)
+    source = source or claimed or opted_in.SOURCE
+    key = next(iter(credential_keys(manifest, source, uses)), None)
     writers = [
         one for one in metadata.get("managedFields") or () if one.get("manager") != names.FIELD_MANAGER
     ]
@@ -72,7 +126,9 @@ def secret_facts(manifest: Manifest, of_cluster: bool = False) -> SecretFacts:
         uid=metadata.get("uid", ""),
         resource_version=metadata.get("resourceVersion", ""),
         selector=selector_of(manifest) if in_scope(manifest) else None,
-        allows_links=layout_of(manifest, of_cluster).allows_links,
+        source=source,
+        is_discovered=claimed is not None and not (claimed.allows_links or is_exempt(manifest)),
+        read_by=tuple(one.reader for one in _WITH_A_READER if one.reader and one.marks(manifest)),
         cluster_label=label(manifest, names.CLUSTER_NAME_LABEL),
         opted_in=opted_in.SOURCE.labels(manifest),
         link_annotation=annotation(manifest, names.LINK_ANNOTATION),

@@ -2,21 +2,34 @@
 
 import base64
 import hashlib
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from credhealer.core import names
+from credhealer.core.extension.reader import Use
 from credhealer.core.facts import SecretFacts
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.link import token_file_form, unlink
 
 _TOKEN_KEY = "token-file"
+_KEYS = ("value", "relative", _TOKEN_KEY)
+# Whoever writes a reader's object must not be able to make the mirror too large, or invalid.
+_MOST_FURTHER_KEYS = 2
+_KEY = re.compile(r"\w[-.\w]*", re.ASCII)
 
 
-def mirror_data(kubeconfig: Kubeconfig) -> dict[str, str]:
-    """The AWS provider's three keys. Raises CannotEdit."""
+def further_keys(uses: Iterable[Use]) -> tuple[str, ...]:
+    """For readers that do not take `value`, as Kueue takes only `kubeconfig`."""
+    wanted = (use.reference.keys for use in uses if use.reference)
+    further = {keys[0] for keys in wanted if keys and set(keys).isdisjoint(_KEYS) and _KEY.fullmatch(keys[0])}
+    return tuple(sorted(further)[:_MOST_FURTHER_KEYS])
+
+
+def mirror_data(kubeconfig: Kubeconfig, further: Iterable[str] = ()) -> dict[str, str]:
+    """The AWS provider's three keys, and copies of `value`. Raises CannotEdit."""
     contents = {
-        "value": unlink(kubeconfig),
+        **dict.fromkeys(("value", *further), unlink(kubeconfig)),
         "relative": token_file_form(kubeconfig, f"./{_TOKEN_KEY}"),
         _TOKEN_KEY: (kubeconfig.token or "").encode(),
     }

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from credhealer.core.api.metadata import key_of
+from credhealer.core.extension.reader import Reader
 from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import Manifest, Resource, revision
 
@@ -45,7 +46,9 @@ class Feed:
         labels: str = "",
         fields: str = "",
         is_optional: bool = False,
+        reader: Reader | None = None,
     ) -> None:
+        self.reader = reader  # whose objects these are
         self.is_optional = is_optional  # an install may well be denied it
         self.resource, self.namespace, self.labels, self.fields = resource, namespace, labels, fields
         self.handler, self.phase = handler, Phase.UNLISTED

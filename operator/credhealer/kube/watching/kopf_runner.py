@@ -62,9 +62,10 @@ async def follow(api: Api, feeds: list[Feed]) -> None:
     """Keeps the feeds current until it is cancelled. They differ only in their namespace."""
     while True:
         try:
-            if feeds[0].is_optional:
-                await _until_allowed(api, feeds[0])
             served = await api.discover(feeds[0].resource)
+            if served and feeds[0].is_optional and not await _is_allowed(api, served, feeds):
+                await asyncio.sleep(_OPTIONAL_RIGHT_INTERVAL)
+                continue
             for feed in feeds:
                 await feed.discovered(is_served=served is not None)
             await (_run_kopf(api, served, feeds) if served else asyncio.sleep(_DISCOVERY_INTERVAL))
@@ -74,16 +75,17 @@ async def follow(api: Api, feeds: list[Feed]) -> None:
             await pause_before_retry()
 
 
-async def _until_allowed(api: Api, feed: Feed) -> None:
-    while True:
-        with contextlib.suppress(Forbidden):
-            await api.look_up(feed.resource, feed.namespace, "metadata.name=credhealer-none")
-            return
+async def _is_allowed(api: Api, served: Resource, feeds: list[Feed]) -> bool:
+    """One namespace stands for all, since the chart grants them the same."""
+    with contextlib.suppress(Forbidden):
+        await api.look_up(served, feeds[0].namespace, "metadata.name=credhealer-none")
+        return True
+    for feed in feeds:
         if feed.phase is not Phase.FORBIDDEN:
             log.info("doing without %s, which may not be listed", feed)
         await feed.discovered(is_served=False)  # what it knew can no longer be kept current
         feed.phase = Phase.FORBIDDEN
-        await asyncio.sleep(_OPTIONAL_RIGHT_INTERVAL)
+    return False
 
 
 async def _run_kopf(api: Api, served: Resource, feeds: list[Feed]) -> None:

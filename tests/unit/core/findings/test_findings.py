@@ -11,7 +11,8 @@ from credhealer.core.classify import classify
 from credhealer.core.facts import ChangeType, Subject
 from credhealer.core.findings.in_context import findings, next_change
 from credhealer.core.subjects.cluster import cluster_facts
-from credhealer.core.subjects.inspection import inspect_secret, read_kubeconfig
+from credhealer.core.subjects.credential import read_kubeconfig
+from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import secret_facts
 from e2e.local import manifests
 from e2e.local.consumers import client_go_validate
@@ -86,7 +87,6 @@ HEALTHY = {
     "kubeadm": (lambda: kubeconfig(certificate_user()), "ClientCertificate"),
     "a chain and a PKCS 8 key": (rewritten_key, "ClientCertificate"),
     "Rancher": (lambda: kubeconfig(server="https://rancher.example.test/k8s/clusters/c-1"), "OpaqueToken"),
-    "a password": (lambda: kubeconfig({"username": "admin", "password": MARKER}), "Basic"),
     "a CA being replaced": (
         lambda: kubeconfig(ca=expired_authority() + samples.authority().certificate),
         "OpaqueToken",
@@ -143,7 +143,10 @@ FAULTY = {
         lambda: kubeconfig({"client-certificate": MARKER, "client-key": MARKER}),
         "FileReference",
     ),
-    "another's tokenFile": (lambda: kubeconfig({"token": MARKER, "tokenFile": MARKER}), "FileReference"),
+    "another's tokenFile": (lambda: kubeconfig({"token": MARKER, "tokenFile": MARKER}), "FileReference?"),
+    "only a tokenFile": (lambda: kubeconfig({"tokenFile": MARKER}), "FileReference"),
+    "a password": (lambda: kubeconfig({"username": "admin", "password": MARKER}), "BasicAuth?"),
+    "a token from the future": (lambda: kubeconfig(jwt(nbf=time.time() + 900)), "TokenNotYetValid?"),
     "an unknown plugin": (lambda: kubeconfig(exec_user(MARKER, MARKER)), "ExecPlugin"),
     "a plugin that insists on a terminal": (
         lambda: kubeconfig(exec_user("x", interactiveMode="Always")),
@@ -170,7 +173,7 @@ FAULTY = {
     ),
     "gcp": (lambda: kubeconfig(auth_provider_user("gcp")), "AuthProvider"),
     "plain HTTP": (lambda: kubeconfig(server="http://api.example.test"), "InsecureTransport?"),
-    "no scheme": (lambda: kubeconfig(server="api.example.test:6443"), "InsecureTransport?"),
+    "no scheme": (lambda: kubeconfig(server="api.example.test:6443"), "InsecureTransport"),
     "no verification": (lambda: kubeconfig(ca=None, insecure_skip_tls_verify=True), "InsecureTransport?"),
     "a proxy on loopback": (lambda: kubeconfig(proxy_url="socks5://localhost:1080"), "LoopbackServer"),
     "a workstation's name": (lambda: kubeconfig(server="https://host.docker.internal"), "LoopbackServer?"),

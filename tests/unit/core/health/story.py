@@ -24,7 +24,7 @@ class Story:
 
     def __init__(self):
         self.now, self.context, self.status, self.events = START, HEALING, None, []
-        self.audience, self.sightings, self.objects = None, {}, ()
+        self.audience, self.sightings, self.uses = None, {}, ()
         self.cluster = manifests.cluster("fleet", "prod")
         self.secret = manifests.cluster_secret("fleet", "prod", b"", uid="first")
 
@@ -47,13 +47,13 @@ class Story:
     def subject(self):
         inspection, _ = inspect_secret(self.secret)
         facts = (secret_facts(self.secret), cluster_facts(self.cluster), inspection)
-        return Subject("fleet", "prod-kubeconfig", *facts)
+        return Subject("fleet", "prod-kubeconfig", *facts, uses=self.uses)
 
     def judge(self, after=0):
         self.now += after
         subject = self.subject()
         seen = self.audience and usage(subject, self.audience, self.sightings, self.status, self.now)
-        assessment, witnessed = assess(subject, self.now, self.status), seen and Witnessed(seen, self.objects)
+        assessment, witnessed = assess(subject, self.now, self.status), seen and Witnessed(seen)
         manifest = conclude(subject, assessment, self.context, None, None, witnessed).manifest()
         check_status({"metadata": {}, "status": manifest})
         before, self.status = self.status, Status.model_validate(manifest)

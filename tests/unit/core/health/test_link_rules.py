@@ -3,9 +3,9 @@
 import pytest
 
 from credhealer.core.consumers.state import AgentState, Coverage
+from credhealer.core.extension.reader import Use
 from credhealer.core.health.link_rules import Action
 from credhealer.core.readers import flux
-from credhealer.core.readers.reader import Use
 from credhealer.core.writes.budget import LINK_BUDGET, WIRING_BUDGET
 from tests.unit.core.health.story import HEALING, Story
 
@@ -26,7 +26,7 @@ def linked_story(policy=None):
     ("circumstance", "for_a_plain_one", "for_a_linked_one", "is_waived"),
     [
         (
-            {"strict_uses": (Use("Kustomization a/b", flux.READER),)},
+            {"uses": (Use("Kustomization", "a", "b", flux.READER),)},
             (UNLINK, "StrictConsumer"),
             (UNLINK, "StrictConsumer"),
             True,
@@ -54,7 +54,8 @@ def test_each_circumstance_has_its_action_and_always_waives_only_flux(
     circumstance, for_a_plain_one, for_a_linked_one, is_waived
 ):
     def outcome(story):
-        story.context = HEALING._replace(**circumstance)
+        context = dict(circumstance)
+        story.uses, story.context = context.pop("uses", ()), HEALING._replace(**context)
         return story.plan().action, story.plan().verdict.reason
 
     assert outcome(Story().issue()) == for_a_plain_one

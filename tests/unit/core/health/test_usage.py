@@ -7,7 +7,8 @@ from credhealer.core.consumers.audience import audience
 from credhealer.core.consumers.deployments import Consumer
 from credhealer.core.consumers.reads import Sighting
 from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, Sight, Wiring
-from credhealer.core.models import ReportedReader
+from credhealer.core.extension.reader import Use
+from credhealer.core.readers import flux
 from e2e.local import manifests
 from tests import samples
 from tests.unit.core.health.story import START, Story
@@ -164,10 +165,8 @@ def test_a_cluster_that_is_being_deleted_is_not_blamed(linked):
 
 
 def test_the_readers_are_bounded_and_those_that_fail_are_kept(linked):
-    linked.objects = [
-        ReportedReader(
-            kind="HelmRelease", name=f"r{n:02}", via="Mirror", state="Failing" if n == 49 else "Ready"
-        )
+    linked.uses = [
+        Use("HelmRelease", "fleet", f"r{n:02}", flux.READER, None, "Failing" if n == 49 else "Ready", True)
         for n in range(50)
     ]
     status = linked.judge()

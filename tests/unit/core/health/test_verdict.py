@@ -5,7 +5,7 @@ import pytest
 from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import Subject, Validity
 from credhealer.core.health.verdict import assess, judge, next_change
-from credhealer.core.subjects.inspection import read_kubeconfig
+from credhealer.core.subjects.credential import read_kubeconfig
 from tests import samples
 from tests.unit.core.health.story import START, Story
 

@@ -5,6 +5,7 @@ import pytest
 from credhealer.core.api.times import rfc3339
 from credhealer.core.kubeconfig import parse
 from credhealer.core.link import link
+from credhealer.core.sources import cluster_api
 from credhealer.core.subjects import secret
 from credhealer.core.subjects.cluster import cluster_facts
 from credhealer.core.subjects.inspection import inspect_secret
@@ -46,7 +47,7 @@ def test_a_secret_is_in_scope_by_its_name_and_label_or_by_opting_in(name, labels
 )
 def test_the_key_is_the_one_that_the_secrets_readers_use(keys, annotations, of_cluster, key):
     manifest = manifests.secret("ns", "s", dict.fromkeys(keys, "x"), annotations=annotations)
-    assert secret.kubeconfig_key(manifest, of_cluster) == key
+    assert secret.secret_facts(manifest, cluster_api.SOURCE if of_cluster else None).key == key
 
 
 def test_the_agent_and_the_operator_name_the_same_file_whether_or_not_it_is_linked():

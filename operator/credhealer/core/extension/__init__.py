@@ -1,4 +1,4 @@
-"""Lets a folder be extended by adding a file to it."""
+"""What a file in `sources` or `readers` defines, and how such files are found."""
 
 import importlib
 import pkgutil

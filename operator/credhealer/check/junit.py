@@ -1,0 +1,30 @@
+"""The result as JUnit XML, for CI: a test case for each credential."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from credhealer.check.rows import Row
+from credhealer.core.api.text import printable
+
+
+def junit(rows: Sequence[Row], on_warning: bool, notes: Sequence[str]) -> str:
+    """`printable` leaves no character that XML cannot hold."""
+    counts = {
+        "tests": str(len(rows)),
+        "failures": str(sum(row.fails(on_warning) for row in rows)),
+        "errors": "0",
+    }
+    root = Element("testsuites", counts)
+    suite = SubElement(root, "testsuite", {"name": "credhealer"} | counts)
+    for row in rows:
+        case = SubElement(suite, "testcase", classname=row.status.source or "File", name=printable(row.title))
+        said = list(row.notes())
+        text = "\n".join(printable(f"{tone}: {reason}: {message}") for tone, reason, message in said)
+        if row.fails(on_warning):
+            SubElement(case, "failure", type=said[0].reason, message=printable(said[0].message)).text = text
+        elif said:
+            SubElement(case, "system-out").text = text
+    if notes:
+        SubElement(suite, "system-out").text = "\n".join(notes)
+    indent(root)
+    return tostring(root, "us-ascii", xml_declaration=True).decode()  # type: ignore[no-any-return]

@@ -1,0 +1,121 @@
+"""What a reader says."""
+
+import re
+from collections.abc import Callable, Iterable
+from enum import Flag, StrEnum, auto
+from typing import NamedTuple
+
+from credhealer.core.api.metadata import Manifest
+
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+_NAMESPACE = re.compile(r"([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?")  # a manifest in a file may have none
+
+
+class Kind(NamedTuple):
+    group: str
+    plural: str
+    name: str
+    is_namespaced: bool = True
+
+    @property
+    def title(self) -> str:
+        """A bare Cluster is Cluster API's."""
+        return f"{self.name}.{self.group}" if self.name == "Cluster" else self.name
+
+
+class State(StrEnum):
+    """What an object's own status says."""
+
+    READY = "Ready"
+    FAILING = "Failing"  # and it blames the kubeconfig
+    NOT_READY = "NotReady"  # for another cause
+    SUSPENDED = "Suspended"
+    UNKNOWN = "Unknown"
+
+
+class Trait(Flag):
+    """What a kubeconfig may have that client-go takes, and some of its users do not."""
+
+    LINK = auto()  # ours, on any user
+    TOKEN_FILE = auto()  # somebody else's, on any user
+    KEY_FILE = auto()
+    CA_FILE = auto()
+    EXEC = auto()
+    ONLY_A_PLUGIN = auto()
+    REMOVED_PLUGIN = auto()
+    NO_VERIFICATION = auto()
+    PASSWORD = auto()
+
+
+NO_TRAITS = Trait(0)
+ANY_TOKEN_FILE = Trait.LINK | Trait.TOKEN_FILE
+
+
+class Reference(NamedTuple):
+    namespace: str
+    name: str
+    keys: tuple[str, ...]  # the first that is there counts; with none, any one is read
+    cluster: tuple[tuple[str, str | bool], ...] = ()  # a kubeconfig's fields, where the object holds them
+
+    @property
+    def secret(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Reader(NamedTuple):
+    name: str  # the project's, as messages give it
+    kinds: tuple[Kind, ...] = ()  # none if it finds its Secrets by a source's marker
+    reference_of: Callable[[Manifest], Reference | None] = lambda _: (
+        None
+    )  # may fail on a field that is absent
+    field: str = ""  # in which the Secret is named, as messages give it
+    refuses: Trait = NO_TRAITS
+    state_of: Callable[[Manifest], State | None] = lambda _: None  # None while it has no verdict
+    wake_label: tuple[str, str] | None = None  # on a Secret, has the objects that name it tried again
+    home: str = ""  # the namespace of all its Secrets, if its objects do not say
+    is_optional: bool = True  # not being allowed to list its objects is no fault
+
+    @property
+    def rejects_links(self) -> bool:
+        """Then a Secret that it names gets a mirror in place of a link."""
+        return Trait.LINK in self.refuses
+
+    def use_by(self, kind: Kind, manifest: Manifest, state_before: State = State.UNKNOWN) -> "Use | None":
+        """None if the object names no Secret that could exist. In a file, any field may be of any type."""
+        try:
+            named, state = self.reference_of(manifest), self.state_of(manifest)
+            named = named and named._replace(namespace=named.namespace or self.home)
+            if not (named and _NAME.fullmatch(named.name) and _NAMESPACE.fullmatch(named.namespace)):
+                return None
+        except (AttributeError, LookupError, TypeError):
+            return None
+        metadata, keys = manifest["metadata"], tuple(str(key)[:253] for key in named.keys)
+        place = metadata.get("namespace", "") if kind.is_namespaced else "", metadata["name"]
+        return Use(kind.title, *place, self, named._replace(keys=keys), state or state_before)
+
+
+class Use(NamedTuple):
+    """One object that names a Secret, or a controller that finds it by its marker."""
+
+    kind: str
+    namespace: str
+    name: str
+    reader: Reader
+    reference: Reference | None = None
+    state: State = State.UNKNOWN
+    is_of_mirror: bool = False
+
+    @property
+    def by(self) -> str:
+        return f"{self.kind} {self.namespace}{'/' * bool(self.namespace)}{self.name}"
+
+
+def condition_of(manifest: Manifest, type_: str) -> Manifest:
+    conditions = (manifest.get("status") or {}).get("conditions") or ()
+    return next((one for one in conditions if one.get("type") == type_), {})
+
+
+def in_order(own: Iterable[Use], of_mirror: Iterable[Use]) -> tuple[Use, ...]:
+    """A Secret's, and then its mirror's."""
+    uses = [*own, *(use._replace(is_of_mirror=True) for use in of_mirror)]
+    return tuple(sorted(uses, key=lambda use: (use.is_of_mirror, use[:3])))

@@ -1,0 +1,63 @@
+"""What a source says."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from credhealer.core.api.metadata import Manifest, label
+from credhealer.core.api.reasons import Reason
+from credhealer.core.extension.reader import Reader
+
+# What a controller's pod may have been given, for all that its Secret shows.
+MAY_BE_PROVIDED = (Reason.FILE_REFERENCE, Reason.EXEC_PLUGIN, Reason.AUTH_PROVIDER)
+
+# From a key, the Secret's decoded data and what a reader's object says of the cluster.
+Layout = Callable[[str, Mapping[str, bytes], dict[str, Any]], bytes]
+
+
+class Source(NamedTuple):
+    name: str  # as `status.source` gives it. A reader of that name has the Secrets that it names read so
+    keys: Callable[[Manifest], tuple[str, ...]]  # where a credential may be
+    has_several: bool = False  # each of those keys that is there counts, and not only the first
+
+    # Which Secrets: all of these must hold. Only `holds` is shown the data.
+    label: str = ""
+    label_value: str = ""  # empty for any
+    type: str = ""
+    claims: Callable[[Manifest], bool] = lambda _: True
+    holds: Callable[[Manifest], bool] = lambda _: True
+    precedence: int = 100  # of two that claim a Secret, the lower has it
+    allows_links: bool = False  # then it needs a label, and a kubeconfig as such. The rest are discovered
+
+    # How they are read. What `as_kubeconfig` cannot read is Malformed, unless it raises more exactly.
+    as_kubeconfig: Layout | None = None
+    reader: Reader | None = None  # who finds them by their marker
+    normal: tuple[Reason, ...] = ()  # findings in the text that are no fault, until another reader comes
+    doubtful: tuple[Reason, ...] = MAY_BE_PROVIDED  # and those that are only a Warning until then
+    margin: Callable[[float], float] | None = None  # from a life, what is left of it when renewal is overdue
+
+    # What to tell its users.
+    no_key: str = "The Secret has no key {keys}; {found}. Have its producer write it again."
+    renewal: str = "Get a new one from its issuer."
+    words: tuple[tuple[str, str], ...] = ()  # a kubeconfig's in messages, and this layout's in their place
+
+    @property
+    def selector(self) -> str:
+        return f"{self.label}={self.label_value}" if self.label_value else self.label
+
+    @property
+    def exclusion(self) -> str:
+        return f"{self.label}!={self.label_value}" if self.label_value else f"!{self.label}"
+
+    def labels(self, manifest: Manifest) -> bool:
+        value = label(manifest, self.label) if self.label else ""
+        return value is not None and self.label_value in ("", value)
+
+    def marks(self, manifest: Manifest) -> bool:
+        return self.labels(manifest) and self.type in ("", manifest.get("type")) and self.claims(manifest)
+
+    def keys_in(self, manifest: Manifest) -> list[str]:
+        present = [key for key in self.keys(manifest) if key in (manifest.get("data") or ())]
+        return present if self.has_several else present[:1]
+
+    def __repr__(self) -> str:
+        return f"<Source {self.name}>"

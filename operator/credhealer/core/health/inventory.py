@@ -1,0 +1,46 @@
+"""What ends before a given time, for `credhealer check --expires-within`."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from credhealer.core.api.reasons import Reason
+from credhealer.core.api.times import rfc3339
+from credhealer.core.facts import AuthType, Finding, Severity, Subject
+from credhealer.core.health.freshness import lifetime
+from credhealer.core.health.history import SHORT_LIFE, History
+
+_AUTHORITY = "certificate authority"
+
+
+class Ending(NamedTuple):
+    moment: float
+    what: str
+    which: str  # of a Secret's credentials
+    is_routine: bool = False  # a short-lived token that something renews, which Fresh judges
+
+    @property
+    def is_of_authority(self) -> bool:
+        return self.what == _AUTHORITY
+
+    def finding(self) -> Finding:
+        message = f"{self.which}The {self.what} ends at {rfc3339(self.moment)}. Renew it before that."
+        return Finding(Reason.EXPIRES_SOON, Severity.WARNING, message)
+
+
+def endings(subject: Subject, history: History, until: float) -> Iterator[Ending]:
+    """Those that have passed too."""
+    has_habits = subject.secret and subject.secret.source.margin
+    is_renewed = bool(subject.producer or subject.cluster_name or history.rotates or has_habits)
+    for which, part in subject.parts():
+        if not (credential := part.credential):
+            continue
+        kinds, (start, end) = ["token", "client certificate"], lifetime(part, history)
+        is_certificate = credential.auth_type is AuthType.CLIENT_CERTIFICATE
+        is_short = bool(start and end and end - start <= SHORT_LIFE)
+        for moment, what, is_routine in (
+            (end, kinds[is_certificate], is_short and not is_certificate and is_renewed),
+            (credential.spare and credential.spare.end, kinds[not is_certificate], False),
+            (credential.ca_validity.end, _AUTHORITY, False),
+        ):
+            if moment is not None and moment <= until:
+                yield Ending(moment, what, which, is_routine)

@@ -1,0 +1,30 @@
+"""Karmada's members in push mode. `sources/karmada.py` has the layout of their Secrets."""
+
+from credhealer.core.api.metadata import Manifest
+from credhealer.core.extension.reader import Kind, Reader, Reference, State, condition_of
+
+_AS_IN_A_KUBECONFIG = {"apiEndpoint": "server", "proxyURL": "proxy-url"}
+
+
+def _reference_of(manifest: Manifest) -> Reference:
+    spec = manifest["spec"]
+    cluster: list[tuple[str, str | bool]] = [
+        (field, str(spec[own])) for own, field in _AS_IN_A_KUBECONFIG.items() if spec.get(own)
+    ]
+    cluster.append(("insecure-skip-tls-verify", spec.get("insecureSkipTLSVerification") is True))
+    return Reference(spec["secretRef"]["namespace"], spec["secretRef"]["name"], ("token",), tuple(cluster))
+
+
+def _state_of(manifest: Manifest) -> State | None:
+    return {"True": State.READY, "False": State.NOT_READY}.get(
+        condition_of(manifest, "Ready").get("status", "")
+    )
+
+
+READER = Reader(
+    name="Karmada",
+    kinds=(Kind("cluster.karmada.io", "clusters", "Cluster", is_namespaced=False),),
+    reference_of=_reference_of,
+    field="spec.secretRef",
+    state_of=_state_of,
+)

@@ -1,0 +1,42 @@
+"""A Secret that nothing marks or names, and yet holds a kubeconfig. Only `check` reads every Secret."""
+
+from credhealer.core import names
+from credhealer.core.api.metadata import Manifest
+from credhealer.core.api.reasons import Reason
+from credhealer.core.extension.source import MAY_BE_PROVIDED, Source
+from credhealer.core.goyaml.scalars import base64_bytes
+from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
+from credhealer.core.sources.contents import resembles_kubeconfig
+
+
+def _is_kubeconfig(key: str, value: str | None) -> bool:
+    """A script or a chart's values may have one inside, and is not broken for that."""
+    if key == "kubeconfig":
+        return bool(value)
+    try:
+        return resembles_kubeconfig(value, may_be_disguised=False) and bool(parse(base64_bytes(value or "")))
+    except UnreadableKubeconfig as error:
+        return error.reason is Reason.CONTEXT_MISSING
+
+
+def _keys(manifest: Manifest) -> tuple[str, ...]:
+    return tuple(
+        sorted(key for key, value in (manifest.get("data") or {}).items() if _is_kubeconfig(key, value))
+    )
+
+
+def _may_be_in_use(manifest: Manifest) -> bool:
+    """One for bootstrapping is used once, and is meant to expire. Cluster API's others are no clients'."""
+    metadata = manifest["metadata"]
+    is_cluster_apis = names.CLUSTER_NAME_LABEL in (metadata.get("labels") or ())
+    return not (metadata["name"].startswith("bootstrap-") or is_cluster_apis)
+
+
+# Who reads it is not known, nor from where.
+BY_CONTENT = Source(
+    "Kubeconfig",
+    keys=_keys,
+    has_several=True,
+    claims=_may_be_in_use,
+    doubtful=(*MAY_BE_PROVIDED, Reason.INTERACTIVE_LOGIN, Reason.LOOPBACK_SERVER, Reason.NO_CREDENTIALS),
+)

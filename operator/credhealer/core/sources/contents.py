@@ -1,0 +1,49 @@
+"""For sources that must look at a Secret's data, or put a kubeconfig together from it."""
+
+import base64
+import json
+
+from credhealer.core.api.metadata import Manifest
+from credhealer.core.goyaml.scalars import base64_bytes
+from credhealer.core.goyaml.unreadable import SOPS_MARK, disguise
+from credhealer.core.kubeconfig import Fields
+from credhealer.core.kubeconfig.address import NO_SERVER
+
+# A layout that is no kubeconfig has no use for kubectl's commands.
+NO_KUBECTL = (
+    ("; kubectl config view omits it unless given --raw", ""),
+    (", or export the kubeconfig again with kubectl config view --raw", ""),
+    (" Keep only the context in use: kubectl config view --raw --minify.", ""),
+)
+_TLS = {"certificate-authority-data", "insecure-skip-tls-verify", "client-certificate-data"}
+
+
+def has_key(manifest: Manifest, *keys: str) -> bool:
+    return any(key in (manifest.get("data") or ()) for key in keys)
+
+
+def resembles_kubeconfig(value: str | None, may_be_disguised: bool = True) -> bool:
+    """`value` is as a Secret's `data` has it."""
+    value = value or ""
+    try:
+        raw = base64_bytes(value)
+    except ValueError:
+        return may_be_disguised and (value.startswith(SOPS_MARK) or "clusters" in value)
+    return (b"clusters" in raw and b"contexts" in raw) or (may_be_disguised and disguise(raw) is not None)
+
+
+def assembled(cluster: Fields, user: Fields) -> bytes:
+    config = {
+        "clusters": [{"name": "", "cluster": {"server": NO_SERVER} | cluster}],
+        "users": [{"name": "", "user": user}],
+    }
+    return json.dumps(
+        config, ensure_ascii=False, default=lambda data: base64.b64encode(data).decode()
+    ).encode()
+
+
+def as_rest_config(cluster: Fields, user: Fields) -> bytes:
+    """For a program that fills in client-go's config itself. Then any TLS setting implies https."""
+    server, is_tls = cluster.get("server"), any((cluster | user).get(field) for field in _TLS)
+    is_bare = server and "://" not in server
+    return assembled(cluster | ({"server": f"https://{server}"} if is_bare and is_tls else {}), user)

@@ -1,0 +1,7 @@
+"""The administrator's kubeconfig of a cluster that Hive has installed."""
+
+from credhealer.core.extension.source import Source
+
+SOURCE = Source(
+    "Hive", keys=lambda _: ("kubeconfig",), label="hive.openshift.io/secret-type", label_value="kubeconfig"
+)

@@ -1,0 +1,15 @@
+"""Istio's remote Secrets, in which each key is a cluster."""
+
+from credhealer.core.extension.reader import ANY_TOKEN_FILE, Reader, Trait
+from credhealer.core.extension.source import Source
+
+SOURCE = Source(
+    "Istio",
+    keys=lambda manifest: tuple(sorted(manifest.get("data") or ())),
+    has_several=True,
+    label="istio/multiCluster",
+    label_value="true",
+    reader=Reader("Istio", refuses=ANY_TOKEN_FILE | Trait.KEY_FILE | Trait.EXEC),
+    no_key="The Secret names no cluster: {found}. Make it again with `istioctl create-remote-secret`.",
+    renewal="Make the Secret again with `istioctl create-remote-secret`.",
+)

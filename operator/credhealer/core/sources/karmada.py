@@ -1,0 +1,47 @@
+"""A token and a CA for a member of Karmada, whose Cluster holds the address."""
+
+from collections.abc import Mapping
+
+from credhealer.core.api.metadata import Manifest, api_group
+from credhealer.core.extension.source import Source
+from credhealer.core.kubeconfig import Fields
+from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config, has_key
+
+
+def _is_a_members(manifest: Manifest) -> bool:
+    metadata = manifest["metadata"]
+    is_owned = any(
+        api_group(owner) == "cluster.karmada.io" for owner in metadata.get("ownerReferences") or ()
+    )
+    is_labelled = "karmada.io/system" in (metadata.get("labels") or ())
+    return is_owned or is_labelled or metadata.get("namespace") == "karmada-cluster"
+
+
+def _as_kubeconfig(key: str, data: Mapping[str, bytes], cluster: Fields) -> bytes:
+    trust = (
+        {}
+        if cluster.get("insecure-skip-tls-verify")
+        else {"certificate-authority-data": data.get("caBundle")}
+    )
+    return as_rest_config(cluster | trust, {"token": data[key].decode()})
+
+
+SOURCE = Source(
+    "Karmada",
+    keys=lambda _: ("token",),
+    claims=_is_a_members,
+    holds=lambda manifest: has_key(manifest, "token", "caBundle"),
+    as_kubeconfig=_as_kubeconfig,
+    no_key="The Secret has no key {keys}, which Karmada reads; {found}. Store the member's token there.",
+    renewal="Store a new token of the member's ServiceAccount under `token`.",
+    words=(
+        *NO_KUBECTL,
+        ("certificate-authority-data", "key caBundle"),
+        ("insecure-skip-tls-verify", "its Cluster's insecureSkipTLSVerification"),
+        ("The current context", "The Secret"),
+        (
+            "Add one to its user, and check the spelling and case of the user's fields",
+            "Store one under `token`",
+        ),
+    ),
+)

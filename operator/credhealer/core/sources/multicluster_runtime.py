@@ -1,0 +1,14 @@
+"""The Secrets that multicluster-runtime's kubeconfig provider finds by default."""
+
+from credhealer.core.extension.reader import Reader
+from credhealer.core.extension.source import Source
+
+SOURCE = Source(
+    "MulticlusterRuntime",
+    keys=lambda _: ("kubeconfig",),
+    label="sigs.k8s.io/multicluster-runtime-kubeconfig",
+    label_value="true",
+    reader=Reader("multicluster-runtime"),
+    no_key="The Secret has no key {keys}, which multicluster-runtime reads by default; {found}. "
+    "Store the kubeconfig there.",
+)

@@ -1,0 +1,146 @@
+"""Pairs Secrets with their Clusters and readers, from a cluster or from files, and counts what is left."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from credhealer.core import names
+from credhealer.core.api.metadata import Manifest, key_of
+from credhealer.core.extension.reader import Kind, Reader, Use, in_order
+from credhealer.core.extension.source import Source
+from credhealer.core.facts import ClusterFacts, Subject
+from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.producers import PEOPLES_SUFFIX, is_for_people
+from credhealer.core.readers import kueue, reader_kinds
+from credhealer.core.sources import cluster_api, opted_in
+from credhealer.core.sources.by_content import BY_CONTENT
+from credhealer.core.sources.contents import resembles_kubeconfig
+from credhealer.core.subjects import authority, secret
+from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
+from credhealer.core.subjects.inspection import inspect_secret
+
+_PEOPLES_SUFFIX = PEOPLES_SUFFIX + names.CLUSTER_SECRET_SUFFIX
+
+
+class Scope(NamedTuple):
+    discover: bool = True
+    kueue_namespace: str = kueue.READER.home
+    context: str | None = None  # of plain kubeconfigs, in the place of the current one
+    all_contexts: bool = False
+    with_authorities: bool = False
+    keep_kubeconfigs: bool = False  # a fleet's would fill memory
+
+
+class Found(NamedTuple):
+    subject: Subject
+    kubeconfig: Kubeconfig | None
+
+
+class Census:
+    """Clusters and readers come first, and then the Secrets."""
+
+    def __init__(self, scope: Scope, is_from_files: bool = False) -> None:
+        self.scope, self.kinds = scope, reader_kinds(scope.discover, scope.kueue_namespace)
+        self.on_loopback = False
+        self.passed_over: Counter[str] = Counter()  # by a noun in which {s} is the plural's ending
+        self.notes: list[str] = []
+        self._is_from_files = is_from_files
+        self._found: list[Found] = []
+        self._clusters: dict[str, ClusterFacts] = {}
+        self._uses: dict[str, list[Use]] = defaultdict(list)
+        self._authorities: dict[str, tuple[bytes, ...]] = {}
+        self._present: set[str] = set()
+        self._mirrored: set[str] = set()  # the mirrors that the operator would make
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def add(self, subject: Subject, kubeconfig: Kubeconfig | None = None) -> None:
+        self._found.append(Found(subject, kubeconfig if self.scope.keep_kubeconfigs else None))
+
+    def add_cluster(self, manifest: Manifest) -> None:
+        metadata = manifest["metadata"]
+        key = f"{metadata.get('namespace', '')}/{secret_name_of(metadata['name'])}"
+        self._clusters[key] = cluster_facts(manifest)
+        self._mirrored.add(key + names.MIRROR_SUFFIX)
+
+    def add_use(self, kind: Kind, reader: Reader, manifest: Manifest) -> bool:
+        """False if the object names no Secret."""
+        if (use := reader.use_by(kind, manifest)) and use.reference:
+            self._uses[use.reference.secret].append(use)
+        return use is not None
+
+    def add_secret(self, manifest: Manifest, is_alone: bool = False, is_asked_for: bool = False) -> None:
+        key = key_of(manifest)
+        cluster, uses = self._clusters.get(key), self._uses_of(key)
+        if cluster or uses:
+            self._present.add(key)
+        self.note_authority(manifest)
+        if authority.cluster_of(manifest) and (self.scope.with_authorities or is_asked_for):
+            facts = secret.secret_facts(manifest, authority.SOURCE)
+            self.add(Subject(facts.namespace, facts.name, facts, None, authority.inspect_authority(manifest)))
+            return
+        is_given = is_asked_for or (self._is_from_files and _is_meant(manifest, is_alone))
+        if source := cluster_api.SOURCE if cluster else self._source_of(manifest, uses, is_given):
+            inspection, kubeconfig = inspect_secret(manifest, source, uses, self.scope.all_contexts)
+            facts = secret.secret_facts(manifest, source, uses)
+            subject = self._subject(key)._replace(secret=facts, inspection=inspection)
+            if is_asked_for or not is_for_people(subject):
+                self._mirrored.update([key + names.MIRROR_SUFFIX] * source.allows_links)
+                self.add(subject, kubeconfig)
+                return
+        self.passed_over["other Secret{s}"] += 1
+
+    def note_authority(self, manifest: Manifest) -> None:
+        if trusted := authority.authorities_in(manifest):
+            self._authorities[authority.kubeconfig_beside(key_of(manifest))] = trusted
+
+    def awaited(self) -> list[str]:
+        """The Secrets that should exist, and have not come."""
+        named = [key for key in self._uses if self.scope.discover and key not in self._mirrored]
+        return [key for key in dict.fromkeys([*self._clusters, *named]) if key not in self._present]
+
+    def add_missing(self, key: str) -> None:
+        self.add(self._subject(key))
+
+    def found(self) -> Iterator[Found]:
+        for subject, kubeconfig in self._found:
+            trusted = self._authorities.get(f"{subject.namespace}/{subject.name}", ())
+            yield Found(subject._replace(authorities=trusted), kubeconfig)
+
+    def _subject(self, key: str) -> Subject:
+        namespace, _, name = key.partition("/")
+        cluster, uses = self._clusters.get(key), self._uses_of(key)
+        return Subject(namespace, name, None, cluster, None, self.on_loopback, uses, (), self._is_from_files)
+
+    def _uses_of(self, key: str) -> tuple[Use, ...]:
+        return in_order(self._uses.get(key, ()), self._uses.get(key + names.MIRROR_SUFFIX, ()))
+
+    def _source_of(self, manifest: Manifest, uses: tuple[Use, ...], is_given: bool) -> Source | None:
+        claimed, may_discover = (
+            secret.claimant(manifest, uses),
+            self.scope.discover and not secret.is_exempt(manifest),
+        )
+        if claimed and (may_discover or is_given or secret.in_scope(manifest)):
+            return claimed
+        # One that is handed over, with a key that Flux or Cluster API would read, is held to their rules.
+        if is_given and (opted_in.SOURCE.keys_in(manifest) or not BY_CONTENT.keys_in(manifest)):
+            return opted_in.SOURCE
+        is_one = is_given or (may_discover and BY_CONTENT.marks(manifest) and BY_CONTENT.keys_in(manifest))
+        return BY_CONTENT if is_one else None
+
+
+def _is_meant(manifest: Manifest, is_alone: bool) -> bool:
+    """Whether a Secret in a file was given to be checked, or only came along."""
+    metadata, data = manifest["metadata"], manifest["data"]
+    if metadata["labels"].keys() & {names.CLUSTER_NAME_LABEL, names.MIRROR_LABEL}:
+        return False
+    if metadata["name"].endswith(_PEOPLES_SUFFIX) and manifest["type"] == "cluster.x-k8s.io/secret":
+        return False
+    return bool(
+        "kubeconfig" in metadata["name"]
+        or "kubeconfig" in data
+        or names.KEY_ANNOTATION in metadata["annotations"]
+        or (is_alone and opted_in.SOURCE.keys_in(manifest))
+        or any(resembles_kubeconfig(value, key in opted_in.USUAL_KEYS) for key, value in data.items())
+    )
