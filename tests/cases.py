@@ -129,6 +129,31 @@ def cases(namespace, management_on_loopback):
     add("old-ca", kubeconfig(ca=ended), "CAExpired")
     add("insecure", kubeconfig(ca=None, insecure_skip_tls_verify=True), "InsecureTransport?")
 
+    add(
+        "no-scheme",
+        kubeconfig(server="192.0.2.10:6443"),
+        "InsecureTransport",
+        "Start it with https://",
+        server=None,
+    )
+    add("password", kubeconfig({"username": "admin", "password": MARKER}), "BasicAuth?", "since 1.19")
+    old_plugin = exec_user("aws", apiVersion="client.authentication.k8s.io/v1alpha1")
+    add(
+        "v1alpha1",
+        kubeconfig(old_plugin),
+        "Malformed ExecPlugin",
+        "Change it to client.authentication.k8s.io/v1beta1",
+    )
+    servers = manifests.certificate_user(samples.authority().server("a.test"))
+    add("servers", kubeconfig(servers), "CertificateUnusable", "clientAuth")
+    add("new-ca", token(), "CAMismatch?", "new-ca-ca")
+    mistyped = manifests.cluster_secret(
+        namespace, "mistyped", token(), labels={manifests.CLUSTER_LABEL: "Mistyped"}
+    )
+    made["mistyped-kubeconfig"] = Case(
+        mistyped, None, "MissingClusterLabel", ("cluster-name=mistyped --overwrite",)
+    )
+
     watched = {"credhealer.io/watch": "true"}
     made["crossplane"] = Case(
         manifests.secret(namespace, "crossplane", {"kubeconfig": token()}, labels=watched), None
@@ -151,9 +176,10 @@ def bystanders(namespace):
 
 
 def objects_of(made, namespace):
-    return [part for case in made.values() for part in (case.secret, case.cluster) if part] + bystanders(
-        namespace
-    )
+    replaced = {"tls.crt": samples.authority().server("another.test").certificate, "tls.key": MARKER}
+    new_ca = manifests.secret(namespace, "new-ca-ca", replaced, labels={manifests.CLUSTER_LABEL: "new-ca"})
+    own = [part for case in made.values() for part in (case.secret, case.cluster) if part]
+    return [*own, new_ca, *bystanders(namespace)]
 
 
 def summary(health):

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 
+from credhealer.core.subjects.census import Census, Scope
+from credhealer.core.subjects.files import Files
 from e2e.local.invariants import check_status
 from e2e.local.services import CREDHEALER
 
@@ -15,6 +17,16 @@ def check(*args, stdin=b"", env=None, **settings):
     command = [*CREDHEALER, "check", "--log-level=debug", *args]
     done = subprocess.run(command, input=stdin, capture_output=True, env=environment, **settings)
     return subprocess.CompletedProcess(command, done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def found_in(*files, **scope):
+    """What it would judge, without a process of its own."""
+    census = Census(Scope(**scope), is_from_files=True)
+    reader = Files(census)
+    for raw in files:
+        reader.read("file", raw)
+    reader.finish()
+    return list(census.found())
 
 
 def items_of(done):

@@ -24,12 +24,14 @@ from credhealer.core.health.verdict import judge
 from credhealer.core.kubeconfig import FILE_LIMITS, SECRET_LIMITS, parse
 from credhealer.core.link import CannotEdit, link, token_file_form, unlink
 from credhealer.core.models import credential_health
-from credhealer.core.subjects.files import found_in_files, found_in_secret
-from credhealer.core.subjects.secret import token_file
+from credhealer.core.readers import reader_kinds
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.secret import secret_facts, token_file
 from e2e.local import manifests
 from e2e.local.eks import PREFIX
 from e2e.local.pki import key_pem
-from tests import samples
+from tests import fleets, samples
+from tests.command import found_in
 from tests.generated import content, damaged, written
 from tests.samples import LINK, base64url, exec_user, jwt, oke_token
 
@@ -119,7 +121,8 @@ def misshapen(value, random):
 
 def in_a_secret(raw):
     manifest = manifests.cluster_secret("fleet", "prod", raw, uid="1")
-    subject, read = found_in_secret(manifest, None)
+    inspection, read = inspect_secret(manifest)
+    subject = Subject("fleet", "prod-kubeconfig", secret_facts(manifest), None, inspection)
     name = subject.inspection.credential and subject.inspection.credential.token_file_name
     assert token_file(manifest) == (name and (name, read.token))
     if read:
@@ -184,10 +187,43 @@ def manifest_files(random):
     listed = {"apiVersion": "v1", "kind": "List", "items": objects}
     while True:
         for raw in (spoilt(manifests.dump(listed), random), json.dumps(misshapen(listed, random)).encode()):
-            yield from [verdict(each.subject) for each in found_in_files([("file", raw)])] or ["no row"]
+            yield from [verdict(each.subject) for each in found_in(raw)] or ["no row"]
 
 
-TARGETS = {"kubeconfigs": kubeconfigs, "tokens": tokens, "manifests": manifest_files}
+def other_layouts(random):
+    tls = {"caData": manifests.encode(PAIR[0]), "insecure": False, "certData": [1], "keyData": ""}
+    config = {"bearerToken": EKS_TOKEN, "tlsClientConfig": tls, "execProviderConfig": {"env": {"a": "b"}}}
+    spec = {
+        "kubeConfig": {"secretRef": {"name": "s", "key": "k"}},
+        "secretRef": {"namespace": "a", "name": "s"},
+    }
+    status = {"conditions": [{"type": "Ready", "status": "False", "message": "m"}]}
+    while True:
+        for text in (spoilt(json.dumps(config).encode(), random), json.dumps(misshapen(config, random))):
+            yield verdict(found_in(manifests.dump(fleets.argo_cd("a", "s", text)))[0].subject)
+        hub = {"kubeconfig": spoilt(kubeconfig({"tokenFile": "token"}), random), "token": EKS_TOKEN}
+        yield verdict(
+            found_in(manifests.dump(manifests.secret("a", "hub-kubeconfig-secret", hub)))[0].subject
+        )
+        kind, _ = random.choice(reader_kinds())
+        naming = {
+            "apiVersion": f"{kind.group}/v1",
+            "kind": kind.name,
+            "metadata": {"namespace": "a", "name": "o"},
+        }
+        objects = [
+            misshapen(naming | {"spec": spec, "status": status}, random),
+            manifests.secret("a", "s", hub),
+        ]
+        yield from (verdict(each.subject) for each in found_in(json.dumps(objects).encode()))
+
+
+TARGETS = {
+    "kubeconfigs": kubeconfigs,
+    "tokens": tokens,
+    "manifests": manifest_files,
+    "layouts": other_layouts,
+}
 
 
 def run(verdicts, rounds):

@@ -24,6 +24,11 @@ def client_go_validate(kubeconfigs: Sequence[bytes]) -> list[Report]:
     return _answers([tool("kubeclient"), "validate"], kubeconfigs)
 
 
+def client_go_request(kubeconfigs: Sequence[bytes]) -> list[Report]:
+    """For each, why a request to its own server was `refused`, if it was. It runs their plugins."""
+    return _answers([tool("kubeclient"), "request"], kubeconfigs)
+
+
 def flux_load(kubeconfigs: Sequence[bytes], connect: bool = False) -> list[Report]:
     """For each, whether Flux's loader `accepted` it and `connected` with it, or else its `error`."""
     return _answers([tool("fluxloader"), f"--connect={connect}"], kubeconfigs)

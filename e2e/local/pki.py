@@ -53,8 +53,10 @@ class Authority:
         groups: Sequence[str] = ("system:masters",),
         start: float | None = None,
         end: float | None = None,
+        usages: Sequence[x509.ObjectIdentifier] = (ExtendedKeyUsageOID.CLIENT_AUTH,),
     ) -> KeyPair:
-        return self._issue(_name(user, groups), start, end, x509.ExtendedKeyUsage([_CLIENT]))
+        limits = [x509.ExtendedKeyUsage(usages)] if usages else []
+        return self._issue(_name(user, groups), start, end, *limits)
 
     def server(self, *hosts: str, start: float | None = None, end: float | None = None) -> KeyPair:
         names = x509.SubjectAlternativeName([_alternative_name(host) for host in hosts])
@@ -78,12 +80,13 @@ class Authority:
         return signed.public_bytes(serialization.Encoding.PEM)
 
 
-_CLIENT, _SERVER = ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH
+_SERVER = ExtendedKeyUsageOID.SERVER_AUTH
 
 
 def _name(common_name: str, groups: Sequence[str] = ()) -> x509.Name:
     organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
-    return x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+    own = [x509.NameAttribute(NameOID.COMMON_NAME, common_name)] if common_name else []
+    return x509.Name([*organizations, *own])
 
 
 def _alternative_name(host: str) -> x509.GeneralName:

@@ -9,7 +9,7 @@ import (
 )
 
 func main() {
-	err := errors.New("usage: kubeclient poll [flags] | kubeclient parse | kubeclient validate")
+	err := errors.New("usage: kubeclient poll [flags] | kubeclient parse | kubeclient validate | kubeclient request")
 	if len(os.Args) > 1 {
 		switch os.Args[1] {
 		case "poll":
@@ -17,7 +17,9 @@ func main() {
 		case "parse":
 			err = parse(os.Stdin, os.Stdout)
 		case "validate":
-			err = validate(os.Stdin, os.Stdout)
+			err = answerEach(os.Stdin, os.Stdout, buildClient)
+		case "request":
+			err = answerEach(os.Stdin, os.Stdout, request)
 		}
 	}
 	if err != nil {

@@ -3,15 +3,16 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"net/http"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// validate answers each line, a JSON string of base64, with why client-go cannot build a client from it.
-// It dials nothing and runs no plugin, but it opens the files that a kubeconfig names.
-func validate(in io.Reader, out io.Writer) error {
+// answerEach answers each line, a JSON string of base64, with why that kubeconfig fails the trial.
+func answerEach(in io.Reader, out io.Writer, trial func([]byte) error) error {
 	decoder, encoder := json.NewDecoder(in), json.NewEncoder(out)
 	for {
 		var raw []byte
@@ -21,7 +22,7 @@ func validate(in io.Reader, out io.Writer) error {
 			return err
 		}
 		answer := map[string]string{}
-		if err := buildClient(raw); err != nil {
+		if err := trial(raw); err != nil {
 			answer["refused"] = err.Error()
 		}
 		if err := encoder.Encode(answer); err != nil {
@@ -30,6 +31,25 @@ func validate(in io.Reader, out io.Writer) error {
 	}
 }
 
+// request asks the server for what every signed-in user may read, and no anonymous one.
+func request(raw []byte) error {
+	api, err := connect(func() (*rest.Config, error) { return clientcmd.RESTConfigFromKubeConfig(raw) })
+	if err != nil {
+		return err
+	}
+	server, _, err := rest.DefaultServerUrlFor(api.config)
+	if err != nil {
+		return err
+	}
+	api.config.Host = server.String()
+	status, _, err := api.get("/api")
+	if err == nil && status != http.StatusOK {
+		return fmt.Errorf("status %d", status)
+	}
+	return err
+}
+
+// buildClient dials nothing and runs no plugin, but it opens the files that a kubeconfig names.
 func buildClient(raw []byte) error {
 	config, err := clientcmd.RESTConfigFromKubeConfig(raw)
 	if err != nil {

@@ -13,6 +13,7 @@ REACHED = {
     "kubeconfigs": {"Valid", "Malformed", "TooLarge", "ContextMissing", "KeyMismatch"},
     "tokens": {"EKSToken", "EKSToken defective", "JWT", "JWT defective", "OKEToken", "OpaqueToken"},
     "manifests": {"Valid", "Malformed", "KeyMissing", "SecretMissing", "MissingClusterLabel"},
+    "layouts": {"Valid", "Malformed", "KeyMissing"},
 }
 
 
