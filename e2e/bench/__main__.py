@@ -60,8 +60,9 @@ async def _run(
             # Kept at once, in case a later fleet fails.
             (stage.logs / "figures.json").write_text(json.dumps(fleets[size], indent=2))
             notes.append(
-                f"{size:,} clusters: beside {helm_secrets:,} Helm Secrets and {bootstrap[size]} bootstrap"
-                f" Secret(s) a cluster; {rotations} rotations at {rate:.3g} a second."
+                f"{size:,} clusters: beside {helm_secrets:,} Helm Secrets, as many others, and"
+                f" {bootstrap[size]} bootstrap Secret(s) a cluster;"
+                f" {rotations} rotations at {rate:.3g} a second."
             )
     rows = [*targets.rebuild_rows(caches.result())] if caches else []
     rows += [row for size in sorted(fleets) for row in targets.fleet_rows(size, fleets[size])]

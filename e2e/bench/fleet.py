@@ -93,6 +93,7 @@ class Fleet:
                 f"sh.helm.release.v1.r{number}.v1",
             )
             await create(namespace, name, HELM_SECRET_BYTES, "helm.sh/release.v1", {"owner": "helm"})
+            await create(namespace, f"app-{number}", BOOTSTRAP_SECRET_BYTES, "Opaque", {})
 
         async def machines(member: Member) -> None:
             labels, type_ = {manifests.CLUSTER_LABEL: member.name}, "cluster.x-k8s.io/secret"

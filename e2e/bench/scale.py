@@ -72,13 +72,24 @@ class Run:
             while len(self.seen.in_use) < len(self.fleet.members):
                 await asyncio.sleep(0.5)
 
-    async def status(self) -> None:
+    async def commands(self) -> None:
+        size, everywhere = len(self.fleet.members), ("-A", f"--kubeconfig={self.stage.plane.kubeconfig}")
+        self.figures["not_in_use"] = size - (await self._timed("status", "status", *everywhere)).count(
+            " Reloading "
+        )
+        self.figures["not_checked"] = size - (await self._timed("check", "check", *everywhere)).count(
+            " Valid "
+        )
+        await self._timed("check_file", "check", str(self.stage.plane.kubeconfig))
+
+    async def _timed(self, name: str, *arguments: str) -> str:
         """With no process of ours ending meanwhile, the children's CPU time is this command's."""
-        command = [*CREDHEALER, "status", "-A", f"--kubeconfig={self.stage.plane.kubeconfig}"]
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        shown = await asyncio.to_thread(subprocess.run, command, stdout=subprocess.PIPE, text=True)
-        self.figures["status_cpu_s"] = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-        self.figures["not_in_use"] = len(self.fleet.members) - shown.stdout.count(" Reloading ")
+        shown = await asyncio.to_thread(
+            subprocess.run, [*CREDHEALER, *arguments], stdout=subprocess.PIPE, text=True
+        )
+        self.figures[f"{name}_cpu_s"] = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        return shown.stdout
 
     async def prepare(self) -> None:
         """Sees to it that no token gets late in the next step, and that none is replaced too soon."""
@@ -270,7 +281,7 @@ async def _take_steps(run: Run, measures: Collection[str]) -> None:
                 announce(name)
                 await step()
         await run.idle()
-        await run.status()
+        await run.commands()
         if floor_is_last:
             announce("the floor")
             run.guard.limit = LIFETIME

@@ -11,9 +11,11 @@ _WEBHOOK_TIMES_DIRECT = 2
 _OPERATOR_MIB, _OPERATOR_MIB_ABOVE_1000 = 125, 220
 _AGENT_MIB = 50
 _STATUS_CPU_SECONDS = 3
+_CHECK_FILE_CPU_SECONDS = 1
 _MEMORY_SPREAD = 0.1
 # Ten times the fleet may take fifteen times as long, for noise. Quadratic growth would take a hundred.
 _LINEAR_SLACK = 1.5
+_LINEAR_SLACK_OF_CPU = 1.2
 
 
 class Row(NamedTuple):
@@ -94,6 +96,9 @@ def fleet_rows(size: int, figures: Figures) -> Iterator[Row]:
     yield from row("burst_cpu_s", "Operator CPU in the burst", "s")
     yield from row("status_cpu_s", "CPU of status -A", "s", _STATUS_CPU_SECONDS)
     yield from row("not_in_use", "Read, and not shown as in use", "", 0)
+    yield from row("check_cpu_s", "CPU of check -A", "s")
+    yield from row("not_checked", "Not called Valid by it", "", 0)
+    yield from row("check_file_cpu_s", "CPU of check FILE", "s", _CHECK_FILE_CPU_SECONDS)
     yield from row("scrape_s", "Scrape of /metrics", "s")
 
 
@@ -102,15 +107,16 @@ def growth_rows(fleets: Mapping[int, Figures]) -> Iterator[Row]:
     if len(fleets) < 2:
         return
     small, large = sorted(fleets)[-2:]
-    for key, measure in (
-        ("start_reported_s", "start"),
-        ("burst_reported_s", "burst"),
-        ("scrape_s", "scrape"),
+    for key, measure, slack in (
+        ("start_reported_s", "start", _LINEAR_SLACK),
+        ("burst_reported_s", "burst", _LINEAR_SLACK),
+        ("scrape_s", "scrape", _LINEAR_SLACK),
+        ("check_cpu_s", "check -A", _LINEAR_SLACK_OF_CPU),
     ):
         if key in fleets[large]:
             growth, linear = fleets[large][key] / fleets[small][key], large / small
             name = f"Growth of {measure} from {small:,}"
-            yield Row(large, name, growth, "times", f"linear {number(linear)}", linear * _LINEAR_SLACK)
+            yield Row(large, name, growth, "times", f"linear {number(linear)}", linear * slack)
 
 
 def number(value: float) -> str:

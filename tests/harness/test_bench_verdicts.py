@@ -75,6 +75,8 @@ def test_a_secret_rotates_no_faster_than_the_default_flags_take_for_routine(size
 def test_growth_that_is_more_than_linear_is_a_miss():
     fleets = {1000: {"start_reported_s": 10, "scrape_s": 1}, 10000: {"start_reported_s": 300, "scrape_s": 11}}
     assert missed(targets.growth_rows(fleets)) == ["Growth of start from 1,000"]
+    checks = [{1000: {"check_cpu_s": 1}, 10000: {"check_cpu_s": cpu}} for cpu in (12, 12.1)]
+    assert [len(missed(targets.growth_rows(one))) for one in checks] == [0, 1]
 
 
 def test_a_step_that_outlasts_the_tokens_is_stopped_with_the_remedy():
