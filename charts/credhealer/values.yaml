@@ -129,6 +129,7 @@ leaseDurationSeconds: 15
 
 metrics:
   port: 8080
+  clusterLabels: []
   serviceMonitor:
     enabled: false
     labels: {}
@@ -161,6 +162,7 @@ serviceAccount:
 # The Jobs that run `credhealer revert`: before an uninstall, and after an upgrade that narrows the scope.
 revert:
   enabled: true
+  uninstall: false
   # Below Helm's own 5 minutes, so that the Job's failure is what gets reported.
   timeoutSeconds: 280
 

@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -37,7 +38,7 @@ def promtool(*arguments: str) -> None:
         raise AssertionError(result.stdout + result.stderr)
 
 
-def expect_firing(history: History, expected: Mapping[float, list[str]]) -> None:
+def expect_firing(history: History, expected: Mapping[float, list[str]], rules: Path = RULES) -> None:
     """At each given minute, exactly these alerts fire. Each is written `Name label=value ...`."""
     checks = [
         {
@@ -47,15 +48,15 @@ def expect_firing(history: History, expected: Mapping[float, list[str]]) -> None
         }
         for minute, alerts in expected.items()
     ]
-    play(history, max(expected), promql_expr_test=checks)
+    play(history, max(expected), rules, promql_expr_test=checks)
 
 
-def play(history: History, minutes: float, **checks: list[dict[str, Any]]) -> None:
+def play(history: History, minutes: float, rules: Path = RULES, **checks: list[dict[str, Any]]) -> None:
     """Runs promtool's own kinds of check, `promql_expr_test` and `alert_rule_test`."""
     interval = f"{60 // SCRAPES_PER_MINUTE}s"
     inputs = [{"series": name, "values": _samples(value, minutes)} for name, value in history.items()]
     suite = {
-        "rule_files": [str(RULES)],
+        "rule_files": [str(rules)],
         "evaluation_interval": interval,
         "tests": [{"interval": interval, "input_series": inputs, **checks}],
     }

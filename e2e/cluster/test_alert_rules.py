@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 
+from e2e.cluster import CHART, pods
 from e2e.cluster.promtool import RULES, during, expect_firing, play, promtool, series
 
 DAY = 86400
@@ -234,6 +235,24 @@ DISCONNECTING = "StillDisconnecting severity=warning"
 def test_only_repeated_failures_of_a_linked_cluster_count_as_disconnecting(errors, linked_at, expected):
     linked = during(condition("Reloadable", "True", "Linked"), linked_at)
     expect_firing(replica() | linked | capi_errors(errors), expected)
+
+
+def test_the_charts_rules_give_each_team_its_own_alerts(tmp_path):
+    values = "--set=metrics.prometheusRule.enabled=true,metrics.clusterLabels={example.test/team}"
+    rendered = pods.run("helm", "template", str(CHART), values, "--show-only=templates/prometheusrule.yaml")
+    rules = tmp_path / "rules.yaml"
+    rules.write_text(yaml.safe_dump(yaml.safe_load(rendered)["spec"]))
+    team = "label_example_test_team"
+
+    def labelled(history, value):
+        return {name.replace("{", f'{{{team}="{value}",'): values for name, values in history.items()}
+
+    stalled = labelled(token("a", stalls=0), "a") | labelled(token("b", stalls=0), "b") | token("c", stalls=0)
+    expect_firing(replica() | stalled, {13: [f"{OVERDUE} {team}=a", f"{OVERDUE} {team}=b", OVERDUE]}, rules)
+    linked = labelled(condition("Reloadable", "True", "Linked"), "a")
+    expect_firing(
+        replica() | linked | capi_errors(range(1, 90, 15)), {70: [f"{DISCONNECTING} {team}=a"]}, rules
+    )
 
 
 def test_a_stuck_agent_is_one_warning_however_many_links_it_costs():

@@ -53,3 +53,12 @@ def test_the_dashboard_is_a_config_map_that_grafanas_sidecar_picks_up(render):
     assert config_map["metadata"]["labels"]["grafana_dashboard"] == "1"
     (text,) = config_map["data"].values()
     assert json.loads(text) == json.loads((CHART / "files/dashboard.json").read_text())
+
+
+def test_cluster_labels_reach_the_operator_and_every_grouping_of_an_alert_on_credentials(render):
+    chart = render(metrics={"prometheusRule": ON, "clusterLabels": ["team", "example.test/cost-centre"]})
+    copied = "label_team, label_example_test_cost_centre, "
+    assert {"--cluster-label=team", "--cluster-label=example.test/cost-centre"} <= set(chart.args())
+    for rule in alerts(chart.of("PrometheusRule")[0]["spec"]):
+        expected = 2 if "credhealer_credential_" in rule["expr"] else 0
+        assert rule["expr"].count(f" by ({copied}") == expected, rule["alert"]

@@ -35,7 +35,8 @@ def test_the_chart_passes_strict_lint(helm):
 
 
 def test_the_chart_has_the_packages_version_and_its_crd():
-    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__
     crd = "credentialhealths.yaml"
     assert (CHART / "files" / crd).read_text() == (ROOT / "crds" / crd).read_text(), "Run `make crd`."
 

@@ -3,7 +3,8 @@
 #
 # An alert counts credentials and carries none of their labels, so one outage is one alert. Nor does
 # it carry a replica's: with `keep_firing_for`, it outlasts the gap in the series when the leader
-# changes. Only `critical` is meant to page.
+# changes. Only `critical` is meant to page. The chart adds metrics.clusterLabels to every grouping of
+# a rule on credentials.
 groups:
   - name: credhealer-rotation
     # A 15-minute token is overdue with about 3 minutes left, so this group cannot wait for a minute.
@@ -214,15 +215,16 @@ groups:
       - alert: CredhealerStillDisconnecting
         expr: |
           count(group by (cluster_namespace, cluster_name) (
-            count_over_time((
-              capi_cluster_cache_healthchecks_total{status="error"}
-              > capi_cluster_cache_healthchecks_total{status="error"} offset 5m
-              and on (cluster_namespace, cluster_name)
-              credhealer_credential_condition{type="Reloadable", status="True", reason="Linked"}
-            )[5h:5m]) >= 4
-            and increase(capi_cluster_cache_healthchecks_total{status="error"}[75m]) > 0
-            and on (cluster_namespace, cluster_name)
             credhealer_credential_condition{type="Reloadable", status="True", reason="Linked"}
+            and on (cluster_namespace, cluster_name) (
+              count_over_time((
+                capi_cluster_cache_healthchecks_total{status="error"}
+                > capi_cluster_cache_healthchecks_total{status="error"} offset 5m
+                and on (cluster_namespace, cluster_name)
+                credhealer_credential_condition{type="Reloadable", status="True", reason="Linked"}
+              )[5h:5m]) >= 4
+              and increase(capi_cluster_cache_healthchecks_total{status="error"}[75m]) > 0
+            )
           ))
         keep_firing_for: 5m
         labels:

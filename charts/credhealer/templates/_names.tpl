@@ -49,6 +49,11 @@ app.kubernetes.io/component: operator
 
 {{- define "credhealer.image" -}}
 {{- $image := deepCopy .Values.image }}
+{{- /* A released chart has a digest that the user did not set, and a digest wins over any tag. */}}
+{{- $isPinned := and $image.digest (eq $image.digest (index .Chart.Annotations "credhealer.io/image-digest")) }}
+{{- if and $isPinned $image.tag (ne $image.tag .Chart.AppVersion) }}
+  {{- fail (printf "This chart is pinned to the image of %s, so the tag %s would have no effect. Remove image.tag, or set image.digest to \"\"." .Chart.AppVersion $image.tag) }}
+{{- end }}
 {{- if not (or $image.tag $image.digest) }}{{ $_ := set $image "tag" .Chart.AppVersion }}{{ end }}
 {{- include "credhealer.imageReference" $image }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{/* The Job that runs `credhealer revert` as a hook. */}}
+{{/* The Job that runs `credhealer revert`. */}}
 
 {{/* Takes the hook's name: annotations for what the Job needs first, and only while it runs. */}}
 {{- define "credhealer.beforeJob" -}}
@@ -22,10 +22,12 @@ metadata:
   name: {{ quote .name }}
   namespace: {{ quote .root.Release.Namespace }}
   labels: {{- toYaml $labels | nindent 4 }}
+  {{- with .hook }}
   annotations:
-    helm.sh/hook: {{ .hook }}
+    helm.sh/hook: {{ . }}
     # A Job that failed stays, for its log.
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  {{- end }}
 spec:
   backoffLimit: 2
   activeDeadlineSeconds: {{ int $values.revert.timeoutSeconds }}

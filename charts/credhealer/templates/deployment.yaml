@@ -11,7 +11,7 @@ metadata:
     # The next upgrade reads this to learn what has left the values.
     credhealer.io/scope: {{ pick $scope "mode" "namespaces" "wired" "former" | toJson | quote }}
 spec:
-  replicas: {{ int .Values.replicas }}
+  replicas: {{ if .Values.revert.uninstall }}0{{ else }}{{ int .Values.replicas }}{{ end }}
   selector: {{- toYaml $selector | nindent 4 }}
   template:
     metadata:
@@ -47,6 +47,9 @@ spec:
             - run
             {{- include "credhealer.scopeArguments" (dict "root" . "scope" $scope) | nindent 12 }}
             - --listen=:{{ int .Values.metrics.port }}
+            {{- range .Values.metrics.clusterLabels }}
+            - --cluster-label={{ . }}
+            {{- end }}
             - --token-dir={{ .Values.agent.tokenDir }}
             - --qps={{ int .Values.qps }}
             - --lease-duration={{ int .Values.leaseDurationSeconds }}

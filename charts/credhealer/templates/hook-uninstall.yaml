@@ -18,9 +18,11 @@
   verbs: [delete]
 {{- end }}
 
-{{- if .Values.revert.enabled }}
+{{- if or .Values.revert.enabled .Values.revert.uninstall }}
 {{- $operator := include "credhealer.fullname" . }}
-{{- $shared := dict "root" . "hook" "pre-delete" "account" (include "credhealer.serviceAccountName" .) }}
+{{- /* With revert.uninstall these are ordinary objects, for a tool that runs no pre-delete hook. */}}
+{{- $hook := ternary "pre-delete" "" (empty .Values.revert.uninstall) }}
+{{- $shared := dict "root" . "hook" $hook "account" (include "credhealer.serviceAccountName" .) }}
 {{- include "credhealer.grant" (merge (dict
   "name" (print (include "credhealer.rbacName" .) ":uninstall") "namespace" .Release.Namespace
   "rules" (include "credhealer.uninstallRules" .)) $shared) }}

@@ -1,10 +1,18 @@
 {{- if .Values.metrics.prometheusRule.enabled }}
 {{- $rules := .Files.Get "files/rules.yaml" | fromYaml }}
 {{- $job := printf "%s/%s" .Release.Namespace (include "credhealer.fullname" .) }}
+{{- $copied := "" }}
+{{- range .Values.metrics.clusterLabels }}
+  {{- $copied = printf "%slabel_%s, " $copied (regexReplaceAll "[^A-Za-z0-9]" . "_") }}
+{{- end }}
 {{- range $rules.groups }}
   {{- range $rule := .rules }}
     {{- with $.Values.metrics.prometheusRule.runbookURL }}
       {{- $_ := set $rule.annotations "runbook_url" (replace "docs/runbooks.md" . $rule.annotations.runbook_url) }}
+    {{- end }}
+    {{- if and $copied (contains "credhealer_credential_" $rule.expr) }}
+      {{- $grouped := replace "count(group by" "count by () (group by" $rule.expr }}
+      {{- $_ := set $rule "expr" (replace " by (" (print " by (" $copied) $grouped) }}
     {{- end }}
     {{- /* The job's name is known only when the chart sets up the scrape. */}}
     {{- if and $.Values.metrics.serviceMonitor.enabled (eq $rule.alert "CredhealerOperatorAbsent") }}

@@ -1,4 +1,5 @@
-{{- with $webhook := include "credhealer.webhook" . | fromJson }}
+{{- /* The uninstall's Job deletes the configuration, and a tool that heals drift would put it back. */}}
+{{- with $webhook := and (not .Values.revert.uninstall) (include "credhealer.webhook" . | fromJson) }}
 {{- $service := print (include "credhealer.fullname" $) "-webhook" }}
 apiVersion: v1
 kind: Service

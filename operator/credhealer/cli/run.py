@@ -12,11 +12,17 @@ from credhealer.cli import options
 from credhealer.cli.options import Command, Shaped, option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME, agent_options, take_agent_settings
 from credhealer.core.consumers.deployments import TESTED_CAPI, Consumer
+from credhealer.core.names import series_label
 from credhealer.core.writes.budget import LINK_BUDGET
 
 _POSITIVE = options.NumberRange(min=0, min_open=True, max=10**9)
 _VERSION = Shaped(
     "MAJOR.MINOR[.PATCH]", r"v?[0-9]{1,4}(\.[0-9]{1,4}){1,2}", "a version, such as 1.14 or 1.14.2"
+)
+_LABEL_KEY = Shaped(
+    "KEY",
+    f"({options.DNS_NAME}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?",
+    "a label's key, such as team or example.com/team",
 )
 _NETWORK = Shaped("CIDR", r"\S+", "an address or a network")
 
@@ -26,6 +32,14 @@ def _networks(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ..
         return [ipaddress.ip_network(text, strict=False) for text in texts]
     except ValueError:
         raise click.BadParameter("give addresses or networks, such as 127.0.0.1 or 169.254.0.0/24.") from None
+
+
+def _distinct_on_series(_ctx: click.Context, _param: click.Parameter, keys: tuple[str, ...]) -> list[str]:
+    by_label: dict[str, str] = {}
+    for key in keys:
+        if (other := by_label.setdefault(series_label(key), key)) != key:
+            raise click.BadParameter(f"{other} and {key} would both be {series_label(key)}: keep one.")
+    return list(by_label.values())
 
 
 def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Command]:
@@ -85,6 +99,14 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
 @options.token_dir_option()
 @options.own_namespace_option
 @options.listen_option("Serve /metrics, /healthz and /readyz here.")
+@option(
+    "--cluster-label",
+    "cluster_labels",
+    type=_LABEL_KEY,
+    multiple=True,
+    callback=_distinct_on_series,
+    help="Copy this label of each Cluster onto its series, as label_KEY; repeatable.",
+)
 @options.listen_option("Serve the admission webhook here, which links inside a write.", "--webhook-listen")
 @option("--webhook-cert-dir", metavar="DIR", help="Has its tls.crt and tls.key. Default: it makes its own.")
 @option(

@@ -22,6 +22,7 @@ class Settings(BaseModel):
     install_name: str
     token_dir: str
     listen: tuple[str, int] | None
+    cluster_labels: tuple[str, ...]
     webhook_listen: tuple[str, int] | None
     webhook_cert_dir: Path | None
     webhook_cert_lifetime: float

@@ -130,6 +130,7 @@ class ClusterFacts(NamedTuple):
     control_plane: str | None  # "Kind/name"
     control_plane_group: str | None  # None if it is in another namespace
     cannot_connect: bool = False  # by Cluster API's own account
+    labels: tuple[tuple[str, str], ...] = ()  # only those that the user wants on its series
 
 
 class Subject(NamedTuple):

@@ -1,5 +1,7 @@
 """The labels, annotations and other names that are stored in a cluster, and so never change."""
 
+import re
+
 GROUP = "credhealer.io"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -51,6 +53,11 @@ LINK_MANAGER, UNLINK_MANAGER = "credhealer-link", "credhealer-unlink"
 WIRING_FIELD_MANAGER = "credhealer-wiring"
 
 DEFAULT_TOKEN_DIR = "/var/run/credhealer"
+
+
+def series_label(cluster_label: str) -> str:
+    """As kube-state-metrics names a copied label, so that it can clash with none of Prometheus's or ours."""
+    return "label_" + re.sub("[^A-Za-z0-9]", "_", cluster_label)
 
 
 def webhook_configuration(own_namespace: str, install_name: str) -> str:

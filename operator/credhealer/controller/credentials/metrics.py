@@ -14,6 +14,7 @@ from credhealer.core.facts import ChangeType, Validity
 from credhealer.core.health.events import change_needing_reconnect
 from credhealer.core.health.freshness import lifetime, renewal_due
 from credhealer.core.models import Status
+from credhealer.core.names import series_label
 
 # About a tenth of a millisecond's work.
 _CREDENTIALS_AT_ONCE = 50
@@ -61,11 +62,12 @@ class CredentialMetrics:
         subject, history = step.subject, step.assessment.history
         life, owner_kind = lifetime(subject, history), (subject.producer or "").partition("/")[0]
         ca = subject.credential.ca_validity if subject.credential else Validity()
-        # Kubernetes allows nothing in these names that would need an escape.
-        cluster = subject.cluster_name or ""
+        # Kubernetes allows nothing in these names and labels that would need an escape.
+        cluster, labels = subject.cluster_name or "", subject.cluster.labels if subject.cluster else ()
         is_discovered = not (subject.cluster or (subject.secret and subject.secret.selector))
         self._readings[step.key] = _Readings(
-            f'{{cluster_namespace="{subject.namespace}",cluster_name="{cluster}",secret="{subject.name}"',
+            f'{{cluster_namespace="{subject.namespace}",cluster_name="{cluster}",secret="{subject.name}"'
+            + "".join(f',{series_label(key)}="{value}"' for key, value in labels),
             sys.intern(_ending(auth_type=status.auth_type or "", owner_kind=owner_kind)),
             sys.intern(_ending(source=status.source or "")) if is_discovered else None,
             *(life.end, life.start, renewal_due(subject, history), ca.end, ca.start),

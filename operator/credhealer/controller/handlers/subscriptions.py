@@ -32,7 +32,8 @@ def for_credentials(settings: Settings, services: Services) -> Iterator[Feed]:
         yield Feed(
             resources.SECRETS, scope, partial(on_mirror, mirrors=services.mirrors), names.MIRROR_SELECTOR
         )
-        yield Feed(resources.CLUSTERS, scope, partial(on_cluster, cache=services.cache))
+        clusters = partial(on_cluster, cache=services.cache, label_keys=settings.cluster_labels)
+        yield Feed(resources.CLUSTERS, scope, clusters)
         yield Feed(resources.CREDENTIAL_HEALTHS, scope, partial(on_report, reporter=services.reporter))
         yield from _for_discovery(scope, services.cache) if settings.discover else ()
     for kind, reader in reader_kinds(settings.discover, settings.kueue_namespace):

@@ -25,9 +25,9 @@ def secret_name_of(cluster_name: str) -> str:
     return f"{cluster_name[:200].rstrip('.')}{digest}{names.CLUSTER_SECRET_SUFFIX}"
 
 
-def cluster_facts(manifest: Manifest) -> ClusterFacts:
+def cluster_facts(manifest: Manifest, label_keys: tuple[str, ...] = ()) -> ClusterFacts:
     metadata, spec = manifest["metadata"], _part(manifest, "spec")
-    control_plane = _part(spec, "controlPlaneRef")
+    control_plane, labels = _part(spec, "controlPlaneRef"), _part(metadata, "labels")
     is_beside_it = control_plane.get("namespace") in (None, "", metadata.get("namespace"))
     return ClusterFacts(
         name=metadata.get("name", ""),
@@ -40,6 +40,7 @@ def cluster_facts(manifest: Manifest) -> ClusterFacts:
         control_plane=kind_and_name(control_plane) if control_plane.get("name") else None,
         control_plane_group=api_group(control_plane) if is_beside_it else None,
         cannot_connect=_cannot_connect(_part(manifest, "status")),
+        labels=tuple((key, labels[key]) for key in label_keys if labels.get(key)),
     )
 
 
