@@ -5,7 +5,10 @@ READY := $(VENV)/.ready
 LOCK := $(BIN)/uv pip compile -q pyproject.toml --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate
 
-.PHONY: demo test lint e2e stack bench chaos soak crd lock
+# Only the command line sets it: a variable that happens to be in the environment must not push a release.
+REGISTRY :=
+
+.PHONY: demo test lint e2e stack bench chaos soak release crd reference lock
 
 demo: $(READY)
 	@exec $(BIN)/python -m e2e.demo $(ARGS)
@@ -35,6 +38,12 @@ soak: $(READY)
 
 chaos: $(READY)
 	$(BIN)/python -m e2e.chaos $(ARGS)
+
+release: $(READY)
+	@$(BIN)/python -m e2e.packaging $(if $(REGISTRY),--registry='$(REGISTRY)') $(if $(BASE_IMAGE),--base='$(BASE_IMAGE)')
+
+reference: $(READY)
+	$(BIN)/python -m e2e.reference
 
 crd: $(READY)
 	$(BIN)/credhealer crd > crds/credentialhealths.yaml

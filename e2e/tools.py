@@ -65,15 +65,24 @@ SOURCES = {
     "sops": Source("go-sops=3.13.1", (3, 10), ("--version", "--disable-version-check")),
     "go": Source("go-nocgo=1.26.3", (1, 26), ("version",)),
     "tofu": Source("opentofu=1.11.5", (1, 9)),
+    "actionlint": Source("actionlint=1.7.12", (1, 7)),
+    "oras": Source("oras=1.2.3", (1, 2), ("version",)),
+    "syft": Source("syft=1.44.0", (1, 20)),
     "terraform-provider-helm": Source("terraform-provider-helm=3.1.2"),
     "terraform-provider-kubernetes": Source("terraform-provider-kubernetes=3.1.0"),
 }
-INSTALLED_ONLY = ("prometheus", "promtool")
+# Each with the Debian package that has it.
+INSTALLED_ONLY = {
+    "prometheus": "prometheus",
+    "promtool": "prometheus",
+    "buildah": "buildah",
+    "docker-registry": "docker-registry",
+}
 
 _DEMO = ("etcd", "kube-apiserver", "kubectl", "kubeclient")
 GROUPS = {
     "demo": _DEMO,
-    "test": (*_DEMO, "helm", "sops", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
+    "test": (*_DEMO, "helm", "sops", "actionlint", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
     "stack": ("etcd", "kube-apiserver", "kubectl", "helm", "prometheus", "capiconsumer", *CONTROLLERS),
 }
 
@@ -88,7 +97,7 @@ def tool(name: str) -> Path:
     if name in INSTALLED_ONLY:
         if found := shutil.which(name):
             return Path(found)
-        raise MissingTool(f"{name} is not on the PATH. Install Prometheus: apt-get install prometheus.")
+        raise MissingTool(f"{name} is not on the PATH. Install it: apt-get install {INSTALLED_ONLY[name]}.")
     if name not in SOURCES:
         known = ", ".join([*GROUPS, *SOURCES, *INSTALLED_ONLY, *GO_PROGRAMS, *CONTROLLERS])
         raise MissingTool(f"There is no tool called {name!r}. Choose from {known}.")

@@ -1,14 +1,19 @@
 """The suite that `make e2e` runs: the image and the chart, on a cluster with real pods."""
 
+from credhealer import __version__
 from e2e import ROOT
+from e2e.packaging import LOADED_REPOSITORY, Dist
 from e2e.tools import CACHE
 
 CHART = ROOT / "charts" / "credhealer"
+EXAMPLES = ROOT / "docs" / "examples"
 WORK = CACHE / "cluster"
+DIST = Dist(WORK / "dist")
+REGISTRY_CAS = WORK / "certs.d"  # the node's containerd reads it at each pull
 
-# A registry name that no node will ever ask: the images are loaded, and only a test pulls a missing one.
-IMAGE_REPOSITORY = "localhost/credhealer"
-IMAGE_TAG = "e2e"
+IMAGE_REPOSITORY = LOADED_REPOSITORY
+IMAGE_TAG = __version__
+RELEASED_IMAGE = {"repository": "localhost/credhealer-released", "tag": "0.1.0"}
 CLIENTS_REPOSITORY = "localhost/credhealer-clients"
 # The tag is what the operator compares with its ceiling for Cluster API.
 CLIENTS_IMAGE = f"{CLIENTS_REPOSITORY}:v1.14.2"

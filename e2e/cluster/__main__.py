@@ -15,11 +15,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from e2e import ROOT
-from e2e.cluster import CLIENTS_IMAGE, IMAGE_REPOSITORY, IMAGE_TAG, WORK
+from e2e import ROOT, released
+from e2e.cluster import CLIENTS_IMAGE, DIST, REGISTRY_CAS, RELEASED_IMAGE, WORK
 from e2e.cluster.kind import Kind, answering_engine
 from e2e.cluster.one_node import OneNode
 from e2e.local.manifests import all_crds
+from e2e.packaging import artifacts, image
 from e2e.tools import MissingTool, prefetch, tool
 
 CLIENTS = ("capiconsumer", "kubeclient")
@@ -31,6 +32,8 @@ SUITE_TOOLS = (
     "kube-apiserver",
     "kubectl",
     "helm",
+    "oras",
+    "docker-registry",
     "tofu",
     "terraform-provider-helm",
 )
@@ -41,6 +44,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m e2e.cluster", description=__doc__, allow_abbrev=False)
     parser.add_argument("--keep", action="store_true", help="leave the cluster up, and reuse one that is")
     parser.add_argument("--down", action="store_true", help="only tear down a cluster that was kept")
+    parser.add_argument("--playground", action="store_true", help="run no test, and offer a shell")
     options, pytest_args = parser.parse_known_args()
 
     engine = answering_engine()
@@ -57,7 +61,9 @@ def main() -> int:
             if options.down:
                 return 0
             set_up(cluster, reuse=options.keep)
-            return run_suite(cluster, pytest_args)
+            if options.playground:
+                return run_on(cluster, "playground", cluster.base or "", *cluster.command())
+            return run_on(cluster, "suite", *pytest_args)
         finally:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, signal.SIG_IGN)
@@ -75,35 +81,43 @@ def prefetch_for_suite() -> None:
 
 def set_up(cluster: Kind | OneNode, reuse: bool) -> None:
     with ThreadPoolExecutor() as background:
-        clients = background.submit(prefetch, CLIENTS)
-        prepared = background.submit(cluster.prepare)
         tools = background.submit(prefetch_for_suite)
+        archives = background.submit(build_images, cluster.base)
         if not (reuse and cluster.is_up()):
             say(f"Starting {cluster.description}")
             cluster.down()  # whatever a killed run has left
+            REGISTRY_CAS.mkdir(exist_ok=True)
             cluster.up()
-        prepared.result()
-        say("Building the image from the Dockerfile")
-        cluster.build(f"{IMAGE_REPOSITORY}:{IMAGE_TAG}", ROOT)
-        say("Building the image of the Go clients")
-        clients.result()
-        with tempfile.TemporaryDirectory(dir=WORK) as folder:
-            for name in CLIENTS:
-                shutil.copy(tool(name), folder)
-            recipe = f"FROM scratch\nCOPY --chmod=755 {' '.join(CLIENTS)} /\nUSER 65532:65532\n"
-            Path(folder, "Dockerfile").write_text(recipe)
-            cluster.build(CLIENTS_IMAGE, Path(folder))
+        for archive in archives.result():
+            cluster.load(archive)
         tools.result()
 
 
-def run_suite(cluster: Kind | OneNode, pytest_args: list[str]) -> int:
-    say("Running the suite")
-    command = cluster.command(sys.executable, "-m", "e2e.cluster.suite", cluster.host_address(), *pytest_args)
-    with subprocess.Popen(command, cwd=ROOT) as suite:
+def build_images(base: str | None) -> list[Path]:
+    say("Building the release")
+    artifacts.build(DIST, base)
+    old = WORK / f"released-on-{base or 'its-own-base'}.tar"
+    if not old.exists():
+        say("Building the image of the released commit")
+        image.build(released.source(), ":".join(RELEASED_IMAGE.values()), old, base)
+    say("Building the image of the Go clients")
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        for name in CLIENTS:
+            shutil.copy(tool(name), folder)
+        recipe = f"FROM scratch\nCOPY --chmod=755 {' '.join(CLIENTS)} /\nUSER 65532:65532\n"
+        Path(folder, "Dockerfile").write_text(recipe)
+        image.build(Path(folder), CLIENTS_IMAGE, WORK / "clients.tar")
+    return [DIST.image, old, WORK / "clients.tar"]
+
+
+def run_on(cluster: Kind | OneNode, module: str, *args: str) -> int:
+    say(f"Running the {module}")
+    command = cluster.command(sys.executable, "-m", f"e2e.cluster.{module}", cluster.host_address(), *args)
+    with subprocess.Popen(command, cwd=ROOT) as running:
         try:
-            return suite.wait()
+            return running.wait()
         finally:
-            suite.terminate()
+            running.terminate()
 
 
 def say(message: str) -> None:

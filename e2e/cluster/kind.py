@@ -1,4 +1,4 @@
-"""A kind cluster, for Linux machines with Docker or rootful Podman. This path has never been run."""
+"""A kind cluster, for Linux machines with rootful Docker or Podman."""
 
 import json
 import os
@@ -6,27 +6,52 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from e2e.cluster import WORK
-from e2e.tools import tool
+from e2e.cluster import REGISTRY_CAS, WORK
+from e2e.local.manifests import Manifest
+from e2e.tools import MissingTool, tool
 
 NAME = "credhealer-e2e"
 KUBECONFIG = WORK / "kind.kubeconfig"
-# As on the one-node cluster: a changed Secret reaches its volume sooner, so tokens can be short.
+_CAS = "/etc/containerd/certs.d"
 CONFIG = {
     "apiVersion": "kind.x-k8s.io/v1alpha4",
     "kind": "Cluster",
+    "nodes": [
+        {"role": "control-plane", "extraMounts": [{"hostPath": str(REGISTRY_CAS), "containerPath": _CAS}]}
+    ],
+    "containerdConfigPatches": [f'[plugins."io.containerd.grpc.v1.cri".registry]\nconfig_path = "{_CAS}"\n'],
+    # As on the one-node cluster: a changed Secret reaches its volume sooner, so tokens can be short.
     "kubeadmConfigPatches": ["kind: KubeletConfiguration\nsyncFrequency: 10s\n"],
 }
 
 
 def answering_engine() -> str | None:
-    """A client alone is not enough: `info` asks the engine."""
-    engines = filter(shutil.which, ("docker", "podman"))
-    return next((e for e in engines if not subprocess.run([e, "info"], capture_output=True).returncode), None)
+    """The first rootful engine that answers. A client alone is not enough: `info` asks the engine."""
+    rootless = []
+    for engine in filter(shutil.which, ("docker", "podman")):
+        asked = subprocess.run([engine, "info", "--format={{json .}}"], capture_output=True)
+        if asked.returncode == 0 and (info := json.loads(asked.stdout)) and not info.get("ServerErrors"):
+            if not is_rootless(info):
+                return engine
+            rootless.append(engine)
+    if rootless:
+        # kind itself can run there, but its bridge is then in a network namespace of the engine's.
+        raise MissingTool(
+            f"{rootless[0]} is rootless, so pods could not reach the servers that the tests start here. "
+            "Use a rootful engine, as with `sudo make e2e`."
+        )
+    return None
+
+
+def is_rootless(info: Manifest) -> bool:
+    """Reads Docker's and Podman's `info` where kind does. Podman also answers to the name docker."""
+    options = [part for option in info.get("SecurityOptions") or () for part in option.split(",")]
+    return "name=rootless" in options or bool(info.get("host", {}).get("security", {}).get("rootless"))
 
 
 class Kind:
     description = "kind"
+    base = None  # the Dockerfile's
 
     def __init__(self, engine: str) -> None:
         self._engine = engine
@@ -43,17 +68,8 @@ class Kind:
     def down(self) -> None:
         self._kind("delete", "cluster", f"--name={NAME}", f"--kubeconfig={KUBECONFIG}")
 
-    def prepare(self) -> None:
-        """The engine pulls the base image itself."""
-
-    def build(self, tag: str, folder: Path) -> None:
-        archive = WORK / "image.tar"
-        archive.unlink(missing_ok=True)
-        subprocess.run([self._engine, "build", "--tag", tag, folder], check=True)
-        # Through an archive, since `kind load docker-image` does not work with Podman.
-        subprocess.run([self._engine, "save", "--output", archive, tag], check=True)
+    def load(self, archive: Path) -> None:
         self._kind("load", "image-archive", str(archive), f"--name={NAME}")
-        archive.unlink()
 
     def command(self, *args: str) -> list[str]:
         return ["env", f"KUBECONFIG={KUBECONFIG}", *args]

@@ -1,12 +1,13 @@
 """A Helm release of the chart, and what its operator says of itself."""
 
 import json
+import os
 from dataclasses import dataclass
 
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
-from e2e.cluster import CHART, IMAGE_REPOSITORY, IMAGE_TAG, pods
+from e2e.cluster import CHART, DIST, IMAGE_REPOSITORY, IMAGE_TAG, pods
 from e2e.local.api import Api
 from e2e.local.manifests import Manifest
 from e2e.local.wait import wait_for
@@ -19,11 +20,20 @@ READS = ("discover", "get", "list", "watch")
 QUICK_LINKS = [{"name": "CREDHEALER_LINK_INTERVAL", "value": "1"}]
 
 
+def pushed_chart() -> str:
+    return f"oci://{os.environ['E2E_REGISTRY']}/charts/credhealer"
+
+
+def pushed_image() -> str:
+    return DIST.pushed.read_text().split()[0]
+
+
 @dataclass
 class Release:
     api: Api
     namespace: str
     name: str = "credhealer"
+    chart: str = str(CHART)
 
     @property
     def stamp(self) -> str:
@@ -31,10 +41,10 @@ class Release:
 
     def install(self, *flags: str, **values: object) -> str:
         """Returns the chart's notes, once the operator is ready and has a leader."""
-        return self._deploy("install", flags, {"image": IMAGE, "extraEnv": QUICK_LINKS} | values)
+        return self.deploy("install", *flags, **{"image": IMAGE, "extraEnv": QUICK_LINKS} | values)
 
     def upgrade(self, **values: object) -> str:
-        return self._deploy("upgrade", ("--reuse-values",), values)
+        return self.deploy("upgrade", "--reuse-values", **values)
 
     def uninstall(self) -> None:
         pods.run("helm", "uninstall", self.name, f"--namespace={self.namespace}")
@@ -77,10 +87,10 @@ class Release:
         refused = [sample.labels for pod in self.pods() for sample in self.samples(pod, REQUESTS, code="403")]
         assert not refused, f"The chart's RBAC refused {refused}"
 
-    def _deploy(self, verb: str, flags: tuple[str, ...], values: Manifest) -> str:
+    def deploy(self, verb: str, *flags: str, **values: object) -> str:
         arguments = [
             self.name,
-            str(CHART),
+            self.chart,
             f"--namespace={self.namespace}",
             f"--set-json={json.dumps(values)}",
         ]

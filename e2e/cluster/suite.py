@@ -1,4 +1,4 @@
-"""Runs on the cluster's network: starts a workload cluster that pods can reach, and then pytest.
+"""Runs on the cluster's network: starts what pods must reach, pushes the release, and runs pytest.
 
 python -m e2e.cluster.suite ADDRESS [PYTEST_ARGS...]
 """
@@ -9,10 +9,13 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from os import environ
 from pathlib import Path
 
+from e2e.cluster import DIST, registry
 from e2e.local.plane import ControlPlane
+from e2e.packaging import artifacts
 
 HERE = Path(__file__).parent
 # An install that serves every namespace would claim the other tests' Secrets, so it gets a round of its own.
@@ -23,12 +26,26 @@ NOTHING_SELECTED = 5  # pytest's exit status
 def main(address: str, pytest_args: list[str]) -> int:
     first = [HERE / name for name in FIRST_ROUND]
     second = sorted(set(HERE.glob("test_*.py")) - set(first))
-    with ControlPlane(hosts=[address]) as workload, socket.create_server((address, 0)) as listener:
+    with surroundings(address):
+        artifacts.push(DIST, environ["E2E_REGISTRY"])
+        results = {pytest(files, pytest_args) for files in (first, second)}
+    return max(results - {NOTHING_SELECTED}, default=NOTHING_SELECTED, key=abs)
+
+
+@contextlib.contextmanager
+def surroundings(address: str) -> Iterator[None]:
+    """A workload cluster and a registry, which the environment names."""
+    with (
+        ControlPlane(hosts=[address]) as workload,
+        socket.create_server((address, 0)) as listener,
+        registry.running(address) as registry_address,
+    ):
         threading.Thread(target=relay, args=(listener, workload.port), daemon=True).start()
         environ["E2E_WORKLOAD_SERVER"] = f"https://{address}:{listener.getsockname()[1]}"
         environ["E2E_WORKLOAD_CA"] = workload.ca.decode()
-        results = {pytest(files, pytest_args) for files in (first, second)}
-    return max(results - {NOTHING_SELECTED}, default=NOTHING_SELECTED, key=abs)
+        environ["E2E_REGISTRY"] = registry_address
+        environ["SSL_CERT_FILE"] = str(registry.ca_file(registry_address))
+        yield
 
 
 def pytest(files: list[Path], args: list[str]) -> int:

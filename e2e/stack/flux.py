@@ -57,9 +57,11 @@ class Flux:
         version = FLUX_VERSIONS["Kustomization"]
         self._api.create({"apiVersion": version, "kind": "Kustomization", "metadata": metadata, "spec": spec})
 
-    def push(self, namespace: str, name: str, manifests: list[Manifest]) -> Manifest:
+    def push(
+        self, namespace: str, name: str, manifests: list[Manifest], files: dict[str, bytes] | None = None
+    ) -> Manifest:
         """Publishes a new revision, and returns the Ready condition after Flux's first try at it."""
-        archive = _archive(b"---\n".join(map(dump, manifests)))
+        archive = _archive({"manifests.yaml": b"---\n".join(map(dump, manifests))} | (files or {}))
         digest = hashlib.sha256(archive).hexdigest()
         (self._archives / digest).write_bytes(archive)
         artifact = {
@@ -81,10 +83,11 @@ class Flux:
         return self.process.wait_for(outcome, f"Flux to try {name}")
 
 
-def _archive(content: bytes) -> bytes:
+def _archive(files: dict[str, bytes]) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        member = tarfile.TarInfo("manifests.yaml")
-        member.size = len(content)
-        archive.addfile(member, io.BytesIO(content))
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
     return packed.getvalue()

@@ -9,6 +9,7 @@ from e2e.stack.flux import Flux
 from e2e.stack.scenarios import Scenario
 from e2e.stack.scenarios.admission import Admission
 from e2e.stack.scenarios.expiries import Expiries
+from e2e.stack.scenarios.flux_component import FluxComponent
 from e2e.stack.scenarios.flux_mirror import FluxMirror
 from e2e.stack.scenarios.flux_retry import FluxRetry
 from e2e.stack.scenarios.flux_wiring import FluxWiring
@@ -30,6 +31,7 @@ def run(site: Site) -> dict[str, list[Claim]]:
         FluxMirror(site, flux, expiries.unlinked),
         FluxRetry(flux),
         FluxWiring(flux),
+        FluxComponent(flux),
         StandIn(expiries.healed, expiries.failing.workload),
         Admission(expiries),
         Trial(),

@@ -1,5 +1,6 @@
 """The package works away from the checkout, with nothing but the dependencies that it declares."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -33,7 +34,9 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_installed_run_and_agent_heal_a_secret(package, tmp_path, operator, agent, provider):
+def test_the_installed_commands_heal_a_secret_and_report_on_it(
+    package, tmp_path, plane, namespace, operator, agent, provider
+):
     source, venv = shutil.copytree(ROOT, tmp_path / "source", ignore=NOT_SOURCE), tmp_path / "venv"
     python, program = venv / "bin" / "python", [venv / "bin" / "credhealer"]
     locked = ROOT / "operator" / "requirements.txt"
@@ -53,3 +56,6 @@ def test_installed_run_and_agent_heal_a_secret(package, tmp_path, operator, agen
     assert prod.wait_for_link() == str(token_file)
     wait_for(lambda: token_file.exists() and token_file.read_text() == token, "the new token in its file")
     prod.wait_for_condition("Reloadable", "Linked")
+    where = [f"--kubeconfig={plane.kubeconfig}", f"--namespace={namespace}"]
+    assert "1 of 1 ready" in run(*program, "check", *where, cwd=tmp_path)
+    assert re.search(r"prod-kubeconfig .* Linked", run(*program, "status", *where, cwd=tmp_path))

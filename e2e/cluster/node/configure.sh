@@ -29,11 +29,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]   # would write under /opt
   restrict_oom_score_adj = true   # never ask for a lower OOM score: that takes CAP_SYS_RESOURCE
   disable_apparmor = true         # nothing may load profiles into the host's kernel
   cni = { bin_dir = "/usr/lib/cni", conf_dir = "$CONF/cni" }
-END
-# buildah makes this folder even for a build with no network, and the node's /etc is read-only.
-cat >"$CONF/containers.conf" <<END
-[network]
-network_config_dir = "/var/lib/containers/networks"
+  registry = { config_path = "$REGISTRY_CAS" }
 END
 cat >"$CONF/cni/10-node.conflist" <<END
 {"cniVersion": "1.0.0", "name": "node", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,

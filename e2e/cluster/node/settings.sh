@@ -3,8 +3,9 @@
 #   STATE   a folder for everything else, not under /run or /var, which the node covers with its own
 #   NAME    of the node, its network namespace and its cgroups
 #   IP      the node's address
+#   REGISTRY_CAS  a folder in which containerd finds HOST:PORT/ca.crt
 set -euo pipefail
-: "${BIN:?}" "${STATE:?}" "${NAME:?}" "${IP:?}"
+: "${BIN:?}" "${STATE:?}" "${NAME:?}" "${IP:?}" "${REGISTRY_CAS:?}"
 export PATH=$BIN:$PATH:/usr/sbin:/sbin
 PODS=10.244.0.0/24 SERVICES=10.96.0.0/16 DNS=10.96.0.10 PKI=$STATE/pki CONF=$STATE/conf
 CONTROLLERS="cpu cpuacct cpuset memory devices freezer blkio pids systemd"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Starts a one-node cluster that runs real pods, with no Docker, registry or route out. Needs root and cgroup v1.
 #   $STATE/in CMD     runs CMD (kubectl, helm, pytest) on the cluster's network, with KUBECONFIG set
-#   $STATE/node CMD   runs CMD inside the node (ctr, buildah)
+#   $STATE/node CMD   runs CMD inside the node (ctr)
 here=$(dirname "$(realpath "$0")")
 . "$here/settings.sh"
 
@@ -16,8 +16,7 @@ exec nsenter --net="/run/netns/$NAME" env -u http_proxy -u https_proxy -u HTTP_P
 END
 cat >"$STATE/node" <<END
 #!/bin/sh
-exec nsenter -t "\$(cat "$STATE/pid")" -m -n -p -u -i env -i PATH="$BIN:/usr/sbin:/usr/bin:/sbin:/bin" HOME=/var/tmp \\
-  CONTAINERS_CONF="$CONF/containers.conf" "\$@"
+exec nsenter -t "\$(cat "$STATE/pid")" -m -n -p -u -i env -i PATH="$BIN:/usr/sbin:/usr/bin:/sbin:/bin" HOME=/var/tmp "\$@"
 END
 chmod +x "$STATE/in" "$STATE/node"; in=$STATE/in
 
@@ -35,7 +34,7 @@ END
 "$here/configure.sh"
 
 # env -i: none of the caller's variables (proxies above all) may reach the daemons.
-env -i PATH=/usr/bin:/bin BIN="$BIN" STATE="$STATE" NAME="$NAME" IP="$IP" \
+env -i PATH=/usr/bin:/bin BIN="$BIN" STATE="$STATE" NAME="$NAME" IP="$IP" REGISTRY_CAS="$REGISTRY_CAS" \
   setsid "$here/init.sh" </dev/null >"$STATE/log/node.log" 2>&1 &
 outer=$!
 await test -e "$STATE/log/etcd.log"

@@ -1,4 +1,4 @@
-"""A stand-in for python:3.12-slim, and the wheels to install into it, for a cluster with no registry."""
+"""A stand-in for python:3.12-slim, and the wheels to install into it, where no registry is reached."""
 
 import hashlib
 import io

@@ -1,0 +1,37 @@
+# Replace YOUR_REGISTRY with the one that `make release` pushed to.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: credhealer
+  annotations:
+    # The uninstall's hook runs here, and cannot in a namespace that is being deleted.
+    kustomize.toolkit.fluxcd.io/prune: disabled
+---
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: OCIRepository
+metadata:
+  name: credhealer
+  namespace: credhealer
+spec:
+  interval: 1h
+  url: oci://YOUR_REGISTRY/charts/credhealer
+  ref:
+    tag: 0.2.0
+  layerSelector:
+    mediaType: application/vnd.cncf.helm.chart.content.v1.tar+gzip
+    operation: copy
+---
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata:
+  name: credhealer
+  namespace: credhealer
+spec:
+  interval: 1h
+  chartRef:
+    kind: OCIRepository
+    name: credhealer
+  values:
+    consumers:
+      clusterAPI:
+        enabled: true

@@ -1,0 +1,33 @@
+terraform {
+  required_providers {
+    helm = { source = "hashicorp/helm", version = "~> 3.0" }
+  }
+}
+
+# KUBE_CONFIG_PATH names the management cluster's kubeconfig.
+provider "helm" {}
+
+variable "registry" {
+  description = "The one that `make release` pushed to."
+  type        = string
+}
+
+variable "namespace" {
+  type    = string
+  default = "credhealer"
+}
+
+variable "values" {
+  type    = any
+  default = { consumers = { clusterAPI = { enabled = true } } }
+}
+
+resource "helm_release" "credhealer" {
+  name             = "credhealer"
+  namespace        = var.namespace
+  create_namespace = true
+  repository       = "oci://${var.registry}/charts"
+  chart            = "credhealer"
+  version          = "0.2.0"
+  values           = [yamlencode(var.values)]
+}

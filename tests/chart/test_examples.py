@@ -1,0 +1,84 @@
+"""The examples fit their projects' real CRDs, and the chart takes their values."""
+
+import os
+import re
+
+import pytest
+import yaml
+
+from credhealer import __version__
+from e2e.cluster import EXAMPLES
+from e2e.local import manifests
+from e2e.local.api import ApiError
+from e2e.stack.upstream import crds, documents
+from e2e.tools import module_folder
+
+WIRES_CORE = "--consumer=capi-system/capi-controller-manager"
+
+
+def example(name):
+    return documents((EXAMPLES / name).read_text().replace("YOUR_REGISTRY", "registry.example.test/team"))
+
+
+def assert_the_server_takes(api, namespace, manifest):
+    manifest["metadata"]["namespace"] = namespace
+    api.create(manifest, dryRun="All", fieldValidation="Strict")
+    with pytest.raises(ApiError, match="unknown field"):
+        api.create(
+            manifest | {"spec": manifest["spec"] | {"typo": 1}}, dryRun="All", fieldValidation="Strict"
+        )
+
+
+def test_the_flux_example(api, namespace, render):
+    sources = [crd for crd in crds("source-controller") if crd["spec"]["names"]["kind"] == "OCIRepository"]
+    api.install_crds(sources)
+    _, repository, release = example("flux.yaml")
+
+    assert release["spec"]["chartRef"] == {"kind": repository["kind"], "name": repository["metadata"]["name"]}
+    assert WIRES_CORE in render(**release["spec"]["values"]).args()
+    for manifest in (repository, release):
+        assert_the_server_takes(api, namespace, manifest)
+
+
+def test_the_argo_cd_example(api, namespace, render):
+    argo_cd = module_folder("github.com/argoproj/argo-cd/v3", "argo-cd")
+    api.install_crds(documents((argo_cd / "manifests/crds/application-crd.yaml").read_text()))
+    (application,) = example("argo-cd.yaml")
+
+    assert WIRES_CORE in render(**application["spec"]["source"]["helm"]["valuesObject"]).args()
+    assert_the_server_takes(api, namespace, application)
+
+
+def test_to_uninstall_without_a_hook_stops_the_operator_and_runs_the_hooks_job(render):
+    webhook = {"enabled": True}
+    usual, ending = render(webhook=webhook), render(webhook=webhook, revert={"uninstall": True})
+
+    assert [deployment["spec"]["replicas"] for deployment in ending.of("Deployment")] == [0]
+    assert [job["spec"] for job in ending.of("Job")] == [
+        job["spec"] for job in usual.of("Job", hook="pre-delete")
+    ]
+    assert usual.rights("pre-delete") <= ending.rights()
+    assert ending.of("MutatingWebhookConfiguration") == ending.of("Job", hook="pre-delete") == []
+
+
+def test_the_component_points_only_those_with_a_kubeconfig_at_mirrors(plane, tmp_path):
+    remote = [
+        manifests.flux_object("fleet", "a", "prod-kubeconfig", kind) for kind in manifests.FLUX_VERSIONS
+    ]
+    local = manifests.flux_object("fleet", "local", "")
+    del local["spec"]["kubeConfig"]
+    (tmp_path / "fleet.yaml").write_text(yaml.safe_dump_all([*remote, local]))
+    component = os.path.relpath(EXAMPLES / "flux-mirrors", tmp_path)
+    kustomization = {"resources": ["fleet.yaml"], "components": [component]}
+    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
+
+    built = documents(plane.kubectl("kustomize", str(tmp_path)))
+
+    for manifest in remote:
+        manifest["spec"]["kubeConfig"]["secretRef"]["name"] = "prod-kubeconfig-mirror"
+    assert sorted(built, key=repr) == sorted(documents(yaml.safe_dump_all([*remote, local])), key=repr)
+
+
+@pytest.mark.parametrize("name", ["flux.yaml", "argo-cd.yaml", "terraform/main.tf"])
+def test_each_names_the_present_version(name):
+    assert re.findall(r"\d+\.\d+\.\d+", (EXAMPLES / name).read_text()) == [__version__]
