@@ -5,10 +5,11 @@ import re
 
 import pytest
 
+from credhealer import __version__
 from credhealer.core.api.reasons import Reason
-from e2e import ROOT
+from e2e import ROOT, reference
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def anchors(page):
@@ -17,11 +18,19 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_every_reason_has_a_section():
-    reasons, sections = set(Reason), set().union(*map(anchors, PAGES))
+def test_the_reference_has_not_drifted_from_the_code():
+    for name, page in reference.pages().items():
+        assert (reference.FOLDER / name).read_text() == page, "run `make reference`"
 
-    assert {"SecretMissing", "Contested", "NameTaken", "Timeout", "ExecPlugin"} <= reasons
-    assert {reason for reason in reasons if reason.lower() not in sections} == set()
+
+def test_every_reason_is_explained():
+    explained = re.findall(r"^\| `(\w+)` \| \S", reference.pages()["reasons.md"], flags=re.MULTILINE)
+    assert explained == list(Reason), "give each reason a docstring"
+
+
+def test_every_install_in_the_manual_names_the_present_version():
+    text = "".join(page.read_text() for page in PAGES)
+    assert set(re.findall(r"(?:--version |credhealer[-:])(\d+\.\d+\.\d+)", text)) == {__version__}
 
 
 def test_no_verdict_has_its_reason_as_bare_text():
@@ -34,7 +43,7 @@ def test_no_verdict_has_its_reason_as_bare_text():
     assert [ast.unparse(call) for call in verdicts if isinstance(call.args[1], ast.Constant)] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_between_pages_has_its_target(page):
     links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
     targets = [(page.parent / path if path else page, anchor) for path, anchor in links]

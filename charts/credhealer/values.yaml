@@ -1,26 +1,27 @@
-# docs/values.md explains each value. A value that is not listed here fails the install.
+# A value that is not listed here fails the install. `make reference` makes a page of these comments.
 
-# heal links Secrets and wires consumers. observe only reports, and may write neither.
+# `observe` only reports, and gets no right to write a Secret, a Deployment or a control plane.
 mode: heal
 
-# Serve only these namespaces, with Roles and no ClusterRole. Empty means all.
+# Serve only these, which must exist, with Roles and no ClusterRole. Empty means all.
 namespaces: []
 
 image:
-  # No image is published: build one from the Dockerfile, and push or load it.
+  # `make release` sets this, and the digest when it pushes.
   repository: credhealer
-  # Empty means the chart's appVersion.
+  # With no digest either, the chart's appVersion.
   tag: ""
-  # sha256:..., which pins the image whatever its tag points to.
+  # Wins over the tag.
   digest: ""
   pullPolicy: IfNotPresent
+# For the operator and its Jobs.
 imagePullSecrets: []
 
-# The Deployments and StatefulSets that get the agent. Adding or removing the agent restarts their pods.
 consumers:
   clusterAPI:
+    # Wire Cluster API's three controllers, which restarts them. Any may be absent.
     enabled: false
-    # Nothing is linked while a wired Cluster API is newer. "1.14" covers its patch releases; "1.14.2" stops there.
+    # The ceiling. "1.14" covers its patch releases, and "1.14.2" stops there. Quote it.
     maxVersion: "1.14"
     core:
       enabled: true
@@ -34,7 +35,7 @@ consumers:
       enabled: true
       namespace: capi-kubeadm-control-plane-system
       name: capi-kubeadm-control-plane-controller-manager
-  # Other layouts of Cluster API, and other controllers: docs/consumers.md lists what each names.
+  # Other layouts and controllers, which `files/presets.yaml` lists. They may overlap.
   presets:
     rancherTurtles: false
     clusterAPIOperator: false
@@ -45,38 +46,38 @@ consumers:
     k0smotron: false
     talos: false
     sveltos: false
-  # Further consumers, as {namespace, name}, and optionally a container and `kind: StatefulSet`.
+  # Further consumers: `{namespace, name}`, with an optional `container` and `kind: StatefulSet`.
   extra: []
-  # Consumers to take the agent out of, as {namespace, name, kind}. `helm upgrade` finds them by itself;
-  # this is for tools that render the chart with `helm template`.
+  # Consumers to take the agent out of, likewise. Only `helm template` needs this.
   former: []
-  # Report the providers that have no agent, which takes the right to list all Deployments:
-  # always, never, or auto, which does so if `namespaces` is empty.
+  # Report providers that have no agent: `always`, `never`, or `auto`, which does so without `namespaces`.
   findProviders: auto
-  # false leaves the consumers alone, for wiring that is kept in Git.
+  # `false` is for wiring that is kept in Git.
   wire: true
-  # How long the agent may keep a new pod unready before it is taken out again.
+  # How long the agent may keep a new pod unready before it is taken out. Allow for the pull.
   wiringTimeoutSeconds: 120
 
 agent:
-  # Empty means the operator's image. Pin it to upgrade the operator without restarting consumers.
+  # Empty means the operator's. Pin it to upgrade without restarting consumers.
   image:
     repository: ""
     tag: ""
     digest: ""
     pullPolicy: ""
-  # These must exist in each consumer's namespace.
+  # In each consumer's namespace. A pod that lists any loses its ServiceAccount's, so list those too.
   imagePullSecrets: []
-  # The token files count towards the memory, so the limit sets how many fit: 128Mi holds about 15,000.
+  # The token files count as memory: a limit of 64Mi holds 2,400, 128Mi 15,000 and 256Mi 32,000.
   resources:
     requests: {cpu: 10m, memory: 48Mi}
     limits: {memory: 128Mi}
-  # Only for a consumer that may not read the Secrets of all namespaces.
+  # For a consumer that may read only these namespaces' Secrets.
   namespaces: []
+  # Where consumers see the token files. Installs that share a consumer must agree.
   tokenDir: /var/run/credhealer
   # How long an agent's Lease may go unrenewed before links are taken out.
   timeoutSeconds: 60
-  # Has each wired agent serve /metrics on its pod, at a port named credhealer. Changing it restarts the consumers.
+  # Serve /metrics on each consumer's pod, which restarts it. A pod that uses the host's network, or is
+  # seen to use that port, is wired without.
   metrics:
     enabled: false
     port: 9811
@@ -85,73 +86,78 @@ agent:
       labels: {}
       interval: 30s
 
-# Also reports on other tools' cluster credentials, such as Argo CD's, and never writes them.
 discovery:
+  # Also report on other tools' credentials.
   enabled: true
-  # Where Kueue runs, since its MultiKueueClusters name their Secrets without a namespace.
+  # Where Kueue runs.
   kueueNamespace: kueue-system
 
-# When a token is getting late, annotates the control plane that owns its Secret, so that the provider renews it.
 renewalRequests:
+  # Ask a late provider for a token, which takes the right to patch control planes.
   enabled: true
-  # A ValidatingAdmissionPolicy holds the operator to that one annotation: always, never, or auto,
-  # which makes one if the cluster has the kind and `namespaces` is empty.
+  # Hold that right to one annotation: `always`, `never`, or `auto`, which does so without `namespaces` if
+  # Helm sees that the cluster has ValidatingAdmissionPolicy.
   admissionPolicy: auto
 
-# Links Clusters' Secrets inside their producers' own writes: for producers that apply or watch them.
 webhook:
+  # Link inside the producers' own writes. Its configuration is cluster-scoped.
   enabled: false
   port: 9443
-  # The longest that a write can wait for it: 1 or 2.
+  # The longest that a write can wait: 1 or 2.
   timeoutSeconds: 2
-  # A Secret with tls.crt and tls.key. Empty has the operator make its own certificate and keep the caBundle.
+  # Your own tls.crt and tls.key, for `<full name>-webhook.<namespace>.svc`. Empty has the operator make them.
   certSecretName: ""
-  # For that Secret: its CA as base64 PEM, or annotations that have something inject it.
+  # That certificate's CA, as base64 PEM.
   caBundle: ""
+  # Or have it injected, as by `cert-manager.io/inject-ca-from`.
   annotations: {}
 
-# Sends one authenticated request to the server that each kubeconfig names.
 probing:
+  # Try each credential against its server, and report `Reachable`.
   enabled: false
   intervalSeconds: 300
-  # Loopback and link-local ranges (CIDRs) that may be dialled all the same.
+  # Loopback and link-local CIDRs that may be dialled all the same.
   allow: []
 
 log:
   level: info
   format: json
 
-# Requests a second to the API server, at most.
+# The most requests a second that reconciling makes.
 qps: 200
 
 replicas: 2
+# About how long a dead leader goes unreplaced.
 leaseDurationSeconds: 15
 
 metrics:
+  # Serves /metrics, /healthz and /readyz.
   port: 8080
+  # Labels of Clusters to copy onto their series and alerts.
   clusterLabels: []
   serviceMonitor:
     enabled: false
     labels: {}
     interval: 30s
+  # `runbookURL` is where your copy of docs/runbooks.md is served.
   prometheusRule:
     enabled: false
     labels: {}
-    # Where your copy of docs/runbooks.md is served.
     runbookURL: ""
+  # A ConfigMap for Grafana's sidecar.
   dashboard:
     enabled: false
     labels:
       grafana_dashboard: "1"
 
 crds:
-  # The CRD is installed and upgraded unless something else already owns it. It is never deleted.
+  # Install and upgrade the CRD, unless something else owns it. It is never deleted.
   install: true
-  # Claim a CRD that something else installed. Helm also needs --take-ownership.
+  # Claim it even so. Helm also needs `--take-ownership`.
   takeOver: false
 
 rbac:
-  # Lets the built-in view, edit and admin roles read CredentialHealths and the leader's Lease. Not with `namespaces`.
+  # The `view` role may read CredentialHealths and the leader's Lease. Not with `namespaces`.
   aggregateToView: true
 
 serviceAccount:
@@ -159,11 +165,12 @@ serviceAccount:
   name: ""
   annotations: {}
 
-# The Jobs that run `credhealer revert`: before an uninstall, and after an upgrade that narrows the scope.
 revert:
+  # Run `credhealer revert` before an uninstall, and after an upgrade that gives something up.
   enabled: true
+  # Stop the operator and run it now, for a tool that runs no pre-delete hook.
   uninstall: false
-  # Below Helm's own 5 minutes, so that the Job's failure is what gets reported.
+  # For thousands of clusters, raise it and Helm's `--timeout`: each takes three requests.
   timeoutSeconds: 280
 
 podDisruptionBudget:
@@ -172,16 +179,17 @@ podDisruptionBudget:
 
 networkPolicy:
   enabled: false
-  # Who may scrape, as NetworkPolicy peers. Empty means anyone.
+  # Peers that may scrape. Empty means any.
   metricsFrom: []
-  # NetworkPolicy rules. Empty means DNS and TCP 443 and 6443, or everything when probing.
+  # Empty means DNS and TCP 443 and 6443, or everything when probing. In a mesh, add its control plane.
   egress: []
 
-# The requests cover 1,000 clusters, and the limit is twice the target at 10,000: see docs/performance.md.
+# The requests cover 1,000 clusters. At 10,000, request 350m and 220Mi.
 resources:
   requests: {cpu: 45m, memory: 128Mi}
   limits: {memory: 440Mi}
 
+# Set the ids to null where the platform assigns them.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -192,8 +200,9 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# Empty spreads the replicas over nodes and zones where it can.
+# Empty spreads the replicas over nodes and zones.
 topologySpreadConstraints: []
+# The Jobs take only `nodeAffinity`.
 affinity: {}
 nodeSelector: {}
 tolerations: []
@@ -203,4 +212,5 @@ podLabels: {}
 commonLabels: {}
 extraEnv: []
 nameOverride: ""
+# The full name marks what the install owns. To change it, uninstall first.
 fullnameOverride: ""

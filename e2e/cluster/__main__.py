@@ -60,7 +60,7 @@ def main() -> int:
         try:
             if options.down:
                 return 0
-            set_up(cluster, reuse=options.keep)
+            set_up(cluster, reuse=options.keep and not options.playground)
             if options.playground:
                 return run_on(cluster, "playground", cluster.base or "", *cluster.command())
             return run_on(cluster, "suite", *pytest_args)

@@ -23,7 +23,7 @@ def main(address: str, base: str, enter: list[str]) -> None:
     """`enter` runs a command on the cluster's network."""
     api = Api.from_kubeconfig(Path(os.environ["KUBECONFIG"]))
     with surroundings(address), ExitStack() as cleanup:
-        scene = Scene(api, cleanup)
+        scene = Scene(api, ExitStack())  # its namespaces go with the cluster
         api.install_crds([cluster_crd()])
         prod = scene.provider(scene.namespace("fleet", exact=True), "prod")
         cleanup.enter_context(Rotation([prod], _SYNC_PERIOD))

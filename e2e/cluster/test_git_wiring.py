@@ -8,7 +8,7 @@ from e2e.local.manifests import dump
 
 
 def apply_with_kustomize(consumer, patch, folder):
-    """As docs/install.md has it."""
+    """As docs/guides/gitops.md has it."""
     deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": consumer.reference}
     target = {"kind": "Deployment", "name": "capi-.*controller-manager"}
     kustomization = {"resources": ["capi.yaml"], "patches": [{"path": "agent.yaml", "target": target}]}

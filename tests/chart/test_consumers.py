@@ -8,7 +8,6 @@ from credhealer.cli.run import run
 from credhealer.core.consumers.deployments import Consumer
 from credhealer.core.consumers.providers import CONTROLLERS, PRESETS, values_that_wire
 from credhealer.core.consumers.wiring import METRICS_PORT_NAME
-from e2e import ROOT
 from e2e.cluster import CHART
 
 NAMED = yaml.safe_load((CHART / "files/presets.yaml").read_text())
@@ -19,10 +18,9 @@ def consumers(chart, hook=None):
     return [arg.partition("=")[2] for arg in chart.args(hook) if arg.startswith("--consumer=")]
 
 
-def test_every_preset_is_a_value_that_is_off_and_is_documented():
+def test_every_preset_is_a_value_that_is_off():
     defaults = yaml.safe_load((CHART / "values.yaml").read_text())["consumers"]["presets"]
     assert defaults == dict.fromkeys(NAMED, False)
-    assert [name for name in NAMED if f"| `{name}` |" not in (ROOT / "docs/consumers.md").read_text()] == []
 
 
 @pytest.mark.parametrize("way", [*CONTROLLERS.values(), *sorted(set(PRESETS.values())), None])

@@ -1,7 +1,6 @@
 """The values: what the schema refuses, and what reaches the operator."""
 
 import json
-import re
 
 import pytest
 import yaml
@@ -41,24 +40,8 @@ def test_the_chart_has_the_packages_version_and_its_crd():
     assert (CHART / "files" / crd).read_text() == (ROOT / "crds" / crd).read_text(), "Run `make crd`."
 
 
-def test_every_value_has_a_default_and_is_documented():
+def test_every_value_has_a_default():
     assert set(SCHEMA["properties"]) - {"global"} == set(DEFAULTS)
-    documented = " ".join(re.findall(r"`([^`]+)`", (ROOT / "docs" / "values.md").read_text()))
-    names = list(DEFAULTS)
-    for part in (
-        "image",
-        "consumers",
-        "agent",
-        "renewalRequests",
-        "probing",
-        "log",
-        "metrics",
-        "crds",
-        "revert",
-        "networkPolicy",
-    ):
-        names += [f"{part}.{key}" for key in DEFAULTS[part]]
-    assert [name for name in names if name not in documented] == []
 
 
 def test_an_invented_key_is_refused_at_every_level(render):

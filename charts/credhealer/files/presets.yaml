@@ -1,4 +1,4 @@
-# What each of consumers.presets names. docs/consumers.md says where these were read.
+# What each of consumers.presets names. They were read from each project's manifests.
 # `account` is a ServiceAccount that lacks the agent's right to Leases, and is granted it.
 rancherTurtles:
   - {namespace: cattle-capi-system, name: capi-controller-manager}

@@ -8,6 +8,7 @@ import time
 from http.server import BaseHTTPRequestHandler
 
 from credhealer.agent.store import Store
+from credhealer.core.api.metrics import OF_AGENTS, type_of
 
 log = logging.getLogger(__name__)
 
@@ -17,20 +18,20 @@ RETRY_SECONDS = 5  # the port may be held by a predecessor that is on its way ou
 def metrics(store: Store, restarts: int) -> str:
     # Written out here: seven plain numbers do not warrant a library in a process that must stay small.
     folder = store.folder
-    series = (
-        ("current", int(store.current.is_set()), "Whether every Secret has its file and none is stale."),
-        ("token_files", len(folder.held), "Token files in place."),
-        ("token_volume_bytes", folder.used, "Memory that the token files take, estimated."),
-        ("file_writes_total", folder.writes, "Token files written."),
-        ("file_write_failures_total", folder.failures, "Token files that could not be written."),
-        ("watch_losses_total", store.losses, "Times that a watch was lost and its files withdrawn."),
-        ("watcher_restarts_total", restarts, "Times that the supervisor has replaced the watcher."),
-    )
+    values = {
+        "current": int(store.current.is_set()),
+        "token_files": len(folder.held),
+        "token_volume_bytes": folder.used,
+        "file_writes_total": folder.writes,
+        "file_write_failures_total": folder.failures,
+        "watch_losses_total": store.losses,
+        "watcher_restarts_total": restarts,
+    }
     return "".join(
-        f"# HELP credhealer_agent_{name} {meaning}\n"
-        f"# TYPE credhealer_agent_{name} {'counter' if name.endswith('_total') else 'gauge'}\n"
-        f"credhealer_agent_{name} {value}\n"
-        for name, value, meaning in series
+        f"# HELP credhealer_agent_{name} {description}\n"
+        f"# TYPE credhealer_agent_{name} {type_of(name)}\n"
+        f"credhealer_agent_{name} {values[name]}\n"
+        for name, (_, description) in OF_AGENTS.items()
     )
 
 

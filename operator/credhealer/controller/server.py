@@ -15,6 +15,7 @@ from credhealer.controller.credentials.services import Services
 from credhealer.controller.namespaces import Namespaces
 from credhealer.controller.watches import Watches
 from credhealer.controller.webhook.webhook import Webhook
+from credhealer.core.api.metrics import OF_REPLICAS, OF_THE_LEADER, type_of
 from credhealer.core.consumers.state import AgentState, Wiring
 from credhealer.core.health.link_rules import Admission
 from credhealer.errors import CannotRun
@@ -25,8 +26,9 @@ from credhealer.kube.resources import CREDENTIAL_HEALTHS
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def _family(name: str, description: str, labels: str, values: Mapping[Any, float]) -> Metric:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+def _family(name: str, values: Mapping[Any, float]) -> Metric:
+    labels, description = (OF_REPLICAS | OF_THE_LEADER)[name]
+    kind = CounterMetricFamily if type_of(name) == "counter" else GaugeMetricFamily
     family = kind(f"credhealer_{name}", description, labels=labels.split())
     for label_values, value in values.items():
         family.add_metric([str(text) for text in label_values], value)
@@ -71,35 +73,32 @@ class Server:
             # Another project's CRD may be absent. Without our own, nothing can be reported.
             sees = feed.healthy and (feed.resource != CREDENTIAL_HEALTHS or self.watches.has_crd)
             healthy[labels] = healthy.get(labels, True) and sees
-        yield _family("build_info", "The version and mode.", "version mode", {(__version__, self.mode): 1})
-        yield _family("leader", "Whether this replica leads.", "", {(): self.election.leading})
-        yield _family("watch_healthy", "Whether a watch is listed and current.", "resource scope", healthy)
+        yield _family("build_info", {(__version__, self.mode): 1})
+        yield _family("leader", {(): self.election.leading})
+        yield _family("watch_healthy", healthy)
         requests = self.api.requests
-        yield _family("api_requests_total", "Answers from the API server.", "verb resource code", requests)
+        yield _family("api_requests_total", requests)
         if self.webhook:
             reviews = {(result,): count for result, count in self.services.admissions.results.items()}
-            yield _family("webhook_reviews_total", "Writes that the webhook has seen.", "result", reviews)
+            yield _family("webhook_reviews_total", reviews)
         if self.election.leading:
             yield from self._collect_as_leader()
 
     def _collect_as_leader(self) -> Iterator[Metric]:
         states = [agent.state for agent in self.namespaces.agents]
         agents = {("live",): states.count(AgentState.LIVE), ("stuck",): states.count(AgentState.STUCK)}
-        yield _family("agents", "Agents, by the state of their Lease.", "state", agents)
+        yield _family("agents", agents)
         wired = {
             (consumer.namespace, consumer.prefix + consumer.name, wiring): wiring is Wiring.WIRED
             for consumer, wiring in ((one.consumer, one.wiring) for one in self.namespaces.consumers)
         }
-        labels = "consumer_namespace deployment reason"
-        yield _family("consumer_wired", "Whether a consumer's Deployment has the agent.", labels, wired)
-        yield _family(
-            "queue_depth", "Credentials waiting to be reconciled.", "", {(): len(self.services.queue)}
-        )
+        yield _family("consumer_wired", wired)
+        yield _family("queue_depth", {(): len(self.services.queue)})
         asked = {(result,): count for result, count in self.services.renewer.results.items()}
-        yield _family("renewal_requests_total", "Requests to providers for a new token.", "result", asked)
+        yield _family("renewal_requests_total", asked)
         if (admission := self.services.admissions.state) in (Admission.WORKING, Admission.FAILING):
             works = {(): admission is Admission.WORKING}
-            yield _family("webhook_working", "Whether a dry run passes through the webhook.", "", works)
+            yield _family("webhook_working", works)
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": _TEXT_FORMAT})

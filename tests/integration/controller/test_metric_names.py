@@ -67,10 +67,13 @@ def test_every_metric_and_label_that_is_named_exists(
         grouped_by = set(re.findall(r"\w+", " ".join(GROUPING.findall(query))))
         assert grouped_by <= set().union(*(exported[name] for name, _ in selectors)), query
 
-    documented = set(
-        re.findall(r"^\| `(credhealer_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
-    )
-    assert documented == {name for name in exported if name.startswith("credhealer_")}
+    page = (ROOT / "docs/reference/metrics.md").read_text()
+    rows = re.findall(r"^\| `(credhealer_(?!agent_)\w+)` \|(.*?)\|", page, re.MULTILINE)
+    assert {name: set(re.findall(r"\w+", labels)) for name, labels in rows} == {
+        name: labels - ADDED_BY_PROMETHEUS - {"cluster_namespace", "cluster_name", "secret"}
+        for name, labels in exported.items()
+        if name.startswith("credhealer_")
+    }
 
     # The values on which the rules turn. One page for an outage needs Fresh to stay False after the end.
     overdue = {"type": "Fresh", "status": "False", "reason": "RotationOverdue", "cluster_name": "stalled"}

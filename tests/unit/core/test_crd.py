@@ -14,8 +14,5 @@ def test_the_shipped_crd_has_not_drifted_from_the_models(folder):
     assert (ROOT / folder / "credentialhealths.yaml").read_text() == printed, "run `make crd`"
 
 
-def test_every_field_is_in_the_docs():
-    page = (ROOT / "docs/status.md").read_text()
-    assert [
-        field.alias for field in Status.model_fields.values() if f"`status.{field.alias}" not in page
-    ] == []
+def test_kubectl_explain_describes_every_field():
+    assert [field.alias for field in Status.model_fields.values() if not field.description] == []

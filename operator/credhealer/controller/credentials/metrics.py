@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from credhealer.controller.state.step import Step
+from credhealer.core.api.metrics import OF_CREDENTIALS, type_of
 from credhealer.core.facts import ChangeType, Validity
 from credhealer.core.health.events import change_needing_reconnect
 from credhealer.core.health.freshness import lifetime, renewal_due
@@ -19,18 +20,6 @@ from credhealer.core.names import series_label
 # About a tenth of a millisecond's work.
 _CREDENTIALS_AT_ONCE = 50
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
-_FAMILIES = {
-    "info": "The credential's type, and the kind of its Secret's owner.",
-    "discovered": "The source of a credential that was found with no label of ours.",
-    "expiry_timestamp_seconds": "When the credential ends.",
-    "issued_timestamp_seconds": "When it was issued.",
-    "renewal_due_timestamp_seconds": "When Fresh stops being True.",
-    "ca_expiry_timestamp_seconds": "When its CA ends.",
-    "ca_issued_timestamp_seconds": "When its CA began.",
-    "condition": "The present status and reason of each condition.",
-    "changes_total": "Changes in the kubeconfig's meaning.",
-    "expiries_survived_total": "Expiries that would have cost a consumer a reconnect, and did not.",
-}
 
 
 class _Readings(NamedTuple):
@@ -89,12 +78,9 @@ class CredentialMetrics:
     def series(self) -> Iterator[str]:
         """Prometheus's text format, in pieces."""
         keys = list(self._readings)
-        for family, description in _FAMILIES.items():
-            name, kind = (
-                f"credhealer_credential_{family}",
-                "counter" if family.endswith("_total") else "gauge",
-            )
-            yield f"# HELP {name} {description}\n# TYPE {name} {kind}\n"
+        for family, (_, description) in OF_CREDENTIALS.items():
+            name = f"credhealer_credential_{family}"
+            yield f"# HELP {name} {description}\n# TYPE {name} {type_of(name)}\n"
             for start in range(0, len(keys), _CREDENTIALS_AT_ONCE):
                 yield "".join(
                     f"{name}{read.labels}{ending}\n"

@@ -1,4 +1,8 @@
-"""What an agent says on its Lease of the reads that it has seen. Agents and operators must agree on it."""
+"""What an agent says on its Lease of the reads that it has seen. Agents and operators must agree on it.
+
+The text is `1:SECONDS:BASE64`, where SECONDS is how long it has watched a complete folder. Each file takes
+8 bytes: its `digest`, the seconds since its last read, and the seconds that its run of reads has lasted.
+"""
 
 import base64
 import hashlib

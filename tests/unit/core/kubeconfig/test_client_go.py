@@ -64,7 +64,7 @@ ENDINGS = [
     *("users: [null]", "users: [null, null]", "users: {}", "users: ''", "preferences: {colors: 'true'}"),
     *("---\n[", "--- x", "...\nx: y", "unknown: .nan", "x: &a 1\ny: &a 2", "current-context: null"),
 ]
-# As docs/findings.md lists them: the escape \', a colon that touches a comma or a bracket, and a second
+# As credhealer.core.goyaml lists them: the escape \', a colon that touches a comma or a bracket, and a second
 # byte-order mark.
 KNOWN_DIFFERENCES = re.compile(rb"""\\'|[^"]:[,?\[\]{}]|.\xef\xbb\xbf""", re.DOTALL)
 
