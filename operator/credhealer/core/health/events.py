@@ -62,8 +62,11 @@ def _is_recreated(before: Status | None, after: Status) -> bool:
     """Where that matters, which is only to consumers of its token file."""
     if not (before and before.fingerprints and after.fingerprints):
         return False
-    has_consumers = before.condition("InUse") or after.condition("InUse")
-    return before.fingerprints.secret != after.fingerprints.secret and has_consumers is not None
+    # InUse is absent while the Secret is gone, and then until the new one has its link.
+    reloadable = after.condition("Reloadable")
+    awaits_link = reloadable and reloadable.reason in (Reason.CONTESTED, Reason.WRITE_FAILED)
+    has_consumers = before.condition("InUse") or after.condition("InUse") or awaits_link
+    return before.fingerprints.secret != after.fingerprints.secret and bool(has_consumers)
 
 
 def _is_worth_an_event(before: Condition | None, after: Condition) -> bool:

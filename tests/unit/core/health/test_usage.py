@@ -8,6 +8,7 @@ from credhealer.core.consumers.deployments import Consumer
 from credhealer.core.consumers.reads import Sighting
 from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, Sight, Wiring
 from credhealer.core.extension.reader import Use
+from credhealer.core.health.events import transitions
 from credhealer.core.readers import flux
 from e2e.local import manifests
 from tests import samples
@@ -101,6 +102,18 @@ def test_a_recreated_secret_says_that_a_reconnect_is_coming(healed):
     assert status.condition("InUse").reason == "AwaitingReconnect"
     assert (status.reconnect_due_time, status.last_change.type) == (rfc3339(START + 1020), "Identity")
     assert healed.events == [("Warning", "SecretRecreated")]
+
+
+@pytest.mark.parametrize(("reason", "is_told"), [("Contested", True), ("OptedOut", False)])
+def test_a_recreated_secret_is_told_of_though_its_link_is_held_back(healed, reason, is_told):
+    gone = healed.status.model_copy(update={"conditions": []})
+    healed.secret["metadata"]["uid"] = "second"
+    back = healed.issue(after=60).judge()
+    held = back.condition("Reloadable").model_copy(update={"status": "False", "reason": reason})
+
+    events = transitions(gone, back.model_copy(update={"conditions": [held]}))
+
+    assert ("SecretRecreated" in [event.reason for event in events]) == is_told
 
 
 @pytest.mark.parametrize(
