@@ -144,6 +144,9 @@ def test_a_backlog_keeps_to_the_rate_limit_and_links_go_first_by_their_expiry(si
     site.lease()
     # Created from the latest expiry to the nearest, so that neither names nor arrival give this order.
     names = [site.secret(eks_kubeconfig(880 - 10 * number)) for number in range(count)]
+    # The link of a token that has only just come is held back, in case its producer is still writing.
+    calm = time.monotonic() + 4
+    wait_for(lambda: time.monotonic() > calm, "the newest token to be at rest")
     site.start(f"--qps={qps}", via=proxy)
     for name in names:
         site.becomes(name, "Reloadable", "Linked")

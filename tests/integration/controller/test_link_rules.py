@@ -35,7 +35,7 @@ CASES = {
     "somebody else's tokenFile, always": (
         lambda: samples.kubeconfig({"token": eks_token(), "tokenFile": "/var/run/theirs"}),
         ALWAYS,
-        "NotReady",
+        "OptedOut",
     ),
 }
 

@@ -17,7 +17,9 @@ pytestmark = pytest.mark.xdist_group("operator-odd-objects")
 def check(site, *files):
     where = files or (f"--kubeconfig={site.plane.kubeconfig}", f"--namespace={site.namespace}")
     done = subprocess.run([*CREDHEALER, "check", "-ojson", *where], capture_output=True, text=True)
-    return done.returncode, {item["spec"]["clusterName"]: item for item in json.loads(done.stdout)["items"]}
+    return done.returncode, {
+        item["spec"].get("clusterName"): item for item in json.loads(done.stdout)["items"]
+    }
 
 
 def test_a_kubeconfig_for_people_gets_no_row_unless_its_cluster_exists(site, tmp_path):

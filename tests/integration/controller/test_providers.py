@@ -72,4 +72,4 @@ def test_without_the_right_to_find_them_it_heals_is_ready_and_says_so(site, clea
     shown = wait_for(lambda: "may go unnoticed" in (done := status(site)).stdout and done, "the note")
     assert (shown.returncode, operator.ready(), "cannot watch" in operator.log) == (0, True, False)
     assert {sample.value for sample in operator.samples("credhealer_watch_healthy")} == {1}
-    assert operator.metric("credhealer_api_requests_total", code="403") == refusals
+    assert (operator.metric("credhealer_api_requests_total", code="403") or 0) == refusals

@@ -185,6 +185,7 @@ def test_kubectl_shows_the_columns_and_explains_the_fields(healing):
         "EXPIRES": healing.status(prod.secret_name)["expirationTime"],
         "FRESH": "OnTime",
         "IN USE": "NotObserved",
+        "SOURCE": "ClusterAPI",
     }
     wide = row("credh", "-o", "wide")
     assert (wide["FRESH"], wide["SERVER"]) == ("OnTime", samples.SERVER)
