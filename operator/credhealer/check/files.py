@@ -31,7 +31,7 @@ def scan(paths: Sequence[str], scope: Scope) -> Census:
     files.finish()
     if scope.context is not None and not files.has_met_the_context:
         raise CannotRun(
-            f"No kubeconfig that could be read has a context {printable(scope.context)}: "
+            f"No plain kubeconfig that could be read has a context {printable(scope.context)}: "
             "--all-contexts shows those that there are."
         )
     return census

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from credhealer.check.progress import progress
 from credhealer.core.api.reasons import Reason
+from credhealer.core.extension.reader import State
 from credhealer.core.facts import Subject
 from credhealer.core.health import verdict
 from credhealer.core.health.inventory import Ending, endings
@@ -39,9 +40,18 @@ class Row(NamedTuple):
             is_trouble = condition.type in ("Fresh", "Reachable") and condition.status == "False"
             if is_trouble or (is_in_doubt and condition.reason not in explained):
                 yield Note("Warning" if is_trouble else "Unknown", condition.reason, condition.message)
+        for use in (use for use in self.subject.uses if use.state is State.FAILING and self.is_ready):
+            message = f"{use.by} has failed on this kubeconfig: see its status, or try --probe."
+            yield Note("Warning", "ReaderFailing", message)
 
     def fails(self, on_warning: bool) -> bool:
-        return not self.is_ready or (on_warning and any(note.tone == "Warning" for note in self.notes()))
+        subject = self.subject
+        # A repository's Flux objects usually name Secrets that a controller writes.
+        may_be_elsewhere = (
+            subject.is_from_files and subject.is_named and not (subject.secret or subject.cluster)
+        )
+        has_warning = any(note.tone == "Warning" for note in self.notes())
+        return not (self.is_ready or may_be_elsewhere) or (on_warning and has_warning)
 
 
 def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: float | None) -> list[Row]:
@@ -60,6 +70,10 @@ def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: 
             ahead = [one for one in ending if one.moment > now]
             census.passed_over["short-lived token{s} in --expires-within, since Fresh judges renewal"] += sum(
                 one.is_routine for one in ahead
+            )
+            census.passed_over["credential{s} in --expires-within, for stating no end"] += sum(
+                within is not None and part.credential is not None and part.credential.validity.end is None
+                for _, part in subject.parts()
             )
             is_warned = any(one.reason is Reason.CA_EXPIRES_SOON for one in assessment.findings)
             assessment.findings.extend(

@@ -181,7 +181,12 @@ class Subject(NamedTuple):
         if not (self.inspection and self.inspection.parts):
             return [("", self)]
         return [
-            (f"Key {key}{f', context {context}' if context else ''}: ", self._replace(inspection=inspection))
+            (
+                f"Key {key}{f', context {context}' if context else ''}: ",
+                self._replace(
+                    inspection=inspection, uses=tuple(use for use in self.uses if use.may_read(key))
+                ),
+            )
             for key, context, inspection in self.inspection.parts
         ]
 

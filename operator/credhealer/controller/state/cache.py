@@ -103,6 +103,8 @@ class CredentialCache:
                 or known.selector
                 or known.resource_version != manifest["metadata"]["resourceVersion"]
             ):
+                # Metadata has no type, so it cannot take back what the watch on a type has shown.
+                is_sighted |= cached.is_sighted and not is_gone
                 self.credentials[key] = cached._replace(is_sighted=is_sighted)
                 self.doubt(key)
 

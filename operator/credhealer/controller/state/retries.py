@@ -29,7 +29,8 @@ class Retries:
         if not isinstance(error, KubeError):
             log.error("cannot reconcile %s", key, exc_info=error)
         else:
-            is_notable = failures == _FAILURES_TO_REPORT and not isinstance(error, _PASSING)
+            # What stays not found is a namespace, such as one that a reader has mistyped.
+            is_notable = failures == _FAILURES_TO_REPORT and not isinstance(error, Conflict | NotLeader)
             log.log(logging.WARNING if is_notable else logging.DEBUG, "%s: %s", key, error)
         delay = min(_FIRST_DELAY * 2 ** min(failures - 1, 10), LONGEST_DELAY) * random.uniform(0.5, 1)
         if isinstance(error, Terminating):

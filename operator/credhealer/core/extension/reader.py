@@ -80,14 +80,20 @@ class Reader(NamedTuple):
         """Then a Secret that it names gets a mirror in place of a link."""
         return Trait.LINK in self.refuses
 
-    def use_by(self, kind: Kind, manifest: Manifest, state_before: State = State.UNKNOWN) -> "Use | None":
-        """None if the object names no Secret that could exist. In a file, any field may be of any type."""
+    def read(self, manifest: Manifest) -> tuple[Reference | None, State | None]:
+        """In a file, any field may be of any type."""
         try:
             named, state = self.reference_of(manifest), self.state_of(manifest)
-            named = named and named._replace(namespace=named.namespace or self.home)
-            if not (named and _NAME.fullmatch(named.name) and _NAMESPACE.fullmatch(named.namespace)):
-                return None
         except (AttributeError, LookupError, TypeError):
+            return None, None
+        named = named and named._replace(namespace=named.namespace or self.home)
+        is_text = named and isinstance(named.name, str) and isinstance(named.namespace, str)
+        return named if is_text else None, state
+
+    def use_by(self, kind: Kind, manifest: Manifest, state_before: State = State.UNKNOWN) -> "Use | None":
+        """None if the object names no Secret that could exist."""
+        named, state = self.read(manifest)
+        if not (named and _NAME.fullmatch(named.name) and _NAMESPACE.fullmatch(named.namespace)):
             return None
         metadata, keys = manifest["metadata"], tuple(str(key)[:253] for key in named.keys)
         place = metadata.get("namespace", "") if kind.is_namespaced else "", metadata["name"]
@@ -108,6 +114,9 @@ class Use(NamedTuple):
     @property
     def by(self) -> str:
         return f"{self.kind} {self.namespace}{'/' * bool(self.namespace)}{self.name}"
+
+    def may_read(self, key: str) -> bool:
+        return not (self.reference and self.reference.keys) or key in self.reference.keys
 
 
 def condition_of(manifest: Manifest, type_: str) -> Manifest:

@@ -20,6 +20,8 @@ _TOKEN_SHARE = 0.8
 _LATEST_TOKEN_SHARE = 0.95
 # A month after kubeadm should have renewed a one-year certificate.
 _CERTIFICATE_SHARE = 7 / 12
+# Nothing says that other tools renew at half a life, as kubeadm does.
+_UNKNOWN_ISSUERS_SHARE = 0.9
 # Two rotations have been missed.
 _PERIODS_OF_PATIENCE = 2.5
 # Many providers rotate at each reconcile: seconds apart while busy, and then ten minutes apart.
@@ -68,7 +70,8 @@ def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
     if margin := subject.secret and subject.secret.source.margin:
         due = end - margin(life)
     elif credential.auth_type is AuthType.CLIENT_CERTIFICATE:
-        due = end - life * (1 - _CERTIFICATE_SHARE)
+        is_another_tools = subject.secret and not subject.secret.source.allows_links
+        due = end - life * (1 - (_UNKNOWN_ISSUERS_SHARE if is_another_tools else _CERTIFICATE_SHARE))
     elif life > SHORT_LIFE or not credential.has_inline_token:
         # A token that lasts for days is replaced by people, whose habits say nothing of the next time.
         due = end - life * (1 - _TOKEN_SHARE)

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from credhealer.core.api.metadata import Manifest, api_group
+from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.source import Source
-from credhealer.core.kubeconfig import Fields
+from credhealer.core.kubeconfig import Fields, UnreadableKubeconfig
 from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config, has_key
 
 
@@ -18,11 +19,13 @@ def _is_a_members(manifest: Manifest) -> bool:
 
 
 def _as_kubeconfig(key: str, data: Mapping[str, bytes], cluster: Fields) -> bytes:
-    trust = (
-        {}
-        if cluster.get("insecure-skip-tls-verify")
-        else {"certificate-authority-data": data.get("caBundle")}
-    )
+    is_verified = not cluster.get("insecure-skip-tls-verify")
+    if cluster and is_verified and "caBundle" not in data:
+        message = (
+            "The Secret has no key `caBundle`, without which Karmada makes no client. Store the CA there."
+        )
+        raise UnreadableKubeconfig(Reason.KEY_MISSING, message)
+    trust = {"certificate-authority-data": data.get("caBundle")} if is_verified else {}
     return as_rest_config(cluster | trust, {"token": data[key].decode()})
 
 

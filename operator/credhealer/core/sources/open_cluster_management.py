@@ -1,14 +1,18 @@
-"""The Secret by which an Open Cluster Management agent reaches its hub. It is mounted as a folder."""
+"""The Secret by which an Open Cluster Management agent or add-on reaches its hub, as a folder."""
 
 import posixpath
+import re
 from collections.abc import Mapping
 
+from credhealer.core.api.metadata import Manifest
 from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.reader import Reader
 from credhealer.core.extension.source import Source
 from credhealer.core.kubeconfig import Fields, UnreadableKubeconfig, parse
 from credhealer.core.sources.contents import NO_KUBECTL, assembled, has_key
 
+_AGENTS = "hub-kubeconfig-secret"
+_NAMES = re.compile(f"{_AGENTS}|(?!bootstrap-).+-hub-kubeconfig")
 _FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
@@ -35,11 +39,17 @@ def _as_kubeconfig(key: str, data: Mapping[str, bytes], _cluster: Fields) -> byt
     return assembled(cluster, _with_its_files(kubeconfig.user, data))
 
 
+def _holds(manifest: Manifest) -> bool:
+    """Until an agent has registered, it has a placeholder. An add-on's name alone says too little."""
+    is_agents = manifest["metadata"]["name"] == _AGENTS
+    return has_key(manifest, "kubeconfig") and (is_agents or has_key(manifest, "tls.crt"))
+
+
 SOURCE = Source(
     "OpenClusterManagement",
     keys=lambda _: ("kubeconfig",),
-    claims=lambda manifest: manifest["metadata"]["name"] == "hub-kubeconfig-secret",
-    holds=lambda manifest: has_key(manifest, "kubeconfig"),  # until it has registered, it has a placeholder
+    claims=lambda manifest: bool(_NAMES.fullmatch(manifest["metadata"]["name"])),
+    holds=_holds,
     precedence=2,  # with our label too, its files are its keys
     as_kubeconfig=_as_kubeconfig,
     reader=Reader("Open Cluster Management"),

@@ -19,6 +19,7 @@ from credhealer.core.subjects import authority, secret
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
 from credhealer.core.subjects.inspection import inspect_secret
 
+OTHER_CONTEXTS = "other context{s}, which --all-contexts checks"
 _PEOPLES_SUFFIX = PEOPLES_SUFFIX + names.CLUSTER_SECRET_SUFFIX
 
 
@@ -68,6 +69,11 @@ class Census:
         """False if the object names no Secret."""
         if (use := reader.use_by(kind, manifest)) and use.reference:
             self._uses[use.reference.secret].append(use)
+        elif named := reader.read(manifest)[0]:
+            who = f"{kind.title} {key_of(manifest).lstrip('/')}"
+            self.notes.append(
+                f"{who} names {named.name[:80]!r}, which no Secret can be: correct {reader.field}."
+            )
         return use is not None
 
     def add_secret(self, manifest: Manifest, is_alone: bool = False, is_asked_for: bool = False) -> None:
@@ -81,6 +87,8 @@ class Census:
             self.add(Subject(facts.namespace, facts.name, facts, None, authority.inspect_authority(manifest)))
             return
         is_given = is_asked_for or (self._is_from_files and _is_meant(manifest, is_alone))
+        if is_given and not is_asked_for and self.scope.discover and _only_came_along(manifest, is_alone):
+            is_given = False
         if source := cluster_api.SOURCE if cluster else self._source_of(manifest, uses, is_given):
             inspection, kubeconfig = inspect_secret(manifest, source, uses, self.scope.all_contexts)
             facts = secret.secret_facts(manifest, source, uses)
@@ -88,6 +96,8 @@ class Census:
             if is_asked_for or not is_for_people(subject):
                 self._mirrored.update([key + names.MIRROR_SUFFIX] * source.allows_links)
                 self.add(subject, kubeconfig)
+                if kubeconfig and not self.scope.all_contexts:
+                    self.passed_over[OTHER_CONTEXTS] += len(list(kubeconfig.config.get("contexts", ()))[1:])
                 return
         self.passed_over["other Secret{s}"] += 1
 
@@ -124,7 +134,8 @@ class Census:
         if claimed and (may_discover or is_given or secret.in_scope(manifest)):
             return claimed
         # One that is handed over, with a key that Flux or Cluster API would read, is held to their rules.
-        if is_given and (opted_in.SOURCE.keys_in(manifest) or not BY_CONTENT.keys_in(manifest)):
+        held = len(BY_CONTENT.keys_in(manifest)) if is_given else 0
+        if is_given and (not held or (held == 1 and opted_in.SOURCE.keys_in(manifest))):
             return opted_in.SOURCE
         is_one = is_given or (may_discover and BY_CONTENT.marks(manifest) and BY_CONTENT.keys_in(manifest))
         return BY_CONTENT if is_one else None
@@ -141,6 +152,24 @@ def _is_meant(manifest: Manifest, is_alone: bool) -> bool:
         "kubeconfig" in metadata["name"]
         or "kubeconfig" in data
         or names.KEY_ANNOTATION in metadata["annotations"]
-        or (is_alone and opted_in.SOURCE.keys_in(manifest))
+        or (is_alone and opted_in.SOURCE.keys_in(manifest) and "server" not in data)  # as Argo CD's has
         or any(resembles_kubeconfig(value, key in opted_in.USUAL_KEYS) for key, value in data.items())
     )
+
+
+def _only_came_along(manifest: Manifest, is_alone: bool) -> bool:
+    """As in a dump. Then it is judged as in a cluster, where nobody knows who reads it."""
+    metadata = manifest["metadata"]
+    is_gardeners_template = metadata["name"].startswith("generic-token-kubeconfig")
+    is_dumped = not is_alone and any(
+        map(metadata.get, ("uid", "resourceVersion", "ownerReferences", "labels"))
+    )
+    is_others = is_dumped or is_gardeners_template or metadata["name"].startswith("bootstrap-")
+    if names.KEY_ANNOTATION in metadata["annotations"] or not is_others:
+        return False
+    has_only_the_word = not (
+        opted_in.SOURCE.keys_in(manifest)
+        or metadata["name"].endswith(names.CLUSTER_SECRET_SUFFIX)
+        or any(map(resembles_kubeconfig, manifest["data"].values()))
+    )
+    return has_only_the_word or bool(BY_CONTENT.keys_in(manifest))

@@ -9,7 +9,7 @@ from credhealer.core.facts import Inspection, Subject
 from credhealer.core.kubeconfig import FILE_LIMITS, Loaded, UnreadableKubeconfig, load
 from credhealer.core.names import LONGEST_NAME
 from credhealer.core.subjects import manifests
-from credhealer.core.subjects.census import Census
+from credhealer.core.subjects.census import OTHER_CONTEXTS, Census
 from credhealer.core.subjects.credential import every_context, read_context, unreadable
 from credhealer.core.subjects.documents import MOST_DOCUMENTS, Piece, pieces_of, too_large
 from credhealer.core.subjects.manifests import Manifest
@@ -48,16 +48,24 @@ class Files:
         for path, raw in files:
             try:
                 loaded += [load(raw, FILE_LIMITS)] if raw.strip() else []
+                if sum(bool(piece.values()) for piece in pieces_of(raw)) > 1:
+                    self._census.notes.append(f"Only the first document of {path} is merged: check it alone.")
             except UnreadableKubeconfig as error:
                 self.refuse(path, error)
         if loaded:
             self._add_contexts(name, functools.reduce(Loaded.merged_with, loaded), Piece(b"", 0))
+        elif not any(raw.strip() for _, raw in files):
+            self.read(name, b"")
 
     def refuse(self, name: str, error: UnreadableKubeconfig, piece: Piece | None = None) -> None:
         message = piece.placed(error.message) if piece else error.message
         self._census.add(Subject("", name, None, None, unreadable(error.reason, message)))
 
     def finish(self) -> None:
+        if self._secrets and self._scope.context is not None:
+            self._census.notes.append(
+                "--context is for plain kubeconfigs: a Secret's readers take its current one."
+            )
         for secret in self._secrets:
             self._census.add_secret(secret, is_alone=self._objects == 1)
         for key in self._census.awaited():
@@ -114,9 +122,7 @@ class Files:
         if scope.context is not None:
             chosen = [scope.context] if scope.context in listed else []
             self.has_met_the_context |= bool(chosen)
-        self._census.passed_over["other context{s}, which --all-contexts checks"] += len(
-            {*listed} - {*chosen}
-        )
+        self._census.passed_over[OTHER_CONTEXTS] += len({*listed} - {*chosen})
         for context in chosen:
             inspection, kubeconfig = read_context(loaded.only(context))
             if not kubeconfig:

@@ -86,17 +86,27 @@ def _missed_keys(manifest: Manifest, source: Source, uses: Sequence[Use]) -> Ite
     severity = Severity.WARNING if source.allows_links else Severity.ERROR
     alike = {reference.keys: (use, reference) for use, reference in reversed(secret.references(uses))}
     for use, reference in list(alike.values())[:_MOST_KEYS_NAMED]:
-        if secret.key_read_by(reference, manifest) is None:
+        if (read := secret.key_read_by(reference, manifest)) is None:
             wanted = f"the key {_listed(reference.keys, ' or ')}" if reference.keys else "any key"
             message = (
                 f"{use.by} reads {wanted}, but {_present(manifest)}. Name the right key there, or add it."
             )
             yield Finding(Reason.KEY_MISSING, severity, printable(message))
+        elif source.allows_links and reference.keys and _differs(manifest, source, read):
+            message = (
+                f"{use.by} reads the key {_listed([read])}, which is not the one that is checked and "
+                "mirrored. Keep that kubeconfig in a Secret of its own."
+            )
+            yield Finding(Reason.KEY_MISSING, Severity.WARNING, printable(message))
         elif not reference.keys and len(manifest["data"]) > 1:
             message = (
                 f"{use.by} names no key, so it reads any one, and {_present(manifest)}. Name the key there."
             )
             yield Finding(Reason.KEY_MISSING, Severity.WARNING, printable(message))
+
+
+def _differs(manifest: Manifest, source: Source, key: str) -> bool:
+    return any(manifest["data"][own] != manifest["data"][key] for own in source.keys_in(manifest))
 
 
 def _shown(key: str) -> str:
