@@ -58,6 +58,7 @@ class Run:
         self.figures: Figures = {"rate": rate, "rotations": rotations}
         self.guard = routine.TokenGuard(fleet.issued_at)
         self._turns = itertools.cycle(fleet.members)
+        self._has_webhook = False
 
     async def start(self) -> None:
         self.agent = await self.stage.start("agent")
@@ -156,6 +157,7 @@ class Run:
 
         with admission.registered(self.stage.plane.api, port):
             self.operator = await self.stage.start("run", flags=[f"--webhook-listen=127.0.0.1:{port}"])
+            self._has_webhook = True  # the budget for memory is for default flags
             await self._until_all_reported()
             works = partial(self.operator.metric, "credhealer_webhook_working")
             await asyncio.to_thread(self.operator.wait_for, works, "its webhook worked")
@@ -192,7 +194,8 @@ class Run:
         if not self.operator.alive:
             raise ChildProcessError(f"The operator has crashed: see {self.operator.log_file}")
         peak = usage.peak_mib(self.operator)
-        self.figures["operator_peak_mib"] = max(peak, self.figures.get("operator_peak_mib", 0))
+        figure = "hooked_peak_mib" if self._has_webhook else "operator_peak_mib"
+        self.figures[figure], self._has_webhook = max(peak, self.figures.get(figure, 0)), False
         await asyncio.to_thread(self.operator.stop)
         return peak
 

@@ -73,6 +73,7 @@ def fleet_rows(size: int, figures: Figures) -> Iterator[Row]:
     yield from row("wrong_side", "Unlinked through it, or linked without", "", 0)
     yield from row("hooked_writes_per_rotation", "Writes a rotation, with the webhook", "", 1)
     yield from row("hooked_cpu_ms", "Operator CPU a rotation, with the webhook", "ms")
+    yield from row("hooked_peak_mib", "Operator's peak memory, with the webhook", "MiB")
     memory = _OPERATOR_MIB if size <= 1000 else _OPERATOR_MIB_ABOVE_1000
     yield from row("operator_peak_mib", "Operator's peak memory", "MiB", memory)
     yield from against(
