@@ -8,6 +8,7 @@ see a token end when the server does.
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from e2e.local.eks import LIFETIME
 from e2e.local.wait import wait_for
@@ -94,7 +95,10 @@ class InUse(Scenario):
         return install, restarted_install
 
     def _replace_pod(self, install: Install) -> None:
-        manager = self._managers["restarted"]
+        """Just after a rotation: one that came while there was no agent would not be linked."""
+        manager, latest = self._managers["restarted"], partial(self._stack.secrets.latest, self.restarted)
+        token = latest().token
+        self._record_until(lambda: latest().token != token and latest().linked)
         manager.process.close()
         self._before_restart = manager.logged("Disconnected")
         install.agent.stop()
