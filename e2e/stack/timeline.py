@@ -25,11 +25,14 @@ class Timeline(list[Moment]):
 
     @property
     def story(self) -> list[str]:
-        """The reasons of InUse, and each disconnect, in order."""
-        told = [self[0].in_use]
+        """The reasons of InUse, and each disconnect, in order. InUse is absent while a link is held back."""
+        reason = self[0].in_use
+        told = [reason]
         for before, after in itertools.pairwise(self):
             told += ["disconnect"] * (after.disconnects - before.disconnects)
-            told += [after.in_use] * (after.in_use != before.in_use)
+            if after.in_use not in ("", reason):
+                reason = after.in_use
+                told.append(reason)
         return [word for word, _ in itertools.groupby(filter(None, told))]
 
     @property
