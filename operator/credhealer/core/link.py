@@ -20,6 +20,10 @@ from credhealer.core.kubeconfig import Fields, Kubeconfig, UnreadableKubeconfig,
 
 _KEY = "tokenFile"
 _OUR_NAME = re.compile(r"credhealer-[0-9a-f]{8,}")
+_ROUTE = (
+    *("server", "proxy-url", "tls-server-name", "insecure-skip-tls-verify"),
+    *("certificate-authority", "certificate-authority-data"),
+)
 _SHARED = "its user is shared with another through a YAML anchor, or is laid out in an unusual way"
 
 canonical = json.JSONEncoder(
@@ -56,6 +60,13 @@ def token_file_name(uid: str, kubeconfig: Kubeconfig) -> str:
     """A stored format: operators and agents of different versions must agree on it."""
     meaning = canonical(["credhealer token file 1", uid, kubeconfig.cluster, identity(kubeconfig)])
     return "credhealer-" + hashlib.sha256(meaning.encode()).hexdigest()[:32]
+
+
+def destination(kubeconfig: Kubeconfig) -> bytes:
+    """Returns a short digest of the settings that decide who receives this kubeconfig's token."""
+    return hashlib.sha256(canonical([kubeconfig.cluster.get(field) for field in _ROUTE]).encode()).digest()[
+        :8
+    ]
 
 
 def is_linkable(kubeconfig: Kubeconfig) -> bool:

@@ -30,11 +30,17 @@ MIRROR_LABEL = f"{GROUP}/is-mirror"
 MIRROR_SELECTOR = f"{MIRROR_LABEL}=true"
 MIRROR_WAKING_LABEL = f"{GROUP}/waking"
 
+# On an empty Secret by which the operator tells the agents to stop keeping one token file of that namespace.
+# Its value is the file's `reads.digest`, in hexadecimal.
+WITHHOLD_LABEL = f"{GROUP}/withhold"
+
 AGENT_LABEL = f"{GROUP}/agent"
 AGENT_SELECTOR = f"{AGENT_LABEL}=true"
 AGENT_TOKEN_DIR_ANNOTATION = f"{GROUP}/token-dir"
 AGENT_NAMESPACES_ANNOTATION = f"{GROUP}/namespaces"
 AGENT_READS_ANNOTATION = f"{GROUP}/reads"
+AGENT_WITHHELD_ANNOTATION = f"{GROUP}/withheld"
+AGENT_OVER_SHARE_ANNOTATION = f"{GROUP}/over-share"
 ALL_NAMESPACES = "*"
 
 INSTALL_ANNOTATION = f"{GROUP}/install"

@@ -73,6 +73,8 @@ class Coverage(NamedTuple):
     unsupported: str = ""  # which consumer is too new, and what to do
     is_restarting: bool = False  # an agent has gone only just now, as it does when its pod is replaced
     needed_ceiling: str = ""  # the maxVersion that would admit the newest consumer that is too new
+    is_over_share: bool = False  # an agent has no room for all of this namespace's token files
+    withheld: frozenset[bytes] = frozenset()  # the `reads.digest` of each file that an agent refuses to keep
 
     @property
     def is_whole(self) -> bool:
