@@ -1,7 +1,7 @@
 """The suite that `make e2e` runs: the image and the chart, on a cluster with real pods."""
 
 from credhealer import __version__
-from e2e import ROOT
+from e2e import ROOT, released
 from e2e.packaging import LOADED_REPOSITORY, Dist
 from e2e.tools import CACHE
 
@@ -13,7 +13,7 @@ REGISTRY_CAS = WORK / "certs.d"  # the node's containerd reads it at each pull
 
 IMAGE_REPOSITORY = LOADED_REPOSITORY
 IMAGE_TAG = __version__
-RELEASED_IMAGE = {"repository": "localhost/credhealer-released", "tag": "0.1.0"}
+RELEASED_IMAGE = {"repository": "localhost/credhealer-released", "tag": released.LATEST.version}
 CLIENTS_REPOSITORY = "localhost/credhealer-clients"
 # The tag is what the operator compares with its ceiling for Cluster API.
 CLIENTS_IMAGE = f"{CLIENTS_REPOSITORY}:v1.14.2"

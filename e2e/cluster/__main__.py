@@ -96,7 +96,7 @@ def set_up(cluster: Kind | OneNode, reuse: bool) -> None:
 def build_images(base: str | None) -> list[Path]:
     say("Building the release")
     artifacts.build(DIST, base)
-    old = WORK / f"released-on-{base or 'its-own-base'}.tar"
+    old = WORK / f"released-{released.LATEST.version}-on-{base or 'its-own-base'}.tar"
     if not old.exists():
         say("Building the image of the released commit")
         image.build(released.source(), ":".join(RELEASED_IMAGE.values()), old, base)

@@ -31,7 +31,7 @@ def upgrade(scene, agent):
         "extraEnv": QUICK_LINKS,
     }
     release.deploy("install", image=RELEASED_IMAGE, **values)
-    assert release.metric(release.leader(), "credhealer_build_info", version="0.1.0") == 1
+    assert release.metric(release.leader(), "credhealer_build_info", version=released.LATEST.version)
     pod = capi.wait_for_pod(wired=True)
     control.wait_for_pod(wired=False)
     scene.connect_on_link(provider, capi, control)

@@ -77,7 +77,7 @@ def test_a_clone_without_the_released_commit_is_told_the_remedy(tmp_path):
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
 
     with pytest.raises(MissingTool, match="git fetch --unshallow"):
-        released.archive(tmp_path)
+        released.LATEST.archive(tmp_path)
 
 
 def test_commands_and_flags_keep_their_variables_and_defaults(before, now):

@@ -51,8 +51,8 @@ def test_in_use_and_the_count_agree_with_what_clients_do(
     assert os.path.basename(healed.link()) not in repr(plane.api.items("Lease", namespace))
 
 
-def test_a_released_agent_is_not_observed(agent, operator, provider):
-    agent(QUICK, program=released.program())
+def test_an_agent_of_the_first_release_is_not_observed(agent, operator, provider):
+    agent(QUICK, program=released.OLDEST.program())
     operator()
     message = condition(provider().wait_for_condition("InUse", "NotObserved"), "InUse")["message"]
     assert "Upgrade it" in message

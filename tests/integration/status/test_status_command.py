@@ -94,7 +94,7 @@ def test_it_names_a_consumer_with_no_agent_and_does_not_believe_a_former_leader(
     assert status().returncode == 1
 
     running.stop()
-    site.start(program=released.program())
+    site.start(program=released.OLDEST.program())
     wait_for(lambda: "does not report on its consumers" in status().stdout, "the released leader")
 
 
