@@ -207,6 +207,33 @@ spec:
               readersOmitted:
                 type: integer
                 description: How many more there are. Those that are Failing are the last to be left out.
+              copies:
+                items:
+                  properties:
+                    namespace:
+                      description: The copy's namespace.
+                      type: string
+                    name:
+                      description: The copy's name.
+                      type: string
+                    fingerprint:
+                      description: A digest of the copy's UID, which tells it from a later Secret of the
+                        same name.
+                      type: string
+                    rejectedBy:
+                      type: string
+                      description: The tool that reads the copy and rejects any tokenFile, such as Flux.
+                    redirected:
+                      type: boolean
+                      description: The copy names this Secret's token file, but another server, proxy
+                        or certificate authority.
+                  required:
+                  - namespace
+                  - name
+                  - fingerprint
+                  type: object
+                type: array
+                description: The copies of this Secret that keep it from being linked. At most 20.
               rotationIntervals:
                 items:
                   type: integer

@@ -22,6 +22,10 @@ def _digest(purpose: str, *parts: object, data: bytes = b"") -> str:
 _NO_CERTIFICATE = _digest("certificate", None)
 
 
+def secret_fingerprint(uid: str) -> str:
+    return _digest("secret", uid)
+
+
 def token_fingerprint(uid: str, token: bytes) -> str:
     return _digest("token", uid, data=token)
 
@@ -34,7 +38,7 @@ def fingerprints(uid: str, kubeconfig: Kubeconfig, shown_server: str) -> Fingerp
         path, data = user.get("client-certificate"), user.get("client-certificate-data", b"")
         certificate = _digest("certificate", path, data=data)
     return Fingerprints(
-        secret=_digest("secret", uid),
+        secret=secret_fingerprint(uid),
         endpoint=_digest(
             "endpoint",
             shown_server,

@@ -81,6 +81,8 @@ class CredentialFacts(NamedTuple):
     traits: Trait = NO_TRAITS
     authorities: tuple[bytes, ...] = ()  # a short digest of each certificate in its CA bundle
     spare: Validity | None = None  # of a sound token or certificate that the user has besides
+    destination: bytes = b""  # a digest of the settings that decide who receives its token
+    is_token_too_long: bool = False  # for an agent to keep
 
 
 class Inspection(NamedTuple):
@@ -133,6 +135,15 @@ class ClusterFacts(NamedTuple):
     labels: tuple[tuple[str, str], ...] = ()  # only those that the user wants on its series
 
 
+class Copy(NamedTuple):
+    """Another Secret that has carried this Secret's link."""
+
+    key: str  # "namespace/name"
+    fingerprint: str  # of its UID, so that a later Secret of the same name is not taken for it
+    rejected_by: str  # the tool that reads it and rejects a tokenFile, if any
+    is_redirected: bool  # it would send this Secret's token to another server
+
+
 class Subject(NamedTuple):
     """What is judged: a Secret, one that a Cluster or a reader misses, or a plain file (none of these)."""
 
@@ -146,6 +157,8 @@ class Subject(NamedTuple):
     authorities: tuple[bytes, ...] = ()  # as a credential's, of the Secret `<cluster>-ca`
     is_from_files: bool = False  # so a Secret that is absent may only have been left out
     context: str = ""  # of a plain file
+    copies: tuple[Copy, ...] = ()
+    redirects: str = ""  # "namespace/name" of the Secret whose token this one would send to another server
 
     @property
     def cluster_name(self) -> str | None:
@@ -166,6 +179,11 @@ class Subject(NamedTuple):
     def readers(self) -> tuple[Use, ...]:
         controllers = self.secret.read_by if self.secret else ()
         return (*(Use("Controller", "", reader.name, reader) for reader in controllers), *self.uses)
+
+    @property
+    def strict_readers(self) -> list[Use]:
+        """The readers of the Secret itself that reject a link."""
+        return [use for use in self.readers if use.reader.rejects_links and not use.is_of_mirror]
 
     @property
     def is_named(self) -> bool:

@@ -120,6 +120,19 @@ class ReportedCredential(Model):
     """When its certificate authority ends."""
 
 
+class ReportedCopy(Model):
+    namespace: str
+    """The copy's namespace."""
+    name: str
+    """The copy's name."""
+    fingerprint: str
+    """A digest of the copy's UID, which tells it from a later Secret of the same name."""
+    rejected_by: str | None = None
+    """The tool that reads the copy and rejects any tokenFile, such as Flux."""
+    redirected: bool | None = None
+    """The copy names this Secret's token file, but another server, proxy or certificate authority."""
+
+
 class Digests(Model):
     secret: str
     """Of the Secret's UID."""
@@ -170,6 +183,8 @@ class Status(Model):
     """The wired consumers, and then the objects that name the Secret or its mirror. At most 20."""
     readers_omitted: int | None = None
     """How many more there are. Those that are Failing are the last to be left out."""
+    copies: list[ReportedCopy] | None = None
+    """The copies of this Secret that keep it from being linked. At most 20."""
     rotation_intervals: list[int] | None = None
     """The seconds between the latest rotations, oldest first, from which Fresh learns what is on time."""
     rotates: bool | None = None

@@ -16,7 +16,8 @@ class Reason(StrEnum):
     MALFORMED = "Malformed"
     """client-go refuses it. The message names the cause and the line."""
     TOO_LARGE = "TooLarge"
-    """It is over a size limit, and was not read. Keep one context: `kubectl config view --raw --minify`."""
+    """The Secret, its token or its namespace is over [a limit](../limits.md#size-limits). The message says
+    which. It is an Error if the Secret was not read. It is also a reason of `Reloadable`."""
     ENCRYPTED = "Encrypted"
     """It was applied without being decrypted. With Flux, set `spec.decryption`."""
     DOUBLE_ENCODED = "DoubleEncoded"
@@ -59,6 +60,9 @@ class Reason(StrEnum):
     """It needs a browser or a prompt. Use a machine identity."""
     FILE_REFERENCE = "FileReference"
     """It names a file that its reader lacks or refuses: `kubectl config view --raw --minify --flatten`."""
+    COPIED_LINK = "CopiedLink"
+    """It is a copy of a linked Secret that names another server, and so would send that Secret's token
+    there. Delete the copy."""
     LOOPBACK_SERVER = "LoopbackServer"
     """In a pod, its server is that pod. For kind: `kind get kubeconfig --internal`."""
     INSECURE_TRANSPORT = "InsecureTransport"
@@ -116,7 +120,11 @@ class Reason(StrEnum):
     MANAGED_BY_APPLY = "ManagedByApply"
     """False. A link would conflict with its producer's server-side apply. Turn on the webhook."""
     STRICT_CONSUMER = "StrictConsumer"
-    """False. A reader rejects `tokenFile`: point it at the mirror. Unknown if readers cannot be listed."""
+    """False. A reader of the Secret, or of a copy of it, rejects `tokenFile`. Point it at the mirror.
+    Unknown if readers cannot be listed."""
+    TOKEN_FILE_WITHHELD = "TokenFileWithheld"
+    """False. A copy of the Secret named its token file beside another server, so the agents keep no file
+    for it. Delete the copy, and then restart the consumers."""
     UNSUPPORTED_CONSUMER = "UnsupportedConsumer"
     """False. Cluster API is newer than the ceiling. Upgrade credhealer, or run a trial."""
     TRIAL_WAITING = "TrialWaiting"

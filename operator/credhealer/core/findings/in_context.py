@@ -12,6 +12,7 @@ from credhealer.core.extension.reader import State
 from credhealer.core.facts import AuthType, Finding, Severity, Subject, Validity
 from credhealer.core.findings.for_readers import for_readers, in_its_words
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
+from credhealer.core.limits import LONGEST_TOKEN
 from credhealer.core.producers import producer_of
 
 Findings = Iterator[Finding]
@@ -90,6 +91,25 @@ def secret_has_the_cluster_label(subject: Subject, now: float) -> Findings:
     state = "lacks its" if secret.cluster_label is None else "has another name than its Cluster's in its"
     message = f"The Secret {state} cluster-name label, by which Cluster API finds it. Run: {command}"
     yield Finding(Reason.MISSING_CLUSTER_LABEL, Severity.ERROR, _name_is_too_long(cluster) or message)
+
+
+def link_is_not_redirected(subject: Subject, now: float) -> Findings:
+    if subject.redirects:
+        message = (
+            f"This Secret was copied from {subject.redirects} together with its tokenFile, but names another "
+            "server, proxy or certificate authority. A consumer that has credhealer's agent would send that "
+            "Secret's tokens there. Delete this Secret. If it is needed, create it again without the tokenFile."
+        )
+        yield Finding(Reason.COPIED_LINK, Severity.ERROR, message)
+
+
+def token_fits_an_agent(subject: Subject, now: float) -> Findings:
+    if subject.credential and subject.credential.is_token_too_long:
+        message = (
+            f"The token is longer than {LONGEST_TOKEN // 1024} KiB. Many proxies refuse such a header, and "
+            "credhealer keeps no token file for it. Check that the field holds only the token."
+        )
+        yield Finding(Reason.TOO_LARGE, Severity.WARNING, message)
 
 
 def text_is_sound(subject: Subject, now: float) -> Findings:
@@ -172,9 +192,15 @@ def server_is_the_clusters(subject: Subject, now: float) -> Findings:
 
 
 Check = Callable[[Subject, float], Findings]
-_OF_THE_SECRET: tuple[Check, ...] = (secret_exists, named_secret_exists, secret_has_the_cluster_label)
+_OF_THE_SECRET: tuple[Check, ...] = (
+    link_is_not_redirected,
+    secret_exists,
+    named_secret_exists,
+    secret_has_the_cluster_label,
+)
 _OF_EACH_CREDENTIAL: tuple[Check, ...] = (
     text_is_sound,
+    token_fits_an_agent,
     credential_is_in_date,
     authority_is_in_date,
     authority_is_the_clusters,

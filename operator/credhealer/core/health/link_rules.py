@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
+from credhealer.core.consumers.reads import digest
 from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.extension.reader import Reader
 from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
@@ -144,7 +145,7 @@ def nobody_applies_the_key(case: Case) -> Plan | None:
 
 
 def no_reader_rejects_it(case: Case) -> Plan | None:
-    uses = [use for use in case.subject.readers if use.reader.rejects_links and not use.is_of_mirror]
+    uses = case.subject.strict_readers
     if case.is_forced or not uses:
         return None
     reader, others = uses[0].reader, f" (and {len(uses) - 1} more)" if len(uses) > 1 else ""
@@ -160,6 +161,57 @@ def no_reader_rejects_it(case: Case) -> Plan | None:
         f"set its {reader.field} to {case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps "
         "(its readers depend on the operator being up).",
     )
+
+
+def no_reader_of_a_copy_rejects_it(case: Case) -> Plan | None:
+    copies = [copy for copy in case.subject.copies if copy.rejected_by]
+    if case.is_forced or not copies:
+        return None
+    others = f" (and {len(copies) - 1} more)" if len(copies) > 1 else ""
+    return _refuse(
+        Reason.STRICT_CONSUMER,
+        f"The Secret {copies[0].key}{others} is a copy of this one. {copies[0].rejected_by} reads it, and "
+        f"rejects any tokenFile. To allow a link, annotate this Secret with {names.MIRROR_ANNOTATION}=true, "
+        f"have the copy made from {case.secret.name}{names.MIRROR_SUFFIX}, and delete the old copy.",
+    )
+
+
+def no_copy_redirects_its_token(case: Case) -> Plan | None:
+    is_withheld = digest(case.credential.token_file_name or "") in case.context.coverage.withheld
+    if copy := next((copy for copy in case.subject.copies if copy.is_redirected), None):
+        agents = (
+            "The agents have withdrawn the file, so consumers reconnect at each expiry."
+            if is_withheld
+            else "No agent has yet confirmed that it has withdrawn the file. Agents before 0.3.0 never do."
+        )
+        return _refuse(
+            Reason.TOKEN_FILE_WITHHELD,
+            f"The Secret {copy.key} names this Secret's token file beside another server. {agents} "
+            "Delete that Secret, and then restart the consumers.",
+        )
+    if is_withheld:
+        return _refuse(
+            Reason.TOKEN_FILE_WITHHELD,
+            "A copy of this Secret named its token file beside another server. A consumer may still be "
+            "connected to that server, so its agent keeps no file. Restart the consumers' pods.",
+        )
+    return None
+
+
+def token_fits_an_agent(case: Case) -> Plan | None:
+    if case.credential.is_token_too_long:
+        return _refuse(Reason.TOO_LARGE, "The token is too long for an agent to keep: see Ready.")
+    return None
+
+
+def agents_have_room_for_it(case: Case) -> Plan | None:
+    if case.context.coverage.is_over_share:
+        message = (
+            "An agent's memory is full, and this namespace uses the most of it, so some of its Secrets have "
+            "no token file. Delete the Secrets that are not needed, or raise the chart's agent.resources."
+        )
+        return Plan(Action.KEEP, Verdict(False, Reason.TOO_LARGE, message))
+    return None
 
 
 def consumers_are_supported(case: Case) -> Plan | None:
@@ -240,14 +292,18 @@ _RULES: tuple[Callable[[Case], Plan | None], ...] = (
     token_is_not_long_lived,
     its_source_allows_links,
     nobody_opted_out,
+    no_copy_redirects_its_token,
+    token_fits_an_agent,
     secret_is_mutable,
     token_is_a_clusters_and_rotates,
     nobody_applies_the_key,
     no_reader_rejects_it,
+    no_reader_of_a_copy_rejects_it,
     consumers_are_supported,
     writing_is_allowed,
     no_agent_is_stuck,
     an_agent_is_alive,
+    agents_have_room_for_it,
     strict_readers_are_known,
     nobody_fights_the_link,
 )

@@ -18,6 +18,8 @@ _ONLY_THE_OPERATOR_KNOWS = (
     Reason.STRICT_CONSUMER,
     Reason.UNSUPPORTED_CONSUMER,
     Reason.CONTESTED,
+    Reason.TOKEN_FILE_WITHHELD,
+    Reason.TOO_LARGE,
     Reason.OBSERVE_ONLY,
     Reason.WRITE_FAILED,
 )

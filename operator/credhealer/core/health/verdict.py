@@ -7,7 +7,7 @@ from credhealer.core.api.times import rfc3339
 from credhealer.core.extension.reader import State, Use
 from credhealer.core.facts import CredentialFacts, Finding, Severity, Subject
 from credhealer.core.findings import in_context
-from credhealer.core.health import renewal, trial
+from credhealer.core.health import copies, renewal, trial
 from credhealer.core.health.freshness import freshness, renewal_schedule
 from credhealer.core.health.history import History, advance, recall
 from credhealer.core.health.link_rules import LinkContext, Plan, plan_link, verdict_after_write
@@ -120,6 +120,7 @@ def conclude(
             "reconnectDueTime": usage.reconnect_due and rfc3339(usage.reconnect_due),
             "readers": _bounded(readers) or None,
             "readersOmitted": max(len(readers) - _MOST_READERS, 0) or None,
+            "copies": [copies.reported(copy) for copy in subject.copies] or None,
             "rotationIntervals": history.intervals or None,
             "rotates": history.rotates or None,
             "renewalRequests": asked

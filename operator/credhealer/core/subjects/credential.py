@@ -10,7 +10,8 @@ from credhealer.core.goyaml.tree import Limits
 from credhealer.core.kubeconfig import SECRET_LIMITS, Kubeconfig, Loaded, UnreadableKubeconfig, follow, load
 from credhealer.core.kubeconfig.address import NO_SERVER, parse_address
 from credhealer.core.kubeconfig.certificates import authority_validity, client_certificate, digests
-from credhealer.core.link import has_link, is_linkable, is_our_link, token_file_name
+from credhealer.core.limits import LONGEST_TOKEN
+from credhealer.core.link import destination, has_link, is_linkable, is_our_link, token_file_name
 
 Read = tuple[Inspection, Kubeconfig | None]
 
@@ -72,6 +73,8 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         traits=_traits(kubeconfig, is_linked),
         authorities=digests(authority) if authority else (),
         spare=spare,
+        destination=destination(kubeconfig),
+        is_token_too_long=len(user.get("token", "").encode()) > LONGEST_TOKEN,
     )
     checks = CHECKS_FOR_PLAIN_HTTP if is_plain_http else CHECKS
     return Inspection(facts, tuple([finding for check in checks for finding in check(reading)]))
