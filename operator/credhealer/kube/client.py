@@ -18,12 +18,11 @@ from credhealer.access.threads import Threads
 from credhealer.core.names import FIELD_MANAGER
 from credhealer.kube.connection import Connection
 from credhealer.kube.errors import KubeError, NotFound, NotLeader, refusal
+from credhealer.kube.pages import PageSize, PageTooLarge
 from credhealer.kube.resources import Manifest, Resource
 from credhealer.kube.throttle import Throttle
 
 DEFAULT_QPS = 200.0
-# A page of Secrets is in memory three times over while it is parsed.
-PAGE_SIZE = 64
 # Far above a busy server's latency, far below a token's life.
 REQUEST_TIMEOUT = 15.0
 # To fill a page by a rare label or type, the server may read every Secret. It gives up after a minute.
@@ -31,8 +30,8 @@ SCAN_TIMEOUT = 65.0
 # Tries of one request when the answer is 401 or 429.
 _ATTEMPTS = 3
 
-# A line of a watch: a Secret in base64, with its metadata.
-_LONGEST_EVENT = 4 * 1024 * 1024
+# A line of a watch. The server takes requests of 3 MiB, and its JSON spells some characters with 6 bytes.
+_LONGEST_EVENT = 20 * 1024 * 1024
 
 _JSON = "application/json"
 _METADATA = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata"
@@ -77,14 +76,20 @@ class Api:
         namespace: str | None = None,
         labels: str = "",
         fields: str = "",
-        page_size: int = PAGE_SIZE,
+        page_size: PageSize | None = None,
         only_metadata: bool = False,
     ) -> AsyncIterator[Manifest]:
         """Nothing, if its CRD is not installed."""
-        query = {"limit": str(page_size), "labelSelector": labels, "fieldSelector": fields}
+        query, size = {"labelSelector": labels, "fieldSelector": fields}, page_size or PageSize()
         served, accept = await self.discover(resource), f"{_METADATA}List" if only_metadata else _JSON
         while served and query.get("continue") != "":
-            page = await self._call("list", served, served.path(namespace), query, accept=accept)
+            query["limit"] = str(size.limit)
+            try:
+                page = await self._call(
+                    "list", served, served.path(namespace), query, accept=accept, page=size
+                )
+            except PageTooLarge:
+                continue
             query["continue"] = page["metadata"].get("continue", "")
             for item in page.pop("items") or ():
                 yield item
@@ -172,6 +177,7 @@ class Api:
         body: Manifest | None = None,
         content_type: str = _JSON,
         accept: str = _JSON,
+        page: PageSize | None = None,
     ) -> Manifest:
         parameters = urlencode({key: value for key, value in query.items() if value}) if query else ""
         url = URL(f"{self.server}{path}?{parameters}", encoded=True)
@@ -189,7 +195,7 @@ class Api:
                     timeout=timeout,
                 ) as response:
                     self.requests[verb, resource.plural, response.status] += 1
-                    answer = await response.read()
+                    answer = await (page.read(response) if page else response.read())
                 if response.status < 300:
                     return dict(json.loads(answer))
             except (*NETWORK_ERRORS, json.JSONDecodeError, UnicodeDecodeError) as error:

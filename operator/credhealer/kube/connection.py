@@ -28,7 +28,11 @@ class Connection:
         self._reloading: asyncio.Task[None] | None = None
         self.session = self.open_session()
 
-    def open_session(self, observe: aiohttp.ClientMiddlewareType | None = None) -> aiohttp.ClientSession:
+    def open_session(
+        self,
+        observe: aiohttp.ClientMiddlewareType | None = None,
+        response_class: type[aiohttp.ClientResponse] = aiohttp.ClientResponse,
+    ) -> aiohttp.ClientSession:
         """kopf gets one of its own, in which `observe` wraps each request."""
         connection = self
 
@@ -53,6 +57,7 @@ class Connection:
             headers={"User-Agent": f"credhealer/{__version__}"},
             cookie_jar=aiohttp.DummyCookieJar(),
             request_class=Request,
+            response_class=response_class,
             middlewares=(observe, refresh, self._authenticate) if observe else (self._authenticate,),
         )
 

@@ -8,12 +8,13 @@ from typing import Any
 from credhealer.core import names
 from credhealer.errors import CannotRun
 from credhealer.kube.client import connect
+from credhealer.kube.pages import PageSize
 from credhealer.kube.resources import CREDENTIAL_HEALTHS
 from credhealer.status.installs import Install, look_at
 from credhealer.status.reports import Report, report_of
 
 _NO_CRD = "credhealer is not installed in this cluster: install its chart, or use `credhealer check`."
-_PAGE_SIZE = 500  # as kubectl's
+_PAGE_OBJECTS, _PAGE_BYTES = 500, 16 * 1024 * 1024  # as many as kubectl asks for
 
 
 @dataclass(frozen=True, repr=False)  # asyncio.run takes the repr of its result, which would cost seconds
@@ -74,7 +75,9 @@ async def survey(
             report_of(manifest, time.time())
             for scope in scopes
             for fields in wanted
-            async for manifest in api.list(CREDENTIAL_HEALTHS, scope, fields=fields, page_size=_PAGE_SIZE)
+            async for manifest in api.list(
+                CREDENTIAL_HEALTHS, scope, fields=fields, page_size=PageSize(_PAGE_OBJECTS, _PAGE_BYTES)
+            )
         ]
         if name and not reports:
             where = "any namespace" if namespaces is None else f"{', '.join(map(str, scopes))}; try -n or -A"

@@ -1,5 +1,6 @@
 """What one list-and-watch has delivered, and whether it can be trusted to be current."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine, Mapping
@@ -35,6 +36,12 @@ def present(event: WatchEvent) -> Manifest | None:
     return None if event["type"] == "DELETED" else event["object"]
 
 
+def deletion(key: str) -> WatchEvent:
+    """Returns the event for an object that went without one."""
+    namespace, _, name = key.partition("/")
+    return {"type": "DELETED", "object": {"metadata": {"namespace": namespace, "name": name}}}
+
+
 class Feed:
     """Keeps events in order, and reports as deleted the objects that went while it was not looking."""
 
@@ -51,7 +58,9 @@ class Feed:
         self.reader = reader  # whose objects these are
         self.is_optional = is_optional  # an install may well be denied it
         self.resource, self.namespace, self.labels, self.fields = resource, namespace, labels, fields
-        self.handler, self.phase = handler, Phase.UNLISTED
+        self._handler, self.phase = handler, Phase.UNLISTED
+        self.unhandled: dict[str, str] = {}  # the kind of each object whose last event made the handler fail
+        self.handler_has_failed = asyncio.Event()
         self._revisions: dict[str, int] = {}
         self._unseen: set[str] | None = None  # during a list, what it has not shown yet
         self._last_contact = time.monotonic()
@@ -113,9 +122,21 @@ class Feed:
         vanished, self._unseen = self._unseen, None
         for key in vanished:
             del self._revisions[key]
-            metadata = dict(zip(("namespace", "name"), key.split("/"), strict=True))
-            await self.handler(event={"type": "DELETED", "object": {"metadata": metadata}})
+            await self.handle(deletion(key))
         self.phase = phase
+
+    async def handle(self, event: WatchEvent) -> None:
+        """Calls the handler. If that fails, `redelivery` brings the object again."""
+        key = key_of(event["object"])
+        try:
+            await self._handler(event=event)
+        except Exception as error:
+            if key not in self.unhandled:
+                log.error("cannot handle %s of %s, and will try again", key, self, exc_info=error)
+            self.unhandled[key] = event["object"].get("kind", "")
+            self.handler_has_failed.set()
+        else:
+            self.unhandled.pop(key, None)
 
     def expect(self, key: str) -> None:
         """For an object that we read or wrote ourselves: if the next list lacks it, that is a removal."""

@@ -13,11 +13,12 @@ from typing import Any
 
 import kopf
 
-from credhealer.kube.client import PAGE_SIZE, REQUEST_TIMEOUT, SCAN_TIMEOUT, Api
+from credhealer.kube.client import REQUEST_TIMEOUT, SCAN_TIMEOUT, Api
 from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import Resource
 from credhealer.kube.watching.feed import WATCH_SECONDS, WATCH_TIMEOUT, Feed, Phase
 from credhealer.kube.watching.kopf_session import RETRY_DELAY, KopfSession, pause_before_retry
+from credhealer.kube.watching.redelivery import redeliver
 from credhealer.kube.watching.stopping import listen_for_signals, until_one_ends
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,6 @@ def _settings(served: Resource, feed: Feed) -> kopf.OperatorSettings:
         settings.watching.label_selectors[served.group, served.version, served.plural] = feed.labels
     if feed.fields:
         settings.watching.field_selectors[served.group, served.version, served.plural] = feed.fields
-    settings.watching.chunk_size = PAGE_SIZE
     settings.watching.server_timeout = WATCH_SECONDS
     settings.watching.client_timeout = WATCH_TIMEOUT
     settings.networking.request_timeout = SCAN_TIMEOUT if feed.labels else REQUEST_TIMEOUT
@@ -95,7 +95,7 @@ async def _run_kopf(api: Api, served: Resource, feeds: list[Feed]) -> None:
         # Registered only now, since which version of another project's CRD is served was not known.
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(session.login)
-        kopf.on.event(*served, when=session.admits, registry=registry)(feeds[0].handler)
+        kopf.on.event(*served, when=session.admits, registry=registry)(session.handle)
         tasks = await kopf.spawn_tasks(
             registry=registry,
             settings=_settings(served, feeds[0]),
@@ -105,5 +105,5 @@ async def _run_kopf(api: Api, served: Resource, feeds: list[Feed]) -> None:
         )
         listen_for_signals()  # kopf has just taken the signals for itself
         with contextlib.suppress(Exception):  # its text may quote a Secret, and kopf has logged it
-            await until_one_ends(*tasks, session.must_restart.wait())
+            await until_one_ends(*tasks, session.must_restart.wait(), *(redeliver(api, one) for one in feeds))
     raise KubeError(f"The watch on {served.plural} ended, and is being started again.")

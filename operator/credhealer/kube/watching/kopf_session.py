@@ -5,6 +5,8 @@ whether a watch is alive. They also get our credentials and our rate limit.
 """
 
 import asyncio
+import contextlib
+import json
 import random
 from collections import defaultdict
 from typing import Any
@@ -14,6 +16,7 @@ import kopf
 
 from credhealer.kube.client import NETWORK_ERRORS, Api
 from credhealer.kube.errors import KubeError, NotFound, refusal
+from credhealer.kube.pages import PageSize, PageTooLarge
 from credhealer.kube.resources import Resource, is_older
 from credhealer.kube.watching.feed import Feed, WatchEvent
 
@@ -25,6 +28,16 @@ async def pause_before_retry() -> None:
     await asyncio.sleep(RETRY_DELAY * random.uniform(0.5, 1.5))
 
 
+class _Response(aiohttp.ClientResponse):
+    """Hands kopf a page that has been read already, within its bound."""
+
+    page: Any = None
+
+    async def json(self, **options: Any) -> Any:
+        page, self.page = self.page, None
+        return page or await super().json(**options)
+
+
 class KopfSession:
     def __init__(self, api: Api, resource: Resource, feeds: list[Feed]) -> None:
         self.must_restart = asyncio.Event()
@@ -33,6 +46,7 @@ class KopfSession:
         self._by_path = {resource.path(feed.namespace): feed for feed in feeds}
         self._unhandled: dict[Feed, int] = {}  # of the items on each feed's last page
         self._handled: dict[Feed, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(0))
+        self._page_sizes: dict[Feed, PageSize] = defaultdict(PageSize)
         self._sessions: list[aiohttp.ClientSession] = []
 
     async def aclose(self) -> None:
@@ -40,16 +54,22 @@ class KopfSession:
             await session.close()
 
     async def login(self, **_: Any) -> kopf.AiohttpSession:
-        session = self._api.connection.open_session(self._observe)
+        session = self._api.connection.open_session(self._observe, _Response)
         self._sessions = [*(old for old in self._sessions if not old.closed), session]
         return kopf.AiohttpSession(server=self._api.server, aiohttp_session=session)
 
     def admits(self, event: WatchEvent, namespace: str | None, **_: Any) -> bool:
         """The handler's filter, through which every event passes."""
-        feed = self._by_namespace.get(namespace) or self._by_namespace[None]
+        feed = self._feed_of(namespace)
         if event["type"] is None:
             self._handled[feed].release()
         return feed.admits(event)
+
+    async def handle(self, event: WatchEvent, namespace: str | None, **_: Any) -> None:
+        await self._feed_of(namespace).handle(event)
+
+    def _feed_of(self, namespace: str | None) -> Feed:
+        return self._by_namespace.get(namespace) or self._by_namespace[None]
 
     async def _observe(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -69,10 +89,15 @@ class KopfSession:
             return await self._send("watch", request, send, feed)
         if "continue" not in query:
             feed.begin_list()
-        response = await self._send("list", request, send, feed)
-        if response.ok:
-            self._unhandled[feed] = len((await response.json())["items"])
-        return response
+        size = self._page_sizes[feed]
+        while True:
+            request.url = request.url.update_query(limit=size.limit)
+            response = await self._send("list", request, send, feed)
+            with contextlib.suppress(PageTooLarge):
+                if response.ok and isinstance(response, _Response):
+                    response.page = json.loads(await size.read(response))
+                    self._unhandled[feed] = len(response.page["items"])
+                return response
 
     async def _look_for_a_restore(self, feed: Feed, since: str) -> None:
         """After a restore of etcd, the server takes a watch from a version yet to come, and sends nothing."""

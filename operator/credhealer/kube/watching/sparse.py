@@ -8,6 +8,8 @@ from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
 from credhealer.kube.resources import Manifest
 from credhealer.kube.watching.feed import WATCH_SECONDS, WATCH_TIMEOUT, Feed, WatchEvent
+from credhealer.kube.watching.redelivery import redeliver
+from credhealer.kube.watching.stopping import until_one_ends
 
 # Each try lists everything again.
 _RETRY_DELAY = 5.0
@@ -19,6 +21,9 @@ class SparseFeed(Feed):
 
     async def follow(self, api: Api) -> None:
         """Until it is cancelled."""
+        await until_one_ends(self._keep_current(api), redeliver(api, self))
+
+    async def _keep_current(self, api: Api) -> None:
         while True:
             try:
                 version = await self._list(api)
@@ -59,4 +64,4 @@ class SparseFeed(Feed):
         if (key_of(event["object"]) in self._revisions or self.matters(event["object"])) and self.admits(
             event
         ):
-            await self.handler(event=event)
+            await self.handle(event)
