@@ -11,7 +11,7 @@ from collections.abc import Callable
 from credhealer.controller.credentials.other_installs import RECHECK_INTERVAL
 from credhealer.controller.credentials.services import Services
 from credhealer.controller.state.cache import Cached
-from credhealer.controller.state.queue import RECHECK, REPORT
+from credhealer.controller.state.queue import ACT, RECHECK, REPORT
 from credhealer.controller.state.step import NamespaceState, NeedsKubeconfig, Step
 from credhealer.controller.watches import Watches
 from credhealer.core import names
@@ -20,6 +20,7 @@ from credhealer.core.health import verdict
 from credhealer.core.health.link_rules import LinkContext
 from credhealer.core.models import Verdict
 from credhealer.core.sources import ALL_OTHERS
+from credhealer.kube.errors import KubeError
 from credhealer.kube.leader import Election
 from credhealer.kube.resources import CREDENTIAL_HEALTHS, SECRETS
 from credhealer.kube.watching.feed import Feed
@@ -82,26 +83,31 @@ class Reconciler:
             services.stand_down(key)
             self._cache.touch(key, RECHECK_INTERVAL * random.uniform(1, 2), RECHECK)
             return
+        previous = services.reporter.previous(key)
+        subject = await services.copies.complete(key, cached.subject, previous, self._state_of)
         if is_overtaken():
             return
-        assessment = services.histories.assess(key, cached.subject, services.reporter.previous(key))
-        step = Step(key, cached.subject, assessment, state, text)
+        step = Step(key, subject, services.histories.assess(key, subject, previous), state, text)
         if not cached.in_scope or self._cache.is_coming_mirror(key):
             await self._retire(step)
             return
         if not (cached.selector or self._is_in_sight(cached)):
             services.retries.poll(key)
-        moments = (services.renewer.tend(step), verdict.next_change(step.subject, assessment))
+        moments = (services.renewer.tend(step), verdict.next_change(subject, step.assessment))
         alarm = min(filter(None, moments), default=None)
         self._queue.set_alarm(key, alarm)
         failures = services.retries.failures.get(key)
+        try:
+            await services.withholding.reconcile(step)
+        except KubeError as error:  # the link must come out all the same
+            services.retries.retry(key, error)
         context = await services.linker.tend(step)
         if is_overtaken():
             return
         mirrored = await services.mirrors.tend(step)
         if is_overtaken() or context is None:
             return
-        if self._queue.has_actions_waiting:
+        if self._queue.stage_of(key) == ACT and self._queue.has_actions_waiting:
             self._cache.touch(key, stage=REPORT)
             return
         await self._report(step, context, mirrored, alarm)
@@ -129,7 +135,10 @@ class Reconciler:
         await services.linker.release(step)
         await services.reporter.withdraw(key)  # first, so that a mirror that will not go cannot freeze it
         await services.mirrors.delete(key)
-        if not self._cache.credentials[key].in_scope:
+        cached = self._cache.credentials[key]
+        if not cached.may_discover and self._cache.uses.has_strict_reader(key):
+            services.retries.poll(key)  # it gets no report, but may become a copy of a linked Secret
+        elif not cached.in_scope:
             services.forget(key)
 
     def _stand_by(self, key: str, cached: Cached) -> None:
@@ -137,6 +146,7 @@ class Reconciler:
         self._cache.take_text(key)
         has_remains = cached.subject.cluster or services.reporter.claim(key) or services.mirrors.has(key)
         is_awaited = cached.is_sighted or (cached.may_discover and cached.subject.is_named)
+        is_awaited |= self._cache.uses.has_strict_reader(key)
         is_gone = not (has_remains or is_awaited) and (cached.is_doubted or not cached.in_scope)
         (services.forget if is_gone else services.stand_down)(key)
 

@@ -1,5 +1,6 @@
 """The services that act on credentials. Each owns its state, under the key "namespace/name" of the Secret."""
 
+from credhealer.controller.credentials.copies import Copies
 from credhealer.controller.credentials.linker import Linker
 from credhealer.controller.credentials.metrics import CredentialMetrics
 from credhealer.controller.credentials.mirrors import Mirrors
@@ -7,6 +8,7 @@ from credhealer.controller.credentials.other_installs import OtherInstalls
 from credhealer.controller.credentials.probing import Probing
 from credhealer.controller.credentials.renewer import Renewer
 from credhealer.controller.credentials.reporter import Reporter
+from credhealer.controller.credentials.withholding import Withholding
 from credhealer.controller.credentials.witness import Witness
 from credhealer.controller.settings import Settings
 from credhealer.controller.state.admission import Admissions
@@ -28,6 +30,7 @@ class Services:
         self.witness = Witness(self.sightings, self.histories)
         self.admissions = Admissions(cache, is_enabled=settings.webhook_listen is not None)
         self.linker = Linker(api, settings, cache, self.retries, self.admissions)
+        self.copies, self.withholding = Copies(api, cache), Withholding(api, settings)
         self.mirrors = Mirrors(api, settings, cache, self.retries)
         # These two do not queue behind a backlog of writes, nor it behind them.
         self.renewer = Renewer(api.with_own_throttle(), settings, cache, self.histories)
@@ -44,5 +47,5 @@ class Services:
 
     def forget(self, key: str) -> None:
         self.stand_down(key)
-        for owner in (self.linker, self.admissions, self.other_installs, self.cache):
+        for owner in (self.linker, self.copies, self.admissions, self.other_installs, self.cache):
             owner.forget(key)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
+from credhealer.controller.state.allowance import Allowances
 from credhealer.controller.state.queue import ACT, WorkQueue
 from credhealer.controller.state.uses import Uses
 from credhealer.core import names
@@ -28,6 +29,7 @@ class Cached(NamedTuple):
     may_discover: bool
     is_doubted: bool = False  # the Secret must be fetched before anything is concluded
     is_sighted: bool = False  # and a watch has shown that it may hold a credential
+    weight: int = 0  # how much of its namespace's allowance it uses
 
     @property
     def selector(self) -> str | None:
@@ -54,15 +56,16 @@ class CredentialCache:
         self._api, self._queue, self._on_loopback = api, queue, is_loopback(api.server)
         self._texts: dict[str, bytes] = {}
         self._text_size = 0
+        self._allowances = Allowances()
 
-    def ensure(self, key: str) -> Cached:
-        """A report or a mirror may be all that is left of a credential."""
-        if key not in self.credentials:
-            namespace, _, name = key.partition("/")
+    def ensure(self, key: str) -> Cached | None:
+        """Returns the credential's record, which is made if need be. None if its namespace has no room."""
+        namespace, _, name = key.partition("/")
+        if key not in self.credentials and self._allowances.add_report(namespace):
             subject = Subject(sys.intern(namespace), name, None, None, None, self._on_loopback)
             subject = subject._replace(uses=self.uses.of(key), authorities=self._authorities.get(key, ()))
             self.credentials[sys.intern(key)] = Cached(subject, self._discover)
-        return self.credentials[key]
+        return self.credentials.get(key)
 
     def touch(self, key: str, after: float = 0, stage: int = ACT) -> None:
         """Queues a known credential, behind those that expire sooner."""
@@ -71,7 +74,8 @@ class CredentialCache:
             self._queue.add_after(after, key, credential.validity.end if credential else None, stage)
 
     def forget(self, key: str) -> None:
-        del self.credentials[key]
+        cached = self.credentials.pop(key)
+        self._allowances.remove_report(cached.subject.namespace, cached.weight)
         self.take_text(key)
         self._queue.set_alarm(key, None)
         self.touch(key + names.MIRROR_SUFFIX)
@@ -109,7 +113,7 @@ class CredentialCache:
                 self.doubt(key)
 
     def follow_uses(self, named: str) -> None:
-        if self._discover and named in self.uses:
+        if (self._discover and named in self.uses) or self.uses.has_strict_reader(named):
             self.ensure(named)
         for key in {named, named.removesuffix(names.MIRROR_SUFFIX)} & self.credentials.keys():
             before = self.credentials[key].subject
@@ -128,7 +132,9 @@ class CredentialCache:
 
     def put_secret(self, manifest: Manifest) -> None:
         key = key_of(manifest)
-        known = self.ensure(key).subject.secret
+        if not (cached := self.ensure(key)):
+            return
+        known = cached.subject.secret
         if known and is_older(manifest, known.resource_version):
             # The watch lags behind our own request, or etcd was restored. Only the server knows which.
             self.doubt(key)
@@ -139,7 +145,9 @@ class CredentialCache:
             self.touch(key)
 
     def put_cluster(self, key: str, cluster: ClusterFacts | None) -> None:
-        subject = self.ensure(key).subject
+        if not (cached := self.ensure(key)):
+            return
+        subject = cached.subject
         if cluster != subject.cluster:
             self._replace(key, subject._replace(cluster=cluster))
             self.touch(key)
@@ -176,6 +184,10 @@ class CredentialCache:
             source = cluster_api.SOURCE if subject.cluster else None
             facts = secret_facts(manifest, source, subject.uses)
             inspection, kubeconfig = inspect_secret(manifest, facts.source, subject.uses)
+        inspection, weight = self._allowances.admit(
+            subject.namespace, inspection, self.credentials[key].weight
+        )
+        self.credentials[key] = self.credentials[key]._replace(weight=weight)
         self.take_text(key)
         self._replace(key, subject._replace(secret=facts, inspection=inspection))
         return kubeconfig.raw if kubeconfig else None

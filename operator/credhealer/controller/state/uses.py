@@ -16,6 +16,10 @@ class Uses:
     def __contains__(self, secret_key: str) -> bool:
         return secret_key in self._by_secret
 
+    def has_strict_reader(self, secret_key: str) -> bool:
+        """Returns whether an object that rejects a link names the Secret."""
+        return any(use.reader.rejects_links for use in self._by_secret.get(secret_key, {}).values())
+
     def of(self, secret_key: str) -> tuple[Use, ...]:
         own, of_mirror = (
             self._by_secret.get(key, {}) for key in (secret_key, secret_key + names.MIRROR_SUFFIX)

@@ -98,7 +98,8 @@ def link_is_not_redirected(subject: Subject, now: float) -> Findings:
         message = (
             f"This Secret was copied from {subject.redirects} together with its tokenFile, but names another "
             "server, proxy or certificate authority. A consumer that has credhealer's agent would send that "
-            "Secret's tokens there. Delete this Secret. If it is needed, create it again without the tokenFile."
+            "Secret's tokens there. Delete this Secret. If it is needed, create it again without the "
+            "tokenFile."
         )
         yield Finding(Reason.COPIED_LINK, Severity.ERROR, message)
 

@@ -48,6 +48,26 @@ def test_actions_go_before_reports_then_the_nearest_expiry_then_the_first_to_com
     assert run(drain(queue)) == ["soon", "late", "z", "a", "report"]
 
 
+def test_a_namespace_that_never_runs_out_of_urgent_work_delays_another_only_briefly(run):
+    async def scenario():
+        queue, taken = WorkQueue(), []
+        for number in range(1000):
+            queue.add(f"busy/{number}", expiry=1)
+        queue.add("quiet/link", expiry=900)
+        for number in range(50):
+            queue.add(f"quiet/report-{number}", expiry=900, stage=REPORT)
+        for _ in range(600):
+            taken.append(key := await queue.take())
+            queue.done(key)
+            if key.startswith("busy/"):
+                queue.add(key, expiry=1)
+        return taken
+
+    taken = run(scenario())
+    assert taken.index("quiet/link") == 1
+    assert sum(key.startswith("quiet/report") for key in taken) == 50
+
+
 def test_a_key_waits_once_at_the_most_urgent_of_its_ranks(run):
     queue = WorkQueue()
     queue.add("twice", 5, REPORT)
@@ -124,7 +144,7 @@ def test_rechecks_wait_for_every_status_and_superseded_places_do_not_pile_up(run
             queue.add("busy", stage=REPORT)
             queue.add("busy")
             queue.done(await queue.take())
-        assert len(queue._heap) < 200
+        assert len(queue._keys[""]._heap) < 200
         queue.add("reporting", expiry=9, stage=REPORT)
         assert not queue.has_actions_waiting
         return await drain(queue)
