@@ -34,7 +34,10 @@ def base64url(data):
 
 
 def jwt(**claims):
-    return ".".join([base64url('{"alg":"RS256"}'), base64url(json.dumps({"sub": MARKER, **claims})), MARKER])
+    signature = MARKER.ljust(342, "A")  # as long as that of a 2,048-bit key
+    return ".".join(
+        [base64url('{"alg":"RS256"}'), base64url(json.dumps({"sub": MARKER, **claims})), signature]
+    )
 
 
 def oke_token(signed):

@@ -17,7 +17,17 @@ _EKS_LONGEST = 4096
 # The authenticator allows this long after X-Amz-Date, whatever X-Amz-Expires says.
 _EKS_LIFETIME = 15 * 60
 _EKS_DATE = re.compile(r"[0-9]{8}T[0-9]{6}Z")
-_EKS_PARAMETER = re.compile(r"&x-amz-(date|expires|signedheaders)=([^&#]*)", re.IGNORECASE | re.ASCII)
+_EKS_PARAMETER = re.compile(
+    r"&x-amz-(date|expires|signedheaders|signature)=([^&#]*)", re.IGNORECASE | re.ASCII
+)
+_EKS_SIGNATURE_LENGTH = 64
+# How `{"alg"`, `{"typ"` and `{"kid"` begin in base64.
+_JWT_HEADERS = ("eyJhbGci", "eyJ0eXAi", "eyJraWQi")
+_SIGNATURE_BYTES = {
+    **{"HS256": 32, "HS384": 48, "HS512": 64},
+    **{"ES256": 64, "ES256K": 64, "ES384": 96, "ES512": 132, "EdDSA": 64},
+}
+_RSA = re.compile(r"[RP]S(256|384|512)")
 _ENTRA_ISSUER = re.compile(r"https://(sts|login)\.(windows|microsoftonline|chinacloudapi)\.[a-z]+/")
 _OKE_DATE = re.compile(r"[?&]date=([^&#]{1,100})")
 _PLACEHOLDER = re.compile(r"REDACTED|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|<.*>")
@@ -66,6 +76,8 @@ def _mistake(token: str) -> str | None:
             "The token is a placeholder. Render the template, or export the kubeconfig again "
             "with kubectl config view --raw."
         )
+    if len(token) > len("k8s-") and _EKS_PREFIX.startswith(token):
+        return f"The EKS token is cut short, so EKS refuses it. {_RENEW}"
     if token.startswith(_ENCODED_AGAIN):
         return "The token is still base64, as it was in the Secret that it came from. Decode it once."
     return None
@@ -100,6 +112,9 @@ def _eks(token: str) -> Token:
         return broken(f"has no X-Amz-Expires between 0 and {_EKS_LIFETIME}", validity)
     if "x-k8s-aws-id" not in parameters.get("signedheaders", "").lower().replace("%3b", ";").split(";"):
         return broken("does not sign the x-k8s-aws-id header", validity)
+    # The AWS SDKs put the signature at the end, or just before the signed headers.
+    if len(parameters.get("signature", "")) < _EKS_SIGNATURE_LENGTH:
+        return broken("is cut short, or has no whole X-Amz-Signature", validity)
     return Token(AuthType.EKS_TOKEN, validity)
 
 
@@ -120,6 +135,8 @@ def _claimed_time(claim: object) -> float | None:
 def _jwt(token: str) -> Token:
     parts = token.split(".", 5)
     header = _json_object(parts[0])
+    if header is None and len(parts) == 1 and token.startswith(_JWT_HEADERS):
+        return Token(AuthType.JWT, defect=f"The JWT is cut short. {_RENEW}")
     # An encrypted JWT has five parts, and only its audience can read its claims.
     if header is None or "alg" not in header or len(parts) > 3:
         return Token(AuthType.OPAQUE_TOKEN)
@@ -131,7 +148,18 @@ def _jwt(token: str) -> Token:
         return Token(AuthType.JWT, defect=f"The JWT's exp claim is not a number. {_RENEW}")
     if start is not None and end is not None and start >= end:
         start = None
+    if _is_cut_short(parts[2], str(header["alg"])):
+        return Token(AuthType.JWT, Validity(start, end), f"The JWT's signature is cut short. {_RENEW}")
     return Token(AuthType.JWT, Validity(start, end))
+
+
+def _is_cut_short(signature: str, algorithm: str) -> bool:
+    """Returns whether the signature has a length that its algorithm does not produce."""
+    size = len(signature.rstrip("=")) * 3 // 4
+    if _RSA.fullmatch(algorithm):
+        # It is as long as the key: 1,024 bits, or 2,048 and more in round steps.
+        return size != 128 and (size < 256 or size % 32 != 0)
+    return size < _SIGNATURE_BYTES.get(algorithm, 0)
 
 
 def is_entra_token(token: str) -> bool:

@@ -8,6 +8,7 @@ import pytest
 from credhealer.core.api.times import LATEST
 from credhealer.core.expiry import auth_provider_validity, read_token
 from credhealer.core.facts import AuthType, Validity
+from e2e.local.eks import eks_token
 from tests.samples import MARKER, base64url, jwt, oke_token
 
 NOON = 1_767_268_800.0  # 2026-01-01T12:00:00Z
@@ -16,7 +17,7 @@ PRESIGNED = {
     "X-Amz-Date": "20260101T120000Z",
     "X-Amz-Expires": "60",
     "X-Amz-SignedHeaders": "host;x-k8s-aws-id",
-    "X-Amz-Signature": MARKER,
+    "X-Amz-Signature": MARKER.ljust(64, "0"),
 }
 
 
@@ -80,6 +81,22 @@ def test_a_token_that_no_server_takes_is_explained_and_not_quoted(name):
     defect = read_token(token).defect
     assert words in defect
     assert MARKER not in defect
+
+
+def signed(algorithm, size):
+    header = base64url(f'{{"alg":"{algorithm}"}}')
+    return f"{header}.{base64url('{}')}.{base64url('s' * size)}"
+
+
+@pytest.mark.parametrize("token", [eks_token(), signed("ES256", 64), signed("HS512", 64)], ids=range(3))
+def test_a_token_that_is_cut_anywhere_after_its_first_characters_is_defective(token):
+    assert read_token(token).defect is None
+    assert [length for length in range(8, len(token)) if not read_token(token[:length]).defect] == []
+
+
+def test_an_rsa_signature_must_be_as_long_as_some_key():
+    whole = [size for size in range(300) if not read_token(signed("RS256", size)).defect]
+    assert whole == [128, 256, 288]
 
 
 @pytest.mark.parametrize(
