@@ -18,6 +18,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from credhealer.agent.reading import read_secret
 from credhealer.core.expiry import read_token
 from credhealer.core.facts import Subject
 from credhealer.core.health.verdict import judge
@@ -26,7 +27,7 @@ from credhealer.core.link import CannotEdit, link, token_file_form, unlink
 from credhealer.core.models import credential_health
 from credhealer.core.readers import reader_kinds
 from credhealer.core.subjects.inspection import inspect_secret
-from credhealer.core.subjects.secret import secret_facts, token_file
+from credhealer.core.subjects.secret import secret_facts
 from e2e.local import manifests
 from e2e.local.eks import PREFIX
 from e2e.local.pki import key_pem
@@ -124,7 +125,7 @@ def in_a_secret(raw):
     inspection, read = inspect_secret(manifest)
     subject = Subject("fleet", "prod-kubeconfig", secret_facts(manifest), None, inspection)
     name = subject.inspection.credential and subject.inspection.credential.token_file_name
-    assert token_file(manifest) == (name and (name, read.token))
+    assert read_secret(manifest)[:2] == ((name, read.token) if name else ("", ""))
     if read:
         assert parse(token_file_form(read, "./token-file"), FILE_LIMITS).cluster == read.cluster
         with contextlib.suppress(CannotEdit):

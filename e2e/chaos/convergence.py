@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from credhealer.core.names import HEARTBEAT_FILE
 from e2e.chaos.fleet import APPLIED, MIRRORED, STRICT
 from e2e.chaos.rig import FLEET, SYSTEM, Rig
 from e2e.chaos.tokens import token_files
@@ -58,7 +59,7 @@ def _files(rig: Rig) -> Iterator[str]:
         "files", {owners.get(token, name) for name, token in files.items()}, set(owners.values())
     )
     with suppress(FileNotFoundError):
-        if (entries := len(os.listdir(rig.token_dir))) != len(owners):
+        if (entries := len({*os.listdir(rig.token_dir)} - {HEARTBEAT_FILE})) != len(owners):
             yield f"the folder has {entries} entries for {len(owners)} Secrets"
 
 

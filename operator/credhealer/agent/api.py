@@ -9,15 +9,16 @@ import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 from urllib.parse import unquote, urlencode
 
 from credhealer import __version__
 from credhealer.access.config import NoAccess
 from credhealer.access.headers import basic
 from credhealer.access.loader import RELOAD_SECONDS, Access, load
+from credhealer.agent.clock import ServerClock
+from credhealer.agent.stream import Manifest, Stream
 
-Manifest = dict[str, Any]
+LONGEST_ANSWER = 2**21  # to `call`, which is for Leases and empty lists
 
 
 class Failure(Exception):
@@ -26,10 +27,6 @@ class Failure(Exception):
     def __init__(self, text: str, status: int = 0, retry_after: float = 0) -> None:
         super().__init__(text)
         self.text, self.status, self.retry_after = text, status, retry_after
-
-
-class Oversized(Failure):
-    pass
 
 
 def refusal(status: int, retry_after: float = 0) -> Failure:
@@ -86,33 +83,29 @@ class _Connection(http.client.HTTPConnection):
 class Api:
     """One kept-alive connection, for one thread. `timeout` bounds each silence, not a whole request."""
 
-    def __init__(self, login: Login, timeout: float) -> None:
+    def __init__(self, login: Login, timeout: float, clock: ServerClock | None = None) -> None:
         self.login = login
+        self._clock = clock
         self._timeout = timeout
         self._connection: _Connection | None = None
 
-    def call(
-        self, method: str, path: str, body: Manifest | None = None, *, max_bytes: int = 2**22, **query: object
-    ) -> Manifest:
+    def call(self, method: str, path: str, body: Manifest | None = None, **query: object) -> Manifest:
         with self._exchange(method, path, query, body) as response:
-            content = response.read(max_bytes)
+            content = response.read(LONGEST_ANSWER)
             if not response.isclosed():
-                raise Oversized("the API server's answer was too large")
-            text = content.decode()
-            del content
-            return dict(json.loads(text))
+                raise Failure("the API server's answer was too large")
+            return dict(json.loads(content))
+
+    def secrets(self, path: str, metadata: Manifest, **query: object) -> Generator[Manifest, None, None]:
+        """Yields the Secrets of one page as they arrive, and puts the page's metadata into `metadata`."""
+        with self._exchange("GET", path, query, None) as response:
+            yield from Stream(response.read).items(metadata)
 
     def watch(self, path: str, **query: object) -> Generator[Manifest, None, None]:
         """Yields an empty event once it is accepted. Ends only if the server ends it in good order."""
         with self._exchange("GET", path, {"watch": "true", **query}, None) as response:
             yield {}
-            unfinished: list[bytes] = []
-            while piece := response.read1(65536):
-                *lines, rest = piece.split(b"\n")
-                for line in lines:
-                    yield json.loads(b"".join((*unfinished, line)))
-                    unfinished.clear()
-                unfinished.append(rest)
+            yield from Stream(response.read1).events()
 
     @contextmanager
     def _exchange(
@@ -126,6 +119,8 @@ class Api:
                     self.login.doubt()
                 delay = response.getheader("Retry-After", "")
                 raise refusal(response.status, float(delay) if delay.isdecimal() else 0)
+            if self._clock:
+                self._clock.set(response.getheader("Date", ""))
             yield response
             finished = True
         except NoAccess as error:

@@ -16,14 +16,18 @@ RETRY_SECONDS = 5  # the port may be held by a predecessor that is on its way ou
 
 
 def metrics(store: Store, restarts: int) -> str:
-    # Written out here: seven plain numbers do not warrant a library in a process that must stay small.
+    # Written out here: a few plain numbers do not warrant a library in a process that must stay small.
     folder = store.folder
+    withheld, over_share = store.counts()
     values = {
         "current": int(store.current.is_set()),
         "token_files": len(folder.held),
         "token_volume_bytes": folder.used,
         "file_writes_total": folder.writes,
         "file_write_failures_total": folder.failures,
+        "tokens_refused_total": store.files.refusals,
+        "withheld_files": withheld,
+        "namespaces_over_share": over_share,
         "watch_losses_total": store.losses,
         "watcher_restarts_total": restarts,
     }

@@ -4,13 +4,17 @@ import hashlib
 import os
 import threading
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
-from credhealer.agent.api import Api, Failure, Manifest
+from credhealer.agent.api import Api, Failure
 from credhealer.agent.backoff import Backoff
 from credhealer.agent.reads import ReadLog
 from credhealer.agent.settings import Settings
+from credhealer.agent.stream import Manifest
 from credhealer.core import names
+
+ANNOTATION_BYTES = 255 * 1024  # the API server allows an object 256 KiB
 
 
 def lease_name(settings: Settings) -> str:
@@ -23,7 +27,14 @@ def lease_name(settings: Settings) -> str:
 
 
 class Lease:
-    def __init__(self, settings: Settings, api: Api, reads: ReadLog | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        api: Api,
+        reads: ReadLog | None = None,
+        unserved: Callable[[], dict[str, str]] = dict,
+    ) -> None:
+        self._unserved = unserved
         self._settings = settings
         self._reads = reads
         self._api = api
@@ -96,9 +107,11 @@ class Lease:
             "annotations": {
                 names.AGENT_TOKEN_DIR_ANNOTATION: settings.token_dir,
                 names.AGENT_NAMESPACES_ANNOTATION: ",".join(settings.namespaces) or names.ALL_NAMESPACES,
+                **self._unserved(),
             },
         }
-        if self._reads and (seen := self._reads.report()):
+        room = ANNOTATION_BYTES - sum(map(len, metadata["annotations"].values()))
+        if self._reads and (seen := self._reads.report()) and len(seen) <= room:
             metadata["annotations"][names.AGENT_READS_ANNOTATION] = seen
         if settings.pod_name and settings.pod_uid:
             pod = {"apiVersion": "v1", "kind": "Pod", "name": settings.pod_name, "uid": settings.pod_uid}

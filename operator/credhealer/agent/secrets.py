@@ -6,21 +6,27 @@ deleted during one is not brought back.
 
 import random
 import time
+from collections.abc import Callable
 from contextlib import closing
 
-from credhealer.agent.api import Api, Failure, Oversized, refusal
+from credhealer.agent.api import Api, Failure, refusal
 from credhealer.agent.backoff import Backoff
 from credhealer.agent.store import Store, View
-from credhealer.core.api.metadata import key_of
+from credhealer.agent.stream import Manifest
 
 PAGE_ITEMS = 64
-PAGE_BYTES = 3 * 2**19  # a page is in memory two or three times over while it is parsed
-ONE_SECRET_BYTES = 2**22  # more than etcd stores
 REFILL_SECONDS = 1  # how often a full folder is tried again
+RELIST_SECONDS = 2  # how often a namespace that is over its share may be listed again
+RELIST_REST = 10  # after such a list, it waits this many times as long as the list took
 
 
 def _path(namespace: str | None) -> str:
     return f"/api/v1/namespaces/{namespace}/secrets" if namespace else "/api/v1/secrets"
+
+
+def _key(secret: Manifest) -> str:
+    # Not `key_of`, which interns: Python 3.12 never frees an interned string, and tenants choose the names.
+    return f"{secret['metadata']['namespace']}/{secret['metadata']['name']}"
 
 
 class Follower:
@@ -74,7 +80,7 @@ class Follower:
                 if not self._store.hear(view):
                     return
                 if kind != "BOOKMARK":
-                    self._store.apply(view, key_of(secret), None if kind == "DELETED" else secret)
+                    self._store.apply(view, _key(secret), None if kind == "DELETED" else secret)
                 self._version = secret["metadata"]["resourceVersion"]
         if time.monotonic() - started < seconds * 0.9:
             raise Failure("the watch was closed early")
@@ -84,63 +90,102 @@ class Follower:
 def fill(store: Store, api: Api) -> None:
     """Lists for each new watch, and reads again the Secrets whose files are missing: no token is kept."""
     backoff = Backoff("list Secrets")
+    relist_at = 0.0
     while True:
         api.close()  # a connection that sits idle for hours may be dropped without a word
-        store.needs_filling.wait()
-        store.needs_filling.clear()
-        failures = []
-        for view in list(store.views):
-            store.begin_list(view)
-            try:
-                if not view.listed:
-                    _list(store, api, view)
-                _refill(store, api, view)
-            except Failure as failure:
-                failures.append(failure)
-                if failure.retry_after:
-                    break
-            finally:
-                view.overtaken = None
-        if failures:
+        is_needed = store.needs_filling.wait(RELIST_SECONDS)
+        if is_needed:
+            store.needs_filling.clear()
+        try:
+            if is_needed:
+                _fill_views(store, api)
+                _check_copies(store, api)
+            elif time.monotonic() >= relist_at and store.is_listed():
+                began = time.monotonic()
+                for namespace in store.may_fit_now():
+                    _relist(store, api, namespace)
+                relist_at = time.monotonic() + RELIST_REST * (time.monotonic() - began)
+        except Failure as failure:
             store.needs_filling.set()
-            backoff.wait(failures[-1])
+            backoff.wait(failure)
         else:
             backoff.failures = 0
             if any(view.missing for view in list(store.views)):
                 time.sleep(REFILL_SECONDS)
 
 
-def _list(store: Store, api: Api, view: View) -> None:
-    backoff = Backoff("list Secrets")
-    limit = PAGE_ITEMS
-    place: dict[str, str] = {}
-    while view in store.views:
+def _fill_views(store: Store, api: Api) -> None:
+    """Tries every view, and then raises the last failure."""
+    failures = []
+    for view in list(store.views):
+        store.begin_list(view)
         try:
-            page = api.call(
-                "GET",
-                _path(view.namespace),
-                None,
-                max_bytes=PAGE_BYTES if limit > 1 else ONE_SECRET_BYTES,
-                labelSelector=view.selector,
-                limit=limit,
-                **place,
-            )
+            view.listed = view.listed or _list(store, api, view, view.namespace)
+            _refill(store, api, view)
         except Failure as failure:
-            if isinstance(failure, Oversized) and limit > 1:
-                limit = max(limit // 4, 1)
-            elif place and failure.status != 410 and backoff.failures < 5:
-                backoff.wait(failure)  # starting over would only add to a busy server's load
-            else:
+            failures.append(failure)
+            if failure.retry_after:
+                break
+        finally:
+            store.end_list(view)
+    if failures:
+        raise failures[-1]
+
+
+def _check_copies(store: Store, api: Api) -> None:
+    """Once every source is on record, reads again the copies for which there was no room."""
+    losses = store.losses
+    if store.is_listed():
+        for namespace in store.check_copies_in():
+            _list_namespace(store, api, namespace, lambda: False)
+        store.note_copies_checked(losses)
+
+
+def _relist(store: Store, api: Api, namespace: str) -> None:
+    """Lists a namespace that is over its share. It gives way to any other work."""
+    is_complete = False
+    store.begin_relist(namespace)
+    try:
+        is_complete = _list_namespace(store, api, namespace, store.needs_filling.is_set)
+    finally:
+        store.end_relist(namespace, is_complete)
+
+
+def _list_namespace(store: Store, api: Api, namespace: str, gives_way: Callable[[], bool]) -> bool:
+    for view in list(store.views):
+        if view.namespace in (None, namespace):
+            store.begin_list(view)
+            try:
+                if not _list(store, api, view, namespace, gives_way):
+                    return False
+            finally:
+                store.end_list(view)
+    return True
+
+
+def _list(
+    store: Store, api: Api, view: View, namespace: str | None, gives_way: Callable[[], bool] = lambda: False
+) -> bool:
+    """Returns whether it reached the end of the list."""
+    backoff = Backoff("list Secrets")
+    place: dict[str, str] = {}
+    while view in store.views and not gives_way():
+        page: Manifest = {}
+        try:
+            for secret in api.secrets(
+                _path(namespace), page, labelSelector=view.selector, limit=PAGE_ITEMS, **place
+            ):
+                store.apply(view, _key(secret), secret, listed=True)
+        except Failure as failure:
+            if not place or failure.status == 410 or backoff.failures >= 5:
                 raise
+            backoff.wait(failure)  # starting over would only add to a busy server's load
             continue
         backoff.failures = 0
-        for secret in page.pop("items", None) or ():
-            store.apply(view, key_of(secret), secret, listed=True)
-        if not page["metadata"].get("continue"):
-            view.listed = True
-            return
-        place = {"continue": page["metadata"]["continue"]}
-        limit = min(limit + 1 + limit // 4, PAGE_ITEMS)
+        if not page.get("continue"):
+            return True
+        place = {"continue": page["continue"]}
+    return False
 
 
 def _refill(store: Store, api: Api, view: View) -> None:
@@ -151,7 +196,7 @@ def _refill(store: Store, api: Api, view: View) -> None:
             return
         namespace, _, name = key.partition("/")
         named = f"metadata.name={name}"
-        found = api.call("GET", _path(namespace), labelSelector=view.selector, fieldSelector=named)["items"]
+        found = list(api.secrets(_path(namespace), {}, labelSelector=view.selector, fieldSelector=named))
         failures = store.folder.failures
         store.apply(view, key, found[0] if found else None, listed=True)
         if store.folder.failures > failures:

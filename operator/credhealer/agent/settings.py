@@ -51,4 +51,5 @@ def share_memory(container_limit: int) -> MemoryShares:
     """
     available = max(container_limit - 12 * MIB, 0)  # the supervisor's, and the kernel's own for us
     watcher = min(max(container_limit // 3, 40 * MIB), available * 9 // 10)
-    return MemoryShares(watcher, available - watcher)
+    rest = available - watcher
+    return MemoryShares(watcher, rest - min(8 * MIB, rest // 8))  # the liveness probe runs in it too

@@ -1,4 +1,4 @@
-"""Which Secret has which file, and whether the files can be trusted. Shared by the watcher's threads."""
+"""Tracks what each watch has shown, and whether the files can be trusted. Shared by the watcher's threads."""
 
 import logging
 import os
@@ -6,13 +6,21 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from credhealer.agent.api import Manifest
+from credhealer.agent.clock import ServerClock
+from credhealer.agent.files import Files, Record
 from credhealer.agent.folder import Folder, explain
-from credhealer.core.subjects.secret import token_file
+from credhealer.agent.reading import Reading, Verdict, judge, marked_digest, read_secret
+from credhealer.agent.stream import Manifest
+from credhealer.core import names
+from credhealer.core.consumers import unserved
 
 log = logging.getLogger(__name__)
 
 AUDIT_SECONDS = 60  # finds a change to the folder that fell in the same clock tick as one of ours
+# The supervisor replaces a frozen watcher after `stale_after`. The kubelet steps in only if it has not.
+HEARTBEAT_FACTOR = 1.5
+# If more Secrets of one namespace than this change during a list, that namespace is listed again later.
+MOST_OVERTAKEN = 4096
 
 
 @dataclass(eq=False)
@@ -23,18 +31,22 @@ class View:
     selector: str
     heard: float = field(default_factory=time.monotonic)
     listed: bool = False
-    names: dict[str, str] = field(default_factory=dict)  # of files, by "namespace/name"
+    records: dict[str, Record] = field(default_factory=dict)  # by "namespace/name"
     missing: set[str] = field(default_factory=set)  # Secrets whose file could not be written, or vanished
-    overtaken: set[str] | None = None  # Secrets that the watch has reported since a list began
+    overtaken: dict[str, set[str]] | None = None  # by namespace: what the watch reported since a list began
 
 
 class Store:
-    def __init__(self, folder: Folder, watches: int, stale_after: float, supervisor: int) -> None:
-        self.folder = folder
+    def __init__(
+        self, files: Files, clock: ServerClock, watches: int, stale_after: float, supervisor: int
+    ) -> None:
+        self.files = files
+        self.folder: Folder = files.folder
         self.views: list[View] = []
         self.losses = 0
         self.needs_filling = threading.Event()
-        self.current = threading.Event()  # every Secret has its file, and no file is stale
+        self.current = threading.Event()  # every Secret that should have a file has it, and none is stale
+        self._clock = clock
         self._watches = watches
         self._stale_after = stale_after
         self._supervisor = supervisor
@@ -43,6 +55,10 @@ class Store:
         self._audited = 0.0
         self._trouble: str | None = None
         self._folder_is_sound = False
+        self._relisting: set[str] = set()  # namespaces that stay over their share until their list ends
+        self._shrunk: set[str] = set()  # those over their share in which a Secret has since been deleted
+        self._announced: set[str] = set()
+        self._has_checked_copies = False
 
     def open_view(self, namespace: str | None, selector: str) -> View:
         view = View(namespace, selector)
@@ -58,10 +74,12 @@ class Store:
             self.views.remove(view)
             self.current.clear()
             self.losses += 1
+            self.folder.is_staging, self._has_checked_copies = True, False
+            held = len(self.folder.held)
             if self._may_write():
-                for name in view.names.values():
-                    self.folder.drop(name)
-            withdrawn, view.names = len(view.names), {}
+                for record in list(view.records.values()):
+                    self.files.remove(record)
+            withdrawn = held - len(self.folder.held)
         log.warning(
             "lost the watch on Secrets with %s: %s; %d files withdrawn", view.selector, why, withdrawn
         )
@@ -78,52 +96,124 @@ class Store:
 
     def begin_list(self, view: View) -> None:
         with self._lock:
-            view.overtaken = set()
+            view.overtaken = {}
+
+    def end_list(self, view: View) -> None:
+        with self._lock:
+            view.overtaken = None
 
     def apply(self, view: View, key: str, secret: Manifest | None, *, listed: bool = False) -> None:
         """Makes a Secret's file match it. `None` is a Secret that is gone."""
-        wanted = token_file(secret) if secret else None
+        namespace = key.partition("/")[0]
+        if view.selector == names.WITHHOLD_LABEL:
+            with self._lock:
+                if secret and (digest := marked_digest(secret)) and self._may_write():
+                    self.files.withhold(namespace, digest)
+            return
+        reading = read_secret(secret) if secret else Reading()
+        verdict = judge(reading.token, self._clock.now()) if reading.name else Verdict()
         with self._lock:
-            if view not in self.views or not self._may_write():
+            if view not in self.views or not self._may_write() or self._is_overtaken(view, key, listed):
                 return
-            if view.overtaken is not None:
-                if not listed:
-                    view.overtaken.add(key)
-                elif key in view.overtaken:
-                    return
+            if secret is None and namespace in self._over_share():
+                self._shrunk.add(namespace)
             view.missing.discard(key)
-            before = view.names.pop(key, None)
-            if before and (not wanted or wanted[0] != before):
-                self.folder.drop(before)
-            if wanted:
-                view.names[key] = wanted[0]
-                try:
-                    self.folder.put(*wanted)
-                except OSError as error:
-                    view.missing.add(key)
-                    self._report(error)
-        if wanted or before:
-            log.debug("%s %s", key, "has its file" if wanted and key not in view.missing else "has no file")
+            try:
+                self.files.update(view.records, key, reading, verdict)
+            except OSError as error:
+                view.missing.add(key)
+                self._report(error)
+            self._refill_from_other_views(view, key)
+        if verdict.refusal:
+            log.debug("the token of %s %s", key, verdict.refusal)
+        elif reading.name:
+            log.debug("%s %s", key, "has its file" if reading.name in self.folder.held else "has no file")
+
+    def _refill_from_other_views(self, view: View, key: str) -> None:
+        """Has a Secret read again if the watch that it has left took its file away from the one it joined."""
+        for other in self.views:
+            record = other.records.get(key) if other is not view else None
+            if record and record.wants_file and record.name not in self.folder.held:
+                other.missing.add(key)
+                self.needs_filling.set()
+
+    def _is_overtaken(self, view: View, key: str, listed: bool) -> bool:
+        """Notes what the watch reports during a list, and says whether a listed Secret may be older."""
+        if view.overtaken is None:
+            return False
+        namespace = key.partition("/")[0]
+        changed = view.overtaken.get(namespace, set())
+        if len(changed) >= MOST_OVERTAKEN:
+            self.files.over_share.add(namespace)
+            return listed
+        if not listed:
+            view.overtaken.setdefault(namespace, changed).add(key)
+        return listed and key in changed
 
     def missing(self, view: View) -> list[str]:
         with self._lock:
             return list(view.missing)
+
+    def is_listed(self) -> bool:
+        return sum(view.listed for view in list(self.views)) == self._watches
+
+    def check_copies_in(self) -> list[str]:
+        """Returns the namespaces that may hold copies of which there is no record, if files are staged."""
+        with self._lock:
+            is_due = self.folder.is_staging and not self._has_checked_copies
+            return sorted(self.files.forgotten_copies) if is_due else []
+
+    def note_copies_checked(self, losses: int) -> None:
+        """`losses` is the count from before the check, which a watch that was lost meanwhile makes void."""
+        with self._lock:
+            self._has_checked_copies = losses == self.losses and self.is_listed()
+
+    def may_fit_now(self) -> list[str]:
+        """Returns the namespaces over their share for which another list might end that."""
+        with self._lock:
+            return sorted(self.files.over_share if self.files.has_room() else self._shrunk)
+
+    def begin_relist(self, namespace: str) -> None:
+        with self._lock:
+            self._relisting.add(namespace)
+            self._shrunk.discard(namespace)
+            self.files.over_share.discard(namespace)
+
+    def end_relist(self, namespace: str, is_complete: bool) -> None:
+        with self._lock:
+            self._relisting.discard(namespace)
+            if not is_complete:
+                self.files.over_share.add(namespace)
+                self._shrunk.add(namespace)
+            elif namespace not in self.files.over_share:
+                self.files.forgotten_copies.discard(namespace)
+
+    def unserved(self) -> dict[str, str]:
+        """Returns the Lease's annotations about files that are not kept."""
+        with self._lock:
+            return unserved.annotations(self.files.withheld(), self._over_share())
+
+    def counts(self) -> tuple[int, int]:
+        """Returns how many files are withheld, and how many namespaces are over their share."""
+        with self._lock:
+            return sum(map(len, self.files.withheld().values())), len(self._over_share())
 
     def review(self) -> None:
         """Called at every tick: drops what has gone silent, notices damage, and sets `current`."""
         with self._lock:
             for view in list(self.views):
                 self._lose_if_silent(view)
-            due = time.monotonic() - self._audited > AUDIT_SECONDS
-            if self._may_write() and (due or self.folder.disturbed() or not self.folder.writable()):
-                self._audit()
+            if self._may_write():
+                self._tend_folder()
             complete = [view for view in self.views if view.listed and not view.missing]
-            if len(complete) < self._watches or not self._folder_is_sound or self._closed:
+            is_whole = len(complete) == self._watches and not self.folder.is_staging
+            if not (is_whole and self._folder_is_sound) or self._closed:
                 self.current.clear()
             elif not self.current.is_set():
                 self._trouble = None
                 self.current.set()
                 log.info("%d token files in %s are current", len(self.folder.held), self.folder.path)
+            self._announce_shares()
 
     def close(self) -> None:
         """No file is touched after this returns."""
@@ -135,16 +225,43 @@ class Store:
         # An orphan's folder may already be another agent's.
         return not self._closed and os.getppid() == self._supervisor
 
+    def _over_share(self) -> set[str]:
+        return self.files.over_share | self._relisting
+
+    def _announce_shares(self) -> None:
+        over_share = self._over_share()
+        for namespace in sorted(over_share - self._announced):
+            log.warning(
+                "some Secrets in %s have no token file: the files have used up their share of the "
+                "container's memory, and that namespace uses most; remove Secrets, or raise the memory limit",
+                namespace,
+            )
+        self._announced = over_share
+
+    def _tend_folder(self) -> None:
+        is_due = self.files.pass_time() or time.monotonic() - self._audited > AUDIT_SECONDS
+        if is_due or not self._folder_is_sound or self.folder.disturbed() or not self.folder.writable():
+            self._audit()
+        self.folder.beat(self._stale_after * HEARTBEAT_FACTOR)
+        # Until every list has ended, a copy that would send a token elsewhere may be still to come.
+        if self.folder.is_staging and self._has_checked_copies and self._folder_is_sound:
+            self.folder.publish()
+            self._audit()
+
     def _audit(self) -> None:
         self._audited = time.monotonic()
         try:
             self.folder.audit()
+            self.files.sync_tombstones()
             self._folder_is_sound = True
         except OSError as error:
             self._folder_is_sound = False
             self._report(error)
+        held = self.folder.held
         for view in self.views:
-            view.missing = {key for key, name in view.names.items() if name not in self.folder.held}
+            view.missing = {
+                key for key, one in view.records.items() if one.wants_file and one.name not in held
+            }
             if view.missing and self._folder_is_sound:
                 self.needs_filling.set()
 

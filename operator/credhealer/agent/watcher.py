@@ -17,11 +17,14 @@ from typing import NoReturn
 from credhealer import logs
 from credhealer.agent import secrets
 from credhealer.agent.api import Api, Failure, Login
+from credhealer.agent.clock import ServerClock
+from credhealer.agent.files import Files
 from credhealer.agent.folder import Folder, sweep
 from credhealer.agent.lease import Lease
 from credhealer.agent.reads import ReadLog
 from credhealer.agent.settings import Settings, from_argument, share_memory
 from credhealer.agent.store import Store
+from credhealer.core.names import WITHHOLD_LABEL
 from credhealer.core.sources import SELECTORS
 
 log = logging.getLogger("credhealer.agent.watcher")
@@ -36,25 +39,28 @@ def watch(settings: Settings, supervisor: int) -> NoReturn:
     stop: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _frame: stop.append(received))
-    scopes = [(ns, selector) for ns in settings.namespaces or (None,) for selector in SELECTORS]
+    selectors = (*SELECTORS, WITHHOLD_LABEL)
+    scopes = [(ns, selector) for ns in settings.namespaces or (None,) for selector in selectors]
     capacity = _limit_memory(settings.memory_limit, threads=len(scopes) + 3)
     os.umask(0o022)  # the consumer may run as any user
     os.set_blocking(1, False)  # a frozen supervisor must not hold up the files
 
-    store = Store(Folder(settings.token_dir, capacity), len(scopes), settings.stale_after, supervisor)
+    clock = ServerClock()
+    files = Files(Folder(settings.token_dir), capacity, clock)
+    store = Store(files, clock, len(scopes), settings.stale_after, supervisor)
     store.review()
     _beat()
     login = Login(settings.kubeconfig, settings.context)
     reads = ReadLog(settings.token_dir, store.current)
     reads.collect()
-    lease = Lease(settings, Api(login, min(LEASE_SECONDS, settings.stale_after)), reads)
+    lease = Lease(settings, Api(login, min(LEASE_SECONDS, settings.stale_after)), reads, store.unserved)
     watch_seconds = max(int(settings.stale_after / 2), 1)
     for namespace, selector in scopes:
         # Giving up on a silent connection early leaves time to resume on another before the files go.
-        api = Api(login, (watch_seconds + settings.stale_after) / 2)
+        api = Api(login, (watch_seconds + settings.stale_after) / 2, clock)
         _start(secrets.Follower(store, api, namespace, selector).run, watch_seconds)
     # A page may take the server long to find; by default this is its own limit for a request, 60 s.
-    _start(secrets.fill, store, Api(login, 3 * settings.stale_after))
+    _start(secrets.fill, store, Api(login, 3 * settings.stale_after, clock))
     _start(lease.keep, store.current)
     if settings.listen:
         from credhealer.agent.endpoints import serve

@@ -42,6 +42,9 @@ AGENT_READS_ANNOTATION = f"{GROUP}/reads"
 AGENT_WITHHELD_ANNOTATION = f"{GROUP}/withheld"
 AGENT_OVER_SHARE_ANNOTATION = f"{GROUP}/over-share"
 ALL_NAMESPACES = "*"
+# In the token folder, for the liveness probe. Every release of the agent removes a file of this name when
+# it starts, so an agent that keeps no heartbeat is never judged by one that another has left.
+HEARTBEAT_FILE = ".credhealer-0.tmp"
 
 INSTALL_ANNOTATION = f"{GROUP}/install"
 MODE_ANNOTATION = f"{GROUP}/mode"

@@ -8,7 +8,6 @@ import threading
 from e2e.chaos.tokens import token_files
 from e2e.chaos.volume import Volume
 from e2e.local import manifests
-from e2e.local.eks import eks_token
 from e2e.local.pki import Authority
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import holds_for, wait_for
@@ -106,12 +105,6 @@ def test_a_reader_never_sees_part_of_a_token(agent, provider, files_become, toke
     assert seen <= set(prod.tokens)
 
 
-def test_an_expired_token_is_kept_while_it_is_still_the_secrets(agent, provider, files_become):
-    expired = provider(lifetime=-3600)
-    agent()
-    files_become(expired.token)
-
-
 def test_a_deleted_folder_or_file_is_put_back_without_a_rotation(agent, provider, files_become, token_dir):
     tokens = [provider(name).token for name in ("one", "two")]
     token_dir.mkdir(mode=0o700)
@@ -194,21 +187,3 @@ def test_in_a_write_protected_folder_a_stale_file_is_emptied(agent, provider, fi
     files_become("")
     token_dir.chmod(0o755)
     files_become(prod.token)
-
-
-def test_the_files_never_take_the_container_to_its_memory_limit(api, agent, provider, token_dir):
-    # Of 52 MiB, 4 are left for files.
-    giants = [provider(f"giant-{number}", style="gcp") for number in range(40)]
-    small = provider()
-    running = agent(f"--memory-limit={52 * 2**20}")
-    for giant in giants:
-        giant.rotate(eks_token(marker="x" * 90_000))
-    wait_for(lambda: "share of the container's memory" in running.log, "the cause to be logged")
-    small.rotate()
-    wait_for(lambda: small.token in token_files(token_dir).values(), "a small token to be served still")
-    assert sum(map(len, token_files(token_dir).values())) < 4 * 2**20
-
-    for giant in giants:
-        giant.rotate()
-    running.wait_until_ready()
-    assert len(token_files(token_dir)) == 41

@@ -83,7 +83,7 @@ def test_tokens_keep_flowing_under_a_frozen_supervisor(
     watcher = watcher_of(running)
     running.signal(signal.SIGSTOP)
     proxy.requests.clear()
-    wait_for(lambda: sum(request.is_watch for request in proxy.requests) >= 6, "over 10 s to pass")
+    wait_for(lambda: sum(request.is_watch for request in proxy.requests) >= 9, "over 10 s to pass")
     files_become(prod.rotate())
     renewed()
     running.signal(signal.SIGCONT)

@@ -21,7 +21,7 @@ def later_pages(request):
 def test_an_idle_watch_is_not_taken_for_a_dead_one(agent, provider, proxy, proxied, files_become):
     prod = provider()
     running = agent("--stale-after=12", kubeconfig=proxied)
-    wait_for(lambda: sum(map(watches, proxy.requests)) >= 8, "each watch to be renewed three times")
+    wait_for(lambda: sum(map(watches, proxy.requests)) >= 12, "each watch to be renewed three times")
     files_become(prod.token)
     assert running.metric("credhealer_agent_file_writes_total") == 1
 
@@ -128,7 +128,8 @@ def test_changes_during_a_list_win_over_its_older_pages(
         running = agent(PATIENT, kubeconfig=proxied, wait=False)
         wait_for(caught.is_set, "the second page to be asked for")
         api.delete("Secret", namespace, deleted.secret_name)
-        files_become(rotated.rotate())
+        rotated.rotate()
+        wait_for(lambda: f"{rotated.secret_name} has its file" in running.log, "the rotation to be staged")
         assert not running.ready()
     running.wait_until_ready()
     files_become(rotated.token, untouched.token)

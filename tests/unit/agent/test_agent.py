@@ -4,8 +4,8 @@ import pytest
 
 from credhealer.agent.folder import our_files
 from credhealer.agent.lease import lease_name
+from credhealer.agent.reading import read_secret
 from credhealer.agent.settings import MIB, Settings, share_memory
-from credhealer.core.subjects.secret import token_file
 from e2e.local import manifests
 
 
@@ -18,7 +18,7 @@ def test_the_shares_of_memory_stay_below_the_containers_limit(mebibytes):
 
 def test_the_supervisor_knows_a_token_file_by_its_name(tmp_path):
     value = manifests.kubeconfig("https://example.test", None, "token")
-    name, _ = token_file(manifests.cluster_secret("fleet", "prod", value))
+    name = read_secret(manifests.cluster_secret("fleet", "prod", value)).name
     (tmp_path / name).touch()
     assert our_files(str(tmp_path)) == {name}
 

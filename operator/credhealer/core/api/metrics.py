@@ -45,11 +45,14 @@ OF_THE_LEADER = {
     "webhook_working": Family("", "Whether a dry run passes through the webhook."),
 }
 OF_AGENTS = {
-    "current": Family("", "Whether every Secret has its file and none is stale."),
+    "current": Family("", "Whether every Secret that should have a file has it, and none is stale."),
     "token_files": Family("", "Token files in place."),
     "token_volume_bytes": Family("", "Memory that the token files take, estimated."),
     "file_writes_total": Family("", "Token files written."),
     "file_write_failures_total": Family("", "Token files that could not be written."),
+    "tokens_refused_total": Family("", "Times that a token was kept out of its file as bad or too long."),
+    "withheld_files": Family("", "Token files withheld, because a copy names another server."),
+    "namespaces_over_share": Family("", "Namespaces for whose token files there is not enough room."),
     "watch_losses_total": Family("", "Times that a watch was lost and its files withdrawn."),
     "watcher_restarts_total": Family("", "Times that the supervisor has replaced the watcher."),
 }

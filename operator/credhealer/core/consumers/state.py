@@ -58,6 +58,8 @@ class Agent(NamedTuple):
     namespaces: frozenset[str]
     pod_uid: str | None
     sight: Sight = Sight.BLIND
+    over_share: frozenset[str] = frozenset()  # namespaces for whose token files it has too little room
+    withheld: frozenset[tuple[str, bytes]] = frozenset()  # the namespace and `reads.digest` of each file
 
     @property
     def is_new(self) -> bool:
@@ -170,4 +172,6 @@ def coverage(
         gap=next(cores, "") or next(gaps, ""),
         unsupported=next((one.problem for one in consumers if one.wiring is Wiring.UNSUPPORTED), ""),
         needed_ceiling=dotted(max((one.needed_ceiling for one in consumers), default=())),
+        is_over_share=any(namespace in agent.over_share for agent in agents),
+        withheld=frozenset(file for agent in agents for home, file in agent.withheld if home == namespace),
     )

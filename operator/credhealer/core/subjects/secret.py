@@ -13,8 +13,6 @@ from credhealer.core.extension.source import Source
 from credhealer.core.facts import SecretFacts
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import SOPS_MARK, encrypted, malformed
-from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
-from credhealer.core.link import is_linkable, token_file_name
 from credhealer.core.sources import DISCOVERED, LINKABLE, opted_in, selector_of, source_of
 
 # What the operator's watch on the other Secrets, and `check`, need not be sent.
@@ -93,20 +91,6 @@ def kubeconfig_bytes(manifest: Manifest, key: str, source: Source, uses: Sequenc
         return source.as_kubeconfig(key, data, dict(cluster))
     except (ValueError, LookupError, TypeError, AttributeError):  # their text may quote the credential
         raise malformed("is not laid out as its readers expect", "Have its producer write it again") from None
-
-
-def token_file(manifest: Manifest) -> tuple[str, str] | None:
-    """The name and the content of the file that an agent keeps for this Secret, if it keeps one."""
-    source = source_of(manifest) if in_scope(manifest) else None
-    if not (source and source.allows_links and (keys := source.keys_in(manifest))):
-        return None
-    try:
-        kubeconfig = parse(kubeconfig_bytes(manifest, keys[0], source))
-    except UnreadableKubeconfig:
-        return None
-    if not (kubeconfig.token and is_linkable(kubeconfig)):
-        return None
-    return token_file_name(manifest["metadata"].get("uid", ""), kubeconfig), kubeconfig.token
 
 
 def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequence[Use] = ()) -> SecretFacts:
