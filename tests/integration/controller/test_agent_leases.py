@@ -81,3 +81,16 @@ def test_an_agent_is_called_stuck_though_its_lease_may_only_be_watched(site, pro
         wait_for(lambda: site.lease() or prod.link(), "a link")
         wait_for(lambda: not prod.link(), "the link to come out")
         prod.wait_for_condition("Reloadable", "AgentStuck")
+
+
+def test_a_pod_look_up_that_hangs_does_not_put_off_the_verdict(site, proxy):
+    site.start("--agent-timeout=2", "--link-interval=0.1", via=proxy)
+    prod = site.provider()
+    running = site.api.create(pod(site.namespace, "consumer"))
+
+    with proxy.holding(lambda request: request.path.endswith("/pods/consumer")) as caught:
+        wait_for(lambda: site.lease(pod=running) or prod.link(), "a link")
+        wait_for(lambda: caught.is_set() and not prod.link(), "the link to come out")
+        prod.wait_for_condition("Reloadable", "AgentStuck")
+    site.delete("Pod", "consumer")
+    prod.wait_for_condition("Reloadable", "NoAgent")

@@ -12,6 +12,7 @@ from credhealer.controller.watches import Watches
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
 from credhealer.core.api.times import seconds
+from credhealer.core.consumers import unserved
 from credhealer.core.consumers.deployments import has_ended
 from credhealer.core.consumers.reads import LONGEST_GAP, Reads, decode
 from credhealer.core.consumers.state import Agent, AgentState, Sight
@@ -26,6 +27,8 @@ _TICK = 0.5
 _LONGEST_TICK = 3.0
 # How often a silent agent's Pod is looked at.
 _POD_CHECK_INTERVAL = 5.0
+# How long the verdict on an overdue agent waits to hear whether its Pod has gone.
+_POD_PATIENCE = 1.0
 
 
 @dataclass
@@ -37,6 +40,12 @@ class _Watched:
     silence: float = 0
     unheard: float = 0  # the time for which our own watch has been down, since it last spoke
     pod_checked: float = 0
+    pod_check: asyncio.Task[None] | None = None
+    verdict: asyncio.Task[None] | None = None
+
+
+def _is_running(task: asyncio.Task[None] | None) -> bool:
+    return task is not None and not task.done()
 
 
 def _sight(reads: Reads | None, new_since: float | None) -> tuple[Sight, float | None]:
@@ -58,21 +67,22 @@ class Agents:
         return tuple(agent for agent in agents if agent.state is not AgentState.NONE)
 
     async def run(self) -> None:
+        """Counts each agent's silence. Requests run in tasks of their own, so a slow one stops no clock."""
         last = time.monotonic()
-        while True:
-            await asyncio.sleep(_TICK)
-            elapsed, last = time.monotonic() - last, time.monotonic()
-            for key, watched in list(self._watched.items()):
-                feed = self._watches.feed(LEASES, key.partition("/")[0], names.AGENT_SELECTOR)
-                if feed.healthy and elapsed < _LONGEST_TICK:
-                    watched.silence += elapsed
-                    with contextlib.suppress(KubeError):  # no verdict without an answer
-                        await self._examine(watched)
-                elif not feed.healthy:
-                    watched.unheard += elapsed
-                    if watched.unheard > LONGEST_GAP:
-                        watched.agent = watched.agent._replace(sight=Sight.BLIND)
-                        self._sightings.put(key, None)
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await asyncio.sleep(_TICK)
+                elapsed, last = time.monotonic() - last, time.monotonic()
+                for key, watched in list(self._watched.items()):
+                    feed = self._watches.feed(LEASES, key.partition("/")[0], names.AGENT_SELECTOR)
+                    if feed.healthy and elapsed < _LONGEST_TICK:
+                        watched.silence += elapsed
+                        self._examine(watched, tasks)
+                    elif not feed.healthy:
+                        watched.unheard += elapsed
+                        if watched.unheard > LONGEST_GAP:
+                            watched.agent = watched.agent._replace(sight=Sight.BLIND)
+                            self._sightings.put(key, None)
 
     def put(self, lease: Manifest) -> None:
         key, metadata, renewed = key_of(lease), lease["metadata"], lease.get("spec", {}).get("renewTime")
@@ -88,6 +98,10 @@ class Agents:
         reads = decode(metadata["annotations"].get(names.AGENT_READS_ANNOTATION))
         sight, new_since = _sight(reads, before.new_since if before else None)
         agent = Agent(key, state, frozenset(name.strip() for name in served), pod.get("uid"), sight)
+        agent = agent._replace(
+            over_share=unserved.over_share(metadata["annotations"]),
+            withheld=unserved.withheld(metadata["annotations"]),
+        )
         self._watched[key] = _Watched(agent, pod.get("name"), renewed, new_since)
         self._sightings.put(key, reads)
         if before is None or before.agent.state is not state:
@@ -98,26 +112,46 @@ class Agents:
             self._sightings.put(key, None)
             log.info("the agent of the Lease %s is gone", key)
 
-    async def _examine(self, watched: _Watched) -> None:
+    def _examine(self, watched: _Watched, tasks: asyncio.TaskGroup) -> None:
         state, is_overdue = watched.agent.state, watched.silence >= self._timeout
         if state is AgentState.LIVE and not is_overdue:
             return
         is_turning = is_overdue and state in (AgentState.LIVE, AgentState.UNPROVEN)
-        if not is_turning and time.monotonic() - watched.pod_checked < _POD_CHECK_INTERVAL:
-            return
-        watched.pod_checked = time.monotonic()
-        if not await self._pod_runs(watched):
-            state = AgentState.NONE
-        elif is_overdue and state is not AgentState.STUCK:
-            lease = await self._reread(watched)
-            if lease is None:
-                state = AgentState.NONE
-            elif lease.get("spec", {}).get("renewTime") == watched.renewed:
-                state = AgentState.STUCK
-                log.warning("the agent of the Lease %s is stuck", watched.agent.lease)
-            elif watched.agent.lease in self._watched:
-                self.put(lease)
-        watched.agent = watched.agent._replace(state=state)
+        is_due = is_turning or time.monotonic() - watched.pod_checked >= _POD_CHECK_INTERVAL
+        if is_due and not _is_running(watched.pod_check):
+            watched.pod_checked = time.monotonic()
+            watched.pod_check = tasks.create_task(self._check_pod(watched))
+        if is_turning and not _is_running(watched.verdict):
+            watched.verdict = tasks.create_task(self._judge(watched))
+
+    async def _check_pod(self, watched: _Watched) -> None:
+        """Stops counting an agent whose Pod has gone, and counts it again if the Pod turns out to run."""
+        with contextlib.suppress(KubeError):
+            if not await self._pod_runs(watched):
+                watched.agent = watched.agent._replace(state=AgentState.NONE)
+            elif watched.agent.state is AgentState.NONE and watched.silence >= self._timeout:
+                await self._judge_by_lease(watched)
+
+    async def _judge(self, watched: _Watched) -> None:
+        """Judges an overdue agent. A Pod that cannot be looked up in time is taken to run."""
+        if watched.pod_check:
+            await asyncio.wait([watched.pod_check], timeout=_POD_PATIENCE)
+        if watched.agent.state is not AgentState.NONE:
+            with contextlib.suppress(KubeError):  # no verdict without an answer
+                await self._judge_by_lease(watched)
+
+    async def _judge_by_lease(self, watched: _Watched) -> None:
+        before = watched.agent.state
+        lease = await self._reread(watched)
+        if self._watched.get(watched.agent.lease) is not watched or watched.agent.state is not before:
+            return  # newer word of the Lease or the Pod has come meanwhile
+        if lease is None:
+            watched.agent = watched.agent._replace(state=AgentState.NONE)
+        elif lease.get("spec", {}).get("renewTime") == watched.renewed:
+            watched.agent = watched.agent._replace(state=AgentState.STUCK)
+            log.warning("the agent of the Lease %s is stuck", watched.agent.lease)
+        else:
+            self.put(lease)
 
     async def _reread(self, watched: _Watched) -> Manifest | None:
         """Taking out a fleet's links is too grave to rest on a watch that may have died unseen."""
