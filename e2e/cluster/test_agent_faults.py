@@ -1,6 +1,7 @@
-"""Whatever befalls the agent's watcher, the consumer's pod stays Ready and keeps its clusters."""
+"""The consumer keeps its clusters whatever befalls the watcher, and the kubelet restarts a frozen agent."""
 
 import secrets
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from e2e.cluster import pods
 from e2e.cluster.consumer import AGENT
 from e2e.cluster.scene import SHORT_LIFETIME
 from e2e.local import manifests
+from e2e.local.eks import eks_expiry, eks_token
 from e2e.local.wait import wait_for
 
 # The supervisor gives a frozen watcher 20 s, and its successor takes a moment to start.
@@ -94,3 +96,47 @@ def test_the_faults_cost_no_connection_while_the_control_loses_one(fleet):
     wait_for(lambda: fleet.control.counts(fleet.provider)["disconnects"], "an expiry", 3 * LIFETIME)
     assert fleet.capi.history(fleet.provider) == ["linked"]
     fleet.release.assert_rights_suffice()
+
+
+FREEZE_THE_AGENT = """
+import glob, os, signal
+for path in glob.glob('/proc/[0-9]*/cmdline'):
+    arguments = open(path).read().split('\\0')
+    if {'credhealer.agent.supervisor', 'credhealer.agent.watcher'} & set(arguments):
+        os.kill(int(path.split('/')[2]), signal.SIGSTOP)
+        print(path)
+"""
+
+
+def test_the_kubelet_ends_a_lockout_while_the_agent_is_frozen_and_the_operator_is_down(
+    scene, record_property
+):
+    namespace = scene.namespace("fleet")
+    capi, control = scene.consumer(namespace), scene.consumer(namespace)
+    # No process in a container can stop its PID 1, so here the supervisor is given another number.
+    shared = {"spec": {"template": {"spec": {"shareProcessNamespace": True}}}}
+    scene.api.patch("Deployment", capi.namespace, capi.name, shared)
+    release = scene.install([namespace], capi)
+    pod = capi.wait_for_pod(wired=True)
+    control.wait_for_pod(wired=False)
+    provider = scene.provider(namespace, "prod", "gcp", cluster=False)
+    path = provider.wait_for_link()
+    scene.api.patch("Deployment", release.namespace, release.name, {"spec": {"replicas": 0}})
+    wait_for(lambda: not scene.api.items("Pod", release.namespace), "the operator to be gone")
+
+    stale = provider.rotate(eks_token(20))
+    wait_for(lambda: token_file(pod, path) == stale, "a token that is about to expire in its file")
+    assert len(pods.python(pod, AGENT, FREEZE_THE_AGENT).split()) == 2
+    frozen = time.monotonic()
+    provider.rotate()
+    wait_for(lambda: time.time() > eks_expiry(stale), "that token to expire")
+    assert token_file(pod, path) == stale
+    scene.api.create(provider.cluster())
+    control.wait_for_connection(provider)
+
+    wait_for(lambda: pods.restarts(capi.pods()[0]), "the kubelet to restart the agent")
+    record_property("Seconds until the kubelet restarted a frozen agent", round(time.monotonic() - frozen))
+    assert capi.wait_for_connection(provider)["linked"]
+    after = capi.wait_for_pod(wired=True)
+    assert (pods.name_of(after), pods.restarts(after)) == (pods.name_of(pod), 1)
+    assert provider.link() == path

@@ -211,7 +211,7 @@ def test_the_agent_serves_metrics_on_a_named_port_unless_the_consumer_wants_it(s
     site.start(*wiring_flags(site, "free", "taken"), f"--agent-metrics-port={port}", "--lease-duration=16")
     agent = container(wired(site, "free"), AGENT)
     assert agent["ports"] == [{"name": "credhealer", "containerPort": port, "protocol": "TCP"}]
-    assert not [key for key in agent if key.endswith("Probe")]
+    assert [key for key in agent if key.endswith("Probe")] == ["livenessProbe"]
     assert str(port) not in str(container(wired(site, "taken"), AGENT))
 
     # As the kubelet would run it.

@@ -120,11 +120,12 @@ class Wirer:
             names.WIRING_HASH_ANNOTATION: wiring.wiring_hash(additions),
         }
         is_this_wiring = wiring.is_in_place(marks, deployment["metadata"].get("annotations"))
+        is_in_place = wiring.is_in_place(wiring.worth_a_rollout(additions), wiring.pod_spec(deployment))
         withdrawn = annotation(deployment, names.WIRING_WITHDRAWN_ANNOTATION)
         if cause := self._lasting_harm(consumer, deployment, "imagePullSecrets" in additions):
             written = await unwire(self._api, deployment, marks | {names.WIRING_WITHDRAWN_ANNOTATION: cause})
             event = Event("Warning", "WiringWithdrawn", f"credhealer took its agent out, because {cause}.")
-        elif is_this_wiring and (withdrawn or wiring.is_in_place(additions, wiring.pod_spec(deployment))):
+        elif is_this_wiring and (withdrawn or is_in_place):
             return None
         elif self._deployments.state(consumer).wiring is Wiring.UNSUPPORTED and not self._has_trial():
             return None  # a restart would buy it nothing

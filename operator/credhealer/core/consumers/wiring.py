@@ -18,6 +18,21 @@ DEFAULT_RESOURCES = {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"m
 # The user of Cluster API's controllers, and of our image.
 _USER = 65532
 
+# The liveness probe. A container that keeps failing one takes the consumer's webhooks out of service, so it
+# fails only if token files are in place and the agent has missed the deadline that it set itself in its
+# heartbeat. An agent from before the heartbeat has none, and passes. So does a folder that cannot be written,
+# which no restart would empty. It imports nothing of ours, so it is cheap and runs in any release's image.
+_PROBE = f"""\
+import os, sys, time
+folder, now = sys.argv[1], time.monotonic()
+try:
+    late = now > os.stat(folder + '/{names.HEARTBEAT_FILE}').st_mtime and os.access(folder, os.W_OK)
+    stale = late and any(file.name.startswith('credhealer-') for file in os.scandir(folder))
+except OSError:
+    stale = False
+sys.exit('the agent is frozen, and its token files may be stale' if stale else 0)
+"""
+
 
 class AgentSettings(NamedTuple):
     image: str
@@ -27,6 +42,19 @@ class AgentSettings(NamedTuple):
     resources: Mapping[str, Any] = DEFAULT_RESOURCES
     namespaces: tuple[str, ...] = ()
     metrics_port: int | None = None
+
+
+def liveness_probe(token_dir: str) -> Manifest:
+    """Returns the probe by which the kubelet restarts a frozen agent, which then empties its folder."""
+    return {
+        "exec": {"command": ["python", "-I", "-S", "-c", _PROBE, token_dir]},
+        "periodSeconds": 10,
+        "failureThreshold": 2,
+        # A timeout counts as a failure, and a throttled container on a busy node must not cause one.
+        "timeoutSeconds": 60,
+        # A frozen agent does not answer SIGTERM.
+        "terminationGracePeriodSeconds": 1,
+    }
 
 
 def _agent(settings: AgentSettings) -> Manifest:
@@ -45,7 +73,7 @@ def _agent(settings: AgentSettings) -> Manifest:
         env.append({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
         flags.append(f"--listen=[$(POD_IP)]:{port}")
         ports = {"ports": [{"name": METRICS_PORT_NAME, "containerPort": port, "protocol": "TCP"}]}
-    # No probes: a container that fails one takes the consumer's webhooks out of service.
+    # No readiness probe: an unready container takes the consumer's webhooks out of service.
     return {
         "name": AGENT_CONTAINER,
         "image": settings.image,
@@ -54,6 +82,7 @@ def _agent(settings: AgentSettings) -> Manifest:
         "args": ["agent", f"--token-dir={settings.token_dir}", *flags],
         "env": env,
         **ports,
+        "livenessProbe": liveness_probe(settings.token_dir),
         "resources": dict(settings.resources),
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -97,8 +126,21 @@ def port_clash(deployment: Manifest, port: int | None) -> str | None:
     return None
 
 
+def worth_a_rollout(additions: Manifest) -> Manifest:
+    """Returns the part of the wiring for which a consumer is restarted, which is all but the probe.
+
+    The probe depends on the agent's heartbeat, so it arrives with the agent's next image. A consumer whose
+    agent is pinned is left running, and operators of different releases agree on its wiring.
+    """
+    containers = [
+        {key: value for key, value in container.items() if key != "livenessProbe"}
+        for container in additions["containers"]
+    ]
+    return additions | {"containers": containers}
+
+
 def wiring_hash(additions: Manifest) -> str:
-    return hashlib.sha256(json.dumps(additions, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(worth_a_rollout(additions), sort_keys=True).encode()).hexdigest()[:16]
 
 
 def applied(deployment: Manifest, annotations: Mapping[str, str], additions: Manifest | None) -> Manifest:
