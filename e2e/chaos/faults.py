@@ -15,10 +15,14 @@ from typing import NamedTuple
 
 import psutil
 
-from e2e.chaos.fleet import APPLIED, MIRRORED, MOVING
+from e2e.chaos.fleet import APPLIED, MARKER, MIRRORED, MOVING
+from e2e.chaos.invariants import ALLOWANCE
 from e2e.chaos.proxy import Request, anything, watches
-from e2e.chaos.rig import SYSTEM, WEBHOOK, Part, Rig, state_of
+from e2e.chaos.rig import STALE_AFTER, SYSTEM, TENANT, WEBHOOK, Part, Rig, state_of
+from e2e.chaos.tokens import token_files
 from e2e.local import manifests
+from e2e.local.api import path_of
+from e2e.local.eks import eks_token
 from e2e.local.manifests import Manifest
 from e2e.local.pki import Authority
 from e2e.local.wait import wait_for
@@ -127,6 +131,55 @@ def freeze_agent(rig: Rig, _: random.Random, seconds: float) -> None:
     with _until_links_are_out(rig, seconds):
         rig.agent.service.freeze()
     rig.agent.service.thaw()
+
+
+def freeze_agent_and_operator(rig: Rig, _: random.Random, _seconds: float) -> None:
+    """Only the kubelet still runs, and its probe must have the agent restarted before a lockout lasts."""
+    wait_for(lambda: rig.agent.glance("/readyz") and token_files(rig.token_dir), "the agent to have files")
+    for part in rig.parts:
+        part.service.freeze()
+    try:
+        wait_for(rig.probe.calls_for_a_restart, timeout=2 * STALE_AFTER + ALLOWANCE)
+    except TimeoutError:
+        rig.report("lockout", "the liveness probe left a frozen agent's files in place")
+    rig.agent.service.close()
+    rig.agent.start()
+    _await_healing(rig, "with the operator frozen")
+    for replica in rig.replicas:
+        replica.service.thaw()
+
+
+def _await_healing(rig: Rig, when: str) -> None:
+    rig.fleet.rotate(MOVING)
+    token = rig.fleet.members[MOVING].provider.token
+    try:
+        wait_for(lambda: rig.agent.glance("/readyz") and token in token_files(rig.token_dir).values())
+    except TimeoutError:
+        rig.report("healing", f"{when}, a new token did not reach its file")
+
+
+def bad_tokens(rig: Rig, chance: random.Random, seconds: float) -> None:
+    bad = [eks_token(-60, MARKER), "${TOKEN}", eks_token(marker=MARKER)[: -chance.randint(1, 60)]]
+    with ExitStack() as fault:
+        for name, token in zip(("steady-a", "steady-b", MOVING), chance.sample(bad, 3), strict=True):
+            fault.enter_context(rig.fleet.spoiled(name, token))
+        time.sleep(seconds)
+
+
+def oversized_tenant(rig: Rig, _: random.Random, _seconds: float) -> None:
+    """Its Secrets come first by the watch, and then by the list of a new watcher."""
+    labels = {manifests.CLUSTER_LABEL: "tenant", "credhealer.io/watch": "true"}
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "<" * 10**6, "uid": "1"}
+    long_token = manifests.kubeconfig(rig.plane.server, rig.plane.ca, "t" * 255_000)
+    rig.api.create(manifests.secret(TENANT, "long-owner", {}, labels=labels, ownerReferences=[owner]))
+    for number, value in enumerate([long_token] * 8 + [bytes(10**6)] * 4):
+        rig.api.create(manifests.secret(TENANT, f"large-{number}", {"value": value}, labels=labels))
+    _await_healing(rig, "beside a tenant's oversized Secrets")
+    watcher = wait_for(rig.watcher, "a watcher")
+    watcher.kill()
+    wait_for(lambda: rig.watcher() != watcher, "another watcher")
+    _await_healing(rig, "after a list of a tenant's oversized Secrets")
+    rig.api.request("DELETE", path_of("Secret", TENANT))
 
 
 def read_only_folder(rig: Rig, _: random.Random, seconds: float) -> None:
@@ -294,6 +347,9 @@ FAULTS: dict[str, Fault] = {
     "freeze-supervisor": Fault(freeze_supervisor, ("supervisor",)),
     "kill-agent": Fault(kill_agent, ("supervisor", "watcher", *OPERATOR_LANES), True),
     "freeze-agent": Fault(freeze_agent, ("supervisor", "watcher", *OPERATOR_LANES), True),
+    "freeze-agent-and-operator": Fault(freeze_agent_and_operator, LANES),
+    "bad-tokens": Fault(bad_tokens, ("server",)),
+    "oversized-tenant": Fault(oversized_tenant, LANES[:5]),
     "read-only-folder": Fault(read_only_folder, ("volume", *OPERATOR_LANES), True),
     "full-folder": Fault(full_folder, ("volume",)),
     "deleted-folder": Fault(deleted_folder, ("volume",)),

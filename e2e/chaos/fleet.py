@@ -34,6 +34,7 @@ class Fleet:
         self.members: dict[str, Member] = {}
         self.issued: dict[str, tuple[str, int, str]] = {}  # by token: its cluster, incarnation and server
         self.live: set[str] = set()  # the tokens that are in a Secret, or on their way there
+        self.bad: set[str] = set()  # those that no server would take
         self.rotations = 0
         self._resting = False
         self._plane, self._namespace, self._report = plane, namespace, report
@@ -124,6 +125,22 @@ class Fleet:
                 self.live -= {before, token} - {provider.token}
             member.rotated = time.monotonic()
             self.rotations += 1
+
+    @contextmanager
+    def spoiled(self, name: str, bad_token: str) -> Iterator[None]:
+        """That cluster and its control hold a bad token, and their last good ones may stay in their files."""
+        member = self.members[name]
+        with self.lock:
+            self.bad.add(bad_token)
+            kept = {provider.token for provider in self._providers_of(member)}
+            for provider in self._providers_of(member):
+                provider.rotate(bad_token)
+            member.rotated = float("inf")
+        try:
+            yield
+        finally:
+            self.rotate(name)
+            self.live -= kept
 
     def is_linked_at_admission(self) -> bool:
         """Rotates a token, and tells whether that very write was stored with a link."""

@@ -74,7 +74,9 @@ class Files:
             before = self._last.get(name)
             if before and before[0] == inode and before[1] != token:
                 rig.report("partial-file", f"{name} was written in place")
-            if token in rig.fleet.issued:
+            if token in rig.fleet.bad:
+                rig.report("bad-token", f"{name} holds a token that is dead or malformed")
+            elif token in rig.fleet.issued:
                 with_origin[name] = token
                 self._origins.setdefault(name, set()).add(token)
             elif rig.fleet.lock.acquire(blocking=False):  # else a new cluster's first token may be unlisted
@@ -109,6 +111,21 @@ class Files:
                             raise
                         if error.errno == errno.EROFS and name in self._last:  # then it cannot have changed
                             yield name, self._last[name]
+
+
+class Liveness:
+    """The liveness probe does not go on failing while the agent is able to look after its files."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
+        self._failures = 0
+
+    def check(self) -> None:
+        rig = self._rig
+        is_wrong = not (rig.agent_is_helpless() or rig.probe.passes() or rig.agent_is_helpless())
+        self._failures = self._failures + 1 if is_wrong else 0
+        if self._failures > rig.probe.failure_threshold:
+            rig.report("liveness", "the probe would restart an agent that is not frozen")
 
 
 class Consumers:

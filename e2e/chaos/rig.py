@@ -14,6 +14,7 @@ import urllib3
 from e2e.chaos.balancer import Balancer
 from e2e.chaos.clock import Clock
 from e2e.chaos.fleet import MARKER, Fleet
+from e2e.chaos.kubelet import LivenessProbe
 from e2e.chaos.proxy import Proxy
 from e2e.chaos.tokens import RotatingAccount
 from e2e.chaos.volume import Volume
@@ -25,7 +26,7 @@ from e2e.local.plane import ControlPlane
 from e2e.local.process import free_port
 from e2e.local.services import CREDHEALER, Service, start_credhealer
 
-FLEET, SYSTEM = "fleet", "credhealer"
+FLEET, SYSTEM, TENANT = "fleet", "credhealer", "a-tenant"
 WEBHOOK = (webhook.KIND, None, f"credhealer.{SYSTEM}.credhealer")
 
 # The product's own timers, shortened so that a run sees them go off many times.
@@ -101,10 +102,11 @@ class Rig:
             self.plane = self.stack.enter_context(ControlPlane(folder / "plane"))
             self.api = self.plane.api
             self.api.install_crds(all_crds())
-            for namespace in (FLEET, SYSTEM):
+            for namespace in (FLEET, SYSTEM, TENANT):
                 self.api.new_namespace(namespace)
             self.volume = self.stack.enter_context(Volume(folder / "volume"))
             self.token_dir = self.volume.path / "tokens"
+            self.probe = LivenessProbe(self.token_dir)
             self.fleet = Fleet(self.plane, FLEET, self.report)
             self.agent = Part(self, "agent", "agent", [*AGENT_FLAGS, *agent_flags])
             ports = [free_port(), free_port()]

@@ -14,7 +14,7 @@ import urllib3
 from e2e.chaos import convergence
 from e2e.chaos.faults import EVERY_FAULT, FAULTS, LANES, OPERATOR_LANES
 from e2e.chaos.fleet import APPLIED
-from e2e.chaos.invariants import TICK, Consumers, Files, Outputs
+from e2e.chaos.invariants import TICK, Consumers, Files, Liveness, Outputs
 from e2e.chaos.ownership import Ownership
 from e2e.chaos.rig import SYSTEM, WEBHOOK, Rig
 from e2e.chaos.usage import Usage
@@ -79,6 +79,7 @@ class Run:
             self.files.check: TICK,
             self.consumers.check: TICK,
             self.outputs.check: 2,
+            Liveness(self.rig).check: 2,
             self.usage.check: 1,
             self.ownership.check: TICK,
             self._look_at_operator: 1,

@@ -18,7 +18,7 @@ def test_a_seed_gives_one_plan_and_it_deals_every_kind():
 
 
 @pytest.mark.timeout(900)
-def test_each_invariant_catches_its_misdeed(tmp_path):
+def test_each_invariant_catches_its_misdeed(tmp_path, monkeypatch):
     # To wait an hour for a silent watch, or a silent agent, is to have lost that safeguard.
     with Rig(tmp_path, print, ["--stale-after=3600"], ["--agent-timeout=3600"]) as rig:
         run, fleet = Run(rig), rig.fleet
@@ -76,6 +76,13 @@ def test_each_invariant_catches_its_misdeed(tmp_path):
             file_of(MOVING).write_text(victim.token[:100])
             caught("partial-file", "no token")
             caught("partial-file", "written in place")
+            fleet.bad.add("${TOKEN}")
+            (rig.token_dir / "credhealer-planted").write_text("${TOKEN}")
+            caught("bad-token", "dead or malformed")
+            (rig.token_dir / "credhealer-planted").unlink()
+            with monkeypatch.context() as patched:
+                patched.setattr(rig.probe, "passes", lambda: False)
+                caught("liveness", "not frozen")
             file_of(MIRRORED).write_text(fleet.members[STRICT].provider.token)
             caught("wrong-file", STRICT)
 
