@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 # How long an older token stays in its file after a bad one has come. Every running client has read it by
 # then, and goes on using it once the file is gone.
 KEEP_SECONDS = 120
+# The records are in the watcher's memory, which is smaller than the room for files. So a record that is
+# larger than usual is charged several times its extra bytes.
+_USUAL_KEY_LENGTH, _COST_OF_A_CHARACTER, _COST_OF_A_COPY = 80, 12, 1536
 
 
 @dataclass(eq=False, slots=True)
@@ -33,7 +36,7 @@ class Record:
     destination: bytes
     digest: bytes
     # A record without a file is charged as one with the smallest, which bounds the number of records too.
-    cost: int = cost_of(1)
+    file_cost: int = cost_of(1)
     wants_file: bool = False  # whether the Secret's present token belongs in the folder
     end: float | None = None  # of the token in its file, by the API server's clock
     kept_until: float | None = None  # by the monotonic clock, while its file has an older token
@@ -42,6 +45,11 @@ class Record:
     @property
     def namespace(self) -> str:
         return self.key.partition("/")[0]
+
+    @property
+    def cost(self) -> int:
+        for_its_key = max(len(self.key) - _USUAL_KEY_LENGTH, 0) * _COST_OF_A_CHARACTER
+        return self.file_cost + for_its_key + (_COST_OF_A_COPY if self.borrowed else 0)
 
 
 class Share:
@@ -82,10 +90,10 @@ class Files:
         digest = reads.digest(reading.name) if reading.name else b""
         record = Record(table, key, reading.name, reading.borrowed, reading.destination, digest)
         if before:
-            record.cost, record.end, record.kept_until = before.cost, before.end, before.kept_until
+            record.file_cost, record.end, record.kept_until = before.file_cost, before.end, before.kept_until
             self._unindex(before)
         if reading.name and not verdict.refusal:
-            record.cost = cost_of(len(reading.token.encode()))
+            record.file_cost = cost_of(len(reading.token.encode()))
         self._index(record)
         self._withhold_if_diverted(record)
         if not (self._make_room_for(record) and record.name):
