@@ -29,7 +29,8 @@ def main() -> int:
     if not isolation.is_inside():
         prefetch(["stack"])
         upstream.download()
-        released.program()  # while it can still be installed
+        for control in (released.LATEST, released.OLDEST):
+            control.program()  # while it can still be installed
         isolation.restart_inside()
     isolation.bring_up_loopback()
     for number in (signal.SIGTERM, signal.SIGINT):

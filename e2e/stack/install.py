@@ -16,12 +16,20 @@ from e2e.stack.fleet import EksCluster
 from e2e.stack.site import Site
 from e2e.tools import tool
 
-BASELINE = f"commit {released.COMMIT[:7]}"
+# The sped-up providers resync 60 times as often as real ones, so the rate limit is sped up alike.
+_SPED_UP_LINK_INTERVAL = 0.5
 _RELEASE = "credhealer"
 
 
+def name_of(release: released.Release) -> str:
+    return f"release {release.version}"
+
+
 class Install:
-    """`values` go to the chart, and `skew` is added to the operator's wall clock."""
+    """`values` go to the chart, and `skew` is added to the operator's wall clock.
+
+    With a `release`, it is that release and not the present code, for use as a control.
+    """
 
     def __init__(
         self,
@@ -31,14 +39,13 @@ class Install:
         flags: Sequence[str] = (),
         values: Sequence[str] = (),
         skew: float = 0,
-        is_released: bool = False,
+        release: released.Release | None = None,
         token_root: Path | None = None,
         has_webhook: bool = False,
+        has_default_rate_limit: bool = False,
     ) -> None:
         self._site, self.name, self._namespaces = site, name, namespaces
-        self._source, self._program = (
-            (released.source(), released.program()) if is_released else (ROOT, CREDHEALER)
-        )
+        self._source, self._program = (release.source(), release.program()) if release else (ROOT, CREDHEALER)
         self.home = site.api.new_namespace(f"credhealer-{name}")
         self._folder = site.folder / self.home
         self._folder.mkdir()
@@ -48,6 +55,8 @@ class Install:
         self._install_chart([*values, "webhook.enabled=true"] if has_webhook else values)
         if has_webhook:
             flags = [*flags, f"--webhook-listen=127.0.0.1:{self._move_webhook_to_loopback()}"]
+        if not has_default_rate_limit:
+            flags = [*flags, f"--link-interval={_SPED_UP_LINK_INTERVAL}"]
         self.start_agent()
         environment: dict[str, str] = {}
         if skew:
@@ -65,6 +74,14 @@ class Install:
         writes = self._site.plane.writes(self.user, cluster.namespace)
         return sum(
             (write.resource, write.name) == ("awsmanagedcontrolplanes", cluster.control_plane)
+            for write in writes
+        )
+
+    def secret_writes(self, cluster: EksCluster) -> int:
+        """How many of the operator's writes to the cluster's Secret were stored."""
+        writes = self._site.plane.writes(self.user, cluster.namespace)
+        return sum(
+            (write.resource, write.name, write.code) == ("secrets", cluster.secret_name, 200)
             for write in writes
         )
 

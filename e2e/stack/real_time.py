@@ -18,7 +18,9 @@ def run(site: Site) -> dict[str, list[Claim]]:
     controls = [EksCluster("control", f"control-{number}", site.plane, "never") for number in numbers]
     stack = Stack(site, [*healed, *controls])
     # An install each, since an alert does not say which clusters it is about.
-    install, control_install = Install(site, "healed", ["healed"]), Install(site, "control", ["control"])
+    install, control_install = (
+        Install(site, name, [name], has_default_rate_limit=True) for name in ("healed", "control")
+    )
     alerts, control_alerts = Alerts(site, install), Alerts(site, control_install)
     stack.connect_once_linked()
     provider = stack.aws.start_provider()

@@ -7,9 +7,10 @@ from typing import NamedTuple, TypeVar
 
 from e2e.local.producers import Applier, Watcher
 from e2e.local.wait import wait_for
+from e2e.released import OLDEST
 from e2e.stack.claims import Claim, claim, premise
 from e2e.stack.fleet import EksCluster
-from e2e.stack.install import BASELINE, Install
+from e2e.stack.install import Install, name_of
 from e2e.stack.scenarios import SHORT_LIFETIME, SHORT_SYNC_PERIOD, Scenario
 from e2e.stack.scenarios.expiries import Expiries
 from e2e.stack.stack import Stack
@@ -20,6 +21,9 @@ _ROTATIONS, _PERIOD = 200, 1.0  # which spans two expiries
 _LOOPS = 60  # of the failing provider, which is then stopped for the CPU that it takes
 _HOOKED, _UNHOOKED = "hooked", "unhooked"
 _AGAINST = "without the webhook"
+# To rule out a loop, the webhook lets one write of a long run through unlinked, and a very quick producer
+# may have made a second before the webhook has seen the first.
+_MOST_UNLINKED = 2
 
 
 class Outcome(NamedTuple):
@@ -28,24 +32,36 @@ class Outcome(NamedTuple):
     extra_writes: int
     disconnects: int
 
+    def is_undisturbed(self) -> bool:
+        """At one rotation a second, the test for a loop leaves exactly one revision unlinked."""
+        return self == (1, 0, 0, 0)
+
 
 class Admission(Scenario):
     title = "Linking at admission"
 
     def __init__(self, expiries: Expiries) -> None:
         """That scenario has the provider fail on one API server, and supplies two of the controls."""
-        self._failing, self._released_namespace = expiries.failing, expiries.failing_baseline.namespace
+        self._failing, self._released_namespace = expiries.failing, expiries.under_oldest.namespace
         self._looping = EksCluster("looping", "looping", self._failing.workload)
         self.clusters = [self._looping]
 
     def prepare(self, stack: Stack) -> None:
         namespaces = [self._looping.namespace, stack.site.api.new_namespace(_HOOKED)]
-        self._install = Install(stack.site, _HOOKED, namespaces, has_webhook=True)
+        self._install = Install(
+            stack.site, _HOOKED, namespaces, has_webhook=True, has_default_rate_limit=True
+        )
 
     def play(self, stack: Stack) -> Iterator[Claim]:
         self._stack, operator = stack, self._install.operator
         operator.wait_for(lambda: operator.metric("credhealer_webhook_working"), "the webhook worked")
-        Install(stack.site, _UNHOOKED, [stack.site.api.new_namespace(_UNHOOKED)], ["--no-renewal-requests"])
+        Install(
+            stack.site,
+            _UNHOOKED,
+            [stack.site.api.new_namespace(_UNHOOKED)],
+            ["--no-renewal-requests"],
+            has_default_rate_limit=True,
+        )
         yield from self._stand_ins()
         yield from self._real_provider()
 
@@ -63,8 +79,8 @@ class Admission(Scenario):
             "The real provider loops, and each token is one revision", len(set(stored)) == len(stored), figure
         )
         yield claim(
-            "While it fails, every revision is linked (those that are not)",
-            lambda count: count == 0,
+            "While it fails, every revision is linked but for the test for a loop (those that are not)",
+            lambda count: count <= _MOST_UNLINKED,
             self._unlinked_revisions(self._looping),
             self._unlinked_revisions(self._failing),
             _AGAINST,
@@ -94,9 +110,7 @@ class Admission(Scenario):
             (watcher, plain_watcher, "watches and rewrites"),
         ):
             text = f"{_ROTATIONS} rotations by a producer that {ways}"
-            yield claim(
-                text, lambda found: not any(found), self._outcome(ours), self._outcome(control), _AGAINST
-            )
+            yield claim(text, Outcome.is_undisturbed, self._outcome(ours), self._outcome(control), _AGAINST)
             revisions = len(self._stack.secrets.after_first_link(ours))
             yield premise("Each is one stored revision, by any writer", revisions == _ROTATIONS, revisions)
         yield claim(
@@ -104,7 +118,7 @@ class Admission(Scenario):
             lambda count: count == 0,
             applier.conflicts,
             forced.conflicts,
-            f"{BASELINE}, with link: always",
+            f"{name_of(OLDEST)}, with link: always",
         )
         disconnects = self._stack.disconnects(plain_applier)
         yield premise("Meanwhile tokens expire under the manager", disconnects > 0, disconnects)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from e2e.local.invariants import condition
 from e2e.local.provider import Provider
 from e2e.local.wait import wait_for
+from e2e.released import OLDEST
 from e2e.stack.claims import Claim, claim, premise
 from e2e.stack.flux import Flux
-from e2e.stack.install import BASELINE, Install
+from e2e.stack.install import Install, name_of
 from e2e.stack.scenarios import Scenario
 from e2e.stack.stack import Stack
 
@@ -36,16 +37,16 @@ class FluxRetry(Scenario):
         with contextlib.suppress(TimeoutError):  # the control is given all of this time
             wait_for(lambda: is_ready(control), timeout=_PATIENCE)
         text = f"It has applied within {_PATIENCE} s of the mirror's making"
-        yield claim(text, bool, is_ready(ours), is_ready(control), BASELINE)
+        yield claim(text, bool, is_ready(ours), is_ready(control), name_of(OLDEST))
         yield premise("The label that woke it is off again", _WAKE_LABEL not in labels(), labels())
 
-    def _fail_and_install(self, stack: Stack, name: str, is_released: bool) -> str:
+    def _fail_and_install(self, stack: Stack, name: str, is_control: bool) -> str:
         """Returns Flux's message, once there is a mirror."""
         plane, mirror = stack.site.plane, f"{name}-kubeconfig-mirror"
         Provider(plane.api, plane.api.new_namespace(name), name, plane.server, plane.ca).create(cluster=False)
         self._flux.add(name, name, mirror)
         settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": name, "name": name}}
         message = self._flux.push(name, name, [settings])["message"]
-        Install(stack.site, name, [name], is_released=is_released)
+        Install(stack.site, name, [name], release=OLDEST if is_control else None)
         wait_for(lambda: plane.api.find("Secret", name, mirror), "the mirror")
         return str(message)

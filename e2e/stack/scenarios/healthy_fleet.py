@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from e2e.local.invariants import condition
 from e2e.local.manifests import Manifest
 from e2e.local.wait import wait_for
+from e2e.released import OLDEST
 from e2e.stack.claims import Claim, claim
 from e2e.stack.fleet import EksCluster
-from e2e.stack.install import BASELINE
+from e2e.stack.install import name_of
 from e2e.stack.scenarios import Scenario
 from e2e.stack.scenarios.expiries import Expiries
 from e2e.stack.stack import Stack
@@ -26,13 +27,13 @@ class HealthyFleet(Scenario):
         wait_for(lambda: expected <= set(map(_name, _rows(stack))), "a report on every cluster")
         exits = [
             each.command("check", "-A").returncode
-            for each in (self._expiries.install, self._expiries.baseline)
+            for each in (self._expiries.install, self._expiries.oldest_install)
         ]
-        rows, baseline = _rows(stack), self._expiries.failing_baseline.namespace
+        rows, baseline = _rows(stack), self._expiries.under_oldest.namespace
         ours = [row for row in rows if row["metadata"]["namespace"] != baseline]
         controls = [row for row in rows if row not in ours]
         strays = [[name for name in map(_name, each) if name not in expected] for each in (ours, controls)]
-        against = BASELINE
+        against = name_of(OLDEST)
         self._claims = [
             claim("No row is invented", lambda names: not names, strays[0], strays[1], against),
             claim(
