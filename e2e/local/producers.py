@@ -1,4 +1,4 @@
-"""Stand-ins for the producers that a link gets in the way of: one that applies, and one that watches."""
+"""Stand-ins for the producers that a link gets in the way of: they apply, watch, or write in a loop."""
 
 import threading
 from collections.abc import Callable
@@ -59,6 +59,7 @@ class Watcher(Provider):
     conflicts: int = 0
     stored: int = 0  # the revisions that its writes made, after the first
     stamp: Callable[[], str] | None = None  # for an annotation that it sets in each update
+    mints_after: float | None = None  # if set, it answers with a new token, after that many seconds
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _stopping: threading.Event = field(default_factory=threading.Event)
 
@@ -84,6 +85,14 @@ class Watcher(Provider):
         self.stored += written["metadata"]["resourceVersion"] != secret["metadata"]["resourceVersion"]
         return written
 
+    def _answer(self, secret: Manifest) -> None:
+        if self.mints_after is None:
+            self._update(secret, self.token)
+        elif not self._stopping.wait(self.mints_after):
+            token = self.issue(self.lifetime)
+            if written := self._update(secret, token):
+                self._note(token, written)
+
     def _follow(self) -> None:
         answered = None
         while not self._stopping.wait(_POLL):
@@ -91,7 +100,7 @@ class Watcher(Provider):
                 try:
                     secret = self.secret()
                     if secret != answered and secret_value(secret) != self._kubeconfig(self.token):
-                        self._update(secret, self.token)
+                        self._answer(secret)
                     answered = secret
                 except (ApiError, urllib3.exceptions.HTTPError):
                     continue  # like a controller, it looks again
@@ -105,3 +114,17 @@ class Watcher(Provider):
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._thread.join()
+
+
+@dataclass
+class Looper(Watcher):
+    """While it is entered, it loops: it reads its Secret, works, writes a new token, and rests."""
+
+    work: float = 0
+    rest: float = 0
+
+    def _follow(self) -> None:
+        while not self._stopping.wait(self.rest):
+            secret, token = self.secret(), self.issue(self.lifetime)
+            if not self._stopping.wait(self.work) and (written := self._update(secret, token)):
+                self._note(token, written)

@@ -85,7 +85,7 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
 @_seconds(
     "--link-interval",
     LINK_BUDGET.interval,
-    f"Between links of one Secret, after {LINK_BUDGET.burst} at once.",
+    f"Between writes to one Secret, after {LINK_BUDGET.burst} at once.",
 )
 @_seconds("--lease-duration", 15, "A standby takes over this long after the leader's last renewal.")
 @option(

@@ -103,6 +103,14 @@ class Watches:
             spots.append("the CredentialHealth CRD is missing: run `credhealer crd | kubectl apply -f -`")
         return spots
 
+    def sees(self, namespace: str) -> bool:
+        """Whether the watches that bear on that namespace's credentials are all healthy."""
+        return self.has_crd and all(
+            feed.healthy
+            for feed in self.essential()
+            if feed.namespace in (None, namespace) or feed.resource in _OF_CONSUMERS
+        )
+
     def notes(self) -> Iterator[str]:
         """Of what discovery has to do without."""
         for feed in self:

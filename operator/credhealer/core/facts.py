@@ -119,6 +119,8 @@ class SecretFacts(NamedTuple):
     owner: str | None  # "Kind/name" of its controller, or else of its first owner
     owner_group: str
     written: float | None  # when anybody but us last wrote it, or else when it was created
+    size: int = 0  # of all its values, in bytes, which is what the API server limits
+    link_blocks_takeover: bool = False  # by `kubectl apply --server-side`, after a plain `kubectl apply`
 
 
 class ClusterFacts(NamedTuple):

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 import ssl
+import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -22,13 +24,22 @@ log = logging.getLogger(__name__)
 # kopf shows a handler the request's headers, but not its field manager.
 WRITER_HEADER = "Field-Manager"
 # A review holds a Secret twice, in base64, and perhaps again in kubectl's annotation.
-_LARGEST_REVIEW = 8 * 1024 * 1024
+_LARGEST_REVIEW = 4 * 1024 * 1024
+# The review of a real kubeconfig has about 30 KiB. Larger ones are read one at a time, to bound memory.
+_ORDINARY_REVIEW = 128 * 1024
+# How long a large review waits for its turn, and then for its body. A write waits 2 s for us by default.
+_LONGEST_WAIT = 0.75
+# After a large review, the next waits this many times as long as it took, to leave the CPU to the others.
+_REST = 3
+# The cost of a review grows with its number of fields, for which its commas stand. A real one has about 100.
+_MOST_FIELDS = 2_000
 
 
 class AdmissionServer:
     def __init__(self, api: Api, handler: Handler) -> None:
         self._api, self._handler = api, handler
         self._review: kopf.WebhookFn | None = None
+        self._turn = asyncio.Lock()  # of large reviews
         self.tls: ssl.SSLContext | None = None  # may be replaced at any time
 
     @property
@@ -80,10 +91,36 @@ class AdmissionServer:
             self._review = None
 
     async def _answer(self, request: web.Request) -> web.Response:
+        """An error status makes the API server store the write as it was sent (`failurePolicy: Ignore`)."""
+        size = request.content_length
+        if size is not None and size <= _ORDINARY_REVIEW:
+            return await self._answer_review(await request.read())
+        if size is not None and size > _LARGEST_REVIEW:
+            return web.Response(status=413, text="The Secret is too large to be linked at admission.\n")
         try:
-            review = await request.json()
+            await asyncio.wait_for(self._turn.acquire(), _LONGEST_WAIT)
+        except TimeoutError:
+            return web.Response(status=503, text="Too many large Secrets are being written at once.\n")
+        started = time.process_time()
+        try:
+            async with asyncio.timeout(_LONGEST_WAIT):
+                body = await request.read()
+            return await self._answer_review(body)
+        except TimeoutError:
+            return web.Response(status=408, text="The review did not arrive in time.\n")
+        finally:
+            rest = _REST * (time.process_time() - started)
+            asyncio.get_running_loop().call_later(rest, self._turn.release)
+
+    async def _answer_review(self, body: bytes) -> web.Response:
+        if body.count(b",") > _MOST_FIELDS:
+            return web.Response(
+                status=413, text="The Secret has too many fields to be linked at admission.\n"
+            )
+        try:
+            review = json.loads(body)
             response = {"uid": review["request"]["uid"], "allowed": True}
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, RecursionError):
             return web.Response(status=400, text="Send an AdmissionReview.\n")
         try:
             response |= await self._patch(review)

@@ -5,6 +5,7 @@ Each write names the resourceVersion that was read, so that a newer token is nev
 
 import base64
 
+from credhealer.core.subjects.client_side_apply import managed_fields_without
 from credhealer.core.writes.applied import as_its_applier
 from credhealer.kube.client import APPLY_PATCH, Api
 from credhealer.kube.resources import SECRETS, Manifest
@@ -23,6 +24,16 @@ async def ask_webhook(api: Api, secret: str, version: str, manager: str) -> Mani
     return await api.patch(
         SECRETS, namespace, name, {"metadata": {"resourceVersion": version}}, manager=manager
     )
+
+
+async def disown_key(api: Api, secret: Manifest, key: str) -> Manifest:
+    """Leaves the key without an owner. The write that changes a key cannot: it makes its writer the owner."""
+    metadata = secret["metadata"]
+    patch = {
+        "resourceVersion": metadata["resourceVersion"],
+        "managedFields": managed_fields_without(secret, key),
+    }
+    return await api.patch(SECRETS, metadata["namespace"], metadata["name"], {"metadata": patch})
 
 
 async def amend_key(api: Api, secret: Manifest, key: str, content: bytes) -> Manifest:

@@ -13,7 +13,7 @@ from e2e.local import manifests, webhook
 from e2e.local.invariants import condition
 from e2e.local.pki import Authority
 from e2e.local.process import free_port
-from e2e.local.producers import Applier, Watcher
+from e2e.local.producers import Applier, Looper, Watcher
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import holds_for, wait_for
 from tests import samples
@@ -182,6 +182,32 @@ def test_a_producer_that_stamps_each_rewrite_is_not_kept_in_a_loop(admitting):
             lambda: "in a loop" in condition(prod.health(), "Reloadable").get("message", ""), "Contested"
         )
     assert prod.stored < 80
+
+
+@pytest.mark.parametrize("delay", [0, 0.3])
+def test_a_producer_that_mints_a_token_for_each_rewrite_is_not_kept_in_a_loop(admitting, delay):
+    prod = producer(admitting, Watcher)
+    prod.mints_after = delay
+
+    def is_stopped():
+        assert prod.stored < 60
+        return "in a loop" in condition(prod.health(), "Reloadable").get("message", "")
+
+    with prod:
+        wait_for(is_stopped, "the loop to be stopped")
+        stored = prod.stored
+        holds_for(lambda: prod.stored == stored, 1)
+
+
+def test_a_producer_that_rotates_quickly_by_itself_is_not_taken_for_a_loop(admitting):
+    prod = linked(admitting, Looper)
+    prod.rest = 0.05
+    with prod:
+        wait_for(lambda: prod.stored >= 60, "more writes than a loop is allowed")
+
+    prod.wait_for_link()
+    assert all(is_stored_linked(prod) for _ in range(10))
+    assert admitting.events(prod.secret_name) == []
 
 
 def test_a_spoilt_bundle_is_mended(admitting):

@@ -1,8 +1,10 @@
-"""The one write that is ever made to a source Secret: its link goes in or comes out."""
+"""Puts the link into a source Secret and takes it out, within that Secret's rate limit."""
 
 import logging
+import math
 import time
 from collections import defaultdict
+from collections.abc import Awaitable
 
 from credhealer.controller.settings import Settings
 from credhealer.controller.state.admission import Admissions
@@ -10,15 +12,16 @@ from credhealer.controller.state.cache import CredentialCache
 from credhealer.controller.state.retries import LONGEST_DELAY, Retries
 from credhealer.controller.state.step import NamespaceState, Step
 from credhealer.core import names
-from credhealer.core.facts import Subject
+from credhealer.core.facts import SecretFacts, Subject
 from credhealer.core.health import verdict
-from credhealer.core.health.link_rules import Action, Admission, LinkContext, needed_write
+from credhealer.core.health.link_rules import Action, Admission, LinkContext, Plan, needed_write
 from credhealer.core.link import CannotEdit, link, unlink
-from credhealer.core.writes.pace import Pace
+from credhealer.core.writes.contention import GRACE, Contention
+from credhealer.core.writes.rate_limit import RateLimit, Write
 from credhealer.kube.client import Api
-from credhealer.kube.errors import Conflict, KubeError, NotFound
+from credhealer.kube.errors import ApiError, Conflict, KubeError, NotFound, NotLeader
 from credhealer.kube.resources import SECRETS, Manifest
-from credhealer.kube.secrets import amend_key, ask_webhook, write_key
+from credhealer.kube.secrets import amend_key, ask_webhook, disown_key, write_key
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +37,19 @@ class Linker:
     ) -> None:
         self._api, self._settings, self._budget = api, settings, settings.link_budget
         self._cache, self._retries, self._admissions = cache, retries, admissions
-        self._paces: dict[str, Pace] = defaultdict(Pace)
-        # Taking a link out has a budget of its own, so that it never waits for one that linking spent.
-        self._unlinks_repaid_at: dict[str, float] = {}
-        cache.listeners.append(self._note_token)
+        self._limits: dict[str, RateLimit] = defaultdict(lambda: RateLimit(self._budget))
+        self._contentions: dict[str, Contention] = defaultdict(Contention)
+        cache.listeners.append(self._note_revision)
 
     def may_be_first_link(self, key: str, subject: Subject) -> bool:
         credential = subject.secret and subject.secret.source.allows_links and subject.credential
-        return bool(credential and credential.token_file_name and not self._paces[key].was_ever_linked)
+        return bool(
+            credential and credential.token_file_name and self._contentions[key].linked_at == -math.inf
+        )
+
+    def is_intermittent(self, key: str) -> bool:
+        """Whether the Secret has its link only now and then."""
+        return key in self._contentions and self._contentions[key].is_intermittent
 
     def context(self, namespace: NamespaceState, admission: Admission) -> LinkContext:
         return LinkContext(
@@ -53,61 +61,112 @@ class Linker:
         )
 
     async def tend(self, step: Step) -> LinkContext | None:
-        """Returns what the plan saw, to report on, or None while a link is held back for a moment."""
-        key, pace, now = step.key, self._paces[step.key], time.monotonic()
+        """Makes the write that is due, if the rate limit allows it.
+
+        Returns the context to report on, or None while a link is delayed too briefly to be worth reporting.
+        """
+        key, contention = step.key, self._contentions[step.key]
         context = self.context(step.namespace, self._admissions.of(key, step.subject))
-        context = context._replace(budget_spent=pace.is_contested(self._budget, now))
-        if context.budget_spent:
-            self._cache.touch(key, pace.wait(self._budget, now))
-        plan = verdict.plan(step.subject, step.assessment, context)
-        action = needed_write(step.subject, plan)
-        if action is not Action.LINK and not context.budget_spent:
-            pace.release()
-        if context.observe or action is None:
+        if context.observe:
             return context
-        unlink_wait = self._budget.wait(self._unlinks_repaid_at.get(key, 0), now)
-        if wait := (pace.hold(self._budget, now) if action is Action.LINK else unlink_wait):
+        plan = verdict.plan(step.subject, step.assessment, context)
+        write = _write_due(step.subject, plan)
+        wait = self._wait(key, write)
+        self._follow_contention(step, plan, context.admission, write)
+        if wait:
             self._cache.touch(key, wait)
-            return None if action is Action.LINK else context
-        try:
-            await (self._link(step, plan.path) if action is Action.LINK and plan.path else self._unlink(step))
-        except (KubeError, CannotEdit) as error:
-            return context._replace(write_failure=self._retries.excuse(key, error))
-        return context
+            if write is Write.LINK and not contention.is_intermittent:
+                self._cache.touch(key, GRACE)
+                return None
+        elif write is not None:
+            try:
+                await self._write(step, write, plan.path)
+            except (KubeError, CannotEdit) as error:
+                failure = self._retries.excuse(key, error)
+                if write is not Write.DISOWN:  # a link that is in place heals, whoever owns the key
+                    contention.end()
+                    return context._replace(write_failure=failure)
+        return context._replace(budget_spent=contention.is_fought, is_intermittent=contention.is_intermittent)
 
     async def release(self, step: Step) -> None:
         """For a Secret that has left our scope."""
         if not self._settings.observe and needed_write(step.subject, None):
             try:
-                await self._unlink(step)
+                await self._write(step, Write.UNLINK)
             except CannotEdit as error:
                 log.warning("%s keeps its link. %s", step.key, error)
 
     def forget(self, key: str) -> None:
-        self._paces.pop(key, None)
-        self._unlinks_repaid_at.pop(key, None)
+        self._limits.pop(key, None)
+        self._contentions.pop(key, None)
 
-    async def _link(self, step: Step, path: str) -> None:
-        text, pace = link(step.kubeconfig(), path), self._paces[step.key]
-        is_charged = pace.begin_link(time.monotonic())
-        await self._write(step, text, names.LINK_MANAGER)
-        if is_charged:
-            pace.charge(self._budget, time.monotonic())
-        log.debug("linked %s", step.key)
+    def _wait(self, key: str, write: Write | None) -> float:
+        if write is None:
+            return 0
+        wait = self._limits[key].wait(write, time.monotonic())
+        return max(wait, self._admissions.loop_wait(key)) if write is Write.LINK else wait
 
-    async def _unlink(self, step: Step) -> None:
-        await self._write(step, unlink(step.kubeconfig()), names.UNLINK_MANAGER)
-        repaid_at = self._unlinks_repaid_at.get(step.key, 0)
-        self._unlinks_repaid_at[step.key] = self._budget.spend(repaid_at, time.monotonic())
-        log.info("took the link out of %s", step.key)
+    def _follow_contention(self, step: Step, plan: Plan, admission: Admission, write: Write | None) -> None:
+        key, contention, now = step.key, self._contentions[step.key], time.monotonic()
+        if admission is Admission.PAUSED:
+            if not contention.is_fought:
+                log.warning("%s is rewritten in a loop, so it stays unlinked for ten minutes", key)
+            contention.note_loop()
+            self._cache.touch(key, self._admissions.loop_wait(key))
+        elif plan.action is not Action.LINK and not step.namespace.coverage.is_restarting:
+            contention.end()
+        elif write is Write.LINK:
+            if self._wait(key, write):
+                contention.note_delay(now)
+        elif contention.is_intermittent and plan.action is Action.LINK:
+            # The link is there. It has lasted once it has stood for a whole interval.
+            if (left := contention.linked_at + self._budget.interval - now) > 0:
+                self._cache.touch(key, left)
+            else:
+                contention.end()
 
-    async def _write(self, step: Step, text: bytes, request: str) -> None:
+    async def _write(self, step: Step, write: Write, path: str | None = None) -> None:
+        key, secret = step.key, step.subject.secret
+        assert secret
+        if write is Write.LINK:
+            assert path
+            text = link(step.kubeconfig(), path)
+            # Noted first, since the producer's reaction can overtake the API server's answer.
+            self._contentions[key].note_link(time.monotonic())
+            await self._send(key, secret, self._store(step, text, names.LINK_MANAGER))
+            log.debug("linked %s", key)
+        elif write is Write.UNLINK:
+            text = unlink(step.kubeconfig())
+            self._admissions.note_unlink(key)
+            await self._send(key, secret, self._store(step, text, names.UNLINK_MANAGER))
+            log.info("took the link out of %s", key)
+        else:
+            await self._send(key, secret, self._disown(secret))
+            log.debug("left the key of %s without an owner, for kubectl apply --server-side", key)
+
+    async def _send(self, key: str, secret: SecretFacts, request: Awaitable[Manifest]) -> None:
+        """Awaits a write, and charges it to the rate limit unless it was certainly not stored."""
+        limit = self._limits[key]
         try:
-            written = await self._store(step, text, request)
-        except (Conflict, NotFound):
-            self._cache.doubt(step.key, after=LONGEST_DELAY)  # the retry comes sooner, and backs off
+            written = await request
+        except KubeError as error:
+            if isinstance(error, Conflict | NotFound):
+                self._cache.doubt(key, after=LONGEST_DELAY)  # the retry comes sooner, and backs off
+            elif not isinstance(error, ApiError | NotLeader):
+                limit.charge(secret.resource_version, time.monotonic())
             raise
+        limit.charge(secret.resource_version, time.monotonic())
         self._cache.put_secret(written)
+
+    async def _read(self, secret: SecretFacts) -> Manifest:
+        stored = await self._api.get(SECRETS, secret.namespace, secret.name)
+        if not stored or stored["metadata"]["resourceVersion"] != secret.resource_version:
+            raise Conflict("The Secret has changed since it was read.")
+        return stored
+
+    async def _disown(self, secret: SecretFacts) -> Manifest:
+        assert secret.key
+        return await disown_key(self._api, await self._read(secret), secret.key)
 
     async def _store(self, step: Step, text: bytes, request: str) -> Manifest:
         """Through the webhook where there is one, since that wakes no producer and takes no key from it."""
@@ -116,21 +175,20 @@ class Linker:
         if self._admissions.of(step.key, step.subject) in (Admission.WORKING, Admission.UNPROVEN):
             stored = await ask_webhook(api, step.key, secret.resource_version, request)
         elif secret.applied_by:
-            stored = await api.get(SECRETS, secret.namespace, secret.name) or {"metadata": {}}
-            if stored["metadata"].get("resourceVersion") != secret.resource_version:
-                raise Conflict("The Secret has changed since it was read.")
+            stored = await self._read(secret)
         else:
             return await write_key(api, step.key, secret.resource_version, secret.key, text)
         return await amend_key(api, stored, secret.key, text)
 
-    def _note_token(self, key: str, before: Subject, after: Subject) -> None:
-        if not (after.secret and after.credential):
-            return
-        if before.credential is None:
-            # The server records a write to the second, so this is the least that its age can be.
-            age = max(time.time() - (after.secret.written or 0) - 1, 0)
-            self._paces[key].note_first_token(time.monotonic() - age)
-        elif before.credential.fingerprints.token != after.credential.fingerprints.token:
-            self._paces[key].note_new_token(time.monotonic())
-        elif before.credential.has_link and not after.credential.has_link:
-            self._paces[key].note_erased_link(time.monotonic())
+    def _note_revision(self, key: str, before: Subject, after: Subject) -> None:
+        old, new = before.credential, after.credential
+        if new and new.token_file_name:
+            has_new_token = not old or old.fingerprints.token != new.fingerprints.token
+            had_link = bool(old and old.has_link)
+            self._contentions[key].note_revision(had_link, new.has_link, has_new_token, time.monotonic())
+
+
+def _write_due(subject: Subject, plan: Plan) -> Write | None:
+    if action := needed_write(subject, plan):
+        return Write.LINK if action is Action.LINK else Write.UNLINK
+    return Write.DISOWN if subject.secret and subject.secret.link_blocks_takeover else None

@@ -27,10 +27,10 @@ class Services:
         self.cache = cache = CredentialCache(api, self.queue, Uses(settings.namespaces), settings.discover)
         self.histories, self.retries = Histories(cache), Retries(cache)
         self.sightings = Sightings(cache)
-        self.witness = Witness(self.sightings, self.histories)
         self.admissions = Admissions(cache, is_enabled=settings.webhook_listen is not None)
         self.linker = Linker(api, settings, cache, self.retries, self.admissions)
         self.copies, self.withholding = Copies(api, cache), Withholding(api, settings)
+        self.witness = Witness(self.sightings, self.histories, self.linker)
         self.mirrors = Mirrors(api, settings, cache, self.retries)
         # These two do not queue behind a backlog of writes, nor it behind them.
         self.renewer = Renewer(api.with_own_throttle(), settings, cache, self.histories)

@@ -1,5 +1,6 @@
 """Says who uses a credential, from the agents' sightings."""
 
+from credhealer.controller.credentials.linker import Linker
 from credhealer.controller.state.histories import Histories
 from credhealer.controller.state.sightings import Sightings
 from credhealer.controller.state.step import Step
@@ -9,8 +10,8 @@ from credhealer.core.health.verdict import Witnessed
 
 
 class Witness:
-    def __init__(self, sightings: Sightings, histories: Histories) -> None:
-        self._sightings, self._histories = sightings, histories
+    def __init__(self, sightings: Sightings, histories: Histories, linker: Linker) -> None:
+        self._sightings, self._histories, self._linker = sightings, histories, linker
         self._twins: dict[str, tuple[int, survival.Twin]] = {}
 
     def look(self, step: Step) -> Witnessed:
@@ -31,7 +32,7 @@ class Witness:
                 self._twins[step.key] = (setting, twin)
             if has_survived:
                 survived = self._histories.note_survival(step.key)
-        found = usage(step.subject, audience, seen, previous, now)
+        found = usage(step.subject, audience, seen, previous, now, self._linker.is_intermittent(step.key))
         return Witnessed(found, survived)
 
     def forget(self, key: str) -> None:

@@ -1,6 +1,7 @@
 """Updates of Clusters' Secrets, before they are stored."""
 
 import base64
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,11 @@ from credhealer.core.kubeconfig import UnreadableKubeconfig
 from credhealer.core.link import CannotEdit
 from credhealer.kube.admission import WRITER_HEADER
 
+log = logging.getLogger(__name__)
+
+# The API server allows an object 256 KiB of annotations, and the self-test's mark must fit.
+_NEARLY_FULL = 255 * 1024
+
 
 async def on_update(
     old: Manifest | None,
@@ -23,17 +29,31 @@ async def on_update(
     admitter: Admitter,
     **_: Any,
 ) -> None:
-    writer, result = headers[WRITER_HEADER], "unchanged"
-    if not (old and new and admitter.can_judge(old)):
+    """Never raises. A write that it cannot judge is stored as it was sent, and the operator then sees it."""
+    try:
+        result = (
+            _review(old, new, patch, headers[WRITER_HEADER], dryrun, admitter) if old and new else "doubted"
+        )
+    except (CannotEdit, UnreadableKubeconfig):  # the operator meets the same, and reports it
         result = "doubted"
-    elif dryrun and writer == admitter.prober:
-        patch.metadata.annotations[names.PROBE_ANNOTATION] = writer
-    else:
-        try:
-            if text := admitter.edit(old, new, writer):
-                patch["data"] = {names.CLUSTER_SECRET_KEY: base64.b64encode(text).decode()}
-                result = "unlinked" if writer == names.UNLINK_MANAGER else "linked"
-        except (CannotEdit, UnreadableKubeconfig):  # the operator meets the same, and reports it
-            result = "doubted"
+    except Exception as error:
+        log.error("let a write through unchanged", exc_info=error)
+        result = "doubted"
     if not dryrun:
         admitter.count(result)
+
+
+def _review(
+    old: Manifest, new: Manifest, patch: kopf.Patch, writer: str, dryrun: bool, admitter: Admitter
+) -> str:
+    if not admitter.can_judge(old):
+        return "doubted"
+    if dryrun and writer == admitter.prober:
+        annotations = new["metadata"].get("annotations") or {}
+        if sum(len((name + value).encode()) for name, value in annotations.items()) > _NEARLY_FULL:
+            patch["metadata"] = {"annotations": dict.fromkeys(annotations)}  # a dry run stores nothing
+        patch.metadata.annotations[names.PROBE_ANNOTATION] = writer
+    elif text := admitter.edit(old, new, writer):
+        patch["data"] = {names.CLUSTER_SECRET_KEY: base64.b64encode(text).decode()}
+        return "linked" if admitter.has_link(text) else "unlinked"
+    return "unchanged"

@@ -7,22 +7,21 @@ import time
 from credhealer.controller.credentials.services import Services
 from credhealer.controller.settings import Settings
 from credhealer.controller.webhook.certificates import Provided, SelfSigned
+from credhealer.controller.webhook.self_test import SelfTest
 from credhealer.core import names
-from credhealer.core.api.metadata import annotation
 from credhealer.core.health.link_rules import Admission
 from credhealer.errors import CannotRun
 from credhealer.kube.admission import AdmissionServer
 from credhealer.kube.client import Api
-from credhealer.kube.errors import Conflict, KubeError, NotFound
+from credhealer.kube.errors import Conflict
 from credhealer.kube.leader import Election
-from credhealer.kube.resources import SECRETS
 from credhealer.kube.watching.kopf_session import pause_before_retry
 from credhealer.kube.watching.stopping import until_one_ends
 
 log = logging.getLogger(__name__)
 
 _CERTIFICATE_INTERVAL = 3.0
-_PROBE_INTERVAL, _SOONER = 10.0, 1.0
+_PROBE_INTERVAL, _SOONER, _WHILE_FAILING = 10.0, 1.0, 3.0
 # Longer than a new pod takes to become ready and to be reached through its Service.
 _PATIENCE = 20.0
 
@@ -31,9 +30,8 @@ class Webhook:
     def __init__(
         self, api: Api, settings: Settings, server: AdmissionServer, services: Services, election: Election
     ) -> None:
-        self._api, self._settings, self._server, self._election = api, settings, server, election
-        self._cache, self._admissions = services.cache, services.admissions
-        self._reporter = services.reporter
+        self._settings, self._server, self._election = settings, server, election
+        self._admissions, self._self_test = services.admissions, SelfTest(api, settings, services)
         name = names.webhook_configuration(settings.own_namespace, settings.install_name)
         self._certificate = (
             Provided(settings.webhook_cert_dir)
@@ -74,34 +72,26 @@ class Webhook:
     async def _keep_probing(self) -> None:
         failing_since: float | None = None
         while True:
-            works = await self._probe() if self._election.leading else None
-            failing_since = (failing_since or time.monotonic()) if works is False else None
-            if works:
-                self._admissions.conclude(Admission.WORKING)
+            found = await self._self_test.run() if self._election.leading else None
+            has_failed = found not in (None, Admission.WORKING)
+            failing_since = (failing_since or time.monotonic()) if has_failed else None
+            pause = _SOONER
+            if found is Admission.WORKING:
+                self._admissions.conclude(found)
+                pause = _PROBE_INTERVAL
             elif not self._election.leading:
                 self._admissions.conclude(Admission.UNPROVEN)
-            elif failing_since and time.monotonic() - failing_since >= _PATIENCE:
-                if self._admissions.state is not Admission.FAILING:
-                    log.warning("the webhook does not answer, so the operator links by itself")
-                self._admissions.conclude(Admission.FAILING)
-            await asyncio.sleep(_PROBE_INTERVAL if works else _SOONER)
+            elif found and failing_since and time.monotonic() - failing_since >= _PATIENCE:
+                self._give_up(found)
+                pause = _WHILE_FAILING
+            await asyncio.sleep(pause)
 
-    async def _probe(self) -> bool | None:
-        """A dry run, which goes the way of a producer's write. None if there is nothing to try it on."""
-        key = next(filter(self._is_admitted, self._cache.credentials), None)
-        if key is None:
-            return None
-        (namespace, _, name), manager = key.partition("/"), self._settings.prober
-        try:
-            seen = await self._api.patch(SECRETS, namespace, name, {}, manager=manager, dry_run=True)
-        except NotFound:
-            return None
-        except KubeError as error:
-            log.debug("cannot probe the webhook. %s", error)
-            return False
-        return annotation(seen, names.PROBE_ANNOTATION) == manager
-
-    def _is_admitted(self, key: str) -> bool:
-        claim, subject = self._reporter.claim(key), self._cache.credentials[key].subject
-        is_ours = claim is None or claim.install == self._settings.stamp
-        return is_ours and self._admissions.of(key, subject) is not Admission.OUT_OF_SCOPE
+    def _give_up(self, found: Admission) -> None:
+        """Refused dry runs prove nothing, so they end a verdict of WORKING but not one of FAILING."""
+        if self._admissions.state in (found, Admission.FAILING):
+            return
+        if found is Admission.FAILING:
+            log.warning("the webhook does not answer, so the operator links by itself")
+        else:
+            log.warning("cannot test the webhook, because every dry run of a patch to a Secret fails")
+        self._admissions.conclude(found)

@@ -69,11 +69,18 @@ def _is_recreated(before: Status | None, after: Status) -> bool:
     return before.fingerprints.secret != after.fingerprints.secret and bool(has_consumers)
 
 
+def _is_undecided(condition: Condition) -> bool:
+    """Whether a busy producer's consumers have yet to show if they are healed. That is no fault."""
+    return (condition.status, condition.reason) == ("Unknown", Reason.CONTESTED)
+
+
 def _is_worth_an_event(before: Condition | None, after: Condition) -> bool:
     if after.reason == Reason.NOT_READY:
         return False  # Ready's own Event has the cause
     if after.type == "InUse":  # a consumer's restart takes a whole fleet through its other reasons
         return (after.status == "False") != (before is not None and before.status == "False")
+    if _is_undecided(after) or (before and _is_undecided(before) and after.status == "True"):
+        return False
     if before is None or before.reason == Reason.NOT_PROBED:
         # Meeting a whole fleet for the first time must not flood the cluster with Events.
         return after.status == "False" and after.type != "Reloadable"

@@ -18,6 +18,10 @@ from credhealer.core.producers import secrets_producer
 
 LINKED = Verdict(True, Reason.LINKED, "The Secret names a token file, which an agent keeps fresh.")
 _TO_FORCE = f"To link it now, annotate the Secret with {names.LINK_ANNOTATION}=always."
+# The API server refuses a Secret of over 1 MiB. The margin is room for a producer's next write to grow.
+LARGEST_LINKED_SECRET = (1024 - 64) * 1024
+# More than a link adds, so that the link itself never takes a Secret over that size.
+_ROOM_FOR_A_LINK = 1024
 
 
 class Admission(Enum):
@@ -27,7 +31,7 @@ class Admission(Enum):
     OFF = "To link it inside its producer's own writes, set the chart's webhook.enabled=true."
     UNPROVEN = "The webhook will link it inside its producer's own writes, once it is seen to work."
     FAILING = "The webhook would link it inside its producer's own writes, but does not answer: see the log."
-    PAUSED = "Its producer rewrote it in a loop when the webhook linked it, so that leaves it alone for now."
+    PAUSED = "Its producer rewrote it in a loop when the webhook linked it, so it stays unlinked for now."
     OUT_OF_SCOPE = "The webhook (webhook.enabled), which would avoid that, takes only Clusters' Secrets."
 
 
@@ -38,9 +42,10 @@ class LinkContext(NamedTuple):
     token_dir: str
     coverage: Coverage
     unlisted: Reader | None = None  # one that rejects a link, and whose objects cannot be listed
-    budget_spent: bool = False
+    budget_spent: bool = False  # on a producer that removes each link as soon as it sees it
     write_failure: str = ""
     admission: Admission = Admission.OFF
+    is_intermittent: bool = False  # the rate limit lets the Secret have its link only now and then
 
 
 class Action(Enum):
@@ -119,6 +124,16 @@ def secret_is_mutable(case: Case) -> Plan | None:
     if case.secret.immutable:
         return _refuse(Reason.IMMUTABLE, "The Secret is immutable. Have its producer create it without that.")
     return None
+
+
+def secret_has_room_for_a_link(case: Case) -> Plan | None:
+    if case.secret.size - _ROOM_FOR_A_LINK * case.is_linked <= LARGEST_LINKED_SECRET:
+        return None
+    return _refuse(
+        Reason.TOO_LARGE,
+        f"The Secret holds more than {LARGEST_LINKED_SECRET // 1024} KiB, so a link could take its "
+        "producer's next write over the limit of 1 MiB. Move its other keys to another Secret.",
+    )
 
 
 def token_is_a_clusters_and_rotates(case: Case) -> Plan | None:
@@ -275,17 +290,26 @@ def strict_readers_are_known(case: Case) -> Plan | None:
     return Plan(Action.KEEP, Verdict(None, Reason.STRICT_CONSUMER, message))
 
 
-def nobody_fights_the_link(case: Case) -> Plan | None:
-    # A link put back during a fight counts only once it has lasted, or the condition would flap.
+def the_link_lasts(case: Case) -> Plan | None:
+    context = case.context
     was_contested = case.previous is not None and case.previous.reason == Reason.CONTESTED
-    if not case.context.budget_spent or (case.is_linked and (_is_admitted(case) or not was_contested)):
+    is_fought = context.budget_spent and (context.is_intermittent or was_contested or not case.is_linked)
+    if not (is_fought or context.is_intermittent):
         return None
+    if context.coverage.gap:
+        return Plan(Action.KEEP, Verdict(False, Reason.NO_AGENT, context.coverage.gap))
+    if is_fought:
+        message = (
+            "Something removes the link as fast as it is written, so it is put back only now and then. "
+            f"{context.admission.value or Admission.UNPROVEN.value} Otherwise annotate the Secret with "
+            f"{names.LINK_ANNOTATION}=never, or have its producer keep the user's tokenFile."
+        )
+        return Plan(Action.KEEP, Verdict(False, Reason.CONTESTED, message))
     message = (
-        "Something removes the link as fast as it is written, so it is put back only now and then. "
-        f"{case.context.admission.value or Admission.UNPROVEN.value} Otherwise annotate the Secret with "
-        f"{names.LINK_ANNOTATION}=never, or have its producer keep the user's tokenFile."
+        "Its producer writes so often that the Secret has the link only now and then. A consumer is healed "
+        f"only if the link was there when it connected: see InUse. {context.admission.value}"
     )
-    return Plan(Action.KEEP, Verdict(False, Reason.CONTESTED, message))
+    return Plan(Action.KEEP, Verdict(None, Reason.CONTESTED, message.rstrip()))
 
 
 _RULES: tuple[Callable[[Case], Plan | None], ...] = (
@@ -295,6 +319,7 @@ _RULES: tuple[Callable[[Case], Plan | None], ...] = (
     no_copy_redirects_its_token,
     token_fits_an_agent,
     secret_is_mutable,
+    secret_has_room_for_a_link,
     token_is_a_clusters_and_rotates,
     nobody_applies_the_key,
     no_reader_rejects_it,
@@ -305,7 +330,7 @@ _RULES: tuple[Callable[[Case], Plan | None], ...] = (
     an_agent_is_alive,
     agents_have_room_for_it,
     strict_readers_are_known,
-    nobody_fights_the_link,
+    the_link_lasts,
 )
 
 
@@ -337,9 +362,9 @@ def plan_link(
     plan = next(filter(None, (rule(case) for rule in _RULES)), None) or _permit(case)
     # A client keeps its token through an agent's restart, which is not worth rewriting a fleet's statuses.
     is_passing = plan.verdict.reason == Reason.NO_AGENT and context.coverage.is_restarting
-    return Plan(
-        plan.action, LINKED if is_passing and is_linked and previous == LINKED else plan.verdict, path
-    )
+    if is_passing and previous and (context.is_intermittent or (is_linked and previous == LINKED)):
+        return Plan(plan.action, previous, path)
+    return Plan(plan.action, plan.verdict, path)
 
 
 def _permit(case: Case) -> Plan:

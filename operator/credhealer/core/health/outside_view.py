@@ -7,6 +7,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import Finding, Subject
 from credhealer.core.health.history import History
+from credhealer.core.health.intermittent import STILL_HEALED
 from credhealer.core.health.link_rules import Admission, LinkContext, plan_link
 from credhealer.core.link import is_our_link
 from credhealer.core.models import Verdict
@@ -41,7 +42,7 @@ def reloadable_from_outside(
         return reported
     if plan.verdict.reason != Reason.NO_AGENT:
         return plan.verdict
-    is_still_so = reported and (is_linked or reported.reason != Reason.LINKED)
+    is_still_so = reported and (is_linked or reported.reason != Reason.LINKED or reported == STILL_HEALED)
     if reported and is_still_so and reported.reason in _ONLY_THE_OPERATOR_KNOWS:
         return reported
     message = "It is linked, but only the operator can tell whether an agent is alive."

@@ -38,14 +38,20 @@ class Usage(NamedTuple):
 
 
 def usage(
-    subject: Subject, audience: Audience, sightings: Sightings, previous: Status | None, now: float
+    subject: Subject,
+    audience: Audience,
+    sightings: Sightings,
+    previous: Status | None,
+    now: float,
+    is_intermittent: bool = False,
 ) -> Usage:
+    """A link that `is_intermittent` counts as present, so that the verdict does not come and go with it."""
     credential = subject.credential
     if not (credential and credential.token_file_name) or (
         subject.secret and not subject.secret.source.allows_links
     ):
         return Usage()
-    found = _of_the_link(subject, credential, audience, sightings, previous, now)
+    found = _of_the_link(subject, credential, audience, sightings, previous, now, is_intermittent)
     providers = audience.unwired if subject.cluster else ()
     unwired = (_reader(one.consumer, "Secret", Reason.NO_AGENT) for one in providers)
     return found._replace(consumers=(*found.consumers, *unwired)) if providers else found
@@ -58,8 +64,9 @@ def _of_the_link(
     sightings: Sightings,
     previous: Status | None,
     now: float,
+    is_intermittent: bool,
 ) -> Usage:
-    before, is_linked = _recalled(credential, previous), is_our_link(credential.token_file)
+    before, is_linked = _recalled(credential, previous), is_intermittent or is_our_link(credential.token_file)
     readers = _readers(audience, sightings, before)
     cluster = subject.cluster
     required = [post for post in audience.named if cluster and post.is_cluster_api and post.is_running]
@@ -87,7 +94,9 @@ def _of_the_link(
     elif watched := [post for post in silent if not post.blind]:
         due = before.reconnect_due or _last_end(credential, previous)
         has_begun = all(sightings.keys() & post.leases for post in watched)
-        found = _unread(watched, due, now, has_begun and before.reason != Reason.NOT_RELOADING)
+        found = _unread(
+            watched, due, now, has_begun and before.reason != Reason.NOT_RELOADING, is_intermittent
+        )
     else:
         found = _not_observed(silent[0].blind)
     return found._replace(consumers=_listed(audience, readers, silent, found))
@@ -128,13 +137,21 @@ def _not_observed(cause: str) -> Usage:
     return Usage(Verdict(None, Reason.NOT_OBSERVED, cause))
 
 
-def _unread(posts: list[Post], due: float | None, now: float, has_begun: bool) -> Usage:
+def _unread(
+    posts: list[Post], due: float | None, now: float, has_begun: bool, is_intermittent: bool
+) -> Usage:
     who = " and ".join(str(post.consumer) for post in posts if post.consumer)
     unread = f"The token file is not being reread{who and f' by {who}'}"
-    if due is None or now < due:
+    is_awaited = due is None or has_begun or now < due + _TIME_TO_RECONNECT
+    if is_intermittent:
+        message = (
+            f"{unread}{' yet' * is_awaited}. A consumer that connects while the link is out reconnects when "
+            "its token ends, and is healed only if the link is there then: see Reloadable."
+        )
+    elif due is None or now < due:
         when = f"by {rfc3339(due)}" if due else "when its token ends"
         message = f"{unread} yet. A connection from before the link is remade one last time, {when}."
-    elif has_begun or now < due + _TIME_TO_RECONNECT:
+    elif is_awaited:
         message = f"{unread} yet. The last reconnect was due by {rfc3339(due)}, and should show shortly."
     else:
         message = (
@@ -142,8 +159,9 @@ def _unread(posts: list[Post], due: float | None, now: float, has_begun: bool) -
             "costs a reconnect. See that the consumer is running, mounts the token folder and honours "
             "tokenFile."
         )
-        return Usage(Verdict(False, Reason.NOT_RELOADING, message), (), due)
-    return Usage(Verdict(None, Reason.AWAITING_RECONNECT, message), (), due)
+    if is_awaited:
+        return Usage(Verdict(None, Reason.AWAITING_RECONNECT, message), (), due)
+    return Usage(Verdict(False, Reason.NOT_RELOADING, message), (), due)
 
 
 def _listed(

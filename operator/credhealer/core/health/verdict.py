@@ -7,7 +7,7 @@ from credhealer.core.api.times import rfc3339
 from credhealer.core.extension.reader import State, Use
 from credhealer.core.facts import CredentialFacts, Finding, Severity, Subject
 from credhealer.core.findings import in_context
-from credhealer.core.health import copies, renewal, trial
+from credhealer.core.health import copies, intermittent, renewal, trial
 from credhealer.core.health.freshness import freshness, renewal_schedule
 from credhealer.core.health.history import History, advance, recall
 from credhealer.core.health.link_rules import LinkContext, Plan, plan_link, verdict_after_write
@@ -83,6 +83,7 @@ def conclude(
     usage, survived = witnessed or Witnessed(expiries_survived=history.expiries_survived)
     if context:
         reloadable = verdict_after_write(plan(subject, assessment, context), context.write_failure)
+        reloadable = intermittent.by_usage(reloadable, usage.verdict, context)
     else:
         reported = assessment.said_before("Reloadable")
         reloadable = reloadable_from_outside(subject, findings, history, reported, now)

@@ -14,6 +14,7 @@ from credhealer.core.facts import SecretFacts
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import SOPS_MARK, encrypted, malformed
 from credhealer.core.sources import DISCOVERED, LINKABLE, opted_in, selector_of, source_of
+from credhealer.core.subjects.client_side_apply import link_blocks_takeover
 
 # What the operator's watch on the other Secrets, and `check`, need not be sent.
 NO_HELM_RELEASES = "type!=helm.sh/release.v1"
@@ -104,6 +105,7 @@ def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequenc
     written = max((one.get("time") or "" for one in writers), default="")
     owners = metadata.get("ownerReferences") or []
     owner: Manifest = next((one for one in owners if one.get("controller")), next(iter(owners), {}))
+    values = (manifest.get("data") or {}).values()
     return SecretFacts(
         namespace=sys.intern(metadata.get("namespace", "")),
         name=metadata.get("name", ""),
@@ -123,6 +125,8 @@ def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequenc
         owner=kind_and_name(owner) if owner else None,
         owner_group=api_group(owner),
         written=seconds(written or metadata.get("creationTimestamp")),
+        size=sum(len(value) for value in values if isinstance(value, str)) * 3 // 4,  # they are in base64
+        link_blocks_takeover=bool(key and source.allows_links and link_blocks_takeover(manifest, key)),
     )
 
 

@@ -18,8 +18,6 @@ class Budget(NamedTuple):
 
 
 LINK_BUDGET = Budget(burst=5, interval=30)
-# Of a Secret's linked revisions. The AWS provider, while it fails, stays well inside it.
-ADMISSION_BUDGET = Budget(burst=300, interval=0.25)
 REPORT_BUDGET = Budget(burst=5, interval=5)
 # It draws on the same account, so that routine reports never use up what a change of condition needs.
 NEWS_BUDGET = REPORT_BUDGET._replace(burst=25)

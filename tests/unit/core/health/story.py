@@ -52,7 +52,14 @@ class Story:
     def judge(self, after=0):
         self.now += after
         subject = self.subject()
-        seen = self.audience and usage(subject, self.audience, self.sightings, self.status, self.now)
+        seen = self.audience and usage(
+            subject,
+            self.audience,
+            self.sightings,
+            self.status,
+            self.now,
+            bool(self.context and self.context.is_intermittent),
+        )
         assessment, witnessed = assess(subject, self.now, self.status), seen and Witnessed(seen)
         manifest = conclude(subject, assessment, self.context, None, None, witnessed).manifest()
         check_status({"metadata": {}, "status": manifest})
