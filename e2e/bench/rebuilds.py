@@ -52,7 +52,8 @@ async def measure(stage: Stage, clusters: int, expiries: int) -> Figures:
     stage.plane.api.new_namespace(_WORKLOAD)
     await in_parallel(healed.create, map(_config_map, range(CACHED_OBJECTS)))
     await stage.start("agent", healed.namespaces)
-    await stage.start("run", healed.namespaces)
+    # The rotation is sped up, so the rate limit on links is too.
+    await stage.start("run", healed.namespaces, ["--link-interval=1"])
     async with observing(stage.session, stage.token_dir) as seen:
         for fleet in fleets.values():
             await fleet.create_clusters()

@@ -9,7 +9,7 @@ from e2e.bench.fleet import Member
 
 # The AWS provider rotates each token about this often.
 PROVIDER_PERIOD = 600
-# Tokens under 5 s apart have their links held back, and their statuses too. A second is added for jitter.
+# Tokens under 5 s apart have their statuses held back. A second is added for jitter.
 CALM_GAP = 6
 # A Secret is linked five times at once, and then every 30 s.
 _LINKS_AT_ONCE, LINK_INTERVAL = 5, 31

@@ -28,6 +28,9 @@ class Admissions:
     def loop_phase(self, key: str) -> Phase:
         return self._loops[key].phase(time.monotonic()) if key in self._loops else Phase.NORMAL
 
+    def awaits_next_token(self, key: str) -> bool:
+        return key in self._loops and self._loops[key].awaits_next_token(time.monotonic())
+
     def loop_wait(self, key: str) -> float:
         """Returns the seconds for which the operator must not link, because of a loop or a test for one."""
         return self._loops[key].wait(time.monotonic()) if key in self._loops else 0

@@ -69,7 +69,7 @@ class Admitter:
         key, services = key_of(old), self._services
         phase, had_link = services.admissions.loop_phase(key), self.has_link(_content(old))
         is_wanted = writer == names.LINK_MANAGER or had_link
-        if writer == names.FIELD_MANAGER or not (is_wanted or phase is Phase.WAITING):
+        if writer == names.FIELD_MANAGER or not (is_wanted or services.admissions.awaits_next_token(key)):
             return None
         secret = {**new, "metadata": {**new["metadata"], "uid": old["metadata"]["uid"]}}
         known = services.cache.credentials[key].subject

@@ -41,6 +41,7 @@ class LoopDetector:
     _suspected_until: float = -math.inf
     _is_confirming: bool = False  # this run began soon after the producer fell silent in a test
     _silent_at: float | None = None  # during a test, when the producer will count as silent
+    _began_with_new_token: bool = False
 
     def phase(self, now: float) -> Phase:
         if self._silent_at is None:
@@ -56,6 +57,13 @@ class LoopDetector:
         is_paused = self._is_confirming and now >= self._silent_at
         return max(self._silent_at + PAUSE * is_paused - now, 0)
 
+    def awaits_next_token(self, now: float) -> bool:
+        """Whether the webhook may link the producer's next token, though the Secret has no link now.
+
+        It may not if the link went while the token stayed, because that may have been the operator's doing.
+        """
+        return self._began_with_new_token and self.phase(now) is Phase.WAITING
+
     def note_revision(self, had_link: bool, has_link: bool, has_new_token: bool, now: float) -> None:
         phase = self.phase(now)
         if phase is Phase.PAUSED:
@@ -70,6 +78,7 @@ class LoopDetector:
             # Each replica counts by itself, so the one that the API server calls may start a test first.
             self._count(now)
             self._silent_at = now + 2 * self._longest_gap + _SLACK
+            self._began_with_new_token = has_new_token
         else:
             self._start_run(now)
 
