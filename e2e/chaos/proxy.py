@@ -224,7 +224,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _forward(self, request: Request, body: bytes) -> None:
         headers = {name: value for name, value in self.headers.items() if name.lower() not in _HOP_HEADERS}
-        self._upstream.request(request.method, self.path, body or None, headers)
+        target = request.path + "".join(self.path.partition("?")[1:])  # a rule may have changed the path
+        self._upstream.request(request.method, target, body or None, headers)
         response = self._upstream.getresponse()
         request.status = response.status
         if request.swallowed:

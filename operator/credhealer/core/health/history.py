@@ -94,6 +94,8 @@ def advance(past: History, subject: Subject, now: float) -> History:
         return past._replace(fingerprints=credential.fingerprints, rotates=past.rotates or inherited)
     change = classify(past.fingerprints, credential.fingerprints)
     present = past._replace(fingerprints=credential.fingerprints)
+    if change is None and past.fingerprints.secret == credential.fingerprints.secret:
+        return present  # an earlier release stored the same kubeconfig's fingerprints in another form
     # The server's record of the write is right even if we were down, but its clock may be ahead of ours.
     written = subject.secret and subject.secret.written
     when = written if written and (past.changed or 0) <= written <= now else int(now)

@@ -15,6 +15,9 @@ _URL = re.compile(
 )
 # A host name has at most 253 characters, and the longest path of a known proxy about 200.
 _LONGEST_URL = 2048
+# A proxy may take a secret in its path, so a path is shown only as far as it is known to be a mere name.
+_PUBLIC_PATH = re.compile(r"(/k8s/clusters/(local|c-[a-z0-9]{1,5}|c-m-[a-z0-9]{8})(?=/|$))?")  # Rancher's
+_HIDDEN = "/..."
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080}
 # Docker Desktop puts the last in the hosts file, as 127.0.0.1.
 _LOOPBACK_NAMES = ("localhost", "localhost.localdomain", "ip6-localhost", "kubernetes.docker.internal")
@@ -33,7 +36,8 @@ class Address(NamedTuple):
     scheme: str  # "" if none is written
     host: str  # in lower case, with no brackets and no trailing dot
     port: int | None  # as written, or else the scheme's
-    shown: str  # the URL less any user name, password, query or fragment
+    shown: str  # the URL less any user name, password, query or fragment, and with /... for a private path
+    private_path: str  # what /... stands for, which may be a secret
 
 
 def parse_address(url: str) -> Address | None:
@@ -45,9 +49,12 @@ def parse_address(url: str) -> Address | None:
         return None
     scheme = scheme.lower()
     # With a slash in a password, what looks like a path is the rest of that password.
-    shown = f"{scheme}://" * bool(scheme) + authority + ("" if "@" in path else path)
+    path = "" if "@" in path else path
+    public = known.group() if (known := _PUBLIC_PATH.match(path)) else ""
+    private = path[len(public) :] if path[len(public) :].strip("/") else ""
+    shown = f"{scheme}://" * bool(scheme) + authority + (public + _HIDDEN if private else path)
     number = int(port) if port else _DEFAULT_PORTS.get(scheme)
-    return Address(scheme, (ipv6 or host).lower().removesuffix("."), number, shown)
+    return Address(scheme, (ipv6 or host).lower().removesuffix("."), number, shown, private)
 
 
 def host_and_port(host: str, port: int | None) -> str:
