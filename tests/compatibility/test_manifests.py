@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from credhealer.core.api.reasons import Reason
+from credhealer.core.consumers.state import Wiring
 from e2e import ROOT, released
 from e2e.local.manifests import load
 from e2e.tools import tool
@@ -93,22 +94,24 @@ def released_page(name):
 
 
 def test_every_released_reason_of_a_condition_or_a_finding_is_still_one():
-    levels = {"status.md": "###", "probing.md": "###", "findings.md": "##"}
-    reasons = {
-        reason
-        for page, level in levels.items()
-        for reason in re.findall(rf"^{level} ({WORD})$", released_page(page), re.MULTILINE)
-    }
+    reasons = set(re.findall(rf"^\| `({WORD})`", released_page("reference/reasons.md"), re.MULTILINE))
 
     assert {"Linked", "Accepted", "TokenExpired"} <= reasons
-    assert reasons - set(Reason) == {"Limits"}  # a section of findings.md that is no finding
+    assert reasons <= set(Reason)
 
 
-def test_every_released_reason_of_an_event_and_state_of_a_consumer_is_still_documented():
-    events = released_page("status.md").partition("\n## Events\n")[2]
-    [states] = re.findall(r"^\| `credhealer_consumer_wired`.*", released_page("metrics.md"), re.MULTILINE)
-    words = set(re.findall(f"`({WORD})`", events + states))
+def test_every_released_reason_of_an_event_is_still_documented():
+    events = released_page("how-it-works.md").partition("An Event is posted")[2].partition("\n\n")[0]
+    words = set(re.findall(f"`({WORD})`", events))
     manual = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
 
-    assert {"WiringWithdrawn", "EndpointChanged", "Absent"} <= words
+    assert {"WiringWithdrawn", "EndpointChanged"} <= words
     assert {word for word in words if f"`{word}`" not in manual} == set()
+
+
+def test_every_released_state_of_a_consumer_is_still_one():
+    script = "from credhealer.core.consumers.state import Wiring; print(*Wiring)"
+    states = set(subprocess.check_output([*released.python(), "-c", script], text=True).split())
+
+    assert "Absent" in states
+    assert states <= set(Wiring)

@@ -72,14 +72,14 @@ def test_metrics_keep_their_names_and_labels(plane, tmp_path, cleanup):
 
     before, now = exported_labels(sites[0], released.program()), exported_labels(sites[1], CREDHEALER)
 
-    manual = (released.source() / "docs/metrics.md").read_text()
+    manual = (released.source() / "docs/reference/metrics.md").read_text()
     assert set(re.findall(r"^\| `(credhealer_\w+)`", manual, re.MULTILINE)) <= set(before)
     assert broken(before, now) == []
 
 
-def test_fields_that_the_released_crd_drops_are_not_written_again_and_again(new_plane, tmp_path, cleanup):
+def test_fields_that_an_older_crd_drops_are_not_written_again_and_again(new_plane, tmp_path, cleanup):
     plane = new_plane(audit=True)
-    old_crd = manifests.load((released.source() / "crds/credentialhealths.yaml").read_bytes())
+    old_crd = manifests.load((released.OLDEST.source() / "crds/credentialhealths.yaml").read_bytes())
     plane.api.install_crds([old_crd, manifests.cluster_crd()])
     site = Site(plane, tmp_path, cleanup)
     site.lease()
