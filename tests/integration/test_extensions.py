@@ -104,5 +104,8 @@ def test_a_new_reader_that_rejects_links_gets_a_mirror_in_their_place(site, exte
     message = site.becomes(prod.secret_name, "Reloadable", "StrictConsumer")["message"]
     assert f"Widget {site.namespace} reads this Secret, and Widgetry rejects" in message
     assert f"annotation to {prod.secret_name}-mirror" in message
-    wait_for(lambda: site.find("Secret", f"{prod.secret_name}-mirror"), "the mirror")
     assert prod.link() is None
+
+    named["example.test/secret"] += "-mirror"
+    site.api.patch("ClusterRole", None, site.namespace, {"metadata": metadata})
+    wait_for(lambda: site.find("Secret", f"{prod.secret_name}-mirror"), "the mirror")

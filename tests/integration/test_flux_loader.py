@@ -86,7 +86,7 @@ def test_moving_a_kustomization_to_the_mirror_releases_the_link_and_flux_still_c
     prod = provider("prod")
     prod.wait_for_condition("Reloadable", "StrictConsumer")
     wait_for(lambda: not prod.link(), "the Secret to be plain")
-    mirrored_value(api, prod)
+    assert api.find("Secret", namespace, "prod-kubeconfig-mirror") is None
 
     moved = {"spec": {"kubeConfig": {"secretRef": {"name": "prod-kubeconfig-mirror"}}}}
     api.patch("Kustomization", namespace, "apps", moved)

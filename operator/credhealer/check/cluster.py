@@ -1,5 +1,6 @@
 """Finds in a cluster what the operator would, and the kubeconfigs that only their content gives away."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 
@@ -13,6 +14,8 @@ from credhealer.core.models import Status
 from credhealer.core.sources import SELECTORS
 from credhealer.core.subjects.authority import CLUSTERS_OWN
 from credhealer.core.subjects.census import Census, Scope
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.mirror import is_mirror
 from credhealer.core.subjects.secret import NO_HELM_RELEASES
 from credhealer.errors import CannotRun
 from credhealer.kube.client import Api, connect
@@ -22,6 +25,8 @@ from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, SECRETS, Man
 _CLUSTERS_UNSEEN = (
     "You may not list Clusters, so a missing or unlabelled Secret of theirs goes unseen: ask for that right."
 )
+# Seconds in which a running operator brings a mirror up to date after a rotation.
+_TIME_TO_FOLLOW = 2.0
 
 
 class Scan:
@@ -30,6 +35,7 @@ class Scan:
     def __init__(self, scope: Scope) -> None:
         self.census = Census(scope)
         self.reported: dict[str, Status] = {}
+        self._mirror_versions: dict[str, str] = {}
 
     async def run(
         self,
@@ -49,6 +55,34 @@ class Scan:
                     await (
                         self._named(api, scope, wanted) if scope and wanted else self._all(api, scope, show)
                     )
+                await self._look_again_at_mirrors(api)
+
+    def _add(self, manifest: Manifest, is_asked_for: bool = False) -> None:
+        """A mirror is added once, by however many ways it is found."""
+        if is_mirror(manifest):
+            if key_of(manifest) in self._mirror_versions:
+                return
+            self._mirror_versions[key_of(manifest)] = manifest["metadata"]["resourceVersion"]
+        self.census.add_secret(manifest, is_asked_for=is_asked_for)
+
+    async def _look_again_at_mirrors(self, api: Api) -> None:
+        """Gives the operator a moment, so that a rotation during the scan is not taken for a fault."""
+        census = self.census
+        behind, missing = census.mirrors.behind(), census.missing_mirrors()
+        if behind or missing:
+            await asyncio.sleep(_TIME_TO_FOLLOW)
+        for key in [*behind, *missing]:
+            try:
+                found = await api.get(SECRETS, *key.split("/"))
+            except Forbidden:
+                census.notes.append(
+                    f"The mirror {key} may not be read, so it is not checked: ask for that right."
+                )
+                continue
+            if key in missing:
+                self._add(found) if found else census.add_missing(key)
+            elif found and found["metadata"]["resourceVersion"] != self._mirror_versions[key]:
+                census.mirrors.leave_uncompared(key)
 
     async def _read_others(self, api: Api, scopes: Sequence[str | None], show: Callable[[str], None]) -> None:
         census = self.census
@@ -79,20 +113,20 @@ class Scan:
     async def _all(self, api: Api, scope: str | None, show: Callable[[str], None]) -> None:
         census = self.census
         async for manifest in self._secrets(api, scope):
-            census.add_secret(manifest)
+            self._add(manifest)
             show(f"Checked {len(census):,} credentials")
         for key in census.awaited():
             namespace, _, name = key.partition("/")
             if scope in (None, namespace):
                 unlisted = await api.get(SECRETS, namespace, name)
-                census.add_secret(unlisted) if unlisted else census.add_missing(key)
+                self._add(unlisted) if unlisted else census.add_missing(key)
                 show(f"Checked {len(census):,} credentials")
 
     async def _secrets(self, api: Api, scope: str | None) -> AsyncIterator[Manifest]:
         lists = (
             [{"fields": NO_HELM_RELEASES}]
             if self.census.scope.discover
-            else [{"labels": one} for one in SELECTORS]
+            else [{"labels": one} for one in (*SELECTORS, names.MIRROR_SELECTOR)]
         )
         for query in lists:
             async for manifest in api.list(SECRETS, scope, query.get("labels", ""), query.get("fields", "")):
@@ -104,7 +138,8 @@ class Scan:
         for given in wanted:
             for name in (given, given + names.CLUSTER_SECRET_SUFFIX):
                 if manifest := await api.get(SECRETS, namespace, name):
-                    census.add_secret(manifest, is_asked_for=True)
+                    self._add(manifest, is_asked_for=True)
+                    await self._look_for_its_pair(api, manifest)
                     await self._look_for_its_authority(api, namespace, name)
                     break
                 if f"{namespace}/{name}" in awaited:
@@ -114,6 +149,20 @@ class Scan:
                 raise CannotRun(
                     f"There is no file {given}, and no such Secret in {namespace}: check the name."
                 )
+
+    async def _look_for_its_pair(self, api: Api, manifest: Manifest) -> None:
+        """Adds the mirror of a Secret that was asked for, or compares such a mirror with its source."""
+        key, mirrors = key_of(manifest), self.census.mirrors
+        other = key.removesuffix(names.MIRROR_SUFFIX) if is_mirror(manifest) else key + names.MIRROR_SUFFIX
+        try:
+            found = await api.get(SECRETS, *other.split("/"))
+        except Forbidden:
+            mirrors.leave_uncompared(key)
+            return
+        if found and is_mirror(manifest):
+            mirrors.add_source(other, inspect_secret(found)[1])
+        elif found and is_mirror(found):
+            self._add(found)
 
     async def _look_for_its_authority(self, api: Api, namespace: str, secret: str) -> None:
         cluster = secret.removesuffix(names.CLUSTER_SECRET_SUFFIX)

@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from credhealer.check.mirrors import mirror_findings
 from credhealer.check.progress import progress
 from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import Subject
-from credhealer.core.health import verdict
+from credhealer.core.health import mirror_rules, verdict
 from credhealer.core.health.inventory import Ending, endings
 from credhealer.core.models import Status, Verdict
 from credhealer.core.subjects.census import Census
@@ -63,9 +64,18 @@ def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: 
         reachable = asyncio.run(probe_all([each.kubeconfig for each in found]))
     rows: list[Row] = []
     now = time.time()
+    unusable: set[str] = set()  # a source sorts before its mirror, whose name is longer
     with progress() as show:
-        for (subject, _), probed in zip(found, reachable, strict=True):
-            assessment = verdict.assess(subject, now, reported.get(f"{subject.namespace}/{subject.name}"))
+        for (subject, _, pair), probed in zip(found, reachable, strict=True):
+            key = f"{subject.namespace}/{subject.name}"
+            assessment = verdict.assess(subject, now, reported.get(key))
+            if mirror_rules.fatal_errors(subject, assessment.findings):
+                unusable.add(key)
+            if pair:
+                findings = mirror_findings(
+                    subject, pair, assessment.findings, pair.source_key not in unusable
+                )
+                assessment = assessment._replace(findings=findings)
             ending = [] if within is None else list(endings(subject, assessment.history, now + within))
             ahead = [one for one in ending if one.moment > now]
             census.passed_over["short-lived token{s} in --expires-within, since Fresh judges renewal"] += sum(

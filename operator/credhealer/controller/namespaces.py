@@ -7,7 +7,7 @@ from credhealer.controller.consumers.agents import Agents
 from credhealer.controller.consumers.deployments import Deployments
 from credhealer.controller.state.queue import ACT, REPORT
 from credhealer.controller.state.step import NamespaceState
-from credhealer.controller.watches import Progress, Watches
+from credhealer.controller.watches import Listing, Progress, Watches
 from credhealer.core.consumers.audience import audience
 from credhealer.core.consumers.providers import Provider
 from credhealer.core.consumers.state import Agent, ConsumerState, coverage
@@ -16,6 +16,10 @@ from credhealer.core.consumers.state import Agent, ConsumerState, coverage
 _RESTART_TIME = 30.0
 # Pods that never stop coming and going must not keep old verdicts standing.
 _LONGEST_SETTLING = 180.0
+
+
+def _bears_on_links(before: NamespaceState, after: NamespaceState) -> bool:
+    return after._replace(audience=before.audience, unwatched_reader=before.unwatched_reader) != before
 
 
 class Namespaces:
@@ -43,15 +47,20 @@ class Namespaces:
 
     def of(self, namespace: str) -> NamespaceState:
         if namespace not in self._states:
-            is_settled, unlisted = self._progress.get(namespace) or self._progress.get(None, (False, ()))
-            reader = next((one for one in unlisted if one.home in ("", namespace)), None)
+            listing = self._progress.get(namespace) or self._progress.get(None, Listing())
+            unlisted, unwatched = (
+                next((one for one in readers if one.home in ("", namespace)), None)
+                for readers in (listing.unlisted, listing.unwatched)
+            )
             covered = coverage(namespace, self.agents, self.consumers, self.unwired)
             covered = covered._replace(is_restarting=namespace in self._back_by)
             watching = audience(
                 namespace, self.agents, self.consumers, self._settled_by is not None, self.unwired
             )
             watching = watching._replace(is_settling=watching.is_settling and self._is_patient)
-            self._states[namespace] = NamespaceState(is_settled, reader, covered, watching)
+            self._states[namespace] = NamespaceState(
+                listing.is_settled, unlisted, covered, watching, unwatched
+            )
         return self._states[namespace]
 
     def refresh(self) -> dict[str, int]:
@@ -69,7 +78,7 @@ class Namespaces:
         before, self._states = self._states, {}
         self._back_by = self._restarts(before, now)
         return {
-            namespace: REPORT if state._replace(audience=was.audience) == was else ACT
+            namespace: ACT if _bears_on_links(was, state) else REPORT
             for namespace, was in before.items()
             if (state := self.of(namespace)) != was
         }

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from credhealer.core.extension.reader import Reader
 from credhealer.kube.client import Api
@@ -15,8 +16,16 @@ from credhealer.kube.watching.sparse import SparseFeed
 from credhealer.kube.watching.stopping import until_one_ends
 from credhealer.kube.wiring import WORKLOADS
 
-# For each scope: whether it has been listed, and the strict readers whose objects have not.
-Progress = dict[str | None, tuple[bool, tuple[Reader, ...]]]
+
+class Listing(NamedTuple):
+    """How far the watches over one scope have come."""
+
+    is_settled: bool = False
+    unlisted: tuple[Reader, ...] = ()  # the readers that reject links, and have not been listed lately
+    unwatched: tuple[Reader, ...] = ()  # all the readers whose watch is not current
+
+
+Progress = dict[str | None, Listing]
 
 _OF_CONSUMERS = (*WORKLOADS.values(), LEASES, PODS)
 # Lets a fleet's first links share one look, and is less than it takes to install a reader and use it.
@@ -62,9 +71,10 @@ class Watches:
 
         has_tried_consumers = all(feed.attempted for feed in self if feed.resource in _OF_CONSUMERS)
         return {
-            scope: (
+            scope: Listing(
                 has_tried_consumers and all(map(is_far_enough, self._over(scope))),
                 tuple(reader for feed, reader in self._of_strict_readers(scope) if not feed.recent),
+                tuple(feed.reader for feed in self._over(scope) if feed.reader and not feed.healthy),
             )
             for scope in (feed.namespace for feed in self._of_reports)
         }

@@ -29,6 +29,8 @@ MIRROR_SUFFIX = "-mirror"
 MIRROR_LABEL = f"{GROUP}/is-mirror"
 MIRROR_SELECTOR = f"{MIRROR_LABEL}=true"
 MIRROR_WAKING_LABEL = f"{GROUP}/waking"
+# On a mirror that goes when nothing asks for it. Releases up to 0.2.0 made mirrors unasked, and without it.
+MIRROR_ON_REQUEST_ANNOTATION = f"{GROUP}/made-on-request"
 
 # On an empty Secret by which the operator tells the agents to stop keeping one token file of that namespace.
 # Its value is the file's `reads.digest`, in hexadecimal.

@@ -21,10 +21,13 @@ from credhealer.core.writes.mirror import (
     content_digest,
     further_keys,
     has_users_label,
+    is_made_on_request,
     is_our_mirror,
     is_waking,
     mirror_data,
     mirror_manifest,
+    source_uid,
+    token_end,
 )
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Conflict, KubeError, NotFound
@@ -42,6 +45,7 @@ class _Stored(NamedTuple):
     immutable: bool
     is_waking: bool
     has_users_label: bool  # then it wakes its readers already, and the label is not ours to take off
+    token_end: float | None
 
 
 class _Wanted(NamedTuple):
@@ -58,6 +62,8 @@ class Mirrors:
         self._cache, self._retries = cache, retries
         self._stored: dict[str, _Stored] = {}
         self._wanted: dict[str, _Wanted] = {}
+        # The mirrors that an earlier release made, which stay unasked, each with the UID of its source.
+        self._inherited: dict[str, str] = {}
 
     def has(self, key: str) -> bool:
         return key in self._stored
@@ -73,7 +79,12 @@ class Mirrors:
             bool(manifest.get("immutable")),
             is_waking(manifest),
             has_users_label(manifest, _WAKE_LABELS),
+            token_end(manifest),
         )
+        if is_made_on_request(manifest):
+            self._inherited.pop(key, None)
+        else:
+            self._inherited[key] = source_uid(manifest)
         self._cache.ensure(key)
         if not self._is_right(key):
             self._cache.touch(key)
@@ -84,13 +95,22 @@ class Mirrors:
 
     def forget(self, key: str) -> None:
         self._wanted.pop(key, None)
+        if not self.has(key):
+            self._inherited.pop(key, None)
 
     async def tend(self, step: Step) -> Verdict | None:
         key, source = step.key, step.subject.secret
-        is_named = any(use.is_of_mirror or use.reader.rejects_links for use in step.subject.uses)
-        may_be_named = self.has(key) and step.namespace.unlisted_reader
         is_allowed = source.source.allows_links if source else step.subject.cluster
-        is_wanted = is_allowed and (mirror_rules.is_requested(step.subject) or is_named or may_be_named)
+        is_requested, remark = mirror_rules.is_requested(step.subject), ""
+        try:
+            if source and key in self._inherited and not self.has(key):
+                await self._look_for_inherited(key, source)
+        except KubeError as error:
+            return Verdict(False, Reason.WRITE_FAILED, self._retries.excuse(key, error))
+        if not is_requested:
+            unlisted = step.namespace.unwatched_reader if self.has(key) else None
+            remark = mirror_rules.why_it_stays(key in self._inherited, unlisted)
+        is_wanted = is_allowed and (is_requested or remark)
         try:
             if not (is_wanted and source):
                 await self.delete(key)
@@ -99,11 +119,16 @@ class Mirrors:
             return Verdict(False, Reason.DELETE_FAILED, f"The mirror should go, but is still there. {cause}")
         if not is_wanted:
             return None
-        obstacle = mirror_rules.obstacle(step.subject, step.assessment.findings, self._observe, self.has(key))
+        findings, stored = step.assessment.findings, self._stored.get(key)
+        obstacle = mirror_rules.obstacle(step.subject, findings, self._observe, self.has(key))
+        is_harmless = stored and mirror_rules.only_looks_expired(step.subject, findings, stored.token_end)
+        if not source or (obstacle and (self._observe or not is_harmless)):
+            return obstacle
         try:
-            return obstacle if obstacle or not source else await self._keep(step, source)
+            kept = await self._keep(step, source, remark)
         except (KubeError, CannotEdit) as error:
             return Verdict(False, Reason.WRITE_FAILED, self._retries.excuse(key, error))
+        return obstacle or kept
 
     async def delete(self, key: str) -> None:
         if not self.has(key) or self._observe:
@@ -116,13 +141,24 @@ class Mirrors:
             log.info("deleted the mirror of %s", key)
         self._stored.pop(key, None)
 
+    async def _look_for_inherited(self, key: str, source: SecretFacts) -> None:
+        """Finds out why an inherited mirror has left the watch, and lets go of one that a user deleted.
+
+        It may instead have lost its label, or have been collected with a source that was then made again.
+        """
+        found = await self._api.get(SECRETS, source.namespace, source.name + names.MIRROR_SUFFIX)
+        if found and is_our_mirror(found):
+            self.put(key, found)
+        elif self._inherited.get(key) in (source.uid, ""):
+            del self._inherited[key]
+
     def _is_right(self, key: str) -> bool:
         return self.has(key) and self._stored[key].digest == self._wanted.get(key, _Wanted()).digest
 
     def _wait(self, key: str) -> float:
         return self._budget.wait(self._wanted.get(key, _Wanted()).repaid_at, time.monotonic())
 
-    async def _keep(self, step: Step, source: SecretFacts) -> Verdict:
+    async def _keep(self, step: Step, source: SecretFacts, remark: str) -> Verdict:
         key, name = step.key, source.name + names.MIRROR_SUFFIX
         before = self._wanted.get(key, _Wanted())
         # Only while a reader waits: left on, it would cost each reader a reconcile at every rotation.
@@ -146,7 +182,7 @@ class Mirrors:
             self._wanted[key] = wanted  # only now, or a new token that met a conflict would count as a repair
         if wait := self._wait(key):
             self._cache.touch(key, wait, RECHECK)
-        return mirror_rules.kept(name, is_contested=wait > 0)
+        return mirror_rules.kept(name, wait > 0, remark)
 
     async def _write(self, key: str, manifest: Manifest) -> None:
         metadata = manifest["metadata"]
@@ -161,6 +197,8 @@ class Mirrors:
                 }
                 self.put(key, await self._api.patch(SECRETS, metadata["namespace"], metadata["name"], patch))
             else:
+                if key not in self._inherited:
+                    metadata["annotations"] = {names.MIRROR_ON_REQUEST_ANNOTATION: "true"}
                 self.put(key, await self._api.create(SECRETS, manifest))
         except (Conflict, NotFound):
             self._stored.pop(key, None)  # the next try looks at it afresh

@@ -16,9 +16,10 @@ class NeedsKubeconfig(Exception):
 
 class NamespaceState(NamedTuple):
     is_settled: bool  # until it is, a verdict would be premature, and would be rewritten a moment later
-    unlisted_reader: Reader | None
+    unlisted_reader: Reader | None  # one that rejects links, and whose objects have not been listed lately
     coverage: Coverage
     audience: Audience
+    unwatched_reader: Reader | None  # any whose objects are not being watched at this moment
 
 
 class Step(NamedTuple):

@@ -157,6 +157,11 @@ class Reason(StrEnum):
     """False. The source's name leaves no room for `-mirror`."""
     DELETE_FAILED = "DeleteFailed"
     """False. A mirror that should go cannot be deleted."""
+    MIRROR_OUTDATED = "MirrorOutdated"
+    """Only from `credhealer check`, as an Error on the mirror. It differs from a source that is usable."""
+    MIRROR_ORPHANED = "MirrorOrphaned"
+    """Only from `credhealer check`, as a finding on the mirror. It has no source left to follow. That is an
+    Error if a reader in the cluster names it, and otherwise a Warning."""
 
     # Reachable.
     ACCEPTED = "Accepted"

@@ -77,7 +77,7 @@ class Reader(NamedTuple):
 
     @property
     def rejects_links(self) -> bool:
-        """Then a Secret that it names gets a mirror in place of a link."""
+        """Then a Secret that it names is not linked, and it should name the mirror instead."""
         return Trait.LINK in self.refuses
 
     def read(self, manifest: Manifest) -> tuple[Reference | None, State | None]:

@@ -2,15 +2,52 @@
 
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
-from credhealer.core.facts import Finding, Severity, Subject
+from credhealer.core.extension.reader import Reader, Trait
+from credhealer.core.facts import AuthType, Finding, Severity, Subject
 from credhealer.core.models import Verdict
+
+# The Errors that make the credential useless to every client. After any other, some client may still work.
+_FATAL = {
+    Reason.MALFORMED,
+    Reason.CONTEXT_MISSING,
+    Reason.NO_CREDENTIALS,
+    Reason.TOKEN_MALFORMED,
+    Reason.TOKEN_EXPIRED,
+    Reason.CERTIFICATE_EXPIRED,
+    Reason.CERTIFICATE_NOT_YET_VALID,
+    Reason.CERTIFICATE_UNUSABLE,
+    Reason.KEY_MISMATCH,
+}
 
 
 def is_requested(subject: Subject) -> bool:
-    """By the annotation on the Secret, or else on its Cluster."""
+    """Whether a reader names the mirror, or the annotation on the Secret, or else on its Cluster, asks."""
+    if any(use.is_of_mirror for use in subject.uses):
+        return True
     own = subject.secret and subject.secret.mirror_annotation
     asked = own or (subject.cluster and subject.cluster.mirror_annotation)
     return asked is not None and asked.strip().lower() == "true"
+
+
+def fatal_errors(subject: Subject, findings: list[Finding]) -> set[Reason]:
+    """Returns the reasons why the source's credential must not replace the one in its mirror."""
+    errors = {found.reason for found in findings if found.severity is Severity.ERROR}
+    credential = subject.credential
+    is_inline = credential and (
+        credential.has_inline_token
+        or (credential.auth_type is AuthType.CLIENT_CERTIFICATE and Trait.KEY_FILE not in credential.traits)
+    )
+    return errors & _FATAL if is_inline else errors
+
+
+def only_looks_expired(subject: Subject, findings: list[Finding], mirrors_end: float | None) -> bool:
+    """Whether the source's token has expired by our clock, and yet outlasts the mirror's.
+
+    Copying such a token can do no harm, and it keeps the mirror alive while our clock is ahead.
+    """
+    end = subject.credential.validity.end if subject.credential else None
+    outlasts = end is not None and mirrors_end is not None and end > mirrors_end
+    return outlasts and fatal_errors(subject, findings) == {Reason.TOKEN_EXPIRED}
 
 
 def obstacle(subject: Subject, findings: list[Finding], observe: bool, exists: bool) -> Verdict | None:
@@ -23,7 +60,7 @@ def obstacle(subject: Subject, findings: list[Finding], observe: bool, exists: b
         return Verdict(
             False, Reason.NAME_TOO_LONG, "The mirror's name would be too long. Shorten the Secret's."
         )
-    if any(found.severity is Severity.ERROR for found in findings):
+    if fatal_errors(subject, findings):
         state = "keeps its last good content" if exists else "is made once that is mended"
         return Verdict(
             False, Reason.SOURCE_NOT_READY, f"The source is not usable (see Ready). {name} {state}."
@@ -35,11 +72,24 @@ def obstacle(subject: Subject, findings: list[Finding], observe: bool, exists: b
     return None
 
 
-def kept(name: str, is_contested: bool) -> Verdict:
+def why_it_stays(is_inherited: bool, unlisted: Reader | None) -> str:
+    """Explains why a mirror that nothing asks for is kept. Returns "" if it should be deleted."""
+    if is_inherited:
+        return (
+            "Nothing asks for it, but an earlier release made it and a pod may mount it. "
+            "If none does, delete it."
+        )
+    if unlisted:
+        return f"It is kept while {unlisted.name}'s objects cannot be listed, since one of them may name it."
+    return ""
+
+
+def kept(name: str, is_contested: bool, remark: str = "") -> Verdict:
     if is_contested:
         message = f"Something changes {name} as fast as it is put right. Exempt it from that controller."
         return Verdict(False, Reason.CONTESTED, message)
-    return Verdict(True, Reason.CURRENT, f"{name} is current. Its readers depend on the operator being up.")
+    message = f"{name} is current. Its readers depend on the operator being up. {remark}"
+    return Verdict(True, Reason.CURRENT, message.rstrip())
 
 
 def name_taken(name: str) -> Verdict:

@@ -15,7 +15,7 @@ from credhealer.core.readers import kueue, reader_kinds
 from credhealer.core.sources import cluster_api, opted_in
 from credhealer.core.sources.by_content import BY_CONTENT
 from credhealer.core.sources.contents import resembles_kubeconfig
-from credhealer.core.subjects import authority, secret
+from credhealer.core.subjects import authority, mirror, secret
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
 from credhealer.core.subjects.inspection import inspect_secret
 
@@ -35,6 +35,7 @@ class Scope(NamedTuple):
 class Found(NamedTuple):
     subject: Subject
     kubeconfig: Kubeconfig | None
+    pair: mirror.Pair | None = None  # only of a mirror
 
 
 class Census:
@@ -45,6 +46,7 @@ class Census:
         self.on_loopback = False
         self.passed_over: Counter[str] = Counter()  # by a noun in which {s} is the plural's ending
         self.notes: list[str] = []
+        self.mirrors = mirror.Mirrors()
         self._is_from_files = is_from_files
         self._found: list[Found] = []
         self._clusters: dict[str, ClusterFacts] = {}
@@ -52,6 +54,7 @@ class Census:
         self._authorities: dict[str, tuple[bytes, ...]] = {}
         self._present: set[str] = set()
         self._mirrored: set[str] = set()  # the mirrors that the operator would make
+        self._due: set[str] = set()  # of those, the ones whose source is in a cluster, or was dumped from one
 
     def __len__(self) -> int:
         return len(self._found)
@@ -81,6 +84,9 @@ class Census:
         cluster, uses = self._clusters.get(key), self._uses_of(key)
         if cluster or uses:
             self._present.add(key)
+        if mirror.is_mirror(manifest):
+            self._add_mirror(manifest)
+            return
         self.note_authority(manifest)
         if authority.cluster_of(manifest) and (self.scope.with_authorities or is_asked_for):
             facts = secret.secret_facts(manifest, authority.SOURCE)
@@ -94,7 +100,8 @@ class Census:
             facts = secret.secret_facts(manifest, source, uses)
             subject = self._subject(key)._replace(secret=facts, inspection=inspection)
             if is_asked_for or not is_for_people(subject):
-                self._mirrored.update([key + names.MIRROR_SUFFIX] * source.allows_links)
+                if source.allows_links:
+                    self._add_source(key, kubeconfig, is_stored=bool(facts.uid or facts.resource_version))
                 self.add(subject, kubeconfig)
                 if kubeconfig and not self.scope.all_contexts:
                     self.passed_over[OTHER_CONTEXTS] += len(list(kubeconfig.config.get("contexts", ()))[1:])
@@ -110,13 +117,34 @@ class Census:
         named = [key for key in self._uses if self.scope.discover and key not in self._mirrored]
         return [key for key in dict.fromkeys([*self._clusters, *named]) if key not in self._present]
 
+    def missing_mirrors(self) -> list[str]:
+        """The mirrors that a reader names, and that have not come although their sources have."""
+        return [key for key in self._uses if key in self._due and key not in self._present]
+
     def add_missing(self, key: str) -> None:
         self.add(self._subject(key))
 
     def found(self) -> Iterator[Found]:
-        for subject, kubeconfig in self._found:
-            trusted = self._authorities.get(f"{subject.namespace}/{subject.name}", ())
-            yield Found(subject._replace(authorities=trusted), kubeconfig)
+        for subject, kubeconfig, _ in self._found:
+            key = f"{subject.namespace}/{subject.name}"
+            pair = self.mirrors.pair(key)
+            if key in self._due and not (subject.secret or subject.cluster):
+                pair = mirror.Pair(key.removesuffix(names.MIRROR_SUFFIX))
+            yield Found(subject._replace(authorities=self._authorities.get(key, ())), kubeconfig, pair)
+
+    def _add_source(self, key: str, kubeconfig: Kubeconfig | None, is_stored: bool) -> None:
+        self.mirrors.add_source(key, kubeconfig)
+        self._mirrored.add(key + names.MIRROR_SUFFIX)
+        if is_stored:
+            self._due.add(key + names.MIRROR_SUFFIX)
+
+    def _add_mirror(self, manifest: Manifest) -> None:
+        subject = self._subject(key_of(manifest))
+        inspection, kubeconfig = inspect_secret(manifest, mirror.SOURCE, subject.uses)
+        # Its owner is only its source. It is the operator that renews it.
+        facts = secret.secret_facts(manifest, mirror.SOURCE, subject.uses)._replace(owner=None)
+        self.mirrors.add_mirror(manifest, kubeconfig)
+        self.add(subject._replace(secret=facts, inspection=inspection), kubeconfig)
 
     def _subject(self, key: str) -> Subject:
         namespace, _, name = key.partition("/")

@@ -68,7 +68,7 @@ class Files:
             )
         for secret in self._secrets:
             self._census.add_secret(secret, is_alone=self._objects == 1)
-        for key in self._census.awaited():
+        for key in [*self._census.awaited(), *self._census.missing_mirrors()]:
             self._census.add_missing(key)
 
     def _read_piece(self, name: str, piece: Piece) -> bool:

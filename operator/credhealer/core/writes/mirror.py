@@ -7,13 +7,14 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from credhealer.core import names
+from credhealer.core.expiry import read_token
 from credhealer.core.extension.reader import Use
 from credhealer.core.facts import SecretFacts
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.link import token_file_form, unlink
 
-_TOKEN_KEY = "token-file"
-_KEYS = ("value", "relative", _TOKEN_KEY)
+TOKEN_KEY = "token-file"
+_KEYS = ("value", "relative", TOKEN_KEY)
 # Whoever writes a reader's object must not be able to make the mirror too large, or invalid.
 _MOST_FURTHER_KEYS = 2
 _KEY = re.compile(r"\w[-.\w]*", re.ASCII)
@@ -30,8 +31,8 @@ def mirror_data(kubeconfig: Kubeconfig, further: Iterable[str] = ()) -> dict[str
     """The AWS provider's three keys, and copies of `value`. Raises CannotEdit."""
     contents = {
         **dict.fromkeys(("value", *further), unlink(kubeconfig)),
-        "relative": token_file_form(kubeconfig, f"./{_TOKEN_KEY}"),
-        _TOKEN_KEY: (kubeconfig.token or "").encode(),
+        "relative": token_file_form(kubeconfig, f"./{TOKEN_KEY}"),
+        TOKEN_KEY: (kubeconfig.token or "").encode(),
     }
     return {key: base64.b64encode(content).decode() for key, content in contents.items()}
 
@@ -59,10 +60,37 @@ def is_our_mirror(manifest: Mapping[str, Any]) -> bool:
     source = metadata["name"].removesuffix(names.MIRROR_SUFFIX)
     marks = (
         (metadata.get("labels") or {}).get(names.MIRROR_LABEL) == "true",
-        any(o["kind"] == "Secret" and o["name"] == source for o in metadata.get("ownerReferences") or ()),
+        any(
+            o.get("kind") == "Secret" and o.get("name") == source
+            for o in metadata.get("ownerReferences") or ()
+        ),
         any(entry.get("manager") == names.FIELD_MANAGER for entry in metadata.get("managedFields") or ()),
     )
     return source != metadata["name"] and sum(marks) >= 2
+
+
+def is_made_on_request(manifest: Mapping[str, Any]) -> bool:
+    """Whether it is certain that something asked for this mirror, so that it may go when nothing does."""
+    return names.MIRROR_ON_REQUEST_ANNOTATION in (manifest["metadata"].get("annotations") or {})
+
+
+def source_uid(manifest: Mapping[str, Any]) -> str:
+    """Returns the UID of the Secret that owns the mirror, or "" if none does."""
+    owners = manifest["metadata"].get("ownerReferences") or ()
+    return next((owner.get("uid", "") for owner in owners if owner.get("kind") == "Secret"), "")
+
+
+def mounted_token(manifest: Mapping[str, Any]) -> str:
+    """Returns the token that a pod finds in the mirror's token file, or "" if there is none."""
+    try:
+        return base64.b64decode((manifest.get("data") or {}).get(TOKEN_KEY) or "").decode()
+    except ValueError:
+        return ""
+
+
+def token_end(manifest: Mapping[str, Any]) -> float | None:
+    """Returns when the mirror's token expires, if the token says so."""
+    return read_token(token).validity.end if (token := mounted_token(manifest)) else None
 
 
 def is_waking(manifest: Mapping[str, Any]) -> bool:
