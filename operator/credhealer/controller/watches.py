@@ -30,6 +30,9 @@ Progress = dict[str | None, Listing]
 _OF_CONSUMERS = (*WORKLOADS.values(), LEASES, PODS)
 # Lets a fleet's first links share one look, and is less than it takes to install a reader and use it.
 _STILL_ABSENT = 0.2
+# Seconds. A first list may be refused in passing, by a busy server or under a Role that is still new. To act
+# on that would report a whole fleet as having no agent.
+_FIRST_LIST_PATIENCE = 5.0
 
 
 class Watches:
@@ -69,7 +72,11 @@ class Watches:
             is_others = feed.reader or feed.resource in _OF_CONSUMERS
             return isinstance(feed, SparseFeed) or (feed.attempted if is_others else feed.known)
 
-        has_tried_consumers = all(feed.attempted for feed in self if feed.resource in _OF_CONSUMERS)
+        has_tried_consumers = all(
+            feed.has_been_tried_for(_FIRST_LIST_PATIENCE) if self._is_essential(feed) else feed.attempted
+            for feed in self
+            if feed.resource in _OF_CONSUMERS
+        )
         return {
             scope: Listing(
                 has_tried_consumers and all(map(is_far_enough, self._over(scope))),
@@ -100,11 +107,12 @@ class Watches:
         return all(feed.phase is not Phase.ABSENT for feed in self._of_reports)
 
     def essential(self) -> Iterator[Feed]:
+        return filter(self._is_essential, self)
+
+    def _is_essential(self, feed: Feed) -> bool:
         """A consumer's namespace that does not exist yet has no Role for us, and that is no fault."""
-        for feed in self:
-            is_elsewhere = feed.resource in _OF_CONSUMERS and feed.namespace != self._own_namespace
-            if not (feed.is_optional or (is_elsewhere and feed.phase is Phase.FORBIDDEN)):
-                yield feed
+        is_elsewhere = feed.resource in _OF_CONSUMERS and feed.namespace != self._own_namespace
+        return not (feed.is_optional or (is_elsewhere and feed.phase is Phase.FORBIDDEN))
 
     def blind_spots(self, while_starting: bool = True) -> list[str]:
         blind = (feed for feed in self.essential() if not feed.healthy)

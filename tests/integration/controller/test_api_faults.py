@@ -7,7 +7,7 @@ from e2e.chaos.proxy import scans, watches
 from e2e.local import manifests
 from e2e.local.invariants import condition
 from e2e.local.wait import wait_for
-from tests.integration.rig import LINK, MIRROR, WATCHED, eks_kubeconfig, is_secret_write
+from tests.integration.rig import LINK, MIRROR, WATCHED, agents_leases, eks_kubeconfig, is_secret_write
 
 
 def lists_and_watches(request):
@@ -105,6 +105,23 @@ def test_while_flux_may_not_be_listed_no_new_link_is_made_and_none_is_removed(si
     )
     new.wait_for_condition("Reloadable", "Linked")
     operator.wait_until_ready()
+
+
+def test_a_passing_refusal_of_the_first_list_of_agents_rewrites_no_status(site, proxy):
+    """A busy server refuses so, and also one that has not yet taken in the operator's new Role."""
+    site.lease()
+    operator = site.start(account="earlier")
+    old = site.linked()
+    site.settle()
+    assert operator.stop() == 0
+
+    with proxy.refusing(403, agents_leases):
+        operator = site.start(via=proxy, wait=False)
+        wait_for(lambda: sum(one.status == 403 for one in proxy.requests) >= 3, "a third try")
+    operator.wait_until_ready()
+    site.linked()
+
+    assert site.writes(old.secret_name) == []
 
 
 def test_a_429_is_waited_out_and_a_lasting_refusal_is_reported_until_it_ends(site, proxy):

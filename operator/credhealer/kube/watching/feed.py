@@ -65,6 +65,7 @@ class Feed:
         self._unseen: set[str] | None = None  # during a list, what it has not shown yet
         self._last_contact = time.monotonic()
         self._trouble: str | None = None
+        self._first_failure: float | None = None
 
     def __str__(self) -> str:
         selector = self.labels or self.fields
@@ -82,6 +83,11 @@ class Feed:
     @property
     def attempted(self) -> bool:
         return self.phase is not Phase.UNLISTED or self.has_failed
+
+    def has_been_tried_for(self, seconds: float) -> bool:
+        """Whether it has been listed, or has failed to be for that long."""
+        since = self._first_failure
+        return self.known or (since is not None and time.monotonic() - since >= seconds)
 
     @property
     def recent(self) -> bool:
@@ -101,7 +107,7 @@ class Feed:
     def failed(self, error: KubeError) -> None:
         if str(error) != self._trouble:
             log.warning("cannot watch %s. %s", self, error)
-        self._trouble = str(error)
+        self._trouble, self._first_failure = str(error), self._first_failure or time.monotonic()
         if not self.known and isinstance(error, Forbidden):
             self.phase = Phase.FORBIDDEN
 

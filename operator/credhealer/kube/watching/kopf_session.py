@@ -126,7 +126,8 @@ class KopfSession:
             if feed and response.ok:
                 feed.reached()
             elif feed:
-                feed.failed(refusal(response.status, f"{verb} {request.url.path}"))
+                # Not the request's own path, which begins with the server's and so may hold a secret.
+                feed.failed(refusal(response.status, f"{verb} {self._resource.path(feed.namespace)}"))
             if response.status in (404, 504):  # kopf would go on asking for a removed CRD, or that version
                 self.must_restart.set()
             if response.ok or not await self._api.recover(response):
