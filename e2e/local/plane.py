@@ -30,6 +30,7 @@ _AUDIT_POLICY = {
     "omitStages": ["RequestReceived"],
     "rules": [
         {"level": "None", "users": ["system:apiserver"]},
+        {"level": "None", "resources": [{"group": "authorization.k8s.io"}]},  # a review stores nothing
         {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
     ],
 }

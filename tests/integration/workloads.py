@@ -47,3 +47,15 @@ def stateful_set(namespace, name, **pod_spec):
 
 def provider_deployment(namespace, name, provider):
     return deployment(namespace, name, labels={"cluster.x-k8s.io/provider": provider})
+
+
+def mirror_of(source):
+    """An empty Secret with the marks of that Secret's mirror, for tests in which no operator runs."""
+    namespace, name, uid = (source["metadata"][field] for field in ("namespace", "name", "uid"))
+    metadata = {
+        "namespace": namespace,
+        "name": f"{name}-mirror",
+        "labels": {"credhealer.io/is-mirror": "true"},
+        "ownerReferences": [{"apiVersion": "v1", "kind": "Secret", "name": name, "uid": uid}],
+    }
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}

@@ -10,6 +10,7 @@ from functools import partial
 from credhealer import __version__
 from credhealer.controller.consumers.agents import Agents
 from credhealer.controller.consumers.deployments import Deployments
+from credhealer.controller.consumers.providers import Providers
 from credhealer.controller.consumers.wirer import Wirer
 from credhealer.controller.credentials.reconciler import Reconciler
 from credhealer.controller.credentials.services import Services
@@ -51,7 +52,8 @@ class Operator:
         self._election, self._watches = election, Watches(watch_api, settings.own_namespace)
         self._services = Services(writer, settings)
         self._agents = Agents(watch_api, settings, self._watches, self._services.sightings)
-        deployments = Deployments(settings, self._watches)
+        self._providers = Providers(api.with_own_throttle())
+        deployments = Deployments(settings, self._watches, self._providers)
         self._watches.add(*subscriptions.for_credentials(settings, self._services))
         self._watches.add(*subscriptions.for_consumers(settings, self._agents, deployments))
         self._namespaces = Namespaces(self._watches, self._agents, deployments)
@@ -78,6 +80,7 @@ class Operator:
         async with self._server.listening(*settings.listen) if settings.listen else contextlib.nullcontext():
             log.info("credhealer %s starts as %s, in %s mode", __version__, settings.stamp, settings.mode)
             workers = [self._reconciler.work() for _ in range(_WORKERS)]
+            workers.append(self._providers.run())
             workers += [self._webhook.run()] if self._webhook else []
             try:
                 await until_signalled(*(part.run() for part in parts), *workers, self._keep_time())

@@ -9,7 +9,7 @@ from credhealer.controller.state.queue import ACT, REPORT
 from credhealer.controller.state.step import NamespaceState
 from credhealer.controller.watches import Listing, Progress, Watches
 from credhealer.core.consumers.audience import audience
-from credhealer.core.consumers.providers import Provider
+from credhealer.core.consumers.providers import Provider, providers_of
 from credhealer.core.consumers.state import Agent, ConsumerState, coverage
 
 # Seconds for which an agent that has gone may be on its way back, as when its pod is replaced.
@@ -99,11 +99,13 @@ class Namespaces:
         return {agent.lease for agent in self.agents}.union(*(one.running_uids for one in self.consumers))
 
     def _restarts(self, before: dict[str, NamespaceState], now: float) -> dict[str, float]:
-        if any(consumer.problem for consumer in self.consumers) or any(one.is_core for one in self.unwired):
+        if any(consumer.problem for consumer in self.consumers):
             return {}
         back_by = {name: now + _RESTART_TIME for name, was in before.items() if was.coverage.is_whole}
         return {
             namespace: moment
             for namespace, moment in (back_by | self._back_by).items()
-            if moment > now and not coverage(namespace, self.agents, self.consumers).is_whole
+            if moment > now
+            and not coverage(namespace, self.agents, self.consumers).is_whole
+            and not any(one.is_core for one in providers_of(namespace, self.unwired))
         }

@@ -32,6 +32,7 @@ EVENTS = Resource("", "v1", "events")
 DEPLOYMENTS = Resource("apps", "v1", "deployments")
 LEASES = Resource("coordination.k8s.io", "v1", "leases")
 WEBHOOK_CONFIGURATIONS = Resource("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations")
+ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "subjectaccessreviews")
 CREDENTIAL_HEALTHS = Resource(names.GROUP, names.VERSION, names.PLURAL)
 CLUSTERS = Resource("cluster.x-k8s.io", "", "clusters")
 

@@ -12,16 +12,24 @@ from e2e.local.wait import wait_for
 from tests import samples
 from tests.integration.workloads import AGENT, container, provider_deployment
 
+EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+
 
 def status(site, *flags):
     command = [*CREDHEALER, "status", f"--kubeconfig={site.plane.kubeconfig}", "-n", site.namespace, *flags]
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def install(site, cleanup, *identity):
-    """In a namespace that the operator does not serve. Every operator on this server sees it, so it goes."""
-    made = site.api.create(provider_deployment(site.api.new_namespace(), *identity))
-    place = ("Deployment", made["metadata"]["namespace"], made["metadata"]["name"])
+def install(site, cleanup, *identity, at=None):
+    """By default a real provider, in a namespace that the operator does not serve.
+
+    Every operator on this server sees it, so it goes when the test ends.
+    """
+    if at is None:
+        at = site.api.new_namespace()
+        site.plane.account(at, "default")
+    made = site.api.create(provider_deployment(at, *identity))
+    place = ("Deployment", at, made["metadata"]["name"])
     cleanup.callback(site.api.delete, *place)
     return made, place
 
@@ -62,12 +70,63 @@ def test_providers_with_no_agent_are_named_and_core_alone_keeps_reloadable_from_
     assert readers() == [("azure", "Secret", "NoAgent")]
 
 
+def unwired(site):
+    installs = json.loads(status(site, "-ojson").stdout)["installs"]
+    return [one["name"] for install in installs for one in install.get("unwiredProviders", ())]
+
+
+def grant(site, account, rules):
+    """Gives the ServiceAccount (namespace, name) those rights in every namespace."""
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "-".join(account)}}
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", **rbac["metadata"]}
+    subject = {"kind": "ServiceAccount", "namespace": account[0], "name": account[1]}
+    site.api.create(rbac | {"kind": "ClusterRole", "rules": rules})
+    site.api.create(rbac | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [subject]})
+
+
+def test_a_tenants_lookalikes_count_only_where_they_may_read_secrets(site, cleanup):
+    # These names sort before any other test's, so they would crowd a real provider out of the status.
+    tenants = [site.api.new_namespace(f"a{number}-{site.namespace}") for number in range(4)]
+    for tenant in tenants:
+        site.plane.account(tenant, "default", EVERYTHING)
+        for number in range(20):
+            install(site, cleanup, f"core-{number}", "cluster-api", at=tenant)
+    powerless = site.api.new_namespace()
+    install(site, cleanup, "core", "cluster-api", at=powerless)
+    _, (_, home, _) = install(site, cleanup, "azure", "infrastructure-azure")
+    site.lease()
+    site.start("--lease-duration=16")
+
+    prod = site.linked()
+    wait_for(lambda: len(unwired(site)) == 50, "the providers to be shown")
+    wait_for(lambda: unwired(site)[0] == f"{home}/azure", "the real provider to come first")
+    assert [one["name"] for one in site.status(prod.secret_name)["readers"]] == ["azure"]
+    assert f"may go unnoticed in {', '.join(tenants)}." in status(site).stdout
+    assert sum(name.startswith(tenants[0]) for name in unwired(site)) == 16
+    prod.wait_for_condition("Reloadable", "Linked")
+
+    grant(site, (powerless, "default"), [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}])
+    assert f"{powerless}/core" in site.becomes(prod.secret_name, "Reloadable", "NoAgent")["message"]
+
+
+def test_without_the_right_to_review_a_provider_counts_only_for_its_own_namespace(site, cleanup):
+    install(site, cleanup, "core", "cluster-api")
+    listing = [{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list", "watch"]}]
+    grant(site, (site.namespace, "operator"), listing)
+    site.lease()
+    site.start("--lease-duration=16", rules=EVERYTHING)
+    wait_for(lambda: "SubjectAccessReviews" in status(site).stdout, "the note")
+    prod = site.linked()
+
+    install(site, cleanup, "local", "cluster-api", at=site.namespace)
+    assert f"{site.namespace}/local" in site.becomes(prod.secret_name, "Reloadable", "NoAgent")["message"]
+
+
 @pytest.mark.parametrize(("flag", "refusals"), [("--find-providers", 1), ("--no-find-providers", 0)])
 def test_without_the_right_to_find_them_it_heals_is_ready_and_says_so(site, cleanup, flag, refusals):
     install(site, cleanup, "core", "cluster-api")
     site.lease()
-    in_its_namespace = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
-    operator = site.start("--lease-duration=16", flag, rules=in_its_namespace)
+    operator = site.start("--lease-duration=16", flag, rules=EVERYTHING)
     site.linked()
     shown = wait_for(lambda: "may go unnoticed" in (done := status(site)).stdout and done, "the note")
     assert (shown.returncode, operator.ready(), "cannot watch" in operator.log) == (0, True, False)

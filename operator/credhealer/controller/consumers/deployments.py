@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from credhealer.controller.consumers.providers import Providers
 from credhealer.controller.settings import Settings
 from credhealer.controller.watches import Watches
 from credhealer.core.consumers.deployments import (
@@ -26,25 +27,22 @@ _CANNOT_FIND_PROVIDERS = (
 
 
 class Deployments:
-    def __init__(self, settings: Settings, watches: Watches) -> None:
+    def __init__(self, settings: Settings, watches: Watches, providers: Providers) -> None:
         self._settings, self._watches = settings, watches
         self._deployments: dict[str, Manifest | None] = {}
         self._pods: dict[str, Manifest] = {}
         self._setbacks: dict[Consumer, ConsumerState | None] = {}
-        self._providers: dict[str, Provider] = {}
+        self._providers = providers
 
     def put(self, key: str, deployment: Manifest | None) -> None:
         self._deployments[key] = deployment
 
-    def put_provider(self, key: str, unwired: Provider | None) -> None:
-        if unwired and key not in map(str, self._settings.consumers):
-            self._providers[key] = unwired
-        else:
-            self._providers.pop(key, None)
+    async def put_provider(self, key: str, unwired: Provider | None) -> None:
+        if key not in map(str, self._settings.consumers):
+            await self._providers.put(key, unwired)
 
     def unwired_providers(self) -> tuple[Provider, ...]:
-        """Core comes first, since the lists that are made of them are bounded."""
-        return tuple(sorted(self._providers.values(), key=lambda one: (not one.is_core, str(one.consumer))))
+        return self._providers.unwired()
 
     def notes(self) -> Iterator[str]:
         """What is worth knowing, and is no fault."""
@@ -53,6 +51,7 @@ class Deployments:
         )
         if feed is None or (feed.attempted and (feed.has_failed or not feed.known)):
             yield _CANNOT_FIND_PROVIDERS
+        yield from self._providers.notes()
         port = self._settings.agent.metrics_port if self._settings.agent else None
         for consumer in self._settings.consumers:
             if (found := self._deployments.get(str(consumer))) and (clash := port_clash(found, port)):

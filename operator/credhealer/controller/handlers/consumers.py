@@ -18,7 +18,7 @@ async def on_deployment(event: WatchEvent, deployments: Deployments, prefix: str
 
 async def on_provider(event: WatchEvent, deployments: Deployments, **_: Any) -> None:
     found = present(event)
-    deployments.put_provider(key_of(event["object"]), unwired_provider(found) if found else None)
+    await deployments.put_provider(key_of(event["object"]), unwired_provider(found) if found else None)
 
 
 async def on_pod(event: WatchEvent, deployments: Deployments, **_: Any) -> None:

@@ -48,12 +48,27 @@ _LABELS = (
 )
 # It comes with the Azure provider, and so gets its label.
 _NO_CLUSTER_CACHE = "azureserviceoperator-controller-manager"
+# Whoever may make a Deployment may label it as a provider. All those above together come to fewer than this.
+MOST_IN_A_NAMESPACE = 16
+_LONGEST_NAMESPACE = 63
 
 
 class Provider(NamedTuple):
     consumer: Consumer
     label: str
     namespace_served: str = ""  # by its --namespace; empty for all
+    account: str = "default"
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it serves only the namespace that it runs in."""
+        return self.namespace_served == self.consumer.namespace
+
+    @property
+    def at_home(self) -> "Provider | None":
+        """This provider, limited to its own namespace. None if it does not serve that."""
+        home = self.consumer.namespace
+        return self._replace(namespace_served=home) if self.namespace_served in ("", home) else None
 
     @property
     def is_core(self) -> bool:
@@ -74,8 +89,11 @@ def unwired_provider(deployment: wiring.Manifest) -> Provider | None:
     is_idle = deployment["spec"].get("replicas") == 0 or "deletionTimestamp" in metadata
     if not is_known or metadata["name"] == _NO_CLUSTER_CACHE or is_idle or wiring.has_agent(deployment):
         return None
-    manager = wiring.consumer_container(deployment, None) or {}
-    return Provider(Consumer(metadata["namespace"], metadata["name"]), kind, _namespace_served(manager))
+    served = _namespace_served(wiring.consumer_container(deployment, None) or {})
+    if len(served) > _LONGEST_NAMESPACE:  # no such namespace can exist
+        return None
+    account = wiring.pod_spec(deployment).get("serviceAccountName") or "default"
+    return Provider(Consumer(metadata["namespace"], metadata["name"]), kind, served, account)
 
 
 def _namespace_served(manager: wiring.Manifest) -> str:

@@ -50,6 +50,12 @@ def test_core_leaves_a_gap_only_in_the_namespaces_that_it_serves(args, gaps):
     assert "".join(name for name in "ab" if coverage(name, (), (), (unwired_provider(core),)).gap) == gaps
 
 
+def test_a_namespace_that_is_too_long_to_exist_is_not_kept():
+    core = provider_deployment("ns", "core", "cluster-api")
+    container(core, "manager")["args"] = ["--namespace=" + "n" * 1_000_000]
+    assert unwired_provider(core) is None
+
+
 def test_any_number_of_providers_fits_the_leaders_lease():
     many = tuple(Provider(Consumer("n" * 63, f"{n:0253}"), "l" * 63) for n in range(1000))
     said = summary("leader", (), (), [], False, many)
