@@ -9,13 +9,23 @@ from credhealer import logs
 from credhealer.cli import options
 from credhealer.cli.options import option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME
+from credhealer.core import names
 from credhealer.core.consumers.deployments import Consumer
+
+_ADVICE = "Move those readers, and run this again. To go ahead and leave them to fail, add --force."
+
+
+class Refused(click.ClickException):
+    # The chart's Jobs do not retry after this code.
+    exit_code = 3
 
 
 @click.command()
 @options.namespaces_option
 @options.token_dir_option(None, "Take out only the links into this folder. Default: all.")
 @option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
+@option("--check", is_flag=True, help="Only look for what would stop the revert.")
+@option("--force", is_flag=True, help="Go ahead even if that locks out the readers of a mirror.")
 @option(
     "--consumer", "consumers", type=CONSUMER, multiple=True, help="Look only at this consumer; repeatable."
 )
@@ -27,22 +37,38 @@ from credhealer.core.consumers.deployments import Consumer
     type=OBJECT_NAME,
     help="Undo only this install's work, and delete its CredentialHealth objects and its Lease.",
 )
-@option("--stop-operator", type=OBJECT_NAME, help="First scale this Deployment to 0, and wait for its pods.")
+@option(
+    "--stop-operator",
+    type=OBJECT_NAME,
+    help="Scale this Deployment to 0 before undoing anything, and wait for its pods. Its annotation "
+    f"`{names.FORCE_REVERT_ANNOTATION}: true` counts as --force.",
+)
+@option(
+    "--still-healed",
+    type=options.NAMESPACE,
+    multiple=True,
+    help="A namespace that the operator goes on healing, so that its mirrors stop nothing; repeatable.",
+)
+@option("--advice", metavar="TEXT", help="What to print after a refusal, in place of the hint about --force.")
+@option("--discover/--no-discover", default=True, help="Also look for readers that only discovery watches.")
+@option("--kueue-namespace", type=options.NAMESPACE, default="kueue-system", help="Where Kueue runs.")
 @options.own_namespace_option
 @options.access_options
 @options.log_options
 def revert(log_level: str, log_format: str, **flags: Any) -> None:
-    """Remove the webhook, every link, then all wiring, and name who still reads a mirror.
+    """Remove the webhook, every link, then all wiring.
 
-    Stop the operator first, or it puts them back. Exits 1 if the API server refused a change, and 2
-    if it could not run. A link that cannot be edited out, as in an immutable Secret, is named and left.
+    It changes nothing, and exits 3, while an object or a pod reads a mirror, or while readers cannot be
+    listed. See that with --check, and then stop the operator, or it puts everything back. Exits 1 if the
+    API server refused a change, and 2 if it could not run.
+    A link that cannot be edited out, as in an immutable Secret, is named and left.
     """
     logs.configure(log_level, log_format)
     if failures := asyncio.run(_revert(**flags)):
         raise click.ClickException(
             f"{failures} objects were not reverted. Mend the cause, and run this again."
         )
-    click.echo("Nothing was written." if flags["dry_run"] else "Reverted.")
+    click.echo("Nothing was written." if flags["dry_run"] or flags["check"] else "Reverted.")
 
 
 async def _revert(
@@ -52,6 +78,9 @@ async def _revert(
     mode: str,
     consumers: tuple[str, ...],
     stop_operator: str | None,
+    check: bool,
+    force: bool,
+    advice: str | None,
     **flags: Any,
 ) -> int:
     # Imported here, so that --help does not wait for the client.
@@ -61,6 +90,13 @@ async def _revert(
     async with connect(kubeconfig, context) as api:
         flags |= {"consumers": tuple(map(Consumer.parse, consumers)), "observe": mode == "observe"}
         reversal = Reversal(api, click.echo, own_namespace=own_namespace or api.namespace, **flags)
+        if stop_operator and not force and (force := await reversal.is_forced_by_annotation(stop_operator)):
+            click.echo(f"The annotation {names.FORCE_REVERT_ANNOTATION} forces this revert.")
+        if not force and (blockers := await reversal.find_blockers()):
+            click.echo("\n".join(map(str, blockers)))
+            raise Refused(f"Nothing was changed, because of what is listed above.\n{advice or _ADVICE}")
+        if check:
+            return 0
         if stop_operator:
             await reversal.stop_operator(stop_operator)
         await reversal.run()

@@ -1,4 +1,4 @@
-"""Undoes credhealer's work: its webhook, every link, then all wiring. It names who still reads a mirror."""
+"""Undoes credhealer's work: its webhook, every link, all wiring, and then what it has recorded."""
 
 import asyncio
 import base64
@@ -27,7 +27,9 @@ from credhealer.kube.resources import (
 )
 from credhealer.kube.secrets import amend_key, ask_webhook
 from credhealer.kube.wiring import WORKLOADS, unwire
-from credhealer.revert.mirror_readers import mirror_reports
+from credhealer.revert import blockers
+from credhealer.revert.markers import withhold_markers
+from credhealer.revert.mirror_readers import Mirror, MirrorSearch
 
 # A Secret that has lost its label may still have a link, so all are read, but for the bulkiest kind.
 _NOT_HELM_RELEASES = "type!=helm.sh/release.v1"
@@ -50,6 +52,16 @@ async def _in_parallel(keys: list[str], act: Callable[[str], Awaitable[None]]) -
     await asyncio.gather(*(work() for _ in range(_WORKERS)))
 
 
+async def _ends_in_time(find_pods: Callable[[], Awaitable[list[Manifest]]]) -> bool:
+    """Waits until no pod is found, and returns False if that takes longer than pods take to stop."""
+    deadline = time.monotonic() + _STOP_TIMEOUT
+    while await find_pods():
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(0.5)
+    return True
+
+
 @dataclass
 class Reversal:
     api: Api
@@ -63,14 +75,31 @@ class Reversal:
     keep_wiring: bool
     keep_webhook: bool
     dry_run: bool
+    still_healed: tuple[str, ...]
+    discover: bool
+    kueue_namespace: str
     failures: int = 0
     _stopped_operator: bool = False
     _theirs: set[str] = field(default_factory=set)
     _ours: list[str] = field(default_factory=list)
+    _unwired: list[Manifest] = field(default_factory=list)
 
     @property
     def _stamp(self) -> str | None:
         return f"{self.own_namespace}/{self.install_name}" if self.install_name else None
+
+    async def find_blockers(self) -> list[blockers.Blocker]:
+        """Returns what the revert would break. It only reads."""
+        if self.observe:  # such an install keeps nothing current
+            return []
+        if self._stamp:
+            await self._sort_by_install()
+        return list(blockers.of_mirrors(await self._mirrors()))
+
+    async def is_forced_by_annotation(self, operator: str) -> bool:
+        """Helm cannot change the values of a release that is `uninstalling`, so this forces its hook."""
+        deployment = await self.api.get(DEPLOYMENTS, self.own_namespace, operator)
+        return deployment is not None and annotation(deployment, names.FORCE_REVERT_ANNOTATION) == "true"
 
     async def stop_operator(self, name: str) -> None:
         """A running operator would put back whatever is taken out."""
@@ -84,13 +113,10 @@ class Reversal:
         await self.api.patch(
             DEPLOYMENTS, self.own_namespace, name, {"spec": {"replicas": 0}}, subresource="scale"
         )
-        deadline = time.monotonic() + _STOP_TIMEOUT
-        while await self._has_running_pods(deployment):
-            if time.monotonic() > deadline:
-                raise KubeError(
-                    f"The pods of {name} did not stop, so nothing was undone: delete them, and retry."
-                )
-            await asyncio.sleep(0.5)
+        if not await _ends_in_time(lambda: self._running_pods(deployment)):
+            raise KubeError(
+                f"The pods of {name} did not stop, so nothing was undone: delete them, and retry."
+            )
 
     async def run(self) -> None:
         # With no install named, --namespace leaves the other namespaces healed.
@@ -103,24 +129,32 @@ class Reversal:
         if not (self.observe or self.keep_wiring):
             for one in await self._wired_consumers():
                 await self._change(WORKLOADS[one.kind], f"{one.namespace}/{one.name}", self._unwire)
+        if not self.observe:
+            await self._delete_markers()
         if self._stamp and not self.failures:
             await self._delete_records()
         await self._report_mirrors()
 
+    async def _mirrors(self) -> list[Mirror]:
+        """Returns the mirrors that nobody updates after this revert."""
+        search = MirrorSearch(self.api, self.namespaces, self.discover, self.kueue_namespace)
+        return await search.run(
+            lambda source: source not in self._theirs and source.partition("/")[0] not in self.still_healed
+        )
+
     async def _report_mirrors(self) -> None:
         try:
             async with asyncio.timeout(_REPORT_TIMEOUT):
-                for namespace in self.namespaces or (None,):
-                    async for report in mirror_reports(self.api, namespace, self._theirs):
-                        self.say(report)
+                for mirror in await self._mirrors():
+                    self.say(mirror.farewell)
         except (KubeError, TimeoutError):
             self.say(
                 f"Not every mirror was named. List them with: kubectl get secret -A -l {names.MIRROR_LABEL}"
             )
 
-    async def _has_running_pods(self, deployment: Manifest) -> bool:
-        pods = [pod async for pod in self.api.list(PODS, self.own_namespace) if selects(deployment, pod)]
-        return not all(map(has_ended, pods))
+    async def _running_pods(self, workload: Manifest) -> list[Manifest]:
+        pods = self.api.list(PODS, workload["metadata"]["namespace"])
+        return [pod async for pod in pods if selects(workload, pod) and not has_ended(pod)]
 
     async def _list(self, resource: Resource, fields: str = "") -> AsyncIterator[Manifest]:
         for namespace in self.namespaces or (None,):
@@ -128,6 +162,7 @@ class Reversal:
                 yield item
 
     async def _sort_by_install(self) -> None:
+        self._ours, self._theirs = [], set()
         async for health in self._list(CREDENTIAL_HEALTHS):
             if annotation(health, names.INSTALL_ANNOTATION, None) in (None, self._stamp):
                 self._ours.append(key_of(health))
@@ -245,7 +280,41 @@ class Reversal:
         elif wiring.has_our_marks(workload):
             if not self.dry_run:
                 await unwire(self.api, workload, {})
+                self._unwired.append(workload)
             self._tell("unwire", "unwired", title)
+
+    async def _delete_markers(self) -> None:
+        """Deletes them once the agents have gone. An agent that still ran would write the withheld token."""
+        markers = [
+            key
+            for namespace in self.namespaces or (None,)
+            async for key in withhold_markers(self.api, namespace, self._theirs)
+            if key.partition("/")[0] not in self.still_healed
+        ]
+        if markers and await self._have_agents_gone():
+            await _in_parallel(markers, lambda key: self._change(SECRETS, key, self._delete_marker))
+            return
+        for namespace, name in (key.split("/") for key in markers):
+            self.say(
+                f"Secret {namespace}/{name} is kept, because it stops the agents that may still run from "
+                f"handing out a token. Once they are gone, run: kubectl delete secret -n {namespace} {name}"
+            )
+
+    async def _have_agents_gone(self) -> bool:
+        async def pods_with_an_agent() -> list[Manifest]:
+            pods = [pod for workload in self._unwired for pod in await self._running_pods(workload)]
+            return [pod for pod in pods if wiring.named(pod["spec"]["containers"], wiring.AGENT_CONTAINER)]
+
+        try:
+            return not (self.keep_wiring or self.failures) and await _ends_in_time(pods_with_an_agent)
+        except Forbidden:
+            return False
+
+    async def _delete_marker(self, marker: Manifest) -> None:
+        metadata = marker["metadata"]
+        if not self.dry_run:
+            await self.api.delete(SECRETS, metadata["namespace"], metadata["name"])
+        self._tell("delete", "deleted", f"Secret {key_of(marker)}")
 
     async def _delete_records(self) -> None:
         """With no operator to keep them, they would soon be false."""

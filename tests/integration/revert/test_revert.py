@@ -11,7 +11,7 @@ def linked_value(link=samples.LINK):
     return samples.kubeconfig({"token": "t", "tokenFile": link})
 
 
-def test_a_dry_run_only_tells_and_a_real_one_restores_everything_and_names_mirror_readers(site):
+def test_a_dry_run_only_tells_and_a_forced_one_restores_everything_and_names_mirror_readers(site):
     site.lease()
     pull_secrets = [{"name": "their-own"}]
     specs = {
@@ -33,11 +33,11 @@ def test_a_dry_run_only_tells_and_a_real_one_restores_everything_and_names_mirro
     # Nothing then shows that our pull secret is not the owner's, so it stays.
     specs["restored"]["template"]["spec"]["imagePullSecrets"].append({"name": "ours"})
 
-    dry = site.revert("--dry-run")
+    dry = site.revert("--dry-run", "--force")
     assert (dry.returncode, site.writes(account="revert")) == (0, []), dry.stderr
     assert (dry.stdout.count("would unlink Secret"), dry.stdout.count("would unwire Deployment")) == (2, 2)
 
-    done = site.revert()
+    done = site.revert("--force")
     assert done.returncode == 0, done.stderr
     assert [provider.value() for provider in providers] == [provider.written for provider in providers]
     for name, spec in specs.items():
@@ -46,7 +46,7 @@ def test_a_dry_run_only_tells_and_a_real_one_restores_everything_and_names_mirro
     assert f"read by HelmRelease {site.namespace}/apps, Pod {site.namespace}/autoscaler" in done.stdout
     assert site.find("Secret", mirror)
 
-    again = site.revert()
+    again = site.revert("--force")
     assert (again.returncode, "unlinked" in again.stdout, "unwired" in again.stdout) == (0, False, False)
     assert site.writes(account="revert")[:3] == ["patch secrets", "patch secrets", "patch deployments"]
 
