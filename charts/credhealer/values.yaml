@@ -95,8 +95,8 @@ discovery:
 renewalRequests:
   # Ask a late provider for a token, which takes the right to patch control planes.
   enabled: true
-  # Hold that right to one annotation: `always`, `never`, or `auto`, which does so without `namespaces` if
-  # Helm sees that the cluster has ValidatingAdmissionPolicy.
+  # Make admission policies that hold that right to one annotation, and the right to patch a consumer to its
+  # own namespace: `always`, `never`, or `auto`, which does so from Kubernetes 1.30, without `namespaces`.
   admissionPolicy: auto
 
 webhook:
@@ -168,8 +168,10 @@ serviceAccount:
 revert:
   # Run `credhealer revert` before an uninstall, and after an upgrade that gives something up.
   enabled: true
-  # Stop the operator and run it now, for a tool that runs no pre-delete hook.
+  # Run it now, which stops the operator, for a tool that runs no pre-delete hook.
   uninstall: false
+  # Go ahead even if that locks out the readers of a mirror.
+  force: false
   # For thousands of clusters, raise it and Helm's `--timeout`: each takes three requests.
   timeoutSeconds: 280
 

@@ -80,7 +80,8 @@ class Release:
 
     def resources_written(self) -> set[str]:
         made = [sample.labels for pod in self.pods() for sample in self.samples(pod, REQUESTS)]
-        return {labels["resource"] for labels in made if labels["verb"] not in READS}
+        written = {labels["resource"] for labels in made if labels["verb"] not in READS}
+        return written - {"subjectaccessreviews"}  # a review stores nothing
 
     def assert_rights_suffice(self) -> None:
         assert self.requests(code="200") > 0

@@ -49,14 +49,18 @@ def test_the_argo_cd_example(api, namespace, render):
     assert_the_server_takes(api, namespace, application)
 
 
-def test_to_uninstall_without_a_hook_stops_the_operator_and_runs_the_hooks_job(render):
+def test_to_uninstall_without_a_hook_runs_the_hooks_job_and_leaves_it_to_stop_the_operator(render):
+    def without_advice(job):
+        job["spec"]["template"]["spec"]["containers"][0]["args"].pop()
+        return job["spec"]
+
     webhook = {"enabled": True}
     usual, ending = render(webhook=webhook), render(webhook=webhook, revert={"uninstall": True})
 
-    assert [deployment["spec"]["replicas"] for deployment in ending.of("Deployment")] == [0]
-    assert [job["spec"] for job in ending.of("Job")] == [
-        job["spec"] for job in usual.of("Job", hook="pre-delete")
-    ]
+    assert ["replicas" in deployment["spec"] for deployment in ending.of("Deployment")] == [False]
+    assert list(map(without_advice, ending.of("Job"))) == list(
+        map(without_advice, usual.of("Job", hook="pre-delete"))
+    )
     assert usual.rights("pre-delete") <= ending.rights()
     assert ending.of("MutatingWebhookConfiguration") == ending.of("Job", hook="pre-delete") == []
 

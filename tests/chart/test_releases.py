@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from credhealer.cli.revert import revert
 from e2e.cluster import CHART
 from e2e.local.api import ApiError
 from e2e.local.manifests import dump, load
@@ -188,3 +189,47 @@ def test_an_edited_record_of_the_previous_scope_is_refused(api, deploy, namespac
     api.patch("Deployment", namespace, "credhealer", {"metadata": {"annotations": edited}})
     with pytest.raises(ChildProcessError, match="has been edited"):
         deploy(mode="observe")
+
+
+def test_an_upgrade_that_gives_up_mirrors_checks_first_and_with_rights_only_to_list(api, deploy):
+    east, west = api.new_namespace(), api.new_namespace()
+
+    def check_before(**values):
+        chart = deploy(**values)
+        if not chart.of("Job", hook="pre-upgrade"):
+            return None
+        assert {verb for _, verb, _, _ in chart.rights("pre-upgrade")} <= {"list", "watch"}
+        flags = revert.make_context("revert", chart.args("pre-upgrade")[1:]).params
+        assert (flags["check"], flags["force"]) == (True, False)
+        return flags["namespaces"], flags["still_healed"]
+
+    assert check_before() is None
+    assert check_before(namespaces=[east, west]) == ((), (east, west))
+    assert check_before(namespaces=[east]) == ((west,), (east,))
+    assert check_before(namespaces=[east], mode="observe") == ((east,), ())
+    assert check_before(namespaces=[west], mode="observe") is None
+    assert check_before(namespaces=[east, west]) is None
+    assert check_before(namespaces=[east], revert={"force": True}) is None
+
+
+def test_the_uninstall_value_stops_no_operator_and_can_be_forced_and_taken_back(api, deploy, namespace):
+    def replicas():
+        return api.get("Deployment", namespace, "credhealer")["spec"]["replicas"]
+
+    deploy()
+    assert (
+        "--force"
+        not in deploy(revert={"uninstall": True}).of("Job")[0]["spec"]["template"]["spec"]["containers"][0][
+            "args"
+        ]
+    )
+    assert replicas() == 1
+
+    (forced,) = deploy(revert={"uninstall": True, "force": True}).of("Job")
+    assert "--force" in forced["spec"]["template"]["spec"]["containers"][0]["args"]
+    api.patch("Deployment", namespace, "credhealer", {"spec": {"replicas": 0}}, "scale")  # as the Job does
+    deploy(revert={"uninstall": True, "force": True})
+    assert replicas() == 0
+
+    deploy(revert={"uninstall": False})
+    assert replicas() == 2

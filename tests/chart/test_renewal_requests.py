@@ -114,13 +114,16 @@ def test_switched_off_or_observing_it_has_neither_the_right_nor_the_policy(rende
     assert "--no-renewal-requests" not in off.args("pre-delete")
 
 
-def test_a_template_has_the_policy_when_it_is_told_of_the_kind_or_to_make_one(helm, parse, render):
-    def told(**values):
-        return parse(helm("template", CHART, f"--api-versions={POLICY_KIND}", values=values)).of(*POLICY)
+def test_a_template_has_the_policy_from_kubernetes_1_30_or_when_told_to_make_one(helm, parse, render):
+    def on(version, **values):
+        return parse(helm("template", CHART, f"--kube-version={version}", values=values)).of(*POLICY)
 
-    assert render().of(*POLICY) == told(namespaces=["east"]) == []
-    assert told(renewalRequests={"admissionPolicy": "never"}) == []
-    assert len(told()) == len(render(renewalRequests=ALWAYS, namespaces=["east"]).of(*POLICY)) == 2
+    assert len(render().of(*POLICY)) == len(on("v1.30.0-eks-036c24b")) == 2
+    assert on("1.27.0") == on("1.29.9", consumers={"clusterAPI": {"enabled": True}}) == []
+    assert (
+        on("1.30.0", namespaces=["east"]) == on("1.30.0", renewalRequests={"admissionPolicy": "never"}) == []
+    )
+    assert len(render(renewalRequests=ALWAYS, namespaces=["east"]).of(*POLICY)) == 2
 
 
 def test_the_policy_covers_every_kind_that_is_granted(render):

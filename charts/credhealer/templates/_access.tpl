@@ -43,6 +43,51 @@
 {{- end }}
 {{- end }}
 
+{{/*
+Prints something if admission policies are to narrow the rights that RBAC cannot.
+The version decides, because `helm template` knows no kinds unless it is told of them.
+A policy is cluster-scoped, and whoever installs with `namespaces` may have no right to make one.
+*/}}
+{{- define "credhealer.makesPolicies" -}}
+{{- $choice := dig "admissionPolicy" "auto" (.Values.renewalRequests | default dict) }}
+{{- $served := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- if or (eq $choice "always") (and (eq $choice "auto") $served (not .Values.namespaces)) }}true{{ end }}
+{{- end }}
+
+{{/*
+Takes {root, scope, hook}, and prints where each workload may be patched: {own, everywhere}.
+A Role cannot be made in an absent namespace, and goes when its namespace does. So an install that serves every
+namespace uses its ClusterRole where a policy narrows that, or where the namespace is not known to exist.
+*/}}
+{{- define "credhealer.wiringReach" -}}
+{{- $reach := dict "own" list "everywhere" list }}
+{{- $hasPolicy := and (not .hook) (include "credhealer.makesPolicies" .root) }}
+{{- range concat .scope.wired .scope.former }}
+  {{- $isOwn := or $.scope.namespaces (and (not $hasPolicy) (eq "Active" (dig "status" "phase" "" (lookup "v1" "Namespace" "" .namespace)))) }}
+  {{- $part := ternary "everywhere" "own" (empty $isOwn) }}
+  {{- $_ := set $reach $part (append (get $reach $part) .) }}
+{{- end }}
+{{- toJson $reach }}
+{{- end }}
+
+{{/* Takes a StatefulSet. It never replaces a pod that the agent keeps unready. RBAC has no patterns, so this names the first 16. */}}
+{{- define "credhealer.podNames" -}}
+[{{ range $ordinal := until 16 }}{{ if $ordinal }}, {{ end }}"{{ $.name }}-{{ $ordinal }}"{{ end }}]
+{{- end }}
+
+{{/* Takes {scope, workloads}: the rights to change those workloads. */}}
+{{- define "credhealer.wiringRules" -}}
+{{- include "credhealer.workloadRules" (dict "workloads" .workloads "verbs" "patch") }}
+{{- range .workloads }}
+{{- if and .kind (has . $.scope.wired) }}
+- apiGroups: [""]
+  resources: [pods]
+  resourceNames: {{ include "credhealer.podNames" . }}
+  verbs: [delete]
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Takes {scope, namespace}; an empty namespace means all. A rule without names would cover every Deployment. */}}
 {{- define "credhealer.consumerRules" -}}
 {{- $here := dict "consumers" list "wired" list "former" list }}
@@ -62,20 +107,10 @@
   verbs: [get, list, watch]
 {{- end }}
 {{- include "credhealer.workloadRules" (dict "workloads" (concat $here.consumers $here.former) "verbs" "get, list, watch") }}
-{{- include "credhealer.workloadRules" (dict "workloads" (concat $here.wired $here.former) "verbs" "patch") }}
 {{- if $here.wired }}
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
-{{- end }}
-{{- /* A StatefulSet never replaces a pod that the agent keeps unready. RBAC has no patterns, so this names the first 16. */}}
-{{- range $workload := $here.wired }}
-{{- if .kind }}
-- apiGroups: [""]
-  resources: [pods]
-  resourceNames: [{{ range $ordinal := until 16 }}{{ if $ordinal }}, {{ end }}"{{ $workload.name }}-{{ $ordinal }}"{{ end }}]
-  verbs: [delete]
-{{- end }}
 {{- end }}
 {{- end }}
 
@@ -128,8 +163,17 @@ subjects:
 {{- if .scope.namespaces }}
   {{- range concat .scope.consumers .scope.former }}{{ $namespaces = append $namespaces .namespace }}{{ end }}
 {{- end }}
-{{- range uniq $namespaces }}
-  {{- $rules := include "credhealer.consumerRules" (dict "scope" $.scope "namespace" .) }}
+{{- $reach := include "credhealer.wiringReach" . | fromJson }}
+{{- range $reach.own }}{{ $namespaces = append $namespaces .namespace }}{{ end }}
+{{- range $namespace := uniq $namespaces }}
+  {{- $patched := ternary $reach.everywhere list (empty $namespace) }}
+  {{- range $reach.own }}
+    {{- if eq .namespace $namespace }}{{ $patched = append $patched . }}{{ end }}
+  {{- end }}
+  {{- $rules := include "credhealer.wiringRules" (dict "scope" $.scope "workloads" $patched) }}
+  {{- if or $.scope.namespaces (not $namespace) }}
+    {{- $rules = print (include "credhealer.consumerRules" (dict "scope" $.scope "namespace" .)) $rules }}
+  {{- end }}
   {{- if has . $served }}
     {{- if $.renews }}{{ $rules = print (include "credhealer.renewalRules" $) $rules }}{{ end }}
     {{- if not $.hook }}{{ $rules = print (include "credhealer.readerRules" (dict "root" $.root "namespace" .)) $rules }}{{ end }}

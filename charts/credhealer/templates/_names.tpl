@@ -11,6 +11,11 @@
 {{- .Values.fullnameOverride | default $derived | replace "." "-" | trunc 52 | trimAll "-" }}
 {{- end }}
 
+{{/* A Job cannot be edited, so the one that is forced after a refusal needs a name of its own. A hook is replaced. */}}
+{{- define "credhealer.uninstallJob" -}}
+{{ include "credhealer.fullname" . }}-{{ if and .Values.revert.uninstall .Values.revert.force }}forced{{ else }}uninstall{{ end }}
+{{- end }}
+
 {{/* Roles land outside the release's namespace, where another install may have the same name. */}}
 {{- define "credhealer.rbacName" -}}
 credhealer:{{ .Release.Namespace }}:{{ include "credhealer.fullname" . }}

@@ -33,6 +33,15 @@ env: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{- define "credhealer.discoveryArguments" -}}
+{{- if not (include "credhealer.discovers" .) }}
+- --no-discover
+{{- end }}
+{{- with without (list (dig "kueueNamespace" "" (.Values.discovery | default dict))) "" "kueue-system" }}
+- --kueue-namespace={{ first . }}
+{{- end }}
+{{- end }}
+
 {{/* Takes {root, scope}: the flags that `run` and `revert` share. */}}
 {{- define "credhealer.scopeArguments" -}}
 - --install-name={{ include "credhealer.fullname" .root }}

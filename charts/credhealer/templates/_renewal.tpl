@@ -10,16 +10,9 @@
 {{- if eq .Values.mode "heal" }}{{ include "credhealer.renewalEnabled" . }}{{ end }}
 {{- end }}
 
-{{/*
-Prints something if an admission policy is to narrow that right.
-A policy is cluster-scoped, and whoever installs with `namespaces` may have no right to make one.
-*/}}
+{{/* Prints something if an admission policy is to narrow that right. */}}
 {{- define "credhealer.hasRenewalPolicy" -}}
-{{- $choice := dig "admissionPolicy" "auto" (.Values.renewalRequests | default dict) }}
-{{- $served := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
-{{- if or (eq $choice "always") (and (eq $choice "auto") $served (not .Values.namespaces)) }}
-  {{- include "credhealer.mayRequestRenewal" . }}
-{{- end }}
+{{- if include "credhealer.makesPolicies" . }}{{ include "credhealer.mayRequestRenewal" . }}{{ end }}
 {{- end }}
 
 {{/* The control planes whose providers write a new token whenever they reconcile. */}}

@@ -7,7 +7,38 @@ helm.sh/hook-weight: "-1"
 helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end }}
 
-{{/* Takes {root, name, account, hook, scope, arguments}. */}}
+{{/*
+Takes {root, name, account, hook, scope}. Grants what it takes to find the readers of a mirror, and to see a
+consumer's pods stop.
+*/}}
+{{- define "credhealer.revertAccess" -}}
+{{- $namespaces := .scope.namespaces | default (list "") }}
+{{- $served := $namespaces }}
+{{- if .scope.namespaces }}
+  {{- range .scope.former }}{{ $namespaces = append $namespaces .namespace }}{{ end }}
+{{- end }}
+{{- range ternary (uniq $namespaces) list (eq .scope.mode "heal") }}
+  {{- $rules := include "credhealer.listRules" (list "/pods") }}
+  {{- if has . $served }}
+    {{- $rules = print $rules (include "credhealer.listRules" (list
+      "/secrets" "credhealer.io/credentialhealths"
+      "kustomize.toolkit.fluxcd.io/kustomizations" "helm.toolkit.fluxcd.io/helmreleases")) }}
+    {{- $rules = print $rules (include "credhealer.readerRules" (dict "root" $.root "namespace" .)) }}
+  {{- end }}
+  {{- include "credhealer.grant" (merge (dict "namespace" . "rules" $rules) (omit $ "scope")) }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a list of GROUP/RESOURCE. */}}
+{{- define "credhealer.listRules" -}}
+{{- range . }}
+- apiGroups: [{{ splitList "/" . | first | quote }}]
+  resources: [{{ base . }}]
+  verbs: [list]
+{{- end }}
+{{- end }}
+
+{{/* Takes {root, name, account, hook, scope, arguments}, and optionally the `advice` to print after a refusal. */}}
 {{- define "credhealer.revertJob" -}}
 {{- $values := .root.Values }}
 {{- $labels := merge (dict "app.kubernetes.io/component" "revert") (include "credhealer.labels" .root | fromYaml) }}
@@ -27,9 +58,14 @@ metadata:
     helm.sh/hook: {{ . }}
     # A Job that failed stays, for its log.
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed
   {{- end }}
 spec:
   backoffLimit: 2
+  # Exit code 3 is a refusal, which a retry would only repeat.
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {containerName: revert, operator: In, values: [3]}}
   activeDeadlineSeconds: {{ int $values.revert.timeoutSeconds }}
   template:
     metadata:
@@ -54,7 +90,11 @@ spec:
             {{- else }}
             - --keep-wiring
             {{- end }}
+            {{- include "credhealer.discoveryArguments" .root | trim | nindent 12 }}
             {{- range .arguments }}
             - {{ . }}
+            {{- end }}
+            {{- with .advice }}
+            - {{ print "--advice=" . | quote }}
             {{- end }}
 {{- end }}

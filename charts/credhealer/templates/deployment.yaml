@@ -11,7 +11,13 @@ metadata:
     # The next upgrade reads this to learn what has left the values.
     credhealer.io/scope: {{ pick $scope "mode" "namespaces" "wired" "former" | toJson | quote }}
 spec:
-  replicas: {{ if .Values.revert.uninstall }}0{{ else }}{{ int .Values.replicas }}{{ end }}
+  {{- /*
+  With revert.uninstall, one replica runs until the Job has found nothing in its way and scales it to 0.
+  Any number here would let a tool that heals drift start the operator again.
+  */}}
+  {{- if not .Values.revert.uninstall }}
+  replicas: {{ int .Values.replicas }}
+  {{- end }}
   selector: {{- toYaml $selector | nindent 4 }}
   template:
     metadata:
@@ -61,12 +67,7 @@ spec:
             {{- range $scope.former }}
             - --former-consumer={{ include "credhealer.reference" . }}
             {{- end }}
-            {{- if not (include "credhealer.discovers" .) }}
-            - --no-discover
-            {{- end }}
-            {{- with without (list (dig "kueueNamespace" "" (.Values.discovery | default dict))) "" "kueue-system" }}
-            - --kueue-namespace={{ first . }}
-            {{- end }}
+            {{- include "credhealer.discoveryArguments" . | trim | nindent 12 }}
             {{- if not (include "credhealer.findsProviders" .) }}
             - --no-find-providers
             {{- end }}

@@ -18,6 +18,29 @@
   verbs: [delete]
 {{- end }}
 
+{{- /* A failed pre-delete hook leaves the release `uninstalling`, in which Helm refuses to upgrade it. */}}
+{{- define "credhealer.uninstallAdvice" -}}
+{{- $release := printf "%s -n %s" .Release.Name .Release.Namespace -}}
+The operator is still running. Choose one of these.
+To uninstall safely, move those readers, and then run:
+    helm uninstall {{ $release }}
+To force the uninstall and leave them to fail, run:
+    kubectl annotate --overwrite deployment {{ include "credhealer.fullname" . }} -n {{ .Release.Namespace }} credhealer.io/force-revert=true
+    helm uninstall {{ $release }}
+To keep the release, which Helm now shows as uninstalling, run:
+    helm rollback {{ .Release.Name }} {{ .Release.Revision }} -n {{ .Release.Namespace }}
+If Helm has printed all this on one line, read it with:
+    kubectl logs job/{{ include "credhealer.uninstallJob" . }} -n {{ .Release.Namespace }}
+{{- end }}
+
+{{- define "credhealer.uninstallValueAdvice" -}}
+The operator is still running. Choose one of these.
+To uninstall safely, move those readers, run this, and then sync again:
+    kubectl delete job {{ include "credhealer.fullname" . }}-uninstall -n {{ .Release.Namespace }}
+To force the uninstall and leave them to fail, set revert.force=true and sync.
+To keep the release, set revert.uninstall=false and sync.
+{{- end }}
+
 {{- if or .Values.revert.enabled .Values.revert.uninstall }}
 {{- $operator := include "credhealer.fullname" . }}
 {{- /* With revert.uninstall these are ordinary objects, for a tool that runs no pre-delete hook. */}}
@@ -26,7 +49,11 @@
 {{- include "credhealer.grant" (merge (dict
   "name" (print (include "credhealer.rbacName" .) ":uninstall") "namespace" .Release.Namespace
   "rules" (include "credhealer.uninstallRules" .)) $shared) }}
+{{- $scope := include "credhealer.scope" . | fromJson }}
+{{- include "credhealer.revertAccess" (merge (dict
+  "name" (print (include "credhealer.rbacName" .) ":uninstall-readers") "scope" $scope) $shared) }}
 {{- $arguments := list (print "--stop-operator=" $operator) }}
+{{- if .Values.revert.force }}{{ $arguments = append $arguments "--force" }}{{ end }}
 {{- with include "credhealer.webhook" . | fromJson }}
   {{- include "credhealer.grant" (merge (dict
     "name" (print (include "credhealer.rbacName" $) ":uninstall-webhook") "namespace" ""
@@ -34,7 +61,7 @@
 {{- else }}
   {{- $arguments = append $arguments "--keep-webhook" }}
 {{- end }}
+{{- $advice := include (ternary "credhealer.uninstallValueAdvice" "credhealer.uninstallAdvice" (empty $hook)) . }}
 {{- include "credhealer.revertJob" (merge (dict
-  "name" (print $operator "-uninstall") "scope" (include "credhealer.scope" . | fromJson)
-  "arguments" $arguments) $shared) }}
+  "name" (include "credhealer.uninstallJob" .) "scope" $scope "arguments" $arguments "advice" $advice) $shared) }}
 {{- end }}

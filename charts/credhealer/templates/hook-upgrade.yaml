@@ -1,6 +1,7 @@
 {{- /*
 Undoes what an upgrade gives up, with rights that last only as long as the Job.
 It runs after the upgrade, when the old pods have lost the right to put anything back.
+That is too late to refuse, so another Job first checks that the upgrade locks out no reader of a mirror.
 */}}
 {{- define "credhealer.leaderLeaseRules" -}}
 - apiGroups: [coordination.k8s.io]
@@ -9,21 +10,49 @@ It runs after the upgrade, when the old pods have lost the right to put anything
   verbs: [get, delete]
 {{- end }}
 
-{{- $scope := include "credhealer.abandonedScope" . | fromJson }}
-{{- if and .Values.revert.enabled $scope }}
-{{- $name := print (include "credhealer.fullname" .) "-narrow" }}
-{{- $role := print (include "credhealer.rbacName" .) ":narrow" }}
-{{- $shared := dict "root" . "hook" "post-upgrade" "account" $name "scope" $scope }}
+{{- define "credhealer.upgradeAdvice" -}}
+The upgrade gives up those mirrors, so it was stopped, and the operator runs as before.
+Move those readers, and upgrade again. To go ahead and leave them to fail, upgrade with --set revert.force=true.
+{{- end }}
+
+{{- /* Takes {root, account, hook}. */}}
+{{- define "credhealer.hookAccount" }}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ quote $name }}
-  namespace: {{ quote .Release.Namespace }}
-  labels: {{- include "credhealer.labels" . | nindent 4 }}
-  annotations: {{- include "credhealer.beforeJob" "post-upgrade" | nindent 4 }}
+  name: {{ quote .account }}
+  namespace: {{ quote .root.Release.Namespace }}
+  labels: {{- include "credhealer.labels" .root | nindent 4 }}
+  annotations: {{- include "credhealer.beforeJob" .hook | nindent 4 }}
+{{- end }}
+
+{{- $scope := include "credhealer.abandonedScope" . | fromJson }}
+{{- if and .Values.revert.enabled $scope }}
+{{- $stillHealed := list }}
+{{- range ternary .Values.namespaces list (eq .Values.mode "heal") }}
+  {{- $stillHealed = append $stillHealed (print "--still-healed=" .) }}
+{{- end }}
+
+{{- if and (eq $scope.mode "heal") (not .Values.revert.force) }}
+{{- $name := print (include "credhealer.fullname" .) "-check" }}
+{{- $shared := dict "root" . "hook" "pre-upgrade" "account" $name "scope" (deepCopy $scope) }}
+{{- $_ := set $shared.scope "former" list }}
+{{- include "credhealer.hookAccount" $shared }}
+{{- include "credhealer.revertAccess" (merge (dict "name" (print (include "credhealer.rbacName" .) ":check")) $shared) }}
+{{- include "credhealer.revertJob" (merge (dict
+  "name" $name "arguments" (prepend $stillHealed "--check") "advice" (include "credhealer.upgradeAdvice" .)) $shared) }}
+{{- end }}
+
+{{- $name := print (include "credhealer.fullname" .) "-narrow" }}
+{{- $role := print (include "credhealer.rbacName" .) ":narrow" }}
+{{- $shared := dict "root" . "hook" "post-upgrade" "account" $name "scope" $scope }}
+{{- include "credhealer.hookAccount" $shared }}
 {{- include "credhealer.access" (merge (dict "name" $role) $shared) }}
+{{- include "credhealer.revertAccess" (merge (dict "name" (print $role ":readers")) $shared) }}
 {{- include "credhealer.grant" (merge (dict
   "name" (print $role ":leases") "namespace" .Release.Namespace
   "rules" (include "credhealer.leaderLeaseRules" .)) $shared) }}
-{{- include "credhealer.revertJob" (merge (dict "name" $name "arguments" (list "--keep-webhook")) $shared) }}
+{{- include "credhealer.revertJob" (merge (dict
+  "name" $name "arguments" (concat (list "--keep-webhook" "--force") $stillHealed)) $shared) }}
 {{- end }}

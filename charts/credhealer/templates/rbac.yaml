@@ -11,11 +11,14 @@
   verbs: [get]
 {{- end }}
 
-{{- /* RBAC cannot limit this to the providers' label. */}}
+{{- /* RBAC cannot limit this to the providers' label. A review tells a real provider from a tenant's lookalike. */}}
 {{- define "credhealer.providerRules" -}}
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [list, watch]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
 {{- end }}
 
 {{- $name := include "credhealer.rbacName" . }}
