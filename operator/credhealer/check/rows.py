@@ -10,7 +10,7 @@ from credhealer.check.progress import progress
 from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import Subject
-from credhealer.core.health import mirror_rules, verdict
+from credhealer.core.health import copies, mirror_rules, verdict
 from credhealer.core.health.inventory import Ending, endings
 from credhealer.core.models import Status, Verdict
 from credhealer.core.subjects.census import Census
@@ -57,6 +57,7 @@ class Row(NamedTuple):
 
 def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: float | None) -> list[Row]:
     found = sorted(census.found(), key=lambda each: (each.subject.namespace, each.subject.name))
+    subjects = copies.matched([each.subject for each in found])
     reachable: Sequence[Verdict | None] = [None] * len(found)
     if probe:
         from credhealer.check.probing import probe_all
@@ -66,7 +67,7 @@ def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: 
     now = time.time()
     unusable: set[str] = set()  # a source sorts before its mirror, whose name is longer
     with progress() as show:
-        for (subject, _, pair), probed in zip(found, reachable, strict=True):
+        for subject, (_, _, pair), probed in zip(subjects, found, reachable, strict=True):
             key = f"{subject.namespace}/{subject.name}"
             assessment = verdict.assess(subject, now, reported.get(key))
             if mirror_rules.fatal_errors(subject, assessment.findings):

@@ -8,9 +8,11 @@ from e2e.local.invariants import condition
 from e2e.local.provider import wait_for_condition
 from e2e.local.wait import wait_for
 from tests import samples
+from tests.command import check, items_of
 from tests.integration.rig import eks_kubeconfig
 
 ELSEWHERE = b"https://elsewhere.example.test"
+ISTIO = "istio/multiCluster"
 
 
 class Copier:
@@ -80,7 +82,7 @@ def test_neither_a_guessed_name_nor_a_copy_that_no_strict_reader_names_holds_a_l
     ("name", "labels"),
     [
         ("copy-kubeconfig", {manifests.CLUSTER_LABEL: "copy"}),
-        ("copy", {"istio/multiCluster": "true"}),
+        ("copy", {ISTIO: "true"}),
     ],
 )
 def test_a_copy_that_names_another_server_is_an_error_and_its_token_file_is_withdrawn(site, name, labels):
@@ -116,3 +118,21 @@ def test_a_copy_that_names_another_server_is_an_error_and_its_token_file_is_with
         lambda: "Restart" in site.becomes(prod.secret_name, "Reloadable", "TokenFileWithheld")["message"]
     )
     assert (file.exists(), team.markers()) == (False, [])
+
+
+def test_check_finds_the_same_with_no_operator_running(site):
+    team = Copier(site)
+    site.lease()
+    operator = site.start()
+    prod = site.linked()
+    assert operator.stop() == 0
+    team.copy(prod.value())
+    team.read_by_flux()
+    team.copy(prod.value().replace(samples.SERVER.encode(), ELSEWHERE), "far", labels={ISTIO: "true"})
+    scope = [f"--namespace={one}" for one in team.served["namespaces"]]
+
+    found = items_of(check("-ojson", f"--kubeconfig={site.plane.kubeconfig}", *scope))
+
+    by_name = {one["metadata"]["name"]: one for one in found}
+    assert condition(by_name["far"], "Ready")["reason"] == "CopiedLink"
+    assert [one["name"] for one in by_name[prod.secret_name]["status"]["copies"]] == ["far", "copy"]

@@ -17,7 +17,8 @@ class Reason(StrEnum):
     """client-go refuses it. The message names the cause and the line."""
     TOO_LARGE = "TooLarge"
     """The Secret, its token or its namespace is over [a limit](../limits.md#size-limits). The message says
-    which. It is an Error if the Secret was not read. It is also a reason of `Reloadable`."""
+    which. It is an Error if the Secret was not read. It is also a reason of `Reloadable`, where the Secret,
+    its token or its namespace is too large for a link."""
     ENCRYPTED = "Encrypted"
     """It was applied without being decrypted. With Flux, set `spec.decryption`."""
     DOUBLE_ENCODED = "DoubleEncoded"
@@ -86,7 +87,8 @@ class Reason(StrEnum):
     OBSERVE_ONLY = "ObserveOnly"
     """False. In `observe` mode, and for a plain file, nothing is linked or mirrored."""
     CONTESTED = "Contested"
-    """False. Something keeps undoing the link: turn on the webhook. Or it keeps changing the mirror."""
+    """False: something keeps undoing the link, so turn on the webhook; or something keeps changing the
+    mirror. Unknown: the producer writes so often that the Secret has its link only now and then."""
     WRITE_FAILED = "WriteFailed"
     """False. The server refuses the link or the mirror, or the kubeconfig cannot be edited safely."""
 
@@ -107,7 +109,8 @@ class Reason(StrEnum):
 
     # Reloadable.
     LINKED = "Linked"
-    """True. It has its link, and each consumer an agent."""
+    """True. The Secret has its link, and each consumer has an agent. With a producer that writes very often,
+    it means that the consumers connected while the link was there."""
     NOT_NEEDED = "NotNeeded"
     """True. It has no inline token, or one that lasts over a day and has not rotated."""
     OPTED_OUT = "OptedOut"

@@ -6,7 +6,8 @@ that matters is remembered in the source's status, until it is deleted or stops 
 """
 
 import posixpath
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from credhealer.core.classify import secret_fingerprint
 from credhealer.core.facts import Copy, CredentialFacts, Subject
@@ -56,6 +57,33 @@ def as_copy_of(
         reader = reader or before.rejected_by
     copy = Copy(f"{other.namespace}/{other.name}", fingerprint, reader, is_redirected)
     return copy if reader or is_redirected else None
+
+
+def matched(subjects: Sequence[Subject]) -> list[Subject]:
+    """Returns the subjects, each with its copies among the others, or with the source that it redirects."""
+    sources = {own_file(source): (place, source) for place, source in enumerate(map(_as_stored, subjects))}
+    copies_of: dict[int, list[Copy]] = defaultdict(list)
+    result = list(subjects)
+    for place, other in enumerate(subjects):
+        for source_place, source in (sources[file] for file in foreign_files(other) if file in sources):
+            if source_place != place and (copy := as_copy_of(source, other, None)):
+                copies_of[source_place].append(copy)
+                if copy.is_redirected:
+                    result[place] = other._replace(redirects=f"{source.namespace}/{source.name}")
+    for place, found in copies_of.items():
+        result[place] = result[place]._replace(copies=most_important(found))
+    return result
+
+
+def _as_stored(subject: Subject) -> Subject:
+    """Takes the link of a manifest for its own if it has no UID, from which the file's name would follow."""
+    credential, inspection = subject.credential, subject.inspection
+    if not (subject.secret and inspection and credential and is_our_link(credential.token_file)):
+        return subject
+    if subject.secret.uid:
+        return subject
+    own = credential._replace(token_file_name=posixpath.basename(credential.token_file or ""))
+    return subject._replace(inspection=inspection._replace(credential=own))
 
 
 def most_important(copies: list[Copy]) -> tuple[Copy, ...]:

@@ -40,6 +40,8 @@ def reloadable_from_outside(
     plan = plan_link(subject, findings, history, blind, None, now)
     if reported and reported.reason == plan.verdict.reason == Reason.MANAGED_BY_APPLY:
         return reported
+    if reported and reported.reason == plan.verdict.reason == Reason.TOKEN_FILE_WITHHELD:
+        return reported
     if plan.verdict.reason != Reason.NO_AGENT:
         return plan.verdict
     is_still_so = reported and (is_linked or reported.reason != Reason.LINKED or reported == STILL_HEALED)

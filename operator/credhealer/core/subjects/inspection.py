@@ -1,6 +1,5 @@
 """Inspects every credential that a Secret holds, and whether its readers find the keys that they name."""
 
-import hashlib
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -8,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
+from credhealer.core.classify import combined
 from credhealer.core.extension.reader import Use
 from credhealer.core.extension.source import Source
-from credhealer.core.facts import CredentialFacts, Finding, Fingerprints, Inspection, Part, Severity
+from credhealer.core.facts import CredentialFacts, Finding, Inspection, Part, Severity
 from credhealer.core.kubeconfig import Kubeconfig, UnreadableKubeconfig, load
 from credhealer.core.names import LONGEST_NAME
 from credhealer.core.sources.opted_in import USUAL_KEYS
@@ -46,8 +46,8 @@ def inspect_secret(
         return only._replace(findings=(*only.findings, *found)), kubeconfig
     first, kubeconfig = min(parts, key=lambda one: _end(one[0].inspection.credential))
     every = [part.inspection.credential for part, _ in parts if part.inspection.credential]
-    combined = first.inspection.credential and _combined(first.inspection.credential, every)
-    return Inspection(combined, tuple(found), tuple(part for part, _ in parts)), kubeconfig
+    whole = first.inspection.credential and _combined(first.inspection.credential, every)
+    return Inspection(whole, tuple(found), tuple(part for part, _ in parts)), kubeconfig
 
 
 def _parts(
@@ -73,10 +73,8 @@ def _end(credential: CredentialFacts | None) -> tuple[bool, float]:
 
 def _combined(first: CredentialFacts, every: list[CredentialFacts]) -> CredentialFacts:
     """The fingerprints cover them all, so that it is no change when another comes to end first."""
-    fields = zip(*(one.fingerprints for one in every), strict=True)
-    prints = Fingerprints(*(hashlib.sha256("".join(field).encode()).hexdigest()[:16] for field in fields))
     return first._replace(
-        fingerprints=prints._replace(secret=first.fingerprints.secret),
+        fingerprints=combined([one.fingerprints for one in every]),
         ca_validity=min((one.ca_validity for one in every), key=lambda validity: validity.end or math.inf),
     )
 
