@@ -58,6 +58,9 @@ spec:
     - name: Source
       type: string
       jsonPath: .status.source
+    - name: Connected
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Connected")].status
     schema:
       openAPIV3Schema:
         description: The state of one kubeconfig Secret, whose name it has. credhealer writes it, and
@@ -118,8 +121,14 @@ spec:
                   - key
                   type: object
                 type: array
-                description: Each of them, where the Secret holds several. The other fields are of the
-                  one that ends first.
+                description: Each credential, where the Secret holds several. The other fields describe
+                  the one that expires first. Of more than 100, the 100 that expire first are listed.
+              credentialsOmitted:
+                type: integer
+                description: How many more there are. They are checked like the others.
+              registeredAs:
+                type: string
+                description: What Argo CD or Istio calls the cluster.
               authType:
                 enum: *id001
                 type: string
@@ -195,6 +204,14 @@ spec:
                         for a provider that is not named as one. Of another object, by its own status:
                         Ready, Failing if it blames the kubeconfig, NotReady, Suspended or Unknown.'
                       type: string
+                    rotation:
+                      type: string
+                      description: 'What it does when the token is replaced: Rereads, Reconnects, KeepsFirstToken
+                        or MayKeepFirstToken. Absent for a consumer, whose state says so.'
+                    advice:
+                      type: string
+                      description: What to do about a reader that does not simply reread a short-lived
+                        token.
                   required:
                   - kind
                   - name
@@ -248,7 +265,7 @@ spec:
                 properties:
                   count:
                     description: How often the Secret's owner has been asked for a new token, since the
-                      last that came in time.
+                      token was last on time and working.
                     type: integer
                   lastTime:
                     description: When it was last asked.
@@ -261,7 +278,11 @@ spec:
                 - count
                 - lastTime
                 type: object
-                description: Present while the token is late, and credhealer has asked for a new one.
+                description: Present while the token is late or refused, and credhealer has asked for
+                  a new one.
+              linkIsIntermittent:
+                type: boolean
+                description: Its producer writes so often that the Secret has its link only now and then.
               trial:
                 properties:
                   startTime:
@@ -271,6 +292,10 @@ spec:
                   failure:
                     type: string
                     description: Why it has ended. The link then stays out.
+                  rotationsSurvived:
+                    type: integer
+                    description: How many rotations Cluster API's connection was seen to survive. The
+                      trial succeeds at 2.
                 required:
                 - startTime
                 type: object
@@ -303,13 +328,15 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: Ready, Fresh and Reloadable, and where they apply InUse, Reachable and Mirrored.
+                description: Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable
+                  and Mirrored.
                 items:
                   properties:
                     type:
                       description: 'Ready: no finding is an Error. Fresh: its producer renews it on time.
-                        Reloadable: a rotation needs no reconnect. InUse: consumers are seen to reread
-                        its token file. Reachable, when probing: the server accepts it. Mirrored, when
+                        Reloadable: a rotation needs no reconnect. InUse: every reader is seen to take
+                        new tokens without reconnecting. Connected, for a Cluster: Cluster API says that
+                        it is connected. Reachable, when probing: the server accepts it. Mirrored, when
                         a mirror is wanted: the mirror is current.'
                       type: string
                     status:

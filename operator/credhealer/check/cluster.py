@@ -1,6 +1,7 @@
 """Finds in a cluster what the operator would, and the kubeconfigs that only their content gives away."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 
@@ -9,6 +10,8 @@ from pydantic import ValidationError
 from credhealer.check.progress import progress
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
+from credhealer.core.health.freshness import renewal_due
+from credhealer.core.health.history import recall
 from credhealer.core.kubeconfig.address import is_loopback
 from credhealer.core.models import Status
 from credhealer.core.sources import SELECTORS
@@ -17,10 +20,13 @@ from credhealer.core.subjects.census import Census, Scope
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.mirror import is_mirror
 from credhealer.core.subjects.secret import NO_HELM_RELEASES
+from credhealer.core.subjects.suspension import may_be_suspended_by
 from credhealer.errors import CannotRun
 from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import ApiError, Forbidden
+from credhealer.kube.namespaces import require_namespaces
 from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, SECRETS, Manifest, resource_of
+from credhealer.kube.suspension import is_suspended_by
 
 _CLUSTERS_UNSEEN = (
     "You may not list Clusters, so a missing or unlabelled Secret of theirs goes unseen: ask for that right."
@@ -48,6 +54,7 @@ class Scan:
         async with connect(kubeconfig, context) as api:
             self.census.on_loopback = is_loopback(api.server)
             scopes = [None] if namespaces is None else [*dict.fromkeys(namespaces or [api.namespace])]
+            await require_namespaces(api, scopes)
             with progress() as show:
                 # These come first, so that no status is newer than the Secret that it is compared with.
                 await self._read_others(api, scopes, show)
@@ -56,6 +63,16 @@ class Scan:
                         self._named(api, scope, wanted) if scope and wanted else self._all(api, scope, show)
                     )
                 await self._look_again_at_mirrors(api)
+                await self._look_for_suspensions(api)
+
+    async def _look_for_suspensions(self, api: Api) -> None:
+        """Finds out which late renewals are explained by a paused control plane or a hibernated shoot."""
+        refs = set()
+        for subject, _, _ in self.census.found():
+            due = renewal_due(subject, recall(self.reported.get(f"{subject.namespace}/{subject.name}")))
+            if due and due <= time.time() and (ref := may_be_suspended_by(subject)):
+                refs.add(ref)
+        self.census.suspended.update([ref for ref in refs if await is_suspended_by(api, ref)])
 
     def _add(self, manifest: Manifest, is_asked_for: bool = False) -> None:
         """A mirror is added once, by however many ways it is found."""

@@ -10,7 +10,7 @@ from credhealer.check.progress import progress
 from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import Subject
-from credhealer.core.health import copies, mirror_rules, verdict
+from credhealer.core.health import copies, duplicates, mirror_rules, verdict
 from credhealer.core.health.inventory import Ending, endings
 from credhealer.core.models import Status, Verdict
 from credhealer.core.subjects.census import Census
@@ -38,9 +38,12 @@ class Row(NamedTuple):
         explained = (Reason.NOT_READY, *(found.reason for found in findings))
         for condition in self.status.conditions:
             is_in_doubt = condition.type in ("Ready", "Reachable") and condition.status == "Unknown"
-            is_trouble = condition.type in ("Fresh", "Reachable") and condition.status == "False"
-            if is_trouble or (is_in_doubt and condition.reason not in explained):
-                yield Note("Warning" if is_trouble else "Unknown", condition.reason, condition.message)
+            is_trouble = condition.type in ("Fresh", "Connected", "Reachable") and condition.status == "False"
+            if is_trouble:
+                tone = "Error" if condition.type == "Reachable" else "Warning"
+                yield Note(tone, condition.reason, condition.message)
+            elif is_in_doubt and condition.reason not in explained:
+                yield Note("Unknown", condition.reason, condition.message)
         for use in (use for use in self.subject.uses if use.state is State.FAILING and self.is_ready):
             message = f"{use.by} has failed on this kubeconfig: see its status, or try --probe."
             yield Note("Warning", "ReaderFailing", message)
@@ -51,13 +54,14 @@ class Row(NamedTuple):
         may_be_elsewhere = (
             subject.is_from_files and subject.is_named and not (subject.secret or subject.cluster)
         )
-        has_warning = any(note.tone == "Warning" for note in self.notes())
-        return not (self.is_ready or may_be_elsewhere) or (on_warning and has_warning)
+        tones = {note.tone for note in self.notes()}
+        is_excused = may_be_elsewhere or subject.is_hibernated
+        return not (self.is_ready or is_excused) or "Error" in tones or (on_warning and "Warning" in tones)
 
 
 def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: float | None) -> list[Row]:
     found = sorted(census.found(), key=lambda each: (each.subject.namespace, each.subject.name))
-    subjects = copies.matched([each.subject for each in found])
+    subjects = duplicates.matched(copies.matched([each.subject for each in found]))
     reachable: Sequence[Verdict | None] = [None] * len(found)
     if probe:
         from credhealer.check.probing import probe_all

@@ -28,9 +28,11 @@ def table(rows: Sequence[Row], now: float, passed_over: Sequence[str], has_inven
             lines += [*details, *display.read_by(row.status)]
     if has_inventory:
         lines += ["", *_inventory(rows, now)]
-    return "\n".join(
-        [*lines, "", *passed_over, f"{sum(row.is_ready for row in rows):,} of {len(rows):,} ready."]
-    )
+    total = f"{sum(row.is_ready for row in rows):,} of {len(rows):,} ready."
+    probes = (row.status.condition("Reachable") for row in rows)
+    if failed := sum(probe.status == "False" for probe in probes if probe):
+        total += f" The probe failed for {failed:,}."
+    return "\n".join([*lines, "", *passed_over, total])
 
 
 def passed_over(census: Census) -> list[str]:

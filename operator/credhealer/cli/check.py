@@ -68,7 +68,7 @@ def check(
 
     A FILE holds kubeconfigs or manifests; - is standard input, and A:B is merged as in KUBECONFIG. With
     files, --context is the one to check. With none it reads the cluster. It exits 0 if all are Ready, 1 if
-    any is not, and 2 if it could not run. A Secret that the files only name is a Warning.
+    any is not or fails its probe, and 2 if it could not run. A Secret that the files only name is a Warning.
     """
     logs.configure(log_level, log_format)
     within = (

@@ -34,10 +34,11 @@ def status(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Show what the operator reports, the worst first. It reads no Secret.
+    """Show what the operator reports, starting with the problems that will bite first. It reads no Secret.
 
-    With the NAME of a Secret or a Cluster, it explains that credential. It exits 0 if all is well, 1 if a
-    credential or the install has a problem, and 2 if it could not run.
+    With the NAME of a cluster or a Secret, it explains every credential for that cluster, in all namespaces
+    unless you give -n. It exits 0 if all is well, 1 if a credential or the install has a problem, and 2 if it
+    could not run.
     """
     gc.disable()  # every report is kept until the end, so collecting would cost seconds and free nothing
     # Imported here, so that --help does not wait for the client.

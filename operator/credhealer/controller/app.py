@@ -80,7 +80,7 @@ class Operator:
         async with self._server.listening(*settings.listen) if settings.listen else contextlib.nullcontext():
             log.info("credhealer %s starts as %s, in %s mode", __version__, settings.stamp, settings.mode)
             workers = [self._reconciler.work() for _ in range(_WORKERS)]
-            workers.append(self._providers.run())
+            workers += [self._providers.run(), services.scanner.run()]
             workers += [self._webhook.run()] if self._webhook else []
             try:
                 await until_signalled(*(part.run() for part in parts), *workers, self._keep_time())

@@ -23,6 +23,7 @@ def _digest(purpose: str, *parts: object, data: bytes = b"") -> str:
 
 
 _NO_CERTIFICATE = _digest("certificate", None)
+_NO_ENDPOINT = _digest("endpoint", "", None, None, None)
 
 
 def secret_fingerprint(uid: str) -> str:
@@ -93,6 +94,8 @@ def _is_same_endpoint(before: Fingerprints, after: Fingerprints) -> bool:
 
 def classify(before: Fingerprints, after: Fingerprints) -> ChangeType | None:
     """The gravest change, or None. Between two Secrets only the unkeyed parts can be compared."""
+    if (before.endpoint == _NO_ENDPOINT) != (after.endpoint == _NO_ENDPOINT):
+        return None  # another object holds the address, as for Karmada, and has only now come or gone
     if not _is_same_endpoint(before, after):
         return ChangeType.ENDPOINT
     for part, change in _UNKEYED + _KEYED if before.secret == after.secret else _UNKEYED:

@@ -29,6 +29,7 @@ _COLUMNS = [
     # Last, so that the wide columns keep their places too.
     {"name": "In Use", "type": "string", "jsonPath": _condition("InUse", "reason")},
     {"name": "Source", "type": "string", "jsonPath": ".status.source"},
+    {"name": "Connected", "type": "string", "jsonPath": _condition("Connected", "status")},
 ]
 
 

@@ -42,6 +42,7 @@ class Token(NamedTuple):
     auth_type: AuthType
     validity: Validity = UNKNOWN
     defect: str | None = None  # why no server will take it, and what to do
+    not_before: float | None = None  # a JWT's `nbf`, which servers enforce
 
 
 def read_token(token: str) -> Token:
@@ -148,9 +149,9 @@ def _jwt(token: str) -> Token:
         return Token(AuthType.JWT, defect=f"The JWT's exp claim is not a number. {_RENEW}")
     if start is not None and end is not None and start >= end:
         start = None
-    if _is_cut_short(parts[2], str(header["alg"])):
-        return Token(AuthType.JWT, Validity(start, end), f"The JWT's signature is cut short. {_RENEW}")
-    return Token(AuthType.JWT, Validity(start, end))
+    is_cut_short = _is_cut_short(parts[2], str(header["alg"]))
+    defect = f"The JWT's signature is cut short. {_RENEW}" if is_cut_short else None
+    return Token(AuthType.JWT, Validity(start, end), defect, _claimed_time(claims.get("nbf")))
 
 
 def _is_cut_short(signature: str, algorithm: str) -> bool:

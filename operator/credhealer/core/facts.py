@@ -83,6 +83,10 @@ class CredentialFacts(NamedTuple):
     spare: Validity | None = None  # of a sound token or certificate that the user has besides
     destination: bytes = b""  # a digest of the settings that decide who receives its token
     is_token_too_long: bool = False  # for an agent to keep
+    not_before: float | None = None  # a JWT's `nbf`
+    is_login_token: bool = False  # of a person who signed in to OpenShift
+    unused_traits: Trait = NO_TRAITS  # of the users and clusters that the current context does not name
+    server_digest: bytes = b""  # of the whole URL, of which `server` may hide the path
 
 
 class Inspection(NamedTuple):
@@ -121,6 +125,7 @@ class SecretFacts(NamedTuple):
     written: float | None  # when anybody but us last wrote it, or else when it was created
     size: int = 0  # of all its values, in bytes, which is what the API server limits
     link_blocks_takeover: bool = False  # by `kubectl apply --server-side`, after a plain `kubectl apply`
+    registered_as: str = ""  # what the tool that reads it calls the cluster
 
 
 class ClusterFacts(NamedTuple):
@@ -133,8 +138,12 @@ class ClusterFacts(NamedTuple):
     mirror_annotation: str | None
     control_plane: str | None  # "Kind/name"
     control_plane_group: str | None  # None if it is in another namespace
-    cannot_connect: bool = False  # by Cluster API's own account
+    is_connected: bool | None = None  # by its RemoteConnectionProbe; None if that is Unknown or absent
     labels: tuple[tuple[str, str], ...] = ()  # only those that the user wants on its series
+
+    @property
+    def cannot_connect(self) -> bool:
+        return self.is_connected is False
 
 
 class Copy(NamedTuple):
@@ -161,6 +170,17 @@ class Subject(NamedTuple):
     context: str = ""  # of a plain file
     copies: tuple[Copy, ...] = ()
     redirects: str = ""  # "namespace/name" of the Secret whose token this one would send to another server
+    same_server_as: str = ""  # another Secret that registers its server with the same tool
+    is_suspended: bool = False  # its control plane is paused, or its Gardener shoot is hibernated
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether its Cluster or that Cluster's control plane is paused, so that nothing renews it."""
+        return self.cluster is not None and (self.cluster.paused or self.is_suspended)
+
+    @property
+    def is_hibernated(self) -> bool:
+        return self.is_suspended and self.cluster is None
 
     @property
     def cluster_name(self) -> str | None:
@@ -190,11 +210,6 @@ class Subject(NamedTuple):
     @property
     def is_named(self) -> bool:
         return bool(self.uses) and not self.uses[0].is_of_mirror
-
-    @property
-    def renewal(self) -> str:
-        """What to do about a credential that has no producer."""
-        return self.secret.source.renewal if self.secret else "Get a new one from its issuer."
 
     def parts(self) -> list[tuple[str, "Subject"]]:
         """Each of its credentials as a subject of its own, with the words that say which it is."""

@@ -11,3 +11,8 @@ LONGEST_TOKEN = 16 * 1024
 MOST_CREDENTIALS_READ = 12_000
 # In one namespace. Those beyond the limit above get a report that says so, up to this many in all.
 MOST_REPORTS = 13_000
+
+# In one Secret. A Secret of the largest size holds about 500 real kubeconfigs.
+MOST_CREDENTIALS_IN_A_SECRET = 1_000
+# Of one Secret's credentials, and of its findings, in a status. All of them are checked.
+MOST_LISTED = 100

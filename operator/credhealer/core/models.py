@@ -39,8 +39,9 @@ class Model(BaseModel):
 class Condition(Model):
     type: str
     """Ready: no finding is an Error. Fresh: its producer renews it on time. Reloadable: a rotation needs
-    no reconnect. InUse: consumers are seen to reread its token file. Reachable, when probing: the server
-    accepts it. Mirrored, when a mirror is wanted: the mirror is current."""
+    no reconnect. InUse: every reader is seen to take new tokens without reconnecting. Connected, for a
+    Cluster: Cluster API says that it is connected. Reachable, when probing: the server accepts it.
+    Mirrored, when a mirror is wanted: the mirror is current."""
     status: Truth
     """True, False, or Unknown."""
     reason: str
@@ -75,7 +76,8 @@ class Change(Model):
 
 class RenewalRequests(Model):
     count: int
-    """How often the Secret's owner has been asked for a new token, since the last that came in time."""
+    """How often the Secret's owner has been asked for a new token, since the token was last on time and
+    working."""
     last_time: Time
     """When it was last asked."""
     failure: str | None = None
@@ -87,6 +89,8 @@ class ReportedTrial(Model):
     """When the link was first seen."""
     failure: str | None = None
     """Why it has ended. The link then stays out."""
+    rotations_survived: int | None = None
+    """How many rotations Cluster API's connection was seen to survive. The trial succeeds at 2."""
 
 
 class ReportedReader(Model):
@@ -103,6 +107,11 @@ class ReportedReader(Model):
     """Of a consumer: a reason of InUse, NotReading or NotRunning; NoAgent for a provider that is not named
     as one. Of another object, by its own status: Ready, Failing if it blames the kubeconfig, NotReady,
     Suspended or Unknown."""
+    rotation: str | None = None
+    """What it does when the token is replaced: Rereads, Reconnects, KeepsFirstToken or MayKeepFirstToken.
+    Absent for a consumer, whose state says so."""
+    advice: str | None = None
+    """What to do about a reader that does not simply reread a short-lived token."""
 
 
 class ReportedCredential(Model):
@@ -159,7 +168,12 @@ class Status(Model):
     source: str | None = None
     """Whose layout the Secret has, such as ClusterAPI, ArgoCD or Istio; or else whose object names it."""
     credentials: list[ReportedCredential] | None = None
-    """Each of them, where the Secret holds several. The other fields are of the one that ends first."""
+    """Each credential, where the Secret holds several. The other fields describe the one that expires first.
+    Of more than 100, the 100 that expire first are listed."""
+    credentials_omitted: int | None = None
+    """How many more there are. They are checked like the others."""
+    registered_as: str | None = None
+    """What Argo CD or Istio calls the cluster."""
     auth_type: AuthType | None = None
     """The kind of credential that the current context's user has."""
     server: str | None = None
@@ -190,7 +204,9 @@ class Status(Model):
     rotates: bool | None = None
     """The token has been seen to rotate, here or before the Secret was moved, so it is short-lived."""
     renewal_requests: RenewalRequests | None = None
-    """Present while the token is late, and credhealer has asked for a new one."""
+    """Present while the token is late or refused, and credhealer has asked for a new one."""
+    link_is_intermittent: bool | None = None
+    """Its producer writes so often that the Secret has its link only now and then."""
     trial: ReportedTrial | None = None
     """Present from the first link under `credhealer.io/link: trial`, until that annotation goes."""
     opted_out_by_cluster: bool | None = None
@@ -201,7 +217,7 @@ class Status(Model):
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    """Ready, Fresh and Reloadable, and where they apply InUse, Reachable and Mirrored."""
+    """Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable and Mirrored."""
     fingerprints: Digests | None = None
     """One-way digests of the last kubeconfig that could be read, by which a change is classified after a
     restart. Neither a credential nor the name of a token file can be had from them."""

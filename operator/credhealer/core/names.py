@@ -14,6 +14,7 @@ CLUSTER_NAME_LABEL = "cluster.x-k8s.io/cluster-name"
 CLUSTER_SECRET_SUFFIX = "-kubeconfig"
 CLUSTER_SECRET_KEY = "value"
 CLUSTER_API_SOURCE = "ClusterAPI"
+PAUSED_ANNOTATION = "cluster.x-k8s.io/paused"
 
 WATCH_LABEL = f"{GROUP}/watch"
 LINK_ANNOTATION = f"{GROUP}/link"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from credhealer.core.facts import AuthType, Subject
 
-_CONTROL_PLANES, _INFRASTRUCTURE = "controlplane.cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io"
+CONTROL_PLANES, INFRASTRUCTURE = "controlplane.cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io"
 PEOPLES_SUFFIX = "-user"
 
 
@@ -17,20 +17,25 @@ class Producer(NamedTuple):
     renews_late: bool = False  # around its token's end
     watches_its_secret: bool = False  # and so undoes a link at once
     may_write_no_secret: bool = False
+    margin: int = 0  # how much of a credential's life is left when it is overdue, if it renews near the end
+    renews_login_tokens: bool = False  # it signs in to OpenShift as a person would
 
 
 _WATCHER = Producer(watches_its_secret=True)
+# Each margin is half of the producer's own: a day for Kamaji, 30 days for HyperShift and an hour for ROSA.
+_KAMAJI = _WATCHER._replace(margin=12 * 3600)
 
 _BY_KIND = {
-    "AWSManagedControlPlane": Producer(_CONTROL_PLANES),
+    "AWSManagedControlPlane": Producer(CONTROL_PLANES),
     # Its token lasts an hour, so a pause is excused for four fifths of that.
-    "GCPManagedControlPlane": Producer(_INFRASTRUCTURE, period=600, longest_pause=48 * 60),
-    "OCIManagedControlPlane": Producer(_INFRASTRUCTURE, period=180, longest_pause=30 * 60),
-    "ROSAControlPlane": Producer(period=600, may_write_no_secret=True),
-    "AzureManagedControlPlane": Producer(renews_late=True),
-    "AzureASOManagedControlPlane": Producer(renews_late=True, watches_its_secret=True),
-    "KamajiControlPlane": _WATCHER,
-    "TenantControlPlane": _WATCHER,
+    "GCPManagedControlPlane": Producer(INFRASTRUCTURE, period=600, longest_pause=48 * 60),
+    "OCIManagedControlPlane": Producer(INFRASTRUCTURE, period=180, longest_pause=30 * 60),
+    "ROSAControlPlane": Producer(period=600, may_write_no_secret=True, margin=1800, renews_login_tokens=True),
+    "HostedControlPlane": Producer(margin=15 * 86400),
+    "AzureManagedControlPlane": Producer(INFRASTRUCTURE, renews_late=True),
+    "AzureASOManagedControlPlane": Producer(INFRASTRUCTURE, renews_late=True, watches_its_secret=True),
+    "KamajiControlPlane": _KAMAJI,
+    "TenantControlPlane": _KAMAJI,
     "K0smotronControlPlane": _WATCHER,
     "ExternalSecret": _WATCHER,
 }

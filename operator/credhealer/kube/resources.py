@@ -27,6 +27,7 @@ class Resource(NamedTuple):
 
 
 SECRETS = Resource("", "v1", "secrets")
+NAMESPACES = Resource("", "v1", "namespaces")
 PODS = Resource("", "v1", "pods")
 EVENTS = Resource("", "v1", "events")
 DEPLOYMENTS = Resource("apps", "v1", "deployments")

@@ -1,7 +1,7 @@
 """One CredentialHealth, and what in it is a problem. The rules follow those of the alerts."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -26,9 +26,15 @@ _NO_PROBLEM = (
     Reason.RENEWS_LATE,
 )
 _ENDED = (Reason.TOKEN_EXPIRED, Reason.CERTIFICATE_EXPIRED)
-_GRAVEST_FIRST = ("Fresh", "Reachable", "Mirrored", "InUse", "Reloadable")
+_FAILING_NOW = ("Connected", "Reachable")
+_GRAVEST_FIRST = (*_FAILING_NOW, "Fresh", "Mirrored", "InUse", "Reloadable")
 # Seconds. An operator says that a credential has ended well within this, and clocks differ by less.
 _TIME_TO_REPORT = 60
+
+
+class Problem(NamedTuple):
+    note: Note
+    bites_at: float = 0  # when something starts to fail because of it; 0 if that has begun
 
 
 class Report(NamedTuple):
@@ -36,7 +42,7 @@ class Report(NamedTuple):
     name: str
     install: str | None
     status: Status
-    problems: list[Note]  # the gravest first
+    problems: list[Problem]  # the soonest first
     manifest: Manifest
 
     @property
@@ -44,21 +50,19 @@ class Report(NamedTuple):
         in_use = self.status.condition("InUse")
         return in_use is not None and in_use.status == "True"
 
-    @property
-    def rank(self) -> tuple[object, ...]:
-        """Failing now, about to fail, in doubt, with a warning, and then well."""
+    def own_problems(self, common: Collection[Note]) -> list[Problem]:
+        return [problem for problem in self.problems if problem.note not in common]
+
+    def rank(self, common: Collection[Note]) -> tuple[int, float, bool, str, str]:
+        """Sorts by how soon its own problems bite. Then come reports in doubt, unhealed ones, and the
+        rest."""
         status, ready = self.status, self.status.condition("Ready")
-        if self.problems:
-            return (
-                self.problems[0].tone != "Error",
-                status.expiration_time or "9",
-                self.namespace,
-                self.name,
-            )
+        if own := self.own_problems(common):
+            return 0, own[0].bites_at, own[0].note.tone != "Error", self.namespace, self.name
         is_late = (fresh := status.condition("Fresh")) and fresh.status == "False"
         is_in_doubt = not ready or ready.status != "True" or is_late or status.findings
-        is_unhealed = not self.is_healed and status.condition("InUse") is not None
-        return (2 if is_in_doubt else 3 if is_unhealed else 4, "", self.namespace, self.name)
+        is_unhealed = self.problems or (not self.is_healed and status.condition("InUse") is not None)
+        return 1 if is_in_doubt else 2 if is_unhealed else 3, 0, False, self.namespace, self.name
 
 
 def report_of(manifest: Manifest, now: float) -> Report:
@@ -66,33 +70,38 @@ def report_of(manifest: Manifest, now: float) -> Report:
     metadata.pop("managedFields", None)
     try:
         status = Status.model_validate(manifest.get("status") or {})
-        problems = list(_problems(status, now))
+        problems = sorted(_problems(status, now), key=lambda problem: problem.bites_at)
     except ValidationError:
         message = "This report is from a later release, or was edited by hand. Upgrade this command."
-        status, problems = Status(), [Note("Error", "Unreadable", message)]
+        status, problems = Status(), [Problem(Note("Error", "Unreadable", message))]
     if not manifest.get("status") and (seconds(metadata["creationTimestamp"]) or now) < now - _TIME_TO_REPORT:
-        problems = [Note("Error", "OutOfDate", "This report was never filled in. Read the operator's log.")]
+        message = "This report was never filled in. Read the operator's log."
+        problems = [Problem(Note("Error", "OutOfDate", message))]
     install = annotation(manifest, names.INSTALL_ANNOTATION, None)
     return Report(metadata["namespace"], metadata["name"], install, status, problems, manifest)
 
 
-def _problems(status: Status, now: float) -> Iterator[Note]:
+def _problems(status: Status, now: float) -> Iterator[Problem]:
     errors = [found for found in status.findings if found.severity is Severity.ERROR]
-    yield from (Note("Error", found.reason, found.message) for found in errors)
+    yield from (Problem(Note("Error", found.reason, found.message)) for found in errors)
+    ready, expiry = status.condition("Ready"), seconds(status.expiration_time)
     is_told = errors or any(found.reason in _ENDED for found in status.findings)
-    if not is_told and (seconds(status.expiration_time) or now) < now - _TIME_TO_REPORT:
+    is_hibernated = ready and ready.reason == Reason.HIBERNATED
+    if not (is_told or is_hibernated) and (expiry or now) < now - _TIME_TO_REPORT:
         message = (
             f"The credential in this report ended at {status.expiration_time}, and the report has not been "
             "written since. Look at the operator, and at the clock of this machine."
         )
-        yield Note("Error", "OutOfDate", message)
-    yield from (_failing(reader) for reader in status.readers or () if reader.state == State.FAILING)
-    for type_ in _GRAVEST_FIRST:
-        condition = status.condition(type_)
-        if condition and condition.status == "False" and condition.reason not in _NO_PROBLEM:
-            yield Note("Warning", condition.reason, condition.message)
-    soon = (found for found in status.findings if found.reason == Reason.CA_EXPIRES_SOON)
-    yield from (Note("Warning", found.reason, found.message) for found in soon)
+        yield Problem(Note("Error", "OutOfDate", message))
+    yield from (Problem(_failing(reader)) for reader in status.readers or () if reader.state == State.FAILING)
+    for condition in filter(None, map(status.condition, _GRAVEST_FIRST)):
+        if condition.status == "False" and condition.reason not in _NO_PROBLEM:
+            tone = "Error" if condition.type == "Connected" else "Warning"
+            # A token that states no expiry is one that rotates, and those last about an hour.
+            bites_at = 0 if condition.type in _FAILING_NOW else expiry or now + 3600
+            yield Problem(Note(tone, condition.reason, condition.message), bites_at)
+    for found in (found for found in status.findings if found.reason == Reason.CA_EXPIRES_SOON):
+        yield Problem(Note("Warning", found.reason, found.message), seconds(status.ca_expiration_time) or now)
 
 
 def _failing(reader: ReportedReader) -> Note:

@@ -1,7 +1,7 @@
 """What `status` prints for people."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import yaml
 
@@ -27,22 +27,24 @@ _READER_TONES = {
 }
 # One outage gives a whole fleet the same problem, and the totals must stay on the screen.
 _MOST_EXPLAINED = 10
-_OPTIONAL = ("REACHABLE", "MIRRORED", "SOURCE")
+_OPTIONAL = ("CONNECTED", "REACHABLE", "MIRRORED", "SOURCE")
 
 
 def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
     yield from _staleness(survey)
     yield from _over_the_ceiling(survey)
-    if shown := survey.shown(only_problems):
-        yield from display.grid([_cells(one, now) for one in shown], optional=_OPTIONAL)
-        troubled = survey.shown(only_problems=True)
+    common = survey.common_causes
+    troubled = [one for one in survey.reports if one.own_problems(common)]
+    if shown := troubled if only_problems else survey.reports:
+        yield from display.grid([_cells(one, now, common) for one in shown], optional=_OPTIONAL)
         for one in troubled[:_MOST_EXPLAINED]:
-            yield from (
-                *_notes(f"{one.namespace}/{one.name}", one.problems, now),
-                *display.read_by(one.status),
-            )
+            notes = [problem.note for problem in one.own_problems(common)]
+            yield from (*_notes(f"{one.namespace}/{one.name}", notes, now), *display.read_by(one.status))
         if more := troubled[_MOST_EXPLAINED:]:
             yield from ("", f"{len(more):,} more have a problem. `credhealer status NAME` explains one.")
+    for note, count in common.items():
+        yield from _notes(f"Common to {count:,} credentials", [note], now)
+    if shown or common:
         yield ""
     totals = survey.totals
     yield (
@@ -60,7 +62,7 @@ def explanation(survey: Survey, now: float) -> Iterator[str]:
     yield from display.grid([_cells(one, now) for one in survey.reports], optional=_OPTIONAL)
     for one in survey.reports:
         title, status = f"{one.namespace}/{one.name}", one.status
-        yield from _notes(f"What is wrong with {title}", one.problems, now)
+        yield from _notes(f"What is wrong with {title}", [problem.note for problem in one.problems], now)
         yield from ("", printable(f"The state of {title}"))
         for label, value in _facts(one, now):
             yield f"  {label}: {printable(value)}"
@@ -68,7 +70,7 @@ def explanation(survey: Survey, now: float) -> Iterator[str]:
             said = printable(f"{condition.type} is {condition.status}: {condition.reason}")
             yield f"  {display.painted(Cell(said, condition.status))}"
             yield from display.wrapped(printable(_with_relative_times(condition.message, now)))
-        explained = {note.reason for note in one.problems}
+        explained = {problem.note.reason for problem in one.problems}
         warnings = [
             Note("Warning", f.reason, f.message) for f in status.findings if f.reason not in explained
         ]
@@ -102,10 +104,15 @@ def _over_the_ceiling(survey: Survey) -> Iterator[str]:
             yield from (*display.wrapped(printable(too_new.problem)), "")
 
 
-def _cells(report: Report, now: float) -> dict[str, Cell]:
-    status, survived = report.status, report.status.expiries_survived
+def _cells(report: Report, now: float, common: Collection[Note] = ()) -> dict[str, Cell]:
+    status, survived, own = report.status, report.status.expiries_survived, report.own_problems(common)
+    connected = status.condition("Connected")
+    is_known = connected and connected.status != "Unknown"
     return display.credential_cells(report.namespace, report.name, status, now) | {
-        "RELOADABLE": display.reason_cell(status, "Reloadable"),
+        "CONNECTED": Cell(connected.status, connected.status) if connected and is_known else Cell(ABSENT),
+        "RELOADABLE": display.reason_cell(status, "Reloadable")
+        if own == report.problems
+        else Cell("(common)"),
         "IN USE": display.reason_cell(status, "InUse"),
         "AVOIDED": Cell(ABSENT if survived is None else f"{survived:,}"),
         "REACHABLE": display.reason_cell(status, "Reachable"),
@@ -113,7 +120,7 @@ def _cells(report: Report, now: float) -> dict[str, Cell]:
         "SOURCE": Cell(
             ABSENT if status.source in (None, CLUSTER_API_SOURCE) else printable(status.source or "")
         ),
-        "PROBLEM": Cell(printable(report.problems[0].reason), "Error") if report.problems else Cell(ABSENT),
+        "PROBLEM": Cell(printable(own[0].note.reason), "Error") if own else Cell(ABSENT),
     }
 
 
@@ -123,12 +130,16 @@ def _facts(report: Report, now: float) -> Iterator[tuple[str, str]]:
         yield "Cluster", cluster
     if status.source:
         yield "Source", status.source
+    if status.registered_as:
+        yield "Registered as", status.registered_as
     for one in status.credentials or ():
         ends = f", ends {display.relative(seconds(one.expiration_time), now)}" if one.expiration_time else ""
         yield (
             f"Key {printable(one.key)}",
             f"{one.auth_type or 'unreadable'} for {one.server or 'no server'}{ends}",
         )
+    if status.credentials_omitted:
+        yield "Keys that expire later", f"{status.credentials_omitted:,}"
     if status.server:
         yield "Server", status.server
     if status.ca_expiration_time:
@@ -146,11 +157,17 @@ def _readers(report: Report) -> Iterator[str]:
             "READER": Cell(printable(f"{one.kind} {'/'.join(filter(None, (one.namespace, one.name)))}")),
             "VIA": Cell(printable(one.via)),
             "STATE": Cell(printable(one.state), _READER_TONES.get(one.state, "")),
+            "AT A ROTATION": Cell(printable(one.rotation or ABSENT)),
         }
         for one in report.status.readers or ()
     ]
     yield ""
-    yield from display.grid(rows) if rows else ["No wired consumer and no other tool is known to read it."]
+    if not rows:
+        yield "No wired consumer and no other tool is known to read it."
+        return
+    yield from display.grid(rows, optional=("AT A ROTATION",))
+    for advice in dict.fromkeys(one.advice for one in report.status.readers or ()):
+        yield from display.wrapped(printable(advice)) if advice else ()
     if omitted := report.status.readers_omitted:
         yield f"And {omitted:,} more."
 

@@ -36,6 +36,7 @@ class _Readings(NamedTuple):
     conditions: tuple[str, ...]
     rotations: int
     expiries_survived_total: int | None
+    connected: bool | None
 
 
 def _ending(value: int = 1, **labels: str) -> str:
@@ -65,6 +66,7 @@ class CredentialMetrics:
             ),
             history.rotations,
             status.expiries_survived,
+            connected.verdict.status if (connected := status.condition("Connected")) else None,
         )
 
     def count_change(self, step: Step, status: Status) -> None:
@@ -90,7 +92,7 @@ class CredentialMetrics:
                 )
 
     def _endings(self, family: str, key: str, read: _Readings) -> tuple[str, ...]:
-        if family.endswith(("_seconds", "survived_total")):
+        if family.endswith(("_seconds", "survived_total", "connected")):
             return () if (number := getattr(read, family)) is None else (f"}} {int(number)}",)
         if family == "changes_total":
             counts = {ChangeType.TOKEN_ONLY: read.rotations} | self._changes.get(key, {})

@@ -10,6 +10,7 @@ from credhealer.controller.state.queue import WorkQueue
 from credhealer.controller.state.step import Step
 from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Fingerprints
+from credhealer.core.health.connection import has_lost_connection
 from credhealer.core.health.history import recall
 from credhealer.core.models import Verdict
 from credhealer.core.subjects.inspection import inspect_secret
@@ -44,6 +45,14 @@ class Probing:
         self._prober = Prober(guard=True, allowed=settings.probe_allow, concurrency=_WORKERS)
         self._queue = WorkQueue()
         self._latest: dict[str, tuple[Fingerprints, Verdict | None]] = {}
+        # For each cluster that Cluster API has lost: whether it has been probed since.
+        self._probed_since_loss: dict[str, bool] = {}
+
+    def latest(self, key: str) -> Verdict | None:
+        return self._latest.get(key, (None, None))[1]
+
+    def is_outdated(self, key: str) -> bool:
+        return self._probed_since_loss.get(key) is False
 
     def verdict(self, step: Step) -> Verdict | None:
         """The latest word on the credential as it is now. Asking for it schedules a probe if one is due."""
@@ -64,11 +73,17 @@ class Probing:
             self._queue.add_after(random.uniform(*_SOON), step.key)
         elif before is None:
             self._queue.add_after(random.uniform(0, self._interval), step.key)
+        if not has_lost_connection(step.subject):
+            self._probed_since_loss.pop(step.key, None)
+        elif step.key not in self._probed_since_loss:
+            self._probed_since_loss[step.key] = False
+            self._queue.add_after(random.uniform(*_SOON), step.key)
         self._latest[step.key] = (now, verdict)
         return verdict or _NOT_PROBED
 
     def forget(self, key: str) -> None:
         self._latest.pop(key, None)
+        self._probed_since_loss.pop(key, None)
 
     async def run(self) -> None:
         await asyncio.gather(*(self._work() for _ in range(_WORKERS)))
@@ -97,6 +112,9 @@ class Probing:
         if not (kubeconfig and inspection.credential):
             return
         verdict = await self._prober.probe(kubeconfig)
+        if self.is_outdated(key):
+            self._probed_since_loss[key] = True
+            self._cache.touch(key)
         present, last = self._latest.get(key, (None, None))
         if present and _is_same_target(present, inspection.credential.fingerprints) and verdict != last:
             self._latest[key] = (present, verdict)

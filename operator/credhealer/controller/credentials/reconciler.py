@@ -17,6 +17,7 @@ from credhealer.controller.watches import Watches
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.health import verdict
+from credhealer.core.health.history import recall
 from credhealer.core.health.link_rules import LinkContext
 from credhealer.core.models import Verdict
 from credhealer.core.sources import ALL_OTHERS
@@ -85,9 +86,15 @@ class Reconciler:
             return
         previous = services.reporter.previous(key)
         subject = await services.copies.complete(key, cached.subject, previous, self._state_of)
+        history = services.histories.get(key) or recall(previous)
+        subject = subject._replace(
+            same_server_as=services.duplicates.other_secret(key, subject),
+            is_suspended=await services.suspensions.is_suspended(key, subject, history),
+        )
         if is_overtaken():
             return
-        step = Step(key, subject, services.histories.assess(key, subject, previous), state, text)
+        assessment = services.histories.assess(key, subject, previous, services.probing.latest(key))
+        step = Step(key, subject, assessment, state, text)
         if not cached.in_scope or self._cache.is_coming_mirror(key):
             await self._retire(step)
             return
@@ -118,7 +125,12 @@ class Reconciler:
         self, step: Step, context: LinkContext, mirrored: Verdict | None, alarm: float | None
     ) -> None:
         services, reachable = self._services, self._services.probing.verdict(step)
-        witnessed = services.witness.look(step)
+        witnessed = services.witness.look(step)._replace(
+            is_probe_outdated=services.probing.is_outdated(step.key)
+        )
+        if latest := services.histories.get(step.key):
+            history = step.assessment.history._replace(trial=latest.trial)
+            step = step._replace(assessment=step.assessment._replace(history=history))
         moments = (alarm, witnessed.usage.next_change(step.assessment.now))
         self._queue.set_alarm(step.key, min(filter(None, moments), default=None))
         status = verdict.conclude(step.subject, step.assessment, context, reachable, mirrored, witnessed)

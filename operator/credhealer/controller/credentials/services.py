@@ -1,6 +1,7 @@
 """The services that act on credentials. Each owns its state, under the key "namespace/name" of the Secret."""
 
 from credhealer.controller.credentials.copies import Copies
+from credhealer.controller.credentials.duplicates import Duplicates
 from credhealer.controller.credentials.linker import Linker
 from credhealer.controller.credentials.metrics import CredentialMetrics
 from credhealer.controller.credentials.mirrors import Mirrors
@@ -8,6 +9,8 @@ from credhealer.controller.credentials.other_installs import OtherInstalls
 from credhealer.controller.credentials.probing import Probing
 from credhealer.controller.credentials.renewer import Renewer
 from credhealer.controller.credentials.reporter import Reporter
+from credhealer.controller.credentials.scanner import Scanner
+from credhealer.controller.credentials.suspensions import Suspensions
 from credhealer.controller.credentials.withholding import Withholding
 from credhealer.controller.credentials.witness import Witness
 from credhealer.controller.settings import Settings
@@ -26,7 +29,10 @@ class Services:
         self.queue = WorkQueue()
         self.cache = cache = CredentialCache(api, self.queue, Uses(settings.namespaces), settings.discover)
         self.histories, self.retries = Histories(cache), Retries(cache)
-        self.sightings = Sightings(cache)
+        self.sightings = Sightings(cache, self.histories.on_trial)
+        self.duplicates = Duplicates(cache)
+        self.suspensions = Suspensions(api.with_own_throttle(), cache)
+        self.scanner = Scanner(api.with_own_throttle(), cache)
         self.admissions = Admissions(cache, is_enabled=settings.webhook_listen is not None)
         self.linker = Linker(api, settings, cache, self.retries, self.admissions)
         self.copies, self.withholding = Copies(api, cache), Withholding(api, settings)
@@ -47,5 +53,13 @@ class Services:
 
     def forget(self, key: str) -> None:
         self.stand_down(key)
-        for owner in (self.linker, self.copies, self.admissions, self.other_installs, self.cache):
+        for owner in (
+            self.linker,
+            self.copies,
+            self.admissions,
+            self.duplicates,
+            self.suspensions,
+            self.other_installs,
+            self.cache,
+        ):
             owner.forget(key)

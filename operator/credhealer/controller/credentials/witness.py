@@ -4,7 +4,7 @@ from credhealer.controller.credentials.linker import Linker
 from credhealer.controller.state.histories import Histories
 from credhealer.controller.state.sightings import Sightings
 from credhealer.controller.state.step import Step
-from credhealer.core.health import survival
+from credhealer.core.health import survival, trial
 from credhealer.core.health.usage import usage
 from credhealer.core.health.verdict import Witnessed
 
@@ -32,6 +32,9 @@ class Witness:
                 self._twins[step.key] = (setting, twin)
             if has_survived:
                 survived = self._histories.note_survival(step.key)
+        if latest := self._histories.get(step.key):
+            last_read, reported_at = self._sightings.last_read(seen), self._sightings.reported_at(seen)
+            self._histories.put(step.key, trial.count_survivals(latest, last_read, reported_at, now))
         found = usage(step.subject, audience, seen, previous, now, self._linker.is_intermittent(step.key))
         return Witnessed(found, survived)
 

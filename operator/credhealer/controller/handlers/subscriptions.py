@@ -12,7 +12,6 @@ from credhealer.controller.handlers.readers import on_use
 from credhealer.controller.handlers.reports import on_report
 from credhealer.controller.handlers.secrets import on_mirror, on_other_secret, on_secret
 from credhealer.controller.settings import Settings
-from credhealer.controller.state.cache import CredentialCache
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
 from credhealer.core.consumers.deployments import PROVIDER_LABEL
@@ -20,6 +19,7 @@ from credhealer.core.readers import reader_kinds
 from credhealer.core.sources import ALL_OTHERS, DISCOVERED, SELECTORS
 from credhealer.core.subjects.secret import NO_HELM_RELEASES
 from credhealer.kube import resources
+from credhealer.kube.resources import Manifest
 from credhealer.kube.watching.feed import Feed
 from credhealer.kube.watching.sparse import SparseFeed
 from credhealer.kube.wiring import WORKLOADS
@@ -35,7 +35,7 @@ def for_credentials(settings: Settings, services: Services) -> Iterator[Feed]:
         clusters = partial(on_cluster, cache=services.cache, label_keys=settings.cluster_labels)
         yield Feed(resources.CLUSTERS, scope, clusters)
         yield Feed(resources.CREDENTIAL_HEALTHS, scope, partial(on_report, reporter=services.reporter))
-        yield from _for_discovery(scope, services.cache) if settings.discover else ()
+        yield from _for_discovery(scope, services) if settings.discover else ()
     for kind, reader in reader_kinds(settings.discover, settings.kueue_namespace):
         is_elsewhere = reader.home and settings.namespaces and reader.home not in settings.namespaces
         handler = partial(on_use, kind=kind, reader=reader, cache=services.cache)
@@ -45,11 +45,19 @@ def for_credentials(settings: Settings, services: Services) -> Iterator[Feed]:
             )
 
 
-def _for_discovery(scope: str | None, cache: CredentialCache) -> Iterator[Feed]:
+def _for_discovery(scope: str | None, services: Services) -> Iterator[Feed]:
     """Metadata shows no type, so a source that goes by one has a watch of its own."""
+    cache = services.cache
     handler = partial(on_other_secret, cache=cache)
+
+    def matters(secret: Manifest) -> bool:
+        if key_of(secret) in cache.credentials or cache.may_hold_credential(secret):
+            return True
+        services.scanner.consider(secret)
+        return False
+
     others = SparseFeed(resources.SECRETS, scope, handler, ALL_OTHERS, NO_HELM_RELEASES, is_optional=True)
-    others.matters = lambda secret: key_of(secret) in cache.credentials or cache.may_hold_credential(secret)
+    others.matters = matters
     yield others
     for source in (one for one in DISCOVERED if one.type):
         typed = SparseFeed(

@@ -14,7 +14,7 @@ from credhealer.core.kubeconfig.address import is_loopback
 from credhealer.core.producers import is_for_people
 from credhealer.core.sources import cluster_api
 from credhealer.core.subjects.inspection import inspect_secret
-from credhealer.core.subjects.secret import is_exempt, may_be_discovered, secret_facts
+from credhealer.core.subjects.secret import by_content, is_exempt, may_be_discovered, secret_facts
 from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS, Manifest, is_older
 
@@ -181,7 +181,7 @@ class CredentialCache:
         subject = self.credentials[key].subject
         facts = inspection = kubeconfig = None
         if manifest:
-            source = cluster_api.SOURCE if subject.cluster else None
+            source = cluster_api.SOURCE if subject.cluster else by_content(manifest, subject.uses)
             facts = secret_facts(manifest, source, subject.uses)
             inspection, kubeconfig = inspect_secret(manifest, facts.source, subject.uses)
         inspection, weight = self._allowances.admit(

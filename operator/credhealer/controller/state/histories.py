@@ -7,7 +7,7 @@ from credhealer.core.facts import Subject
 from credhealer.core.health.history import History, Requests, advance
 from credhealer.core.health.trial import is_on_trial
 from credhealer.core.health.verdict import Assessment, assess
-from credhealer.core.models import Status
+from credhealer.core.models import Status, Verdict
 
 
 class Histories:
@@ -19,8 +19,10 @@ class Histories:
     def get(self, key: str) -> History | None:
         return self._histories.get(key)
 
-    def assess(self, key: str, subject: Subject, previous: Status | None) -> Assessment:
-        assessment = assess(subject, time.time(), previous, self.get(key))
+    def assess(
+        self, key: str, subject: Subject, previous: Status | None, reachable: Verdict | None
+    ) -> Assessment:
+        assessment = assess(subject, time.time(), previous, self.get(key), reachable)
         self._histories[key] = assessment.history
         is_tried = is_on_trial(subject, assessment.history) and subject.credential is not None
         (self.on_trial.add if is_tried else self.on_trial.discard)(key)
@@ -30,6 +32,9 @@ class Histories:
         if history := self.get(key):
             made = history.requests.made + 1 if history.requests else 1
             self._histories[key] = history._replace(requests=Requests(made, moment, failure))
+
+    def put(self, key: str, history: History) -> None:
+        self._histories[key] = history
 
     def note_survival(self, key: str) -> int:
         """Returns the new count."""

@@ -8,8 +8,8 @@ from credhealer.core.consumers.reads import Reads, Sighting, digest
 
 
 class Sightings:
-    def __init__(self, cache: CredentialCache) -> None:
-        self._cache = cache
+    def __init__(self, cache: CredentialCache, on_trial: set[str]) -> None:
+        self._cache, self._on_trial = cache, on_trial
         self._by_lease: dict[str, dict[bytes, Sighting]] = {}
         self._heard_at: dict[str, float] = {}
         self._arrived: dict[str, Reads | None] = {}
@@ -28,6 +28,8 @@ class Sightings:
         self._heard_at.pop(lease, None)
         if after:
             self._by_lease[lease], self._heard_at[lease] = after, time.time()
+        for key in self._on_trial:
+            self._cache.touch(key, stage=REPORT)
         changed = {file for file in before if file not in after}
         changed.update(
             f for f, seen in after.items() if f not in before or before[f].is_steady != seen.is_steady
@@ -45,3 +47,7 @@ class Sightings:
         return max(
             (self._heard_at[lease] - seen.silent_for for lease, seen in sightings.items()), default=None
         )
+
+    def reported_at(self, sightings: dict[str, Sighting]) -> float:
+        """Returns the time up to which all these agents have reported."""
+        return min((self._heard_at[lease] for lease in sightings), default=0)

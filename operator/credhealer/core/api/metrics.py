@@ -21,6 +21,7 @@ OF_CREDENTIALS = {
     "ca_expiry_timestamp_seconds": Family("", "When its CA ends."),
     "ca_issued_timestamp_seconds": Family("", "When its CA began."),
     "condition": Family("type status reason", "The present status and reason of each condition."),
+    "connected": Family("", "1 if Cluster API is connected to the cluster, and 0 if not. Absent if unknown."),
     "changes_total": Family(
         "type", "Changes in the kubeconfig's meaning. Only TokenOnly outlasts a restart."
     ),

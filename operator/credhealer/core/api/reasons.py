@@ -32,11 +32,16 @@ class Reason(StrEnum):
     TOKEN_EXPIRED = "TokenExpired"
     """Its end has passed. For EKS that is 15 minutes after `X-Amz-Date`. Look at the Secret's owner."""
     TOKEN_NOT_YET_VALID = "TokenNotYetValid"
-    """Warning. It is dated over 5 minutes ahead. Check the clocks."""
+    """The token is dated over 5 minutes ahead. That is an Error for a JWT's `nbf`, which servers enforce,
+    and otherwise a Warning. Check the clocks."""
+    LOGIN_TOKEN = "LoginToken"
+    """Warning. The token comes from a person's OpenShift login, which lasts a day by default. Store a
+    ServiceAccount's token instead."""
     BASIC_AUTH = "BasicAuth"
     """Warning. It has only a password, which no API server has taken since 1.19."""
     CERTIFICATE_UNUSABLE = "CertificateUnusable"
-    """The client certificate lacks `clientAuth` or a common name, and gets a 401."""
+    """Kubernetes refuses the certificate. It lacks `clientAuth` or a common name, is signed with SHA-1, has
+    an RSA key of under 1,024 bits, or has a negative serial number. Have a new one issued."""
     CERTIFICATE_EXPIRED = "CertificateExpired"
     """Have it renewed. The kubeadm provider renews only a Secret that it owns."""
     CERTIFICATE_NOT_YET_VALID = "CertificateNotYetValid"
@@ -62,8 +67,10 @@ class Reason(StrEnum):
     FILE_REFERENCE = "FileReference"
     """It names a file that its reader lacks or refuses: `kubectl config view --raw --minify --flatten`."""
     COPIED_LINK = "CopiedLink"
-    """It is a copy of a linked Secret that names another server, and so would send that Secret's token
-    there. Delete the copy."""
+    """The Secret was copied from a linked Secret, together with its `tokenFile`. That is a Warning. It is an
+    Error if the copy names another server, because a consumer would send the source's token there."""
+    DUPLICATE_SERVER = "DuplicateServer"
+    """Warning. Two of Argo CD's Secrets name one server, and Argo CD uses only one of them."""
     LOOPBACK_SERVER = "LoopbackServer"
     """In a pod, its server is that pod. For kind: `kind get kubeconfig --internal`."""
     INSECURE_TRANSPORT = "InsecureTransport"
@@ -77,7 +84,13 @@ class Reason(StrEnum):
     PROVISIONING = "Provisioning"
     """Unknown. The Cluster is too new to have a Secret."""
     PAUSED = "Paused"
-    """Unknown. The Cluster is paused, and has no Secret. Also `Fresh=False`, once it is overdue."""
+    """Unknown. The Cluster is paused and has no Secret. It is also the reason of `Connected=Unknown` for a
+    paused Cluster, and of `Fresh=False` when the Cluster or its control plane is paused and renewal is
+    late."""
+    HIBERNATED = "Hibernated"
+    """Unknown, also of `Fresh`. The Gardener shoot is hibernated, so nothing uses or renews its token."""
+    CERTIFICATE_NOT_READ = "CertificateNotRead"
+    """Unknown. A plain kubeconfig names its client certificate by path, and `check` opens no such path."""
     DELETING = "Deleting"
     """Unknown, also of `Fresh`. The Cluster is being deleted."""
 
@@ -98,8 +111,9 @@ class Reason(StrEnum):
     ROTATION_OVERDUE = "RotationOverdue"
     """False. The token was not replaced on time. Read the log of its owner's controller."""
     RENEWS_LATE = "RenewsLate"
-    """False, and it pages nobody. Its producer renews too late for client-go. Give the Azure provider
-    `--sync-period=3m`; ASO has no remedy. It is overdue 7 minutes after the token's end."""
+    """False, and it pages nobody. Its producer replaces a token only around its expiry, which is too late
+    for client-go. Renewal requests prevent that for both Azure providers. The token counts as overdue 7
+    minutes after its expiry."""
     MAY_BE_UPDATING = "MayBeUpdating"
     """Unknown. GKE and OKE get no token during an update. They are overdue after 48 and 30 minutes."""
     RENEWAL_OVERDUE = "RenewalOverdue"
@@ -142,12 +156,29 @@ class Reason(StrEnum):
     # InUse.
     RELOADING = "Reloading"
     """True. Every running consumer rereads the token file."""
+    PARTLY_RELOADING = "PartlyReloading"
+    """The consumers reread the token file, but another reader of the Secret is not healed. It is False if
+    that reader fails at each expiry, and Unknown if it only reconnects or its version decides."""
+    TRIAL_UNDECIDED = "TrialUndecided"
+    """Unknown. The token file is read, but the connection has not yet been seen to survive two rotations."""
     AWAITING_RECONNECT = "AwaitingReconnect"
     """Unknown. A connection from before the link must end first. The message says by when."""
     NOT_RELOADING = "NotReloading"
     """False. That time has passed, and the file is still not read."""
     NOT_OBSERVED = "NotObserved"
     """Unknown. No consumer runs, or an agent is missing, stuck, from 0.1.0 or without inotify."""
+
+    # Connected.
+    PROBE_SUCCEEDED = "ProbeSucceeded"
+    """True. The Cluster's `RemoteConnectionProbe` condition is True."""
+    NOT_REPORTED = "NotReported"
+    """Unknown. The Cluster has no `RemoteConnectionProbe` condition, which Cluster API sets from 1.9."""
+    CREDENTIAL_SUSPECTED = "CredentialSuspected"
+    """False. Cluster API cannot connect, and the credential has an Error or was refused in a probe."""
+    OTHER_CAUSE = "OtherCause"
+    """False. Cluster API cannot connect, and a probe shows that the credential is not the cause."""
+    CAUSE_UNKNOWN = "CauseUnknown"
+    """False. Cluster API cannot connect, and the credential looks valid. Turn on probing to learn more."""
 
     # Mirrored.
     CURRENT = "Current"

@@ -30,7 +30,7 @@ class Post(NamedTuple):
 
 class Audience(NamedTuple):
     named: tuple[Post, ...] = ()
-    others: Post = Post((), NOBODY)
+    others: Post = Post((), NOBODY, is_running=False)
     leases: tuple[str, ...] = ()  # of every live agent
     is_settling: bool = False  # agents or pods have only just come or gone, so silence is to be expected
     unwired: tuple[Provider, ...] = ()  # found by their label, and not named as consumers
@@ -53,7 +53,7 @@ def audience(
     others = [agent for agent in agents if agent.lease not in spoken_for]
     return Audience(
         named,
-        Post(_live(others), _blindness(others) if others else NOBODY),
+        Post(_live(others), _blindness(others) if others else NOBODY, is_running=bool(others)),
         _live(agents),
         has_changed or any(agent.is_new for agent in agents),
         providers_of(namespace, unwired),

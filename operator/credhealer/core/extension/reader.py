@@ -33,6 +33,15 @@ class State(StrEnum):
     UNKNOWN = "Unknown"
 
 
+class Rotation(StrEnum):
+    """What a reader does when the token in its Secret is replaced."""
+
+    REREADS = "Rereads"  # it reads the Secret at each use
+    RECONNECTS = "Reconnects"  # it takes the new token, but rebuilds its caches to do so
+    KEEPS_FIRST_TOKEN = "KeepsFirstToken"  # and so fails when that token expires
+    MAY_KEEP_FIRST_TOKEN = "MayKeepFirstToken"  # its version or its settings decide
+
+
 class Trait(Flag):
     """What a kubeconfig may have that client-go takes, and some of its users do not."""
 
@@ -42,7 +51,8 @@ class Trait(Flag):
     CA_FILE = auto()
     EXEC = auto()
     ONLY_A_PLUGIN = auto()
-    REMOVED_PLUGIN = auto()
+    AUTH_PROVIDER = auto()
+    REMOVED_PLUGIN = auto()  # an auth-provider other than oidc
     NO_VERIFICATION = auto()
     PASSWORD = auto()
 
@@ -74,6 +84,9 @@ class Reader(NamedTuple):
     wake_label: tuple[str, str] | None = None  # on a Secret, has the objects that name it tried again
     home: str = ""  # the namespace of all its Secrets, if its objects do not say
     is_optional: bool = True  # not being allowed to list its objects is no fault
+    rotation: Rotation = Rotation.REREADS
+    advice: str = ""  # what to do, unless it rereads
+    workload: str = ""  # the name of its Deployment, if wiring that as a consumer heals it
 
     @property
     def rejects_links(self) -> bool:
@@ -128,3 +141,6 @@ def in_order(own: Iterable[Use], of_mirror: Iterable[Use]) -> tuple[Use, ...]:
     """A Secret's, and then its mirror's."""
     uses = [*own, *(use._replace(is_of_mirror=True) for use in of_mirror)]
     return tuple(sorted(uses, key=lambda use: (use.is_of_mirror, use[:3])))
+
+
+LONG_LIVED_TOKEN = "Give it a Secret of its own, with a token that lasts longer."

@@ -34,6 +34,8 @@ class Source(NamedTuple):
     normal: tuple[Reason, ...] = ()  # findings in the text that are no fault, until another reader comes
     doubtful: tuple[Reason, ...] = MAY_BE_PROVIDED  # and those that are only a Warning until then
     margin: Callable[[float], float] | None = None  # from a life, what is left of it when renewal is overdue
+    registered_as: Callable[[Manifest], str] = lambda _: ""  # what its reader calls the cluster
+    is_one_for_each_server: bool = False  # of a namespace's Secrets with one server, its reader uses only one
 
     # What to tell its users.
     no_key: str = "The Secret has no key {keys}; {found}. Have its producer write it again."

@@ -38,6 +38,8 @@ _REFUSALS = {
     Trait.CA_FILE: (Reason.FILE_REFERENCE, "a CA in a file", _EMBED),
     Trait.EXEC: (Reason.EXEC_PLUGIN, "an exec plugin", _A_TOKEN),
     Trait.ONLY_A_PLUGIN: (Reason.EXEC_PLUGIN, "a plugin", _A_TOKEN),
+    Trait.AUTH_PROVIDER: (Reason.AUTH_PROVIDER, "an auth-provider", _A_TOKEN),
+    Trait.REMOVED_PLUGIN: (Reason.AUTH_PROVIDER, "an auth-provider other than oidc", _A_TOKEN),
     Trait.NO_VERIFICATION: (
         Reason.INSECURE_TRANSPORT,
         "insecure-skip-tls-verify",
@@ -92,9 +94,13 @@ def _refusals(subject: Subject) -> Iterator[Finding]:
     # There the rules for linking see to our link, and an Error would stop the mirror that others depend on.
     is_ours = subject.secret.source.allows_links
     traits = subject.credential.traits & ~Trait.LINK if is_ours else subject.credential.traits
-    for use in subject.readers if traits else ():
-        for trait in traits & use.reader.refuses:
+    anywhere = traits | subject.credential.unused_traits
+    for use in subject.readers if anywhere else ():
+        for trait in anywhere & use.reader.refuses:
             reason, what, remedy = _REFUSALS[trait]
+            if trait not in traits:
+                what += ", even on a user or cluster that the current context does not name"
+                remedy = "Keep only the current context: kubectl config view --raw --minify"
             who = f"{use.by} reads it, and {use.reader.name}" if use.reference else use.reader.name
             if use.state is State.READY:
                 message = f"{who} refuses {what} by default. That object is Ready, so a setting may allow it."

@@ -1,10 +1,12 @@
 """All the findings for one credential: those in its text, and those that need the clock or its Cluster."""
 
 import math
+import posixpath
 import shlex
 from collections.abc import Callable, Iterator
 
 from credhealer.core import names
+from credhealer.core.advice import renewal_advice
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import rfc3339
@@ -12,7 +14,7 @@ from credhealer.core.extension.reader import State
 from credhealer.core.facts import AuthType, Finding, Severity, Subject, Validity
 from credhealer.core.findings.for_readers import for_readers, in_its_words
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
-from credhealer.core.limits import LONGEST_TOKEN
+from credhealer.core.limits import LONGEST_TOKEN, MOST_LISTED
 from credhealer.core.producers import producer_of
 
 Findings = Iterator[Finding]
@@ -23,14 +25,6 @@ _CA_WARNING_SHARE, _LONGEST_CA_WARNING = 0.1, 180 * 86400
 # Servers allow a token's issuer a minute, or for EKS a few.
 _CLOCK_ALLOWANCE = 300
 _CHECK_CLOCKS = "Check the clocks of its issuer and of this machine."
-
-
-def _renewal(subject: Subject) -> str:
-    if subject.cluster and subject.cluster.paused:
-        return "Its Cluster is paused, which stops renewal: unpause it."
-    if subject.producer:
-        return f"Look at why the controller of {subject.producer} has not renewed it."
-    return subject.renewal
 
 
 def _name_is_too_long(cluster: str) -> str | None:
@@ -104,6 +98,38 @@ def link_is_not_redirected(subject: Subject, now: float) -> Findings:
         yield Finding(Reason.COPIED_LINK, Severity.ERROR, message)
 
 
+def link_is_its_own(subject: Subject, now: float) -> Findings:
+    secret, credential = subject.secret, subject.credential
+    if not (secret and credential and credential.has_link) or secret.source.allows_links or subject.redirects:
+        return
+    if posixpath.basename(credential.token_file or "") != credential.token_file_name:
+        message = (
+            "credhealer never links this kind of Secret, so its tokenFile was copied from another Secret. "
+            "A consumer that has credhealer's agent uses that other Secret's token. Unless that is meant, "
+            "remove the tokenFile, or make the copy from the other Secret's mirror."
+        )
+        yield Finding(Reason.COPIED_LINK, Severity.WARNING, message)
+
+
+def server_is_registered_once(subject: Subject, now: float) -> Findings:
+    if subject.same_server_as:
+        message = (
+            f"The Secret {subject.same_server_as} names the same server. Argo CD uses one of the two for all "
+            "Applications, with that one's credential and namespaces. Merge them, or delete one."
+        )
+        yield Finding(Reason.DUPLICATE_SERVER, Severity.WARNING, printable(message))
+
+
+def token_is_not_a_persons(subject: Subject, now: float) -> Findings:
+    credential = subject.credential
+    if credential and credential.is_login_token and not producer_of(subject.producer).renews_login_tokens:
+        message = (
+            "The token comes from a person's OpenShift login. It lasts a day by default, and ends when "
+            "they log out. Store a ServiceAccount's token in its place."
+        )
+        yield Finding(Reason.LOGIN_TOKEN, Severity.WARNING, message)
+
+
 def token_fits_an_agent(subject: Subject, now: float) -> Findings:
     if subject.credential and subject.credential.is_token_too_long:
         message = (
@@ -118,7 +144,7 @@ def text_is_sound(subject: Subject, now: float) -> Findings:
 
 
 def credential_is_in_date(subject: Subject, now: float) -> Findings:
-    if (credential := subject.credential) is None:
+    if (credential := subject.credential) is None or subject.is_hibernated:
         return
     start, end = credential.validity
     is_certificate = credential.auth_type is AuthType.CLIENT_CERTIFICATE
@@ -135,10 +161,16 @@ def credential_is_in_date(subject: Subject, now: float) -> Findings:
         # kubectl lets an auth-provider renew its token and save it to the file.
         may_renew = credential.auth_type is AuthType.AUTH_PROVIDER and subject.secret is None
         severity = Severity.WARNING if may_renew else severity
-        yield Finding(reason, severity, f"The {what} expired at {rfc3339(end)}.{spare} {_renewal(subject)}")
+        advice = renewal_advice(subject, has_expired=not has_spare)
+        yield Finding(reason, severity, f"The {what} expired at {rfc3339(end)}.{spare} {advice}")
     elif is_certificate and start is not None and now < start:
         message = f"The client certificate is not valid until {rfc3339(start)}.{spare} {_CHECK_CLOCKS}"
         yield Finding(Reason.CERTIFICATE_NOT_YET_VALID, severity, message)
+    elif not is_certificate and credential.not_before and now < credential.not_before - _CLOCK_ALLOWANCE:
+        message = (
+            f"The server refuses the token until {rfc3339(credential.not_before)}.{spare} {_CHECK_CLOCKS}"
+        )
+        yield Finding(Reason.TOKEN_NOT_YET_VALID, severity, message)
     elif start is not None and now < start - _CLOCK_ALLOWANCE:
         message = f"The token is dated {rfc3339(start)}, and may be refused until then. {_CHECK_CLOCKS}"
         yield Finding(Reason.TOKEN_NOT_YET_VALID, Severity.WARNING, message)
@@ -198,9 +230,12 @@ _OF_THE_SECRET: tuple[Check, ...] = (
     secret_exists,
     named_secret_exists,
     secret_has_the_cluster_label,
+    server_is_registered_once,
 )
 _OF_EACH_CREDENTIAL: tuple[Check, ...] = (
     text_is_sound,
+    link_is_its_own,
+    token_is_not_a_persons,
     token_fits_an_agent,
     credential_is_in_date,
     authority_is_in_date,
@@ -220,7 +255,18 @@ def findings(subject: Subject, now: float) -> list[Finding]:
         for check in _OF_EACH_CREDENTIAL
         for finding in check(part, now)
     ]
-    return sorted(found, key=lambda finding: finding.severity is not Severity.ERROR)
+    # A token that is out of date must be replaced whatever its form, so its dates come first.
+    is_out_of_date = any(one.reason in (Reason.TOKEN_EXPIRED, Reason.TOKEN_NOT_YET_VALID) for one in found)
+    found.sort(
+        key=lambda one: (
+            one.severity is not Severity.ERROR,
+            is_out_of_date and one.reason is Reason.TOKEN_MALFORMED,
+        )
+    )
+    if left_out := len(found[MOST_LISTED:]):
+        message = f"{left_out:,} more findings are not listed. Mend these, and look again."
+        found[MOST_LISTED:] = [Finding(Reason.TOO_LARGE, Severity.WARNING, message)]
+    return found
 
 
 def next_change(subject: Subject, now: float) -> float | None:
@@ -230,5 +276,6 @@ def next_change(subject: Subject, now: float) -> float | None:
         start, end = credential.validity
         allowance = 0 if credential.auth_type is AuthType.CLIENT_CERTIFICATE else _CLOCK_ALLOWANCE
         moments += [start and start - allowance, end, credential.spare and credential.spare.end]
+        moments += [credential.not_before and credential.not_before - _CLOCK_ALLOWANCE]
         moments += [*credential.ca_validity, _warned_from(credential.ca_validity)]
     return min((moment for moment in moments if moment is not None and moment > now), default=None)

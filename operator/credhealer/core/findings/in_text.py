@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from credhealer.core.api.reasons import Reason
 from credhealer.core.expiry import Token
-from credhealer.core.facts import Finding, Severity, Validity
+from credhealer.core.facts import Finding, Severity
 from credhealer.core.findings.in_plugins import plugin_findings
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.kubeconfig.address import (
@@ -19,7 +19,7 @@ from credhealer.core.kubeconfig.address import (
     is_workstation_host,
     parse_address,
 )
-from credhealer.core.kubeconfig.certificates import ClientCertificate
+from credhealer.core.kubeconfig.certificates import Authority, ClientCertificate
 from credhealer.core.link import is_our_link
 
 Findings = Iterator[Finding]
@@ -46,7 +46,7 @@ class Reading(NamedTuple):
     server: Address | None
     token: Token | None
     certificate: ClientCertificate | None
-    authority: Validity | None
+    authority: Authority | None
 
 
 def _error(reason: Reason, message: str) -> Finding:
@@ -76,6 +76,11 @@ def authority_is_usable(reading: Reading) -> Findings:
         yield _error(
             Reason.MALFORMED, f"The certificate-authority-data holds no PEM certificate. {_REENCODE}"
         )
+    if reading.authority and reading.authority.flaw:
+        message = (
+            f"The certificate authority has {reading.authority.flaw}, which Go refuses. Replace that CA."
+        )
+        yield _error(Reason.CERTIFICATE_UNUSABLE, message)
     if (inline or in_file) and "insecure-skip-tls-verify" in cluster:
         yield _refused("The cluster has both a CA and insecure-skip-tls-verify", "Remove the latter")
     if _TRUST.isdisjoint(cluster) and reading.server and has_no_public_certificate(reading.server.host):
@@ -154,9 +159,17 @@ def token_is_well_formed(reading: Reading) -> Findings:
 
 def certificate_is_a_clients(reading: Reading) -> Findings:
     certificate = reading.certificate
-    if certificate and not (certificate.is_for_clients and certificate.names_a_user):
+    if certificate and certificate.flaw:
+        message = f"The client certificate has {certificate.flaw}, which Go refuses. Have a new one issued."
+        yield _error(Reason.CERTIFICATE_UNUSABLE, message)
+    elif certificate and not certificate.is_accepted:
         lack = "a common name, which is its user's" if certificate.is_for_clients else "the usage clientAuth"
-        message = f"The client certificate lacks {lack}, so the server refuses it. Have one issued with that."
+        message = (
+            "The client certificate is signed with SHA-1 or MD5, so the server refuses it. Have one signed "
+            "with SHA-256."
+            if certificate.has_weak_signature
+            else f"The client certificate lacks {lack}, so the server refuses it. Have one issued with that."
+        )
         is_spare = reading.kubeconfig.user.keys() & _TOKENS and not (reading.token and reading.token.defect)
         yield Finding(Reason.CERTIFICATE_UNUSABLE, Severity.WARNING if is_spare else Severity.ERROR, message)
 

@@ -77,7 +77,7 @@ def _is_undecided(condition: Condition) -> bool:
 def _is_worth_an_event(before: Condition | None, after: Condition) -> bool:
     if after.reason == Reason.NOT_READY:
         return False  # Ready's own Event has the cause
-    if after.type == "InUse":  # a consumer's restart takes a whole fleet through its other reasons
+    if after.type in ("InUse", "Connected"):  # a restart or a pause takes a whole fleet through other reasons
         return (after.status == "False") != (before is not None and before.status == "False")
     if _is_undecided(after) or (before and _is_undecided(before) and after.status == "True"):
         return False

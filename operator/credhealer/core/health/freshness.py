@@ -3,13 +3,14 @@
 import statistics
 from typing import NamedTuple
 
+from credhealer.core.advice import renewal_advice
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
 from credhealer.core.consumers.reads import REREAD
 from credhealer.core.facts import AuthType, CredentialFacts, Subject, Validity
 from credhealer.core.health.history import INTERVALS_KEPT, SHORT_LIFE, History
 from credhealer.core.models import Verdict
-from credhealer.core.producers import Producer, secrets_producer
+from credhealer.core.producers import Producer, producer_of, secrets_producer
 
 _YEAR = 365 * 24 * 3600
 # What is left of an EKS token when it is due.
@@ -32,6 +33,10 @@ _SHORTEST_PERIOD = 60
 _CACHE_MARGIN = 5 * 60
 # Fewer late rotations than this may be as many outages.
 _LATE_BY_HABIT = 3
+
+HIBERNATED = Verdict(
+    None, Reason.HIBERNATED, "Its shoot is hibernated. Gardener renews the token when the shoot wakes up."
+)
 
 
 class Schedule(NamedTuple):
@@ -69,6 +74,8 @@ def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
     life = max(end - start, 0)
     if margin := subject.secret and subject.secret.source.margin:
         due = end - margin(life)
+    elif own_margin := producer_of(subject.producer).margin:
+        due = end - min(life / 10, own_margin)
     elif credential.auth_type is AuthType.CLIENT_CERTIFICATE:
         is_another_tools = subject.secret and not subject.secret.source.allows_links
         due = end - life * (1 - (_UNKNOWN_ISSUERS_SHARE if is_another_tools else _CERTIFICATE_SHARE))
@@ -142,21 +149,23 @@ def freshness(subject: Subject, history: History, now: float) -> Verdict:
     late = f"It should have been renewed by {due}" + (f", and ends at {rfc3339(end)}." if end else ".")
     if cluster and cluster.deleting:
         return Verdict(None, Reason.DELETING, "Its Cluster is being deleted, so nothing renews it.")
-    if cluster and cluster.paused:
-        return Verdict(
-            False, Reason.PAUSED, f"{late} Its Cluster is paused, which stops renewal: unpause it."
-        )
+    if subject.is_hibernated:
+        return HIBERNATED
+    advice = renewal_advice(subject, has_expired=end is not None and now >= end)
+    if subject.is_paused:
+        return Verdict(False, Reason.PAUSED, f"{late} {advice}")
     if credential.auth_type is AuthType.CLIENT_CERTIFICATE:
-        return Verdict(False, Reason.RENEWAL_OVERDUE, f"{late} {_remedy(subject)}")
+        return Verdict(False, Reason.RENEWAL_OVERDUE, f"{late} {advice}")
     if now >= schedule.overdue:
-        return Verdict(False, Reason.ROTATION_OVERDUE, f"{late}{asked} {_remedy(subject)}")
+        return Verdict(False, Reason.ROTATION_OVERDUE, f"{late}{asked} {advice}")
     deadline = f"It is overdue at {rfc3339(schedule.overdue)}."
     if end is None:
         excuse = "Its provider writes no token while the cluster is being updated."
         return Verdict(None, Reason.MAY_BE_UPDATING, f"{late}{asked} {excuse} {deadline}")
     excuse = (
         "Its producer replaces a token only around its end, which is too late for clients that reread it "
-        f"every {REREAD} s, so they may have to reconnect. If it has a --sync-period, set that to 3m."
+        f"every {REREAD} s, so they may have to reconnect. Turn on renewal requests, or if the producer "
+        "has a --sync-period, set that to 3m."
     )
     return Verdict(False, Reason.RENEWS_LATE, f"{late} {excuse} {deadline}")
 
@@ -168,13 +177,3 @@ def _requests_made(subject: Subject, history: History) -> str:
     times = "once, at" if requests.made == 1 else f"{requests.made} times, last at"
     failure = f" That failed. {requests.failure}" if requests.failure else ""
     return f" credhealer asked {owner} for a new one {times} {rfc3339(requests.last)}.{failure}"
-
-
-def _remedy(subject: Subject) -> str:
-    if subject.secret and subject.secret.owner:
-        return f"Look at the Secret's owner, {subject.producer}, and at the logs of its controller."
-    if subject.producer:
-        return (
-            f"The Secret has no owner, and a provider renews only what it owns: look at {subject.producer}."
-        )
-    return subject.renewal

@@ -26,6 +26,10 @@ class Requests(NamedTuple):
 class Trial(NamedTuple):
     started: float
     failure: str = ""
+    survived: int = 0  # rotations through which the connection was seen to last
+    # These two are kept only in memory.
+    rotations_seen: int | None = None
+    watching: tuple[float, float] | None = None  # when the rotation under watch was written, and was seen
 
 
 class History(NamedTuple):
@@ -40,6 +44,7 @@ class History(NamedTuple):
     opted_out_by_cluster: bool = False
     expiries_survived: int = 0
     trial: Trial | None = None
+    is_locked_out: bool = False  # Cluster API has lost its connection, or a probe was refused
 
 
 def _spelt(policy: str | None) -> str | None:
@@ -75,7 +80,9 @@ def recall(status: Status | None) -> History:
         else None,
         opted_out_by_cluster=bool(status.opted_out_by_cluster),
         expiries_survived=status.expiries_survived or 0,
-        trial=Trial(seconds(trial.start_time) or 0, trial.failure or "") if trial else None,
+        trial=Trial(seconds(trial.start_time) or 0, trial.failure or "", trial.rotations_survived or 0)
+        if trial
+        else None,
     )
 
 

@@ -362,7 +362,11 @@ def plan_link(
     plan = next(filter(None, (rule(case) for rule in _RULES)), None) or _permit(case)
     # A client keeps its token through an agent's restart, which is not worth rewriting a fleet's statuses.
     is_passing = plan.verdict.reason == Reason.NO_AGENT and context.coverage.is_restarting
-    if is_passing and previous and (context.is_intermittent or (is_linked and previous == LINKED)):
+    if (
+        is_passing
+        and previous
+        and (context.is_intermittent or (is_linked and previous.reason == Reason.LINKED))
+    ):
         return Plan(plan.action, previous, path)
     return Plan(plan.action, plan.verdict, path)
 

@@ -7,10 +7,9 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import Finding, Subject
 from credhealer.core.health.history import History
-from credhealer.core.health.intermittent import STILL_HEALED
 from credhealer.core.health.link_rules import Admission, LinkContext, plan_link
 from credhealer.core.link import is_our_link
-from credhealer.core.models import Verdict
+from credhealer.core.models import Status, Verdict
 
 _ONLY_THE_OPERATOR_KNOWS = (
     Reason.LINKED,
@@ -27,10 +26,11 @@ _ONLY_THE_OPERATOR_KNOWS = (
 
 
 def reloadable_from_outside(
-    subject: Subject, findings: list[Finding], history: History, reported: Verdict | None, now: float
+    subject: Subject, findings: list[Finding], history: History, previous: Status | None, now: float
 ) -> Verdict:
     """The Secret speaks first, and then the operator's last report."""
-    credential = subject.credential
+    credential, condition = subject.credential, previous and previous.condition("Reloadable")
+    reported = condition.verdict if condition else None
     link = credential.token_file if credential else None
     is_linked = link is not None and is_our_link(link)
     folder = posixpath.dirname(link) if link and is_linked else names.DEFAULT_TOKEN_DIR
@@ -44,7 +44,9 @@ def reloadable_from_outside(
         return reported
     if plan.verdict.reason != Reason.NO_AGENT:
         return plan.verdict
-    is_still_so = reported and (is_linked or reported.reason != Reason.LINKED or reported == STILL_HEALED)
+    is_still_so = reported and (
+        is_linked or reported.reason != Reason.LINKED or (previous and previous.link_is_intermittent)
+    )
     if reported and is_still_so and reported.reason in _ONLY_THE_OPERATOR_KNOWS:
         return reported
     message = "It is linked, but only the operator can tell whether an agent is alive."

@@ -10,8 +10,12 @@ from credhealer.core.producers import secrets_producer
 
 # Of the time until a token is due. For EKS that is 11:15, between the slowest resync (11:00) and 12:00.
 _LATE_SHARE = 15 / 16
-# Seconds before each further request. For EKS the last one leaves two minutes.
-_BACK_OFF = (15, 30, 60)
+# Azure's library hands out the same token until 5 minutes before its end. The rest allows for clocks.
+_AFTER_AZURES_CACHE = 270
+# Seconds before each further request. The last repeats, so a cluster that is down costs 4 requests an hour.
+_BACK_OFF = (15, 30, 60, 120, 240, 480, 900)
+# For a token that is only late. For EKS the last of these leaves two minutes.
+_MOST_WHILE_LATE = 4
 _OBJECT_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
@@ -26,7 +30,7 @@ def control_plane_to_ask(subject: Subject, history: History) -> ControlPlane | N
     secret, cluster, group = subject.secret, subject.cluster, secrets_producer(subject).asked_in
     if not (secret and secret.owner and cluster and group):
         return None
-    if cluster.paused or cluster.deleting or opts_out(subject, history):
+    if subject.is_paused or cluster.deleting or opts_out(subject, history):
         return None
     kind, _, name = secret.owner.partition("/")
     is_its_own = secret.owner == cluster.control_plane and cluster.control_plane_group in ("", group)
@@ -47,19 +51,27 @@ def late_from(subject: Subject, history: History) -> float | None:
     (start, end), due = lifetime(subject, history), renewal_due(subject, history)
     if start is None or due is None or (end and end - start > SHORT_LIFE):
         return None
+    if end and secrets_producer(subject).renews_late:
+        return max(start, end - _AFTER_AZURES_CACHE)
     return start + (due - start) * _LATE_SHARE
 
 
 def forget_answered_requests(subject: Subject, history: History, now: float) -> History:
     """A new token that is late as it comes is no answer, or a wrong clock would have us ask without end."""
-    if history.requests and now < (late_from(subject, history) or 0):
+    if history.requests and not history.is_locked_out and now < (late_from(subject, history) or 0):
         return history._replace(requests=None)
     return history
 
 
 def next_request(subject: Subject, history: History) -> float | None:
-    """None if nobody may be asked, or asking has not helped."""
-    first = late_from(subject, history) if control_plane_to_ask(subject, history) else None
-    if first is None or (requests := history.requests) is None:
-        return first
-    return requests.last + _BACK_OFF[requests.made - 1] if requests.made <= len(_BACK_OFF) else None
+    """Returns when to ask for a new token. Returns None if nobody may be asked, or asking has not helped."""
+    late = late_from(subject, history) if control_plane_to_ask(subject, history) else None
+    if late is None:
+        return None
+    if (requests := history.requests) is None:
+        return min(late, lifetime(subject, history).start or late) if history.is_locked_out else late
+    retry = requests.last + _BACK_OFF[min(requests.made, len(_BACK_OFF)) - 1]
+    if history.is_locked_out:
+        # A long back-off must not let the token run out as well.
+        return min(retry, late) if late > requests.last + _BACK_OFF[0] else retry
+    return retry if requests.made < _MOST_WHILE_LATE else None

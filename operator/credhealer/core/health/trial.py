@@ -7,6 +7,11 @@ from credhealer.core.health.history import History, Trial, link_policy
 from credhealer.core.models import Status, Verdict
 
 TRIAL = "trial"
+_ROTATIONS_TO_SURVIVE = 2
+# Seconds. A Cluster API that reacts to a changed Secret looks at it every 10 s, and must then connect.
+_TIME_TO_REACT = 25
+# Reads and writes are reported in whole seconds.
+_CLOCK_SLACK = 1
 _CANNOT_CONNECT = "Cluster API could not connect (the Cluster's RemoteConnectionProbe was False)"
 _UNREAD = "the token file went unread after a reconnect"
 
@@ -46,12 +51,50 @@ def objection(subject: Subject, history: History) -> Verdict | None:
     return None
 
 
-def success(needed_ceiling: str) -> str:
-    """What InUse adds while it is True."""
+def is_undecided(history: History) -> bool:
+    return bool(
+        history.trial and not history.trial.failure and history.trial.survived < _ROTATIONS_TO_SURVIVE
+    )
+
+
+def count_survivals(history: History, last_read: float | None, reported_at: float, now: float) -> History:
+    """Counts the rotations after which the token file was not read at once.
+
+    A new connection reads the file with its first request, and an old one only every 50 s. So a spell without
+    a read shows that a rotation caused no reconnect. `last_read` is what the agents knew at `reported_at`.
+    """
+    if not (history.trial and is_undecided(history)):
+        return history
+    trial = history.trial
+    if trial.watching and last_read is not None:
+        written, seen = trial.watching
+        if last_read > written - _CLOCK_SLACK:
+            trial = trial._replace(watching=None)  # that read may be a routine one, so it proves nothing
+        elif reported_at >= seen + _TIME_TO_REACT:
+            trial = trial._replace(watching=None, survived=trial.survived + 1)
+    if last_read is None:
+        trial = trial._replace(watching=None)
+    elif trial.rotations_seen not in (None, history.rotations) and history.rotated and not trial.watching:
+        trial = trial._replace(watching=(history.rotated, now))
+    return history._replace(trial=trial._replace(rotations_seen=history.rotations))
+
+
+def outcome(in_use: Verdict, history: History, needed_ceiling: str) -> Verdict:
+    """Returns InUse for a credential whose token file is being reread. On trial, that is not yet enough."""
+    if history.trial is None or history.trial.failure:
+        return in_use
+    if is_undecided(history):
+        message = (
+            "The token file is being read, but a Cluster API that reconnects at each rotation would read "
+            f"it too. The connection has been seen to survive {history.trial.survived} of the "
+            f"{_ROTATIONS_TO_SURVIVE} rotations that the trial needs. If that count stays at 0 for ten "
+            "rotations, keep the ceiling."
+        )
+        return Verdict(None, Reason.TRIAL_UNDECIDED, message)
     remedy = (
         f"To link the whole fleet, set the chart's consumers.clusterAPI.maxVersion={needed_ceiling} "
         "(--max-capi-version)."
         if needed_ceiling
         else "No consumer is over the ceiling, so its annotation can go."
     )
-    return f" The trial has succeeded. {remedy}"
+    return in_use._replace(message=f"{in_use.message} The trial has succeeded. {remedy}")

@@ -79,14 +79,16 @@ def _of_the_link(
     if not (required or _is_read(audience.leases, sightings, before.reason)):
         silent = [audience.others]
 
-    had_a_consumer = before.verdict and before.verdict.message != NOBODY
+    had_a_consumer = before.reason != Reason.NOT_OBSERVED or any(
+        one.state == Reason.NOT_OBSERVED for one in before.consumers
+    )
     if not silent:
         found = Usage(Verdict(True, Reason.RELOADING, _HEALED if is_linked else _HEALED_FOR_NOW))
     elif audience.is_settling and had_a_consumer and before.verdict and (is_linked or before.verdict.status):
         return before
     elif not is_linked:
         was_read = before.reason in (Reason.RELOADING, Reason.NOT_OBSERVED)
-        if not (was_read and all(post.blind not in ("", NOBODY) for post in silent)):
+        if not (was_read and all(post.blind and post.is_running for post in silent)):
             return Usage()
         found = _not_observed(silent[0].blind)
     elif cluster and (cluster.deleting or not cluster.provisioned):
@@ -110,7 +112,11 @@ def _recalled(credential: CredentialFacts, previous: Status | None) -> Usage:
     if fingerprints._replace(token="") != credential.fingerprints._replace(token=""):
         return Usage()
     consumers = tuple(reader for reader in previous.readers or () if reader.via == _LINK)
-    return Usage(condition.verdict, consumers, seconds(previous.reconnect_due_time))
+    # These two only qualify Reloading, and are worked out anew from it.
+    is_qualified = condition.reason in (Reason.PARTLY_RELOADING, Reason.TRIAL_UNDECIDED)
+    is_reloading = is_qualified or (condition.reason == Reason.RELOADING and previous.trial)
+    verdict = Verdict(True, Reason.RELOADING, _HEALED) if is_reloading else condition.verdict
+    return Usage(verdict, consumers, seconds(previous.reconnect_due_time))
 
 
 def _readers(audience: Audience, sightings: Sightings, before: Usage) -> list[Post]:

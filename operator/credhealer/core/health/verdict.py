@@ -1,18 +1,23 @@
 """The verdict on one credential. `check` and the operator both get theirs here."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
-from credhealer.core.extension.reader import State, Use
-from credhealer.core.facts import CredentialFacts, Finding, Severity, Subject
+from credhealer.core.extension.reader import State
+from credhealer.core.facts import AuthType, CredentialFacts, Finding, Part, Severity, Subject
 from credhealer.core.findings import in_context
 from credhealer.core.health import copies, intermittent, renewal, trial
-from credhealer.core.health.freshness import freshness, renewal_schedule
-from credhealer.core.health.history import History, advance, recall
+from credhealer.core.health.connection import connected, has_lost_connection
+from credhealer.core.health.freshness import HIBERNATED, freshness, lifetime, renewal_schedule
+from credhealer.core.health.history import SHORT_LIFE, History, advance, recall
 from credhealer.core.health.link_rules import LinkContext, Plan, plan_link, verdict_after_write
 from credhealer.core.health.outside_view import reloadable_from_outside
+from credhealer.core.health.readers import for_every_reader, reported
 from credhealer.core.health.usage import Usage
+from credhealer.core.limits import MOST_LISTED
 from credhealer.core.models import TRUTHS, ReportedReader, Status, Verdict
 
 _MOST_READERS = 20
@@ -32,6 +37,7 @@ class Witnessed(NamedTuple):
 
     usage: Usage = Usage()
     expiries_survived: int = 0
+    is_probe_outdated: bool = False  # Cluster API has lost its connection since the last probe
 
 
 class Assessment(NamedTuple):
@@ -47,9 +53,21 @@ class Assessment(NamedTuple):
         return condition.verdict if condition else None
 
 
-def assess(subject: Subject, now: float, previous: Status | None, past: History | None = None) -> Assessment:
-    """`past` is for one who has seen changes that `previous` does not hold yet."""
-    history = renewal.forget_answered_requests(subject, advance(past or recall(previous), subject, now), now)
+def assess(
+    subject: Subject,
+    now: float,
+    previous: Status | None,
+    past: History | None = None,
+    reachable: Verdict | None = None,
+) -> Assessment:
+    """Finds what is wrong, and brings the history up to date.
+
+    `past` and `reachable` are for a caller that knows more than `previous` holds yet.
+    """
+    probed = reachable or (previous and previous.condition("Reachable"))
+    is_locked_out = has_lost_connection(subject) or bool(probed and probed.reason == Reason.UNAUTHORIZED)
+    history = advance(past or recall(previous), subject, now)._replace(is_locked_out=is_locked_out)
+    history = renewal.forget_answered_requests(subject, history, now)
     history = trial.follow(subject, history, previous, now)
     return Assessment(in_context.findings(subject, now), history, previous, now)
 
@@ -80,29 +98,33 @@ def conclude(
     witnessed: Witnessed | None = None,
 ) -> Status:
     findings, history, previous, now = assessment
-    usage, survived = witnessed or Witnessed(expiries_survived=history.expiries_survived)
+    usage, survived, is_probe_outdated = witnessed or Witnessed(expiries_survived=history.expiries_survived)
     if context:
         reloadable = verdict_after_write(plan(subject, assessment, context), context.write_failure)
         reloadable = intermittent.by_usage(reloadable, usage.verdict, context)
     else:
-        reported = assessment.said_before("Reloadable")
-        reloadable = reloadable_from_outside(subject, findings, history, reported, now)
+        reloadable = reloadable_from_outside(subject, findings, history, previous, now)
     if usage.reason == Reason.RELOADING and reloadable.reason in _LINK_IS_OUT:
         reloadable = reloadable._replace(message=reloadable.message + _STILL_HEALED)
     in_use = usage.verdict
-    if context and in_use and in_use.status and history.trial and not history.trial.failure:
-        in_use = in_use._replace(message=in_use.message + trial.success(context.coverage.needed_ceiling))
+    if context and in_use and in_use.status:
+        in_use = trial.outcome(in_use, history, context.coverage.needed_ceiling)
+    if in_use and in_use.status:
+        in_use = for_every_reader(in_use, subject, usage.consumers)
     fresh = freshness(subject, history, now)
     verdicts = {
         "Ready": _readiness(subject, findings) or _validity(subject, findings, fresh, reachable),
         "Fresh": fresh,
         "Reloadable": reloadable,
         "InUse": in_use,
+        "Connected": connected(subject, findings, None if is_probe_outdated else reachable),
         "Reachable": reachable,
         "Mirrored": mirrored,
     }
     parts = subject.inspection.parts if subject.inspection else ()
-    readers = [*usage.consumers, *map(_reported, subject.readers)]
+    start, end = lifetime(subject, history)
+    is_short_lived = bool(end - start <= SHORT_LIFE if start and end else history.rotates)
+    readers = [*usage.consumers, *(reported(use, usage.consumers, is_short_lived) for use in subject.readers)]
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
     asked = history.requests
     return Status.model_validate(
@@ -111,9 +133,12 @@ def conclude(
             **_described(subject.credential),
             "credentials": [
                 {"key": key, "context": context or None, **_described(inspection.credential)}
-                for key, context, inspection in parts
+                for key, context, inspection in _first_to_expire(parts)
             ]
             or None,
+            "credentialsOmitted": len(parts[MOST_LISTED:]) or None,
+            "registeredAs": (subject.secret and subject.secret.registered_as) or None,
+            "linkIsIntermittent": (context and context.is_intermittent) or None,
             "lastChange": history.last_change and change,
             "lastRotationTime": rfc3339(history.rotated) if history.rotated else None,
             "tokenRotations": history.rotations,
@@ -127,7 +152,11 @@ def conclude(
             "renewalRequests": asked
             and {"count": asked.made, "lastTime": rfc3339(asked.last), "failure": asked.failure or None},
             "trial": history.trial
-            and {"startTime": rfc3339(history.trial.started), "failure": history.trial.failure or None},
+            and {
+                "startTime": rfc3339(history.trial.started),
+                "failure": history.trial.failure or None,
+                "rotationsSurvived": history.trial.survived or None,
+            },
             "optedOutByCluster": history.opted_out_by_cluster or None,
             "findings": [finding._asdict() for finding in findings],
             "conditions": [
@@ -166,11 +195,13 @@ def _described(credential: CredentialFacts | None) -> dict[str, str | None]:
     }
 
 
-def _reported(use: Use) -> ReportedReader:
-    via = "Mirror" if use.is_of_mirror else "Secret"
-    return ReportedReader(
-        kind=use.kind, namespace=use.namespace or None, name=use.name, via=via, state=use.state
-    )
+def _first_to_expire(parts: Sequence[Part]) -> Sequence[Part]:
+    """Returns as many as a status lists. Those that cannot be read come first."""
+
+    def end(part: Part) -> float:
+        return (part.inspection.credential.validity.end or math.inf) if part.inspection.credential else 0
+
+    return sorted(parts, key=end)[:MOST_LISTED] if len(parts) > MOST_LISTED else parts
 
 
 def _bounded(readers: list[ReportedReader]) -> list[ReportedReader]:
@@ -184,6 +215,16 @@ def _readiness(subject: Subject, findings: list[Finding]) -> Verdict | None:
     """None if it is ready."""
     if findings and findings[0].severity is Severity.ERROR:
         return Verdict(False, findings[0].reason, findings[0].message)
+    if subject.is_hibernated:
+        return HIBERNATED
+    credential = subject.credential
+    is_certificate = credential and credential.auth_type is AuthType.CLIENT_CERTIFICATE
+    if credential and is_certificate and credential.validity.end is None and not subject.secret:
+        message = (
+            "The client certificate is in a file that was not opened, so its expiry is unknown. To check "
+            "it too, embed it. Run: kubectl config view --raw --flatten | credhealer check -"
+        )
+        return Verdict(None, Reason.CERTIFICATE_NOT_READ, message)
     if subject.inspection is None and (cluster := subject.cluster):
         if cluster.deleting:
             return Verdict(None, Reason.DELETING, "The Cluster is being deleted, and its Secret is gone.")

@@ -1,5 +1,6 @@
 """Server addresses: where one leads, and how to show it without the credentials that a URL can hold."""
 
+import hashlib
 import ipaddress
 import re
 from typing import NamedTuple
@@ -55,6 +56,11 @@ def parse_address(url: str) -> Address | None:
     shown = f"{scheme}://" * bool(scheme) + authority + (public + _HIDDEN if private else path)
     number = int(port) if port else _DEFAULT_PORTS.get(scheme)
     return Address(scheme, (ipv6 or host).lower().removesuffix("."), number, shown, private)
+
+
+def server_digest(url: str) -> bytes:
+    """Returns a short digest that is equal for two URLs that Argo CD takes for one server."""
+    return hashlib.sha256(url.rstrip("/").encode(errors="replace")).digest()[:8]
 
 
 def host_and_port(host: str, port: int | None) -> str:

@@ -8,6 +8,7 @@ import hashlib
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from credhealer.core.api.times import bounded
@@ -21,6 +22,12 @@ KeyVerdict = Literal["matches", "differs", "unreadable", "encrypted"]
 _PEM = re.compile(rb"^-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*+)-----END \1-----", re.MULTILINE)
 # More than a system's whole trust store has.
 _MOST_DIGESTS = 200
+_RSA = "1.2.840.113549.1.1.1"
+# MD5 with RSA, and SHA-1 with RSA, DSA or ECDSA.
+_WEAK_SIGNATURES = (
+    *("1.2.840.113549.1.1.4", "1.2.840.113549.1.1.5", "1.3.14.3.2.29"),
+    *("1.2.840.10040.4.3", "1.2.840.10045.4.1"),
+)
 # Room for an RSA key of 16,384 bits.
 _LONGEST_KEY = 10_000
 # RSA, elliptic curves and Ed25519: all that Go's TLS takes. Loading a crafted key of another kind
@@ -37,6 +44,17 @@ class ClientCertificate(NamedTuple):
     key: KeyVerdict
     is_for_clients: bool = True
     names_a_user: bool = True
+    has_weak_signature: bool = False  # so the server does not trust it
+    flaw: str = ""  # why Go cannot use it at all
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.is_for_clients and self.names_a_user and not self.has_weak_signature
+
+
+class Authority(NamedTuple):
+    validity: Validity
+    flaw: str  # why Go can use none of its certificates
 
 
 def _blocks(pem: bytes, label_suffix: bytes) -> Iterator[bytes]:
@@ -61,10 +79,25 @@ def _load(der: bytes) -> "tuple[Certificate, Validity] | None":
     return certificate, Validity(bounded(start.timestamp()), bounded(end.timestamp()))
 
 
-def authority_validity(pem: bytes) -> Validity | None:
-    """Of the certificate that lasts longest: while a CA is replaced, a bundle holds the old and the new."""
+def read_authority(pem: bytes) -> Authority | None:
+    """Describes the usable certificate that lasts longest, since a bundle may hold an old and a new CA."""
     loaded = filter(None, (_load(der) for der in _blocks(pem, b"CERTIFICATE")))
-    return max((validity for _, validity in loaded), key=lambda validity: validity.end or 0, default=None)
+    found = (Authority(validity, _flaw(certificate)) for certificate, validity in loaded)
+    return max(found, key=lambda one: (not one.flaw, one.validity.end or 0), default=None)
+
+
+def _flaw(certificate: "Certificate") -> str:
+    """Returns what Go refuses in any certificate: a negative serial from 1.23, and a tiny key from 1.24."""
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError, UnsupportedAlgorithm):
+        if certificate.serial_number < 0:
+            return "a negative serial number"
+        is_rsa = certificate.public_key_algorithm_oid.dotted_string == _RSA
+        if is_rsa and isinstance(key := certificate.public_key(), RSAPublicKey) and key.key_size < 1024:
+            return "an RSA key of under 1,024 bits"
+    return ""
 
 
 def digests(pem: bytes) -> tuple[bytes, ...]:
@@ -77,7 +110,12 @@ def digests(pem: bytes) -> tuple[bytes, ...]:
 def client_certificate(pem: bytes, key_pem: bytes) -> ClientCertificate | None:
     """Of the first certificate: any others are its chain."""
     loaded = next((_load(der) for der in _blocks(pem, b"CERTIFICATE")), None)
-    return loaded and ClientCertificate(loaded[1], _judge_key(loaded[0], key_pem), *_purpose(loaded[0]))
+    if not loaded:
+        return None
+    certificate, validity = loaded
+    is_weak = certificate.signature_algorithm_oid.dotted_string in _WEAK_SIGNATURES
+    key = _judge_key(certificate, key_pem)
+    return ClientCertificate(validity, key, *_purpose(certificate), is_weak, _flaw(certificate))
 
 
 def _purpose(certificate: "Certificate") -> tuple[bool, bool]:

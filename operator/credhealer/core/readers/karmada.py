@@ -1,7 +1,7 @@
 """Karmada's members in push mode. `sources/karmada.py` has the layout of their Secrets."""
 
 from credhealer.core.api.metadata import Manifest
-from credhealer.core.extension.reader import Kind, Reader, Reference, State, condition_of
+from credhealer.core.extension.reader import Kind, Reader, Reference, Rotation, State, condition_of
 
 _AS_IN_A_KUBECONFIG = {"apiEndpoint": "server", "proxyURL": "proxy-url"}
 
@@ -27,4 +27,7 @@ READER = Reader(
     reference_of=_reference_of,
     field="spec.secretRef",
     state_of=_state_of,
+    rotation=Rotation.MAY_KEEP_FIRST_TOKEN,
+    advice="Before 1.19, Karmada's informers keep their first token. Upgrade it, or restart its controller "
+    "manager after each new token.",
 )

@@ -3,9 +3,11 @@
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.extension.reader import (
     ANY_TOKEN_FILE,
+    LONG_LIVED_TOKEN,
     Kind,
     Reader,
     Reference,
+    Rotation,
     State,
     Trait,
     condition_of,
@@ -28,7 +30,7 @@ def _state_of(manifest: Manifest) -> State | None:
     return State.FAILING if is_blamed else State.NOT_READY
 
 
-_PLUGINS = Trait.EXEC | Trait.ONLY_A_PLUGIN
+_PLUGINS = Trait.EXEC | Trait.AUTH_PROVIDER
 READER = Reader(
     name="Kueue",
     kinds=(Kind("kueue.x-k8s.io", "multikueueclusters", "MultiKueueCluster", is_namespaced=False),),
@@ -37,4 +39,6 @@ READER = Reader(
     refuses=ANY_TOKEN_FILE | _PLUGINS | Trait.CA_FILE | Trait.NO_VERIFICATION | Trait.PASSWORD,
     state_of=_state_of,
     home="kueue-system",
+    rotation=Rotation.RECONNECTS,
+    advice=f"Kueue reconnects whenever the Secret changes. {LONG_LIVED_TOKEN}",
 )

@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from credhealer.core.api.metadata import Manifest
 from credhealer.core.api.reasons import Reason
-from credhealer.core.extension.reader import Reader
+from credhealer.core.extension.reader import LONG_LIVED_TOKEN, Reader, Rotation
 from credhealer.core.extension.source import MAY_BE_PROVIDED, Source
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import UnreadableKubeconfig, disguise
@@ -107,6 +108,13 @@ def _as_kubeconfig(_key: str, data: Mapping[str, bytes], _cluster: Fields) -> by
     return as_rest_config(cluster, _user(config) | pair)
 
 
+def _cluster_name(manifest: Manifest) -> str:
+    try:
+        return base64_bytes((manifest.get("data") or {}).get("name") or "").decode()
+    except ValueError:
+        return ""
+
+
 SOURCE = Source(
     "ArgoCD",
     keys=lambda _: ("server",),
@@ -114,7 +122,13 @@ SOURCE = Source(
     label_value="cluster",
     precedence=2,  # with our label too, `config` is no kubeconfig
     as_kubeconfig=_as_kubeconfig,
-    reader=Reader("Argo CD"),
+    reader=Reader(
+        "Argo CD",
+        rotation=Rotation.RECONNECTS,
+        advice=f"Argo CD rebuilds its cache for the cluster whenever the token changes. {LONG_LIVED_TOKEN}",
+    ),
+    registered_as=_cluster_name,
+    is_one_for_each_server=True,
     normal=MAY_BE_PROVIDED,
     doubtful=(Reason.INTERACTIVE_LOGIN,),
     no_key="The Secret has no key {keys}, by which Argo CD knows the cluster; {found}. Store its URL there.",

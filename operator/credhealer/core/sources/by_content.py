@@ -1,4 +1,9 @@
-"""A Secret that nothing marks or names, and yet holds a kubeconfig. Only `check` reads every Secret."""
+"""A Secret that nothing marks or names, and yet holds a kubeconfig.
+
+`check` reads every Secret. The operator reads only those whose name or keys suggest a kubeconfig.
+"""
+
+import re
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest
@@ -7,6 +12,24 @@ from credhealer.core.extension.source import MAY_BE_PROVIDED, Source
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.sources.contents import resembles_kubeconfig
+
+_KUBECONFIG = re.compile(r"kube.?c(on)?fi?g", re.IGNORECASE)
+_USUAL_KEY = re.compile(r"f:((value|config)(\.ya?ml)?|.*\.conf)")
+
+
+def may_hold_kubeconfig(manifest: Manifest) -> bool:
+    """Judges a Secret by its metadata alone, in which `managedFields` lists its keys."""
+    metadata = manifest["metadata"]
+    keys = (
+        key
+        for entry in metadata.get("managedFields") or ()
+        for part in ("f:data", "f:stringData")
+        for key in (entry.get("fieldsV1") or {}).get(part) or ()
+    )
+    is_likely = _KUBECONFIG.search(metadata["name"]) or any(
+        _KUBECONFIG.search(key) or _USUAL_KEY.fullmatch(key) for key in keys
+    )
+    return bool(is_likely) and _may_be_in_use(manifest)
 
 
 def _is_kubeconfig(key: str, value: str | None) -> bool:

@@ -42,7 +42,7 @@ def _as_kubeconfig(key: str, data: Mapping[str, bytes], _cluster: Fields) -> byt
 def _holds(manifest: Manifest) -> bool:
     """Until an agent has registered, it has a placeholder. An add-on's name alone says too little."""
     is_agents = manifest["metadata"]["name"] == _AGENTS
-    return has_key(manifest, "kubeconfig") and (is_agents or has_key(manifest, "tls.crt"))
+    return has_key(manifest, "kubeconfig") and (is_agents or has_key(manifest, "tls.crt", "token"))
 
 
 SOURCE = Source(

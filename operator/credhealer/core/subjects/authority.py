@@ -7,7 +7,7 @@ from credhealer.core.expiry import UNKNOWN
 from credhealer.core.extension.source import Source
 from credhealer.core.facts import AuthType, CredentialFacts, Fingerprints, Inspection
 from credhealer.core.kubeconfig import UnreadableKubeconfig
-from credhealer.core.kubeconfig.certificates import authority_validity, digests
+from credhealer.core.kubeconfig.certificates import digests, read_authority
 from credhealer.core.subjects.credential import unreadable
 from credhealer.core.subjects.secret import kubeconfig_bytes
 
@@ -38,12 +38,12 @@ def inspect_authority(manifest: Manifest) -> Inspection:
         pem = kubeconfig_bytes(manifest, _KEY, SOURCE)
     except UnreadableKubeconfig as error:
         return unreadable(error.reason, error.message)
-    if (validity := authority_validity(pem)) is None:
+    if (found := read_authority(pem)) is None:
         return unreadable(
             Reason.MALFORMED, f"The key {_KEY} holds no PEM certificate. Restore it from a backup."
         )
     no_prints = Fingerprints(*[""] * len(Fingerprints._fields))
-    facts = CredentialFacts(AuthType.NONE, "", UNKNOWN, validity, False, None, False, None, no_prints)
+    facts = CredentialFacts(AuthType.NONE, "", UNKNOWN, found.validity, False, None, False, None, no_prints)
     return Inspection(facts._replace(authorities=digests(pem)))
 
 

@@ -18,6 +18,7 @@ from credhealer.core.sources.contents import resembles_kubeconfig
 from credhealer.core.subjects import authority, mirror, secret
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
 from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.suspension import ObjectRef, may_be_suspended_by
 
 OTHER_CONTEXTS = "other context{s}, which --all-contexts checks"
 _PEOPLES_SUFFIX = PEOPLES_SUFFIX + names.CLUSTER_SECRET_SUFFIX
@@ -53,6 +54,7 @@ class Census:
         self._uses: dict[str, list[Use]] = defaultdict(list)
         self._authorities: dict[str, tuple[bytes, ...]] = {}
         self._present: set[str] = set()
+        self.suspended: set[ObjectRef] = set()  # paused control planes and hibernated shoots
         self._mirrored: set[str] = set()  # the mirrors that the operator would make
         self._due: set[str] = set()  # of those, the ones whose source is in a cluster, or was dumped from one
 
@@ -130,7 +132,11 @@ class Census:
             pair = self.mirrors.pair(key)
             if key in self._due and not (subject.secret or subject.cluster):
                 pair = mirror.Pair(key.removesuffix(names.MIRROR_SUFFIX))
-            yield Found(subject._replace(authorities=self._authorities.get(key, ())), kubeconfig, pair)
+            subject = subject._replace(
+                authorities=self._authorities.get(key, ()),
+                is_suspended=may_be_suspended_by(subject) in self.suspended,
+            )
+            yield Found(subject, kubeconfig, pair)
 
     def _add_source(self, key: str, kubeconfig: Kubeconfig | None, is_stored: bool) -> None:
         self.mirrors.add_source(key, kubeconfig)

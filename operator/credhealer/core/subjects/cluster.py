@@ -8,7 +8,8 @@ from credhealer.core.api.metadata import Manifest, annotation, api_group, kind_a
 from credhealer.core.facts import ClusterFacts
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
 
-_PAUSED_ANNOTATION = "cluster.x-k8s.io/paused"
+# Rancher gives this to every Cluster, and reaches them through its own proxy.
+_PLACEHOLDER_ENDPOINT = "localhost:6443"
 
 
 def _part(parent: Manifest, key: str) -> Manifest:
@@ -29,17 +30,18 @@ def cluster_facts(manifest: Manifest, label_keys: tuple[str, ...] = ()) -> Clust
     metadata, spec = manifest["metadata"], _part(manifest, "spec")
     control_plane, labels = _part(spec, "controlPlaneRef"), _part(metadata, "labels")
     is_beside_it = control_plane.get("namespace") in (None, "", metadata.get("namespace"))
+    endpoint = _endpoint(_part(spec, "controlPlaneEndpoint"))
     return ClusterFacts(
         name=metadata.get("name", ""),
-        endpoint=_endpoint(_part(spec, "controlPlaneEndpoint")),
+        endpoint=None if endpoint == _PLACEHOLDER_ENDPOINT else endpoint,
         provisioned=_provisioned(_part(manifest, "status")),
-        paused=spec.get("paused") is True or annotation(manifest, _PAUSED_ANNOTATION) is not None,
+        paused=spec.get("paused") is True or annotation(manifest, names.PAUSED_ANNOTATION) is not None,
         deleting=bool(metadata.get("deletionTimestamp")),
         link_annotation=annotation(manifest, names.LINK_ANNOTATION),
         mirror_annotation=annotation(manifest, names.MIRROR_ANNOTATION),
         control_plane=kind_and_name(control_plane) if control_plane.get("name") else None,
         control_plane_group=api_group(control_plane) if is_beside_it else None,
-        cannot_connect=_cannot_connect(_part(manifest, "status")),
+        is_connected=_is_connected(_part(manifest, "status")),
         labels=tuple((key, labels[key]) for key in label_keys if labels.get(key)),
     )
 
@@ -53,11 +55,11 @@ def _truths(status: Manifest, type_: str) -> list[object]:
     ]
 
 
-def _cannot_connect(status: Manifest) -> bool:
-    """v1beta1 has the newer conditions under `v1beta2`."""
-    return any(
-        "False" in _truths(part, "RemoteConnectionProbe") for part in (status, _part(status, "v1beta2"))
-    )
+def _is_connected(status: Manifest) -> bool | None:
+    """Reads RemoteConnectionProbe, which v1beta1 keeps under `status.v1beta2`."""
+    parts = (status, _part(status, "v1beta2"))
+    truths = [truth for part in parts for truth in _truths(part, "RemoteConnectionProbe")]
+    return False if "False" in truths else True if "True" in truths else None
 
 
 def _endpoint(endpoint: Manifest) -> str | None:

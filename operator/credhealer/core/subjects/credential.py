@@ -7,9 +7,17 @@ from credhealer.core.extension.reader import NO_TRAITS, Trait
 from credhealer.core.facts import AuthType, CredentialFacts, Finding, Inspection, Severity, Validity
 from credhealer.core.findings.in_text import CHECKS, CHECKS_FOR_PLAIN_HTTP, Reading
 from credhealer.core.goyaml.tree import Limits
-from credhealer.core.kubeconfig import SECRET_LIMITS, Kubeconfig, Loaded, UnreadableKubeconfig, follow, load
-from credhealer.core.kubeconfig.address import NO_SERVER, parse_address
-from credhealer.core.kubeconfig.certificates import authority_validity, client_certificate, digests
+from credhealer.core.kubeconfig import (
+    SECRET_LIMITS,
+    Fields,
+    Kubeconfig,
+    Loaded,
+    UnreadableKubeconfig,
+    follow,
+    load,
+)
+from credhealer.core.kubeconfig.address import NO_SERVER, parse_address, server_digest
+from credhealer.core.kubeconfig.certificates import client_certificate, digests, read_authority
 from credhealer.core.limits import LONGEST_TOKEN
 from credhealer.core.link import destination, has_link, is_linkable, is_our_link, token_file_name
 
@@ -54,7 +62,7 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         server=parse_address(cluster.get("server", "")),
         token=read_token(user["token"]) if "token" in user else None,
         certificate=certificate and client_certificate(certificate, user.get("client-key-data", b"")),
-        authority=authority and authority_validity(authority),
+        authority=read_authority(authority) if authority else None,
     )
     auth_type, validity, spare = _credential(reading)
     server = reading.server.shown if reading.server and reading.server.shown != NO_SERVER else ""
@@ -63,7 +71,7 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         auth_type=auth_type,
         server=server,
         validity=UNKNOWN if is_plain_http else validity,
-        ca_validity=reading.authority or UNKNOWN,
+        ca_validity=reading.authority.validity if reading.authority else UNKNOWN,
         has_inline_token="token" in user,
         token_file=user["tokenFile"][-_LONGEST_PATH:] if "tokenFile" in user else None,
         has_link=is_linked,
@@ -75,23 +83,47 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         spare=spare,
         destination=destination(kubeconfig),
         is_token_too_long=len(user.get("token", "").encode()) > LONGEST_TOKEN,
+        not_before=reading.token.not_before if reading.token and not is_plain_http else None,
+        is_login_token=user.get("token", "").startswith("sha256~"),
+        unused_traits=_unused_traits(kubeconfig),
+        server_digest=server_digest(cluster.get("server", "")),
     )
     checks = CHECKS_FOR_PLAIN_HTTP if is_plain_http else CHECKS
     return Inspection(facts, tuple([finding for check in checks for finding in check(reading)]))
 
 
 def _traits(kubeconfig: Kubeconfig, is_linked: bool) -> Trait:
-    cluster, user = kubeconfig.cluster, kubeconfig.user
+    """Returns the traits of the current context, and any user's tokenFile."""
+    user = kubeconfig.user
     files = [one["tokenFile"] for one in kubeconfig.config.get("users", {}).values() if "tokenFile" in one]
-    has_plugin = "exec" in user or "auth-provider" in user
+    traits = _traits_of(kubeconfig.cluster, user)
+    if is_linked:
+        traits |= Trait.LINK
+    if not all(map(is_our_link, files)):
+        traits |= Trait.TOKEN_FILE
+    if ("exec" in user or "auth-provider" in user) and user.keys().isdisjoint(_OWN_CREDENTIALS):
+        traits |= Trait.ONLY_A_PLUGIN
+    return traits
+
+
+def _unused_traits(kubeconfig: Kubeconfig) -> Trait:
+    traits = NO_TRAITS
+    for cluster in kubeconfig.config.get("clusters", {}).values():
+        if cluster is not kubeconfig.cluster:
+            traits |= _traits_of(cluster, {})
+    for user in kubeconfig.config.get("users", {}).values():
+        if user is not kubeconfig.user:
+            traits |= _traits_of({}, user)
+    return traits
+
+
+def _traits_of(cluster: Fields, user: Fields) -> Trait:
     traits = NO_TRAITS
     for trait, has_it in (
-        (Trait.LINK, is_linked),
-        (Trait.TOKEN_FILE, not all(map(is_our_link, files))),
         (Trait.KEY_FILE, "client-certificate" in user or "client-key" in user),
         (Trait.CA_FILE, "certificate-authority" in cluster),
         (Trait.EXEC, "exec" in user),
-        (Trait.ONLY_A_PLUGIN, has_plugin and user.keys().isdisjoint(_OWN_CREDENTIALS)),
+        (Trait.AUTH_PROVIDER, "auth-provider" in user),
         (Trait.REMOVED_PLUGIN, "auth-provider" in user and user["auth-provider"]["name"] != "oidc"),
         (Trait.NO_VERIFICATION, "insecure-skip-tls-verify" in cluster),
         (Trait.PASSWORD, "username" in user or "password" in user),
@@ -106,7 +138,7 @@ def _credential(reading: Reading) -> tuple[AuthType, Validity, Validity | None]:
     user, token, certificate = reading.kubeconfig.user, reading.token, reading.certificate
     if "client-certificate-data" in user or "client-certificate" in user:
         validity = certificate.validity if certificate else UNKNOWN
-        is_usable = not certificate or (certificate.is_for_clients and certificate.names_a_user)
+        is_usable = not certificate or certificate.is_accepted
         token_end = token.validity.end if token else None
         if token and is_usable is False and not token.defect:
             return token.auth_type, token.validity, None

@@ -13,6 +13,7 @@ from credhealer.core.subjects.census import OTHER_CONTEXTS, Census
 from credhealer.core.subjects.credential import every_context, read_context, unreadable
 from credhealer.core.subjects.documents import MOST_DOCUMENTS, Piece, pieces_of, too_large
 from credhealer.core.subjects.manifests import Manifest
+from credhealer.core.subjects.suspension import ObjectRef, suspends_renewal
 
 _NO_OBJECT = "document{s} of no kind"
 
@@ -103,6 +104,9 @@ class Files:
             self._secrets.append(manifests.as_secret(fields))
         elif (group, kind) == ("cluster.x-k8s.io", "Cluster"):
             census.add_cluster(manifests.as_cluster(fields))
+        elif group and suspends_renewal(found := manifests.as_object(fields)):
+            place = found["metadata"]
+            census.suspended.add(ObjectRef(group, kind, place.get("namespace", ""), place["name"]))
         elif not (
             (known := self._kinds.get((group, kind))) and census.add_use(*known, manifests.as_object(fields))
         ):

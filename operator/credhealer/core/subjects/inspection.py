@@ -12,6 +12,7 @@ from credhealer.core.extension.reader import Use
 from credhealer.core.extension.source import Source
 from credhealer.core.facts import CredentialFacts, Finding, Inspection, Part, Severity
 from credhealer.core.kubeconfig import Kubeconfig, UnreadableKubeconfig, load
+from credhealer.core.limits import MOST_CREDENTIALS_IN_A_SECRET
 from credhealer.core.names import LONGEST_NAME
 from credhealer.core.sources.opted_in import USUAL_KEYS
 from credhealer.core.subjects import secret
@@ -19,8 +20,6 @@ from credhealer.core.subjects.credential import Read, every_context, read_contex
 
 _VALID_KEY = re.compile(r"[-._a-zA-Z0-9]{1,253}")
 _MOST_KEYS_NAMED = 5
-# So that one Secret holds up no other for long, and its status can be stored.
-_MOST_CREDENTIALS = 100
 
 
 def inspect_secret(
@@ -35,11 +34,13 @@ def inspect_secret(
             message = source.no_key.format(keys=_listed(source.keys(manifest)), found=_present(manifest))
             found = [Finding(Reason.KEY_MISSING, Severity.ERROR, message)]
         return Inspection(None, tuple(found)), None
-    if left_out := len(keys[_MOST_CREDENTIALS:]):
-        message = f"Past the first {_MOST_CREDENTIALS} keys, {left_out:,} were not checked. Split the Secret."
-        found.append(Finding(Reason.TOO_LARGE, Severity.WARNING, message))
+    if left_out := len(keys[MOST_CREDENTIALS_IN_A_SECRET:]):
+        message = f"{left_out:,} of its {len(keys):,} keys were not checked. Split the Secret."
+        found.append(Finding(Reason.TOO_LARGE, Severity.ERROR, message))
     parts = [
-        one for key in keys[:_MOST_CREDENTIALS] for one in _parts(manifest, key, source, uses, all_contexts)
+        one
+        for key in keys[:MOST_CREDENTIALS_IN_A_SECRET]
+        for one in _parts(manifest, key, source, uses, all_contexts)
     ]
     if len(parts) == 1:
         (_, _, only), kubeconfig = parts[0]

@@ -14,6 +14,7 @@ from credhealer.core.facts import SecretFacts
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import SOPS_MARK, encrypted, malformed
 from credhealer.core.sources import DISCOVERED, LINKABLE, opted_in, selector_of, source_of
+from credhealer.core.sources.by_content import BY_CONTENT
 from credhealer.core.subjects.client_side_apply import link_blocks_takeover
 
 # What the operator's watch on the other Secrets, and `check`, need not be sent.
@@ -46,6 +47,12 @@ def claimant(manifest: Manifest, uses: Sequence[Use] = ()) -> Source | None:
     """By its markers, or else by the first object that names it."""
     named = references(uses)
     return source_of(manifest) or (_named_by(named[0][0].reader.name) if named else None)
+
+
+def by_content(manifest: Manifest, uses: Sequence[Use] = ()) -> Source | None:
+    """Returns the source for a kubeconfig that nothing marks or names, if this Secret is one."""
+    is_unclaimed = BY_CONTENT.marks(manifest) and not claimant(manifest, uses)
+    return BY_CONTENT if is_unclaimed and BY_CONTENT.keys_in(manifest) else None
 
 
 @functools.cache
@@ -97,6 +104,7 @@ def kubeconfig_bytes(manifest: Manifest, key: str, source: Source, uses: Sequenc
 def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequence[Use] = ()) -> SecretFacts:
     metadata, claimed = manifest["metadata"], claimant(manifest, uses)
     source = source or claimed or opted_in.SOURCE
+    claimed = claimed or (source if source is BY_CONTENT else None)
     key = next(iter(credential_keys(manifest, source, uses)), None)
     writers = [
         one for one in metadata.get("managedFields") or () if one.get("manager") != names.FIELD_MANAGER
@@ -127,6 +135,7 @@ def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequenc
         written=seconds(written or metadata.get("creationTimestamp")),
         size=sum(len(value) for value in values if isinstance(value, str)) * 3 // 4,  # they are in base64
         link_blocks_takeover=bool(key and source.allows_links and link_blocks_takeover(manifest, key)),
+        registered_as=printable(source.registered_as(manifest)[: names.LONGEST_NAME]),
     )
 
 

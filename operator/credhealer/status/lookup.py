@@ -1,0 +1,41 @@
+"""Finds every report on one cluster, whichever tool each Secret is for."""
+
+from collections.abc import Iterator
+
+from credhealer.core import names
+from credhealer.core.kubeconfig.address import is_loopback_host, parse_address
+from credhealer.status.reports import Report
+
+Server = tuple[str, int | None, str]
+
+
+def reports_on(name: str, reports: list[Report]) -> list[Report]:
+    """Returns the reports that go by that name, and those that are for the same servers."""
+    named = [(report, list(_servers_named(name, report))) for report in reports]
+    servers = {_identity(url) for _, urls in named for url in urls} - {None}
+    return [report for report, urls in named if urls or servers & set(map(_identity, _servers(report)))]
+
+
+def _servers(report: Report) -> list[str | None]:
+    return [one.server for one in report.status.credentials or ()] or [report.status.server]
+
+
+def _servers_named(name: str, report: Report) -> Iterator[str | None]:
+    """Yields the server of each of the report's credentials that goes by that name."""
+    status, cluster = report.status, report.manifest.get("spec", {}).get("clusterName")
+    if (
+        name in (report.name, cluster, status.registered_as)
+        or report.name == name + names.CLUSTER_SECRET_SUFFIX
+    ):
+        yield None if status.credentials else status.server
+    yield from (one.server for one in status.credentials or () if one.key == name)
+
+
+def _identity(url: str | None) -> Server | None:
+    """Returns None for an address that many different clusters can share."""
+    address = parse_address(url or "")
+    if not address or address.private_path or is_loopback_host(address.host):
+        return None
+    if address.host.startswith("kubernetes.default"):
+        return None
+    return address.host, address.port or 443, address.shown.partition("://")[2].partition("/")[2].rstrip("/")
