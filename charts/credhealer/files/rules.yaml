@@ -1,10 +1,10 @@
 # Alerts for credhealer: a plain rules file for Prometheus 2.42 or later, which the chart also wraps
 # in a PrometheusRule. docs/runbooks.md has a section for each alert.
 #
-# An alert counts credentials and carries none of their labels, so one outage is one alert. Nor does
-# it carry a replica's: with `keep_firing_for`, it outlasts the gap in the series when the leader
-# changes. Only `critical` is meant to page. The chart adds metrics.clusterLabels to every grouping of
-# a rule on credentials.
+# There is one alert for each credential, labelled with cluster_namespace, cluster_name and secret.
+# alertmanager.yaml groups them, so that a wide outage is one notification. An alert carries no label of a
+# replica, so with `keep_firing_for` it outlasts a change of leader. Only `critical` is meant to page.
+# The chart adds metrics.clusterLabels to the grouping of every rule on credentials.
 groups:
   - name: credhealer-rotation
     # A 15-minute token is overdue with about 3 minutes left, so this group cannot wait for a minute.
@@ -14,163 +14,209 @@ groups:
       # An operator that cannot watch Secrets sees no rotations: CredhealerOperatorBlind pages for that.
       - alert: CredhealerRotationOverdue
         expr: |
-          count by (owner_kind) (group by (owner_kind, cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret, owner_kind) (
             credhealer_credential_info
             and on (cluster_namespace, secret)
             credhealer_credential_condition{type="Fresh", status="False", reason="RotationOverdue"}
             unless on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds - time() > 86400
             unless on (job, instance) credhealer_watch_healthy{resource="secrets"} == 0
-          ))
+          )
         for: 30s
         keep_firing_for: 3m
         labels:
           severity: critical
         annotations:
-          summary: Tokens have stopped rotating.
+          summary: A token has stopped rotating.
           description: >-
-            {{ $value }} token(s) written for {{ or $labels.owner_kind "no known owner" }} were not
-            replaced on time. Their clusters cannot be managed once they expire.
+            The token in {{ $labels.cluster_namespace }}/{{ $labels.secret }}, written for
+            {{ or $labels.owner_kind "no known owner" }}, was not replaced on time. The cluster cannot be managed
+            once it expires.
           runbook_url: docs/runbooks.md#credhealerrotationoverdue
+
+      # Cluster API reports a lost connection about 70 s late, and a renewal request then has 2 minutes to help.
+      - alert: CredhealerClusterDisconnected
+        expr: |
+          group by (cluster_namespace, cluster_name, secret) (
+            credhealer_credential_condition{type="Connected", status="False", reason="CredentialSuspected"}
+            unless on (cluster_namespace, secret) credhealer_credential_condition{type="Fresh", reason="Paused"}
+          )
+        for: 2m
+        keep_firing_for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: Cluster API is locked out of a cluster.
+          description: >-
+            Cluster API cannot connect to {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}, and the
+            credential in {{ $labels.secret }} is the likely cause.
+          runbook_url: docs/runbooks.md#credhealerclusterdisconnected
 
   - name: credhealer-credentials
     rules:
+      - alert: CredhealerClusterDisconnected
+        expr: |
+          group by (cluster_namespace, cluster_name, secret) (
+            credhealer_credential_condition{type="Connected", status="False", reason!="CredentialSuspected"}
+          )
+        for: 5m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: Cluster API cannot connect to a cluster.
+          description: >-
+            Cluster API cannot connect to {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}. Nothing
+            shows that the credential is the cause.
+          runbook_url: docs/runbooks.md#credhealerclusterdisconnected
+
       # It does not page: CredhealerRotationOverdue or CredhealerCertificateExpiring already has.
       - alert: CredhealerCredentialExpired
         expr: |
-          count by (owner_kind) (group by (owner_kind, cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret, owner_kind) (
             credhealer_credential_info
             and on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds < time()
-            unless on (cluster_namespace, secret) credhealer_credential_condition{type="Fresh", reason="Deleting"}
+            unless on (cluster_namespace, secret) credhealer_credential_condition{type="Fresh", reason=~"Deleting|Hibernated"}
             unless on (job, instance) credhealer_watch_healthy{resource="secrets"} == 0
-          ))
+          )
         for: 2m
         keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
-          summary: Credentials have expired.
-          description: '{{ $value }} credential(s) written for {{ or $labels.owner_kind "no known owner" }} have expired.'
+          summary: A credential has expired.
+          description: >-
+            The credential in {{ $labels.cluster_namespace }}/{{ $labels.secret }}, written for
+            {{ or $labels.owner_kind "no known owner" }}, has expired.
           runbook_url: docs/runbooks.md#credhealercredentialexpired
 
       - alert: CredhealerRenewalOverdue
         expr: |
-          count by (owner_kind) (group by (owner_kind, cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret, owner_kind) (
             credhealer_credential_info
             and on (cluster_namespace, secret) (
               credhealer_credential_condition{type="Fresh", status="False", reason="RenewalOverdue"}
               or credhealer_credential_condition{type="Fresh", status="False", reason="RotationOverdue"}
               and on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds - time() > 86400
             )
-          ))
+          )
         for: 5m
         keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
-          summary: Long-lived credentials are not being renewed.
+          summary: A long-lived credential is not being renewed.
           description: >-
-            {{ $value }} credential(s) written for {{ or $labels.owner_kind "no known owner" }} are past
-            the point in their life at which they should have been renewed.
+            The credential in {{ $labels.cluster_namespace }}/{{ $labels.secret }}, written for
+            {{ or $labels.owner_kind "no known owner" }}, should have been renewed by now.
           runbook_url: docs/runbooks.md#credhealerrenewaloverdue
 
       # The last 5% of its life, and at most 30 days: 18 days of a year. It goes on firing after the end.
       # Kamaji and HyperShift renew later than that, and Fresh knows it.
       - alert: CredhealerCertificateExpiring
         expr: |
-          count by (owner_kind) (group by (owner_kind, cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret, owner_kind) (
             credhealer_credential_info{auth_type="ClientCertificate"}
             and on (cluster_namespace, secret)
             credhealer_credential_expiry_timestamp_seconds - time() < clamp_max(
               0.05 * (credhealer_credential_expiry_timestamp_seconds - credhealer_credential_issued_timestamp_seconds),
               30 * 86400
             )
-            unless on (cluster_namespace, secret) credhealer_credential_condition{type="Fresh", status="True"}
-          ))
+            unless on (cluster_namespace, secret) credhealer_credential_condition{type="Fresh", reason=~"OnTime|Hibernated"}
+          )
         for: 1m
         keep_firing_for: 3m
         labels:
           severity: critical
         annotations:
-          summary: Client certificates are near their end, or past it.
+          summary: A client certificate is about to expire, or has expired.
           description: >-
-            {{ $value }} client certificate(s) written for {{ or $labels.owner_kind "no known owner" }}
-            have less than 5% of their life left.
+            The client certificate in {{ $labels.cluster_namespace }}/{{ $labels.secret }}, written for
+            {{ or $labels.owner_kind "no known owner" }}, has less than 5% of its life left.
           runbook_url: docs/runbooks.md#credhealercertificateexpiring
 
       # The last 10% of its life, and at most 180 days: replacing a CA takes planning.
       - alert: CredhealerCAExpiring
         expr: |
-          count(group by (cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret) (
             credhealer_credential_ca_expiry_timestamp_seconds - time() < clamp_max(
               0.1 * (credhealer_credential_ca_expiry_timestamp_seconds - credhealer_credential_ca_issued_timestamp_seconds),
               180 * 86400
             )
-          ))
+          )
         for: 5m
         keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
-          summary: Certificate authorities are near their end, or past it.
-          description: '{{ $value }} kubeconfig(s) trust a CA that has less than 10% of its life left.'
+          summary: A certificate authority is about to expire, or has expired.
+          description: >-
+            The kubeconfig in {{ $labels.cluster_namespace }}/{{ $labels.secret }} trusts a CA that has less than
+            10% of its life left.
           runbook_url: docs/runbooks.md#credhealercaexpiring
 
       - alert: CredhealerCredentialNotReady
         expr: |
-          count by (reason) (group by (reason, cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret, reason) (
             credhealer_credential_condition{type="Ready", status="False", reason!~"TokenExpired|CertificateExpired"}
-          ))
+          )
         for: 5m
         keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
-          summary: Kubeconfigs cannot be used.
-          description: '{{ $value }} kubeconfig(s) have the finding {{ $labels.reason }}.'
+          summary: A kubeconfig cannot be used.
+          description: >-
+            The kubeconfig in {{ $labels.cluster_namespace }}/{{ $labels.secret }} has the error
+            {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealercredentialnotready
 
       # Three probes at the default interval. A credential that is not Ready has its own alert.
       - alert: CredhealerServerUnreachable
         expr: |
-          count by (reason) (group by (reason, cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret, reason) (
             credhealer_credential_condition{type="Reachable", status="False", reason!="ProbeNotAllowed"}
             unless on (cluster_namespace, secret) credhealer_credential_condition{type="Ready", status="False"}
-          ))
+          )
         for: 15m
         keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
-          summary: Servers do not accept kubeconfigs that look valid.
-          description: 'The probes of {{ $value }} kubeconfig(s) end in {{ $labels.reason }}.'
+          summary: A server does not accept a kubeconfig that looks valid.
+          description: >-
+            Probing with {{ $labels.cluster_namespace }}/{{ $labels.secret }} ends in {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealerserverunreachable
 
       # A mirror that cannot be written locks its readers out while nothing else is wrong, so it pages.
       - alert: CredhealerMirrorStale
         expr: |
-          count by (reason) (group by (reason, cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret, reason) (
             credhealer_credential_condition{type="Mirrored", status="False", reason="WriteFailed"}
-          ))
+          )
         for: 1m
         keep_firing_for: 3m
         labels:
           severity: critical
         annotations:
-          summary: Mirrors cannot be written.
-          description: '{{ $value }} mirror(s) no longer follow their source. Their readers fail when the old token expires.'
+          summary: A mirror cannot be written.
+          description: >-
+            The mirror of {{ $labels.cluster_namespace }}/{{ $labels.secret }} no longer follows it. Its readers
+            fail when the old token expires.
           runbook_url: docs/runbooks.md#credhealermirrorstale
       - alert: CredhealerMirrorStale
         expr: |
-          count by (reason) (group by (reason, cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret, reason) (
             credhealer_credential_condition{type="Mirrored", status="False", reason!~"WriteFailed|ObserveOnly"}
-          ))
+          )
         for: 5m
         keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
-          summary: Mirrors are missing or out of date.
-          description: '{{ $value }} mirror(s) do not follow their source: {{ $labels.reason }}.'
+          summary: A mirror is missing or out of date.
+          description: >-
+            The mirror of {{ $labels.cluster_namespace }}/{{ $labels.secret }} does not follow it, for the reason
+            {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealermirrorstale
 
   - name: credhealer-healing
@@ -179,34 +225,38 @@ groups:
       # Two hours take in hourly tokens. The reasons left out are choices, or have an alert of their own.
       - alert: CredhealerNotReloadable
         expr: |
-          count by (reason) (group by (reason, cluster_namespace, secret) (
+          group by (cluster_namespace, cluster_name, secret, reason) (
             credhealer_credential_condition{
               type="Reloadable", status="False", reason!~"OptedOut|ObserveOnly|NotReady|AgentStuck"
             }
             and on (cluster_namespace, secret) changes(credhealer_credential_changes_total{type="TokenOnly"}[2h]) > 0
-          ))
+          )
         for: 15m
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
-          summary: Tokens rotate, and their consumers must reconnect each time.
-          description: '{{ $value }} rotating token(s) cannot be reloaded in place: {{ $labels.reason }}.'
+          summary: A token rotates, and its consumers must reconnect each time.
+          description: >-
+            The token in {{ $labels.cluster_namespace }}/{{ $labels.secret }} cannot be reloaded in place, for the
+            reason {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealernotreloadable
 
       # A reconnect that just misses the link costs one more token's life, so this waits for longer than that.
       - alert: CredhealerNotReloading
         expr: |
-          count(group by (cluster_namespace, secret) (
-            credhealer_credential_condition{type="InUse", status="False", reason="NotReloading"}
-          ))
+          group by (cluster_namespace, cluster_name, secret) (
+            credhealer_credential_condition{type="InUse", status="False"}
+          )
         for: 20m
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
-          summary: Consumers do not read the token files of linked clusters.
-          description: '{{ $value }} linked kubeconfig(s) still cost a consumer a reconnect at each expiry.'
+          summary: A reader of a linked Secret does not use its token file.
+          description: >-
+            {{ $labels.cluster_namespace }}/{{ $labels.secret }} is linked, but each expiry still costs one of its
+            readers a reconnect.
           runbook_url: docs/runbooks.md#credhealernotreloading
 
       # Counts the 5-minute spans in which a controller failed a health check on a linked cluster. The
@@ -214,7 +264,7 @@ groups:
       # Five hours hold four expiries of an hourly token, and 75 minutes hold the latest.
       - alert: CredhealerStillDisconnecting
         expr: |
-          count(group by (cluster_namespace, cluster_name) (
+          group by (cluster_namespace, cluster_name, secret) (
             credhealer_credential_condition{type="Reloadable", status="True", reason="Linked"}
             and on (cluster_namespace, cluster_name) (
               count_over_time((
@@ -225,13 +275,15 @@ groups:
               )[5h:5m]) >= 4
               and increase(capi_cluster_cache_healthchecks_total{status="error"}[75m]) > 0
             )
-          ))
+          )
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
-          summary: Cluster API keeps failing health checks on clusters that are linked.
-          description: 'Cluster API has failed health checks again and again on {{ $value }} linked cluster(s).'
+          summary: Cluster API keeps failing health checks on a linked cluster.
+          description: >-
+            Cluster API has failed its health check four times in five hours, although
+            {{ $labels.cluster_namespace }}/{{ $labels.secret }} is linked.
           runbook_url: docs/runbooks.md#credhealerstilldisconnecting
 
   - name: credhealer-operator

@@ -25,16 +25,31 @@
   verbs: [create]
 {{- end }}
 
+{{/* Takes {root, namespace}. When a renewal is late, these show whether it was suspended on purpose. */}}
+{{- define "credhealer.suspensionRules" }}
+- apiGroups: [controlplane.cluster.x-k8s.io]
+  resources: ["*"]
+  verbs: [get]
+- apiGroups: [infrastructure.cluster.x-k8s.io]
+  resources: [azureasomanagedcontrolplanes, azuremanagedcontrolplanes, gcpmanagedcontrolplanes, ocimanagedcontrolplanes]
+  verbs: [get]
+{{- if and (include "credhealer.discovers" .root) (not .namespace) }}
+- apiGroups: [extensions.gardener.cloud]
+  resources: [clusters]
+  verbs: [get]
+{{- end }}
+{{- end }}
+
 {{- define "credhealer.discovers" -}}
 {{- if dig "enabled" true (.Values.discovery | default dict) }}true{{ end }}
 {{- end }}
 
-{{/* Takes {root, namespace}. Kueue's and Karmada's kinds have no namespace, so no Role can cover them. */}}
+{{/* Takes {root, namespace}. Kueue's, Karmada's and Crossplane's kinds have no namespace, so no Role can cover them. */}}
 {{- define "credhealer.readerRules" -}}
 {{- $kinds := ternary (list "kueue.x-k8s.io/multikueueclusters") list (empty .namespace) }}
 {{- if include "credhealer.discovers" .root }}
-  {{- $kinds = concat $kinds (list "lib.projectsveltos.io/sveltosclusters" "fleet.cattle.io/clusters") }}
-  {{- if not .namespace }}{{ $kinds = append $kinds "cluster.karmada.io/clusters" }}{{ end }}
+  {{- $kinds = concat $kinds (list "lib.projectsveltos.io/sveltosclusters" "config.projectsveltos.io/clustersummaries" "fleet.cattle.io/clusters") }}
+  {{- if not .namespace }}{{ $kinds = concat $kinds (list "cluster.karmada.io/clusters" "kubernetes.crossplane.io/providerconfigs") }}{{ end }}
 {{- end }}
 {{- range $kinds }}
 - apiGroups: [{{ dir . }}]
@@ -176,7 +191,10 @@ subjects:
   {{- end }}
   {{- if has . $served }}
     {{- if $.renews }}{{ $rules = print (include "credhealer.renewalRules" $) $rules }}{{ end }}
-    {{- if not $.hook }}{{ $rules = print (include "credhealer.readerRules" (dict "root" $.root "namespace" .)) $rules }}{{ end }}
+    {{- if not $.hook }}
+      {{- $place := dict "root" $.root "namespace" . }}
+      {{- $rules = print (include "credhealer.readerRules" $place) (include "credhealer.suspensionRules" $place) $rules }}
+    {{- end }}
     {{- $rules = print (include "credhealer.servedRules" $.scope.mode) $rules }}
   {{- end }}
   {{- include "credhealer.grant" (merge (dict "namespace" . "rules" $rules) (omit $ "scope")) }}

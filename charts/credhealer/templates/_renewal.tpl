@@ -20,7 +20,7 @@
 - apiGroups: [controlplane.cluster.x-k8s.io]
   resources: [awsmanagedcontrolplanes]
 - apiGroups: [infrastructure.cluster.x-k8s.io]
-  resources: [gcpmanagedcontrolplanes, ocimanagedcontrolplanes]
+  resources: [azureasomanagedcontrolplanes, azuremanagedcontrolplanes, gcpmanagedcontrolplanes, ocimanagedcontrolplanes]
 {{- end }}
 
 {{- define "credhealer.renewalRules" -}}

@@ -11,8 +11,7 @@
       {{- $_ := set $rule.annotations "runbook_url" (replace "docs/runbooks.md" . $rule.annotations.runbook_url) }}
     {{- end }}
     {{- if and $copied (contains "credhealer_credential_" $rule.expr) }}
-      {{- $grouped := replace "count(group by" "count by () (group by" $rule.expr }}
-      {{- $_ := set $rule "expr" (replace " by (" (print " by (" $copied) $grouped) }}
+      {{- $_ := set $rule "expr" (replace " by (" (print " by (" $copied) $rule.expr) }}
     {{- end }}
     {{- /* The job's name is known only when the chart sets up the scrape. */}}
     {{- if and $.Values.metrics.serviceMonitor.enabled (eq $rule.alert "CredhealerOperatorAbsent") }}
