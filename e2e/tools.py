@@ -75,6 +75,7 @@ SOURCES = {
 INSTALLED_ONLY = {
     "prometheus": "prometheus",
     "promtool": "prometheus",
+    "prometheus-alertmanager": "prometheus-alertmanager",
     "buildah": "buildah",
     "docker-registry": "docker-registry",
 }
@@ -83,7 +84,16 @@ _DEMO = ("etcd", "kube-apiserver", "kubectl", "kubeclient")
 GROUPS = {
     "demo": _DEMO,
     "test": (*_DEMO, "helm", "sops", "actionlint", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
-    "stack": ("etcd", "kube-apiserver", "kubectl", "helm", "prometheus", "capiconsumer", *CONTROLLERS),
+    "stack": (
+        "etcd",
+        "kube-apiserver",
+        "kubectl",
+        "helm",
+        "prometheus",
+        "prometheus-alertmanager",
+        "capiconsumer",
+        *CONTROLLERS,
+    ),
 }
 
 

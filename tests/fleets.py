@@ -15,6 +15,8 @@ KUEUE = "kueue-system"
 _VERSIONS = {
     "kueue.x-k8s.io": "v1beta2",
     "lib.projectsveltos.io": "v1beta1",
+    "config.projectsveltos.io": "v1beta1",
+    "kubernetes.crossplane.io": "v1alpha1",
     "fleet.cattle.io": "v1alpha1",
     "cluster.karmada.io": "v1alpha1",
 }
@@ -60,6 +62,16 @@ def kueue(name, secret_name):
 
 def sveltos(namespace, name, **spec):
     return _object("lib.projectsveltos.io", "SveltosCluster", namespace, name, **spec)
+
+
+def sveltos_summary(namespace, cluster):
+    spec = {"clusterNamespace": namespace, "clusterName": cluster, "clusterType": "Capi"}
+    return _object("config.projectsveltos.io", "ClusterSummary", namespace, f"addons-{cluster}", **spec)
+
+
+def provider_config(namespace, name):
+    credentials = {"source": "Secret", "secretRef": {"namespace": namespace, "name": name, "key": "mine"}}
+    return _object("kubernetes.crossplane.io", "ProviderConfig", None, name, credentials=credentials)
 
 
 def fleet(namespace, name, secret_name, **spec):
@@ -179,13 +191,24 @@ def mixed_fleet(good, bad):
             by_token,
             named_by=sveltos(at, "edge"),
         )
+        objects_of = f"objects-{at}"
+        add(
+            secret(at, objects_of, {"mine": value}),
+            "Crossplane",
+            by_token,
+            named_by=provider_config(at, objects_of),
+        )
+        copy = manifests.cluster_secret(at, "east", value)
+        copy["metadata"]["name"] = "team.east-kubeconfig"
+        add(copy, "K0rdent", by_token)
+        add(secret(at, "unmarked", {"kube_config": value}), "Kubeconfig", by_token)
         add(secret(at, "rancher", {"value": value}), "Fleet", by_token, named_by=fleet(at, "down", "rancher"))
 
     iam = {
         "awsAuthConfig": {"clusterName": "a", "roleARN": MARKER},
         "tlsClientConfig": {"caData": encode(ca)},
     }
-    add(argo_cd(good, "iam", iam), "ArgoCD", "Valid", "Argo CD")
+    add(argo_cd(good, "iam", iam, "https://iam.example.test"), "ArgoCD", "Valid", "Argo CD")
     add(istio(bad, "plugin", east=kubeconfig(exec_user("aws"))), "Istio", "ExecPlugin", "Istio")
     add(
         vcluster(bad, "shared", certificate_user()),

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from e2e.tools import tool
 
 RULES = CHART / "files/rules.yaml"
 SCRAPES_PER_MINUTE = 2
+_LEFT_OUT = "alertstate, job, namespace, cluster_namespace, cluster_name, secret"
 
 # A series' value at a given minute, or None while it is not exported.
 Value = Callable[[float], float | None]
@@ -39,12 +41,15 @@ def promtool(*arguments: str) -> None:
 
 
 def expect_firing(history: History, expected: Mapping[float, list[str]], rules: Path = RULES) -> None:
-    """At each given minute, exactly these alerts fire. Each is written `Name label=value ...`."""
+    """At each given minute, exactly these alerts fire. Each is written `Name label=value ...`.
+
+    The labels that name a credential are left out, so an alert is listed once for each credential.
+    """
     checks = [
         {
-            "expr": 'sum without (alertstate, job, namespace) (ALERTS{alertstate="firing"})',
+            "expr": f'sum without ({_LEFT_OUT}) (ALERTS{{alertstate="firing"}})',
             "eval_time": f"{round(minute * 60)}s",
-            "exp_samples": [{"labels": _labels(alert), "value": 1} for alert in alerts],
+            "exp_samples": [{"labels": _labels(alert), "value": n} for alert, n in Counter(alerts).items()],
         }
         for minute, alerts in expected.items()
     ]

@@ -96,7 +96,7 @@ def test_the_page_ends_when_rotation_resumes():
     expect_firing(history, {4: [OVERDUE], 9: []})
 
 
-def test_one_outage_pages_once_for_twenty_clusters_from_overdue_to_long_expired():
+def test_each_of_twenty_clusters_has_one_page_from_overdue_to_long_expired():
     history = replica()
     for number in range(20):
         name, stalls = f"c{number}", 11 * (number % 2)
@@ -105,9 +105,8 @@ def test_one_outage_pages_once_for_twenty_clusters_from_overdue_to_long_expired(
         history |= during(condition("Reloadable", "False", "NotReady", name), stalls + 15)
         history |= during(condition("Mirrored", "False", "SourceNotReady", name), stalls + 15)
     late = [OVERDUE, EXPIRED, "MirrorStale severity=warning reason=SourceNotReady"]
-    expect_firing(
-        history, {minute: [OVERDUE] for minute in range(13, 18)} | dict.fromkeys(range(21, 50), late)
-    )
+    early = {minute: [OVERDUE] * 10 for minute in range(13, 18)}
+    expect_firing(history, early | dict.fromkeys(range(33, 50), late * 20))
 
 
 def test_a_second_providers_outage_is_a_second_page():
@@ -122,25 +121,34 @@ def test_a_change_of_leader_neither_ends_a_page_nor_repeats_it(takeover):
     expect_firing(history, {half / 2: [OVERDUE, EXPIRED] for half in range(36, 60)})
 
 
-def test_a_page_counts_each_credential_once_and_names_its_owner_and_runbook():
-    history = replica() | token(stalls=0) | token("dev", stalls=0) | token(instance="b", stalls=0)
+def test_a_page_names_its_credential_its_owner_and_its_runbook():
+    history = replica() | token(stalls=0) | token("dev") | token(instance="b", stalls=0)
     annotations = {
-        "summary": "Tokens have stopped rotating.",
-        "description": f"2 token(s) written for {EKS} were not replaced on time. "
-        "Their clusters cannot be managed once they expire.",
+        "summary": "A token has stopped rotating.",
+        "description": f"The token in ns-prod/prod-kubeconfig, written for {EKS}, was not replaced on time. "
+        "The cluster cannot be managed once it expires.",
         "runbook_url": "docs/runbooks.md#credhealerrotationoverdue",
     }
-    alert = {"exp_labels": {"severity": "critical", "owner_kind": EKS}, "exp_annotations": annotations}
+    credential = {"cluster_namespace": "ns-prod", "cluster_name": "prod", "secret": "prod-kubeconfig"}
+    labels = {"severity": "critical", "owner_kind": EKS, **credential}
+    alert = {"exp_labels": labels, "exp_annotations": annotations}
     check = {"eval_time": "13m", "alertname": "CredhealerRotationOverdue", "exp_alerts": [alert]}
     play(history, 13, alert_rule_test=[check])
+
+
+def test_a_lockout_under_a_paused_control_plane_does_not_page():
+    history = replica() | token(stalls=0, reason="Paused")
+    history |= during(condition("Connected", "False", "CredentialSuspected"), 16)
+    expect_firing(history, {30: [EXPIRED]})
 
 
 def test_a_paused_cluster_warns_when_its_token_expires_and_never_pages():
     expect_firing(replica() | token(stalls=0, reason="Paused"), {14: [], 20: [EXPIRED]})
 
 
-def test_the_token_of_a_cluster_that_is_being_deleted_expires_in_silence():
-    expect_firing(replica() | token(stalls=0, reason="Deleting"), {14: [], 30: []})
+@pytest.mark.parametrize("reason", ["Deleting", "Hibernated"])
+def test_the_token_of_a_cluster_that_is_not_in_use_expires_in_silence(reason):
+    expect_firing(replica() | token(stalls=0, reason=reason), {14: [], 30: []})
 
 
 def test_an_overdue_long_lived_token_warns_and_pages_only_on_its_last_day():
@@ -181,6 +189,8 @@ def test_a_certificate_whose_producer_is_known_to_renew_late_pages_nobody_until_
     [
         ("Fresh", "RenewalOverdue", f"RenewalOverdue severity=warning owner_kind={EKS}"),
         ("Ready", "Malformed", "CredentialNotReady severity=warning reason=Malformed"),
+        ("Connected", "CredentialSuspected", "ClusterDisconnected severity=critical"),
+        ("Connected", "CauseUnknown", "ClusterDisconnected severity=warning"),
         ("Reachable", "Timeout", "ServerUnreachable severity=warning reason=Timeout"),
         ("Mirrored", "WriteFailed", "MirrorStale severity=critical reason=WriteFailed"),
         ("Mirrored", "NameTaken", "MirrorStale severity=warning reason=NameTaken"),
@@ -203,6 +213,7 @@ def test_a_false_condition_fires_if_it_lasts_and_not_if_it_passes(kind, reason, 
         ("Reloadable", "False", "OptedOut"),
         ("InUse", "Unknown", "AwaitingReconnect"),
         ("InUse", "Unknown", "NotObserved"),
+        ("Connected", "Unknown", "NotReported"),
     ],
 )
 def test_what_was_chosen_or_is_not_known_is_silent(kind, status, reason):

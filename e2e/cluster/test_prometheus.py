@@ -67,7 +67,7 @@ def owned_by(kind):
     ]
 
 
-def test_a_stalled_provider_fires_one_alert_and_a_healthy_one_none(scene, tmp_path):
+def test_a_stalled_provider_fires_an_alert_for_each_cluster_and_a_healthy_one_none(scene, tmp_path):
     namespace = scene.namespace("fleet")
     healthy = scene.provider(namespace, "healthy", ownerReferences=owned_by("HealthyControlPlane"))
     stalled = [
@@ -88,7 +88,10 @@ def test_a_stalled_provider_fires_one_alert_and_a_healthy_one_none(scene, tmp_pa
     healthy.rotate()
 
     overdue = 'ALERTS{alertstate="firing", alertname="CredhealerRotationOverdue"}'
-    wait_for(lambda: query(overdue), "the alert", 2 * STALLED_LIFETIME)
-    ((alert, _),) = query('ALERTS{alertstate="firing", severity="critical"}')
-    assert alert["owner_kind"] == "StalledControlPlane"
+    wait_for(lambda: len(query(overdue)) == 2, "the alerts", 2 * STALLED_LIFETIME)
+    pages = query('ALERTS{alertstate="firing", severity="critical"}')
+    named = sorted(
+        (alert["cluster_namespace"], alert["cluster_name"], alert["owner_kind"]) for alert, _ in pages
+    )
+    assert named == [(namespace, name, "StalledControlPlane") for name in "ab"]
     assert query("credhealer_credential_expiry_timestamp_seconds < time()") == []

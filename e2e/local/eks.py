@@ -12,6 +12,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 PREFIX = "k8s-aws-v1."
 LIFETIME = 900
 USER = "eks-admin"
+# Starts the access key of a role session. The rest is the time at which the session, and its tokens, end.
+SESSION_KEY = "ASIAENDSAT"
 _DATE = "%Y%m%dT%H%M%SZ"
 
 
@@ -103,6 +105,8 @@ class TokenWebhook:
         if not (expiry := eks_expiry(token)):
             return 0
         access_key = _query(token).get("X-Amz-Credential", "").partition("/")[0]
+        if access_key.startswith(SESSION_KEY):
+            return min(expiry, int(access_key.removeprefix(SESSION_KEY)))
         return expiry - LIFETIME + self.lifetimes.get(access_key, LIFETIME)
 
     def _judge(self, token: str) -> dict[str, object]:

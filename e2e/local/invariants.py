@@ -11,6 +11,7 @@ _TRUE_REASONS = {
     "Fresh": {"OnTime"},
     "Reloadable": {"Linked", "NotNeeded"},
     "InUse": {"Reloading"},
+    "Connected": {"ProbeSucceeded"},
     "Reachable": {"Accepted"},
     "Mirrored": {"Current"},
 }

@@ -1,9 +1,12 @@
 """Certificate authorities and the certificates that they sign, as PEM."""
 
 import ipaddress
+import subprocess
+import tempfile
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from cryptography import x509
@@ -57,6 +60,15 @@ class Authority:
     ) -> KeyPair:
         limits = [x509.ExtendedKeyUsage(usages)] if usages else []
         return self._issue(_name(user, groups), start, end, *limits)
+
+    def odd_client(self, *options: str, key_bits: int = 2048) -> KeyPair:
+        """Has `openssl req` sign with those options, for certificates that `cryptography` refuses to make."""
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / "ca.pem").write_bytes(self.certificate + key_pem(self._key))
+            command = ["openssl", "req", "-x509", "-CA", "ca.pem", "-newkey", f"rsa:{key_bits}", "-nodes"]
+            command += ["-subj", "/O=system:masters/CN=admin", "-days", "365", "-keyout", "key.pem", *options]
+            made = subprocess.run(command, cwd=folder, capture_output=True, check=True)
+            return KeyPair(made.stdout, (Path(folder) / "key.pem").read_bytes())
 
     def server(self, *hosts: str, start: float | None = None, end: float | None = None) -> KeyPair:
         names = x509.SubjectAlternativeName([_alternative_name(host) for host in hosts])

@@ -6,17 +6,28 @@ import urllib3
 
 from e2e import ROOT
 from e2e.local.process import free_port
+from e2e.released import Release
 from e2e.stack.install import Install
+from e2e.stack.notifications import Alertmanager
 from e2e.stack.site import Site
 from e2e.tools import tool
 
 
 class Alerts:
-    def __init__(self, site: Site, install: Install) -> None:
-        name, self._address = f"prometheus-{install.name}", f"127.0.0.1:{free_port()}"
+    def __init__(
+        self,
+        site: Site,
+        install: Install,
+        alertmanager: Alertmanager | None = None,
+        rules_of: Release | None = None,
+    ) -> None:
+        name = f"prometheus-{install.name}{'-released' if rules_of else ''}"
+        self._address, source = f"127.0.0.1:{free_port()}", rules_of.source() if rules_of else ROOT
+        receivers = [{"static_configs": [{"targets": [alertmanager.address]}]}] if alertmanager else []
         targets = [{"targets": [f"127.0.0.1:{install.operator.port}"]}]
         config = {
-            "rule_files": [str(ROOT / "charts/credhealer/files/rules.yaml")],
+            "rule_files": [str(source / "charts/credhealer/files/rules.yaml")],
+            "alerting": {"alertmanagers": receivers},
             "scrape_configs": [
                 {"job_name": "credhealer", "scrape_interval": "3s", "static_configs": targets}
             ],

@@ -5,11 +5,12 @@ import sys
 from collections.abc import Sequence
 
 from e2e import ROOT
+from e2e.local.eks import SESSION_KEY
 from e2e.local.manifests import encode
 from e2e.local.plane import ControlPlane
 from e2e.local.process import Process, free_port
 from e2e.stack import upstream
-from e2e.stack.fleet import CONTROL_PLANE, INFRASTRUCTURE, REGION, EksCluster, workload
+from e2e.stack.fleet import CONTROL_PLANE, INFRASTRUCTURE, REGION, ROLE_IDENTITY, EksCluster, workload
 from e2e.stack.site import Site
 from e2e.tools import tool
 
@@ -61,6 +62,14 @@ class Aws:
             plane.tokens.lifetimes[_access_key(namespace)] = lifetime
         return self._start(namespace, f"--namespace={namespace}", f"--sync-period={sync_period}s")
 
+    def shorten_sessions(self, cluster: EksCluster, seconds: int) -> None:
+        """For a cluster with `has_role`. It takes effect with the next provider that is started."""
+        kind, patch = (
+            f"{INFRASTRUCTURE}/v1beta2/{ROLE_IDENTITY}",
+            {"spec": {"sessionName": f"lasts-{seconds}"}},
+        )
+        self._site.api.patch(kind, None, cluster.name, patch)
+
     def refused_updates(self, cluster: EksCluster) -> int:
         """How often the provider's update of the Secret met a conflict."""
         writes = self._site.plane.writes(self.account.user, cluster.namespace)
@@ -96,6 +105,7 @@ class Aws:
             "certificate": str(self._site.tls / "tls.crt"),
             "key": str(self._site.tls / "tls.key"),
             "ca_data": encode(self._site.authority.certificate),
+            "session_key": SESSION_KEY,
             "endpoints": {cluster.name: cluster.workload.server for cluster in self._clusters},
         }
         # With -P, the modules beside it do not hide those of the standard library.

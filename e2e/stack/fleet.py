@@ -9,6 +9,8 @@ from e2e.local.provider import Provider
 REGION = "eu-west-1"
 INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
 CONTROL_PLANE = "controlplane.cluster.x-k8s.io"
+ROLE_IDENTITY = "AWSClusterRoleIdentity"
+_CONTROLLER_IDENTITY = {"kind": "AWSClusterControllerIdentity", "name": "default"}
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class EksCluster:
     name: str  # unique in the stack, as it is also the name in EKS
     workload: ControlPlane
     link: str | None = None  # the annotation credhealer.io/link
+    has_role: bool = False  # the provider assumes an IAM role for it
 
     @property
     def secret_name(self) -> str:
@@ -31,7 +34,9 @@ class EksCluster:
             "eksClusterName": self.name,
             "region": REGION,
             "version": "v1.34",
-            "identityRef": {"kind": "AWSClusterControllerIdentity", "name": "default"},
+            "identityRef": {"kind": ROLE_IDENTITY, "name": self.name}
+            if self.has_role
+            else _CONTROLLER_IDENTITY,
             "network": {"vpc": {"availabilityZoneUsageLimit": 2}},
         }
         spec = {
@@ -47,7 +52,15 @@ class EksCluster:
             cluster["metadata"]["annotations"] = {"credhealer.io/link": self.link}
         # It has Cluster API watch the workload cluster's Nodes.
         health_check = {"clusterName": self.name, "selector": {"matchLabels": {"pool": "workers"}}}
+        role = {
+            "roleARN": f"arn:aws:iam::123456789012:role/{self.name}",
+            "sessionName": "provisioning",
+            "allowedNamespaces": {},
+            "sourceIdentityRef": _CONTROLLER_IDENTITY,
+        }
+        identity = self._object(INFRASTRUCTURE, ROLE_IDENTITY, role) | {"metadata": {"name": self.name}}
         return [
+            *[identity] * self.has_role,
             self._object(INFRASTRUCTURE, "AWSManagedCluster", {}),
             self._object(CONTROL_PLANE, "AWSManagedControlPlane", control_plane, self.control_plane),
             cluster,

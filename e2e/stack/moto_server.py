@@ -7,12 +7,14 @@ import re
 import sys
 import threading
 from collections.abc import Iterable
+from datetime import UTC
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from moto.ec2.models import ec2_backends
 from moto.eks.models import Cluster, EKSBackend
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from moto.sts.models import AssumedRole, STSBackend
 from werkzeug import Request, Response, run_simple
 
 _EMPTY_LISTS = {"addons": "addons", "identity-provider-configs": "identityProviderConfigs"}
@@ -36,8 +38,23 @@ def complete_new_clusters(endpoints: dict[str, str], ca_data: str) -> None:
     EKSBackend.create_cluster = create_complete_cluster  # type: ignore[method-assign, assignment]
 
 
+def shorten_role_sessions(key_prefix: str) -> None:
+    """Has a session named `lasts-SECONDS` end after that long, and say when in its access key."""
+    assume_role = STSBackend.assume_role
+
+    def assume_short_role(backend: STSBackend, **request: Any) -> AssumedRole:
+        name = re.fullmatch(r"lasts-(\d+)", request["role_session_name"])
+        request["duration"] = int(name[1]) if name else 3600
+        role = assume_role(backend, **request)
+        role.access_key_id = f"{key_prefix}{int(role.expiration.replace(tzinfo=UTC).timestamp())}"
+        return role
+
+    STSBackend.assume_role = assume_short_role  # type: ignore[method-assign, assignment]
+
+
 def main(settings: dict[str, Any]) -> None:
     complete_new_clusters(settings["endpoints"], settings["ca_data"])
+    shorten_role_sessions(settings["session_key"])
     moto = DomainDispatcherApplication(create_backend_app)
     answers: dict[tuple[str, str, bytes], Response] = {}  # to reads, since the last write
     one_at_a_time = threading.Lock()

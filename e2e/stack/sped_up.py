@@ -16,8 +16,10 @@ from e2e.stack.scenarios.flux_wiring import FluxWiring
 from e2e.stack.scenarios.healthy_fleet import HealthyFleet
 from e2e.stack.scenarios.in_use import InUse
 from e2e.stack.scenarios.late_provider import LateProvider
+from e2e.stack.scenarios.role_session import RoleSession
 from e2e.stack.scenarios.stand_in import StandIn
 from e2e.stack.scenarios.trial import Trial
+from e2e.stack.scenarios.wide_outage import WideOutage
 from e2e.stack.site import Site
 from e2e.stack.stack import Stack
 
@@ -35,6 +37,8 @@ def run(site: Site) -> dict[str, list[Claim]]:
         StandIn(expiries.healed, expiries.failing.workload),
         Admission(expiries),
         Trial(),
+        RoleSession(site),
+        WideOutage(),
         HealthyFleet(expiries, in_use.clusters),
     ]
     stack = Stack(site, [cluster for scenario in scenarios for cluster in scenario.clusters])

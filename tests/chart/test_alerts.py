@@ -60,5 +60,5 @@ def test_cluster_labels_reach_the_operator_and_every_grouping_of_an_alert_on_cre
     copied = "label_team, label_example_test_cost_centre, "
     assert {"--cluster-label=team", "--cluster-label=example.test/cost-centre"} <= set(chart.args())
     for rule in alerts(chart.of("PrometheusRule")[0]["spec"]):
-        expected = 2 if "credhealer_credential_" in rule["expr"] else 0
+        expected = 1 if "credhealer_credential_" in rule["expr"] else 0
         assert rule["expr"].count(f" by ({copied}") == expected, rule["alert"]

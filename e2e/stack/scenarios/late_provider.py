@@ -51,7 +51,7 @@ class LateProvider(Scenario):
         self.clusters = [self.asked, self.unasked, self.abandoned]
 
     def prepare(self, stack: Stack) -> None:
-        # An install each, since an alert does not say which clusters it is about.
+        # An install each, since each has its own flags or clock.
         site = stack.site
         self._installs = {
             self.asked: Install(site, "asked", ["asked"], skew=_SKEW),

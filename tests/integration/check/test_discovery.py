@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from credhealer.core.consumers.reads import digest, encode
 from e2e.local import manifests
 from e2e.local.invariants import condition
 from e2e.local.manifests import secret
 from e2e.local.plane import ControlPlane
+from e2e.local.provider import wait_for_condition
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
 from tests import fleets
@@ -19,6 +21,8 @@ from tests.samples import MARKER, jwt, kubeconfig
 
 pytestmark = pytest.mark.xdist_group("discovery")
 
+# Unrelated Secrets with a key that suggests a kubeconfig. The operator reads each of those once.
+LOOKALIKES = 200
 EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
 
 
@@ -46,7 +50,10 @@ def test_beside_2000_other_secrets_exactly_the_broken_ones_are_problems(site):
     # The management cluster is on loopback too, so that may work.
     expected[f"{bad}/vc-shared"] = expected[f"{bad}/vc-shared"]._replace(reason="Valid")
     unrelated = [
-        secret(good, f"other-{n}", {"password": MARKER, "config": "clusters: 1"}) for n in range(2000)
+        secret(
+            good, f"other-{n}", {"password": MARKER, "config" if n < LOOKALIKES else "user": "clusters: 1"}
+        )
+        for n in range(2000)
     ]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(api.create, [*objects, *unrelated]))
@@ -75,9 +82,8 @@ def test_beside_2000_other_secrets_exactly_the_broken_ones_are_problems(site):
     assert fleets.verdicts(problems) == {key: one for key, one in expected.items() if one.reason != "Valid"}
     assert len(operator.samples("credhealer_credential_discovered")) == len(expected)
     assert [write for write in site.writes() if "secrets" in write] == []
-    assert operator.metric("credhealer_api_requests_total", verb="get", resource="secrets") < 5 * len(
-        expected
-    )
+    reads = operator.metric("credhealer_api_requests_total", verb="get", resource="secrets")
+    assert reads < 5 * len(expected) + LOOKALIKES
     assert MARKER not in operator.log + repr(reported())
 
     operator.stop()
@@ -177,7 +183,7 @@ def test_a_missing_right_is_a_note_and_no_failure(site):
     assert (done.returncode, "Note: clusters.cluster.karmada.io cannot be listed" in done.stderr) == (0, True)
 
 
-def test_check_alone_knows_a_kubeconfig_by_its_content_and_doubts_its_readers_less(site):
+def test_check_knows_a_kubeconfig_by_its_content_and_doubts_its_readers_less(site):
     for name, data in {
         "own-pod": {
             "scheduler.conf": kubeconfig(server="https://localhost", ca=None, certificate_authority="ca")
@@ -221,3 +227,51 @@ def test_the_operator_warns_once_a_clusters_ca_is_replaced_and_no_longer_when_it
     )
     site.delete("Secret", "prod-ca")
     wait_for(lambda: not site.status(name)["findings"], "it to go")
+
+
+def test_the_operator_finds_a_kubeconfig_by_its_key_and_lets_go_when_it_is_no_longer_one(site):
+    site.start()
+    site.api.create(secret(site.namespace, "settings", {"config": "colour: blue"}))
+    site.api.create(secret(site.namespace, "remote", {"config": kubeconfig(jwt(exp=1))}))
+
+    site.becomes("remote", "Ready", "TokenExpired")
+    assert site.find("CredentialHealth", "settings") is None
+    site.write("settings", kubeconfig(), "config")
+    site.becomes("settings", "Ready", "Valid")
+    site.write("remote", "colour: blue", "config")
+    site.goes("CredentialHealth", "remote")
+
+
+def test_a_secret_is_not_healed_while_sveltos_reads_it_with_no_agent(site):
+    site.lease()
+    site.start()
+    shared, alone = site.linked(), site.linked()
+    site.api.create(fleets.sveltos_summary(site.namespace, shared.name))
+    files = [digest(one.link().rpartition("/")[2]) for one in (shared, alone)]
+    site.lease(reads=encode(200, [(file, 1, 100) for file in files]))
+
+    site.becomes(alone.secret_name, "InUse", "Reloading")
+    partly = site.becomes(shared.secret_name, "InUse", "PartlyReloading")
+    assert (partly["status"], "consumers.presets.sveltos" in partly["message"]) == ("False", True)
+    assert [one["rotation"] for one in site.status(shared.secret_name)["readers"]] == ["KeepsFirstToken"]
+    assert "2 credentials: 1 healed, 1 with a problem" in status(site, "-n", site.namespace)
+
+
+def test_status_shows_every_credential_for_a_cluster_and_no_other(site):
+    argo, server = site.api.new_namespace(), "https://only-here.example.test"
+    site.start(namespaces=[site.namespace, argo])
+    name = f"prod-{site.namespace}"
+    for manifest in (
+        manifests.cluster_secret(site.namespace, name, kubeconfig(server=server)),
+        manifests.cluster_secret(site.namespace, "dev", kubeconfig()),
+        fleets.argo_cd(argo, "cluster-4711", {"bearerToken": MARKER}, f"{server}:443/"),
+        fleets.istio(argo, "mesh", **{name: kubeconfig(server="https://private.example.test")}),
+    ):
+        site.api.create(manifest)
+        wait_for_condition(
+            site.api, manifest["metadata"]["namespace"], manifest["metadata"]["name"], "Ready", "Valid"
+        )
+
+    shown = json.loads(status(site, name, "-ojson"))["items"]
+    assert {one["metadata"]["name"] for one in shown} == {f"{name}-kubeconfig", "cluster-4711", "mesh"}
+    assert len(json.loads(status(site, name, "-n", site.namespace, "-ojson"))["items"]) == 1

@@ -1,9 +1,14 @@
 """Verdicts, held against client-go's requests to a real API server."""
 
+import base64
 import json
 import time
 
 import pytest
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from cryptography.x509.oid import ExtendedKeyUsageOID as Usage
 
 from credhealer.core.findings.in_context import findings
@@ -14,7 +19,7 @@ from e2e.local.pki import DAY, Authority, key_pem
 from e2e.local.process import Process, free_port
 from e2e.tools import tool
 from tests.command import found_in
-from tests.samples import auth_provider_user, exec_user
+from tests.samples import auth_provider_user, base64url, exec_user
 
 WORKS, FAILS = True, False
 
@@ -26,6 +31,17 @@ def kubectl_proxy(plane, tmp_path):
     with Process(command, tmp_path / "proxy.log") as running:
         running.wait_for(lambda: "Starting to serve" in running.log, "it listened")
         yield f"127.0.0.1:{port}"
+
+
+def signed_again(plane, **changes):
+    """Returns a ServiceAccount's token with those claims changed, signed with the API server's own key."""
+    header, claims, _ = plane.account("default", "signed-again").token.split(".")
+    claims = json.loads(base64.urlsafe_b64decode(claims + "==")) | changes
+    text = f"{header}.{base64url(json.dumps(claims))}"
+    key = load_pem_private_key((plane.folder / "accounts.key").read_bytes(), None)
+    halves = decode_dss_signature(key.sign(text.encode(), ec.ECDSA(hashes.SHA256())))
+    signature = base64.urlsafe_b64encode(b"".join(half.to_bytes(32) for half in halves))
+    return f"{text}.{signature.decode().rstrip('=')}"
 
 
 def cases(plane, proxy, folder):
@@ -41,6 +57,9 @@ def cases(plane, proxy, folder):
 
     def certificate(**settings):
         return manifests.certificate_user(plane.authority.client(**settings))
+
+    def odd(*options, **settings):
+        return manifests.certificate_user(plane.authority.odd_client(*options, **settings))
 
     def plugin(version, **fields):
         version = f"client.authentication.k8s.io/{version}"
@@ -75,6 +94,19 @@ def cases(plane, proxy, folder):
             FAILS,
         ),
         "one with no common name": (config(certificate(user="")), "CertificateUnusable", FAILS),
+        "one from openssl": (config(odd("-sha256")), "", WORKS),
+        "one signed with SHA-1": (config(odd("-sha1")), "CertificateUnusable", FAILS),
+        "one signed with SHA-1, and a token": (config(odd("-sha1") | good), "CertificateUnusable?", WORKS),
+        "one with a key of 1,024 bits": (config(odd(key_bits=1024)), "", WORKS),
+        "one with a key of 768 bits": (config(odd(key_bits=768)), "CertificateUnusable", FAILS),
+        "one with a negative serial": (config(odd("-set_serial", "-7")), "CertificateUnusable", FAILS),
+        "the same, and a token": (config(odd("-set_serial", "-7") | good), "CertificateUnusable", FAILS),
+        "a JWT": (config({"token": signed_again(plane, nbf=now - 5)}), "", WORKS),
+        "a JWT before its nbf": (
+            config({"token": signed_again(plane, nbf=now + 900)}),
+            "TokenNotYetValid",
+            FAILS,
+        ),
         "one that has ended": (config(old), "CertificateExpired", FAILS),
         "one that has ended, and a token": (config(old | good), "CertificateExpired?", WORKS),
         "one that has ended, and an expired token": (config(old | dead), "CertificateExpired", FAILS),

@@ -1,11 +1,15 @@
 """Asking for a new token. `make stack` shows that the real provider answers."""
 
+import shlex
+
 import pytest
 
 from credhealer.core.api.times import seconds
 from e2e.local import manifests
 from e2e.local.eks import eks_token
+from e2e.local.invariants import condition
 from e2e.local.wait import holds_for, wait_for
+from tests.command import check, items_of
 from tests.integration.rig import LINK
 
 KIND = f"{manifests.AWS_CONTROL_PLANE_VERSION}/AWSManagedControlPlane"
@@ -123,3 +127,59 @@ def test_a_request_that_hangs_delays_no_link(site, proxy):
         late.rotate()
         late.wait_for_link()
         assert "cannot ask" not in site.running.log
+
+
+def cluster_api_says(site, provider, truth):
+    probe = {"type": "RemoteConnectionProbe", "status": truth, "reason": "Probed", "message": ""}
+    conditions = [probe | {"lastTransitionTime": "2020-01-01T00:00:00Z"}]
+    site.patch("Cluster", provider.name, {"status": {"conditions": conditions}}, "status")
+
+
+def test_a_lost_connection_is_reported_and_brings_a_request_though_the_token_looks_fresh(site):
+    operator = site.start()
+    lost, well = eks_cluster(site, ON_TIME), eks_cluster(site, ON_TIME)
+    lost.wait_for_condition("Connected", "NotReported")
+    cluster_api_says(site, well, "True")
+    cluster_api_says(site, lost, "False")
+
+    lost.wait_for_condition("Connected", "CauseUnknown")
+    well.wait_for_condition("Connected", "ProbeSucceeded")
+    wait_for(lambda: asked_at(site, lost), "the request")
+    assert asked_at(site, well) is None
+    connected = operator.samples("credhealer_credential_connected")
+    assert {one.labels["cluster_name"]: one.value for one in connected} == {lost.name: 0, well.name: 1}
+
+    lost.rotate(eks_token(-60))
+    lost.wait_for_condition("Connected", "CredentialSuspected")
+    lost.rotate()
+    cluster_api_says(site, lost, "True")
+    wait_for(lambda: "renewalRequests" not in site.status(lost.secret_name), "the requests to end")
+
+
+def test_a_probe_tells_a_refused_token_from_another_cause_and_a_401_brings_a_request(site):
+    refused, accepted = eks_cluster(site, ON_TIME), eks_cluster(site, ON_TIME)
+    for provider, life in ((refused, 0), (accepted, ON_TIME)):
+        provider.server, provider.ca = site.plane.server, site.plane.ca
+        provider.rotate(site.plane.tokens.allow(eks_token(), life))
+    site.start("--probe", "--probe-allow=127.0.0.1")
+
+    wait_for(lambda: asked_at(site, refused), "the request")
+    accepted.wait_for_condition("Reachable", "Accepted")
+    assert asked_at(site, accepted) is None
+    for provider, reason in ((refused, "CredentialSuspected"), (accepted, "OtherCause")):
+        cluster_api_says(site, provider, "False")
+        provider.wait_for_condition("Connected", reason)
+
+
+def test_a_paused_control_plane_explains_a_late_token_to_the_operator_and_to_check(site):
+    paused, stalled = eks_cluster(site, OVERDUE), eks_cluster(site, OVERDUE)
+    site.annotate(KIND, f"{paused.name}-control-plane", "cluster.x-k8s.io/paused", "")
+    checked = items_of(check("-ojson", f"--kubeconfig={site.plane.kubeconfig}", "-n", site.namespace))
+    assert [condition(one, "Fresh")["reason"] for one in checked] == ["Paused", "RotationOverdue"]
+
+    site.start()
+    command = site.becomes(paused.secret_name, "Fresh", "Paused")["message"].partition(" Run: kubectl ")[2]
+    wait_for(lambda: asked_at(site, stalled), "the request")
+    assert asked_at(site, paused) is None
+    site.plane.kubectl(*shlex.split(command))
+    paused.wait_for_condition("Fresh", "RotationOverdue")

@@ -115,3 +115,20 @@ def test_a_cluster_api_over_the_ceiling_is_the_first_thing_that_it_says(site, st
     explained = status("prod")
     assert explained.returncode == 1
     assert re.search(r"link:\s+trial.*to\s+1\.14\.3\.", explained.stdout.partition("\n\n")[0], re.DOTALL)
+
+
+def test_a_cause_that_the_fleet_shares_is_said_once_and_buries_nothing(site, status):
+    site.start("--lease-duration=16")
+    for number in range(12):
+        site.provider(f"a{number}").wait_for_condition("Reloadable", "NoAgent")
+    late = site.secret(samples.kubeconfig(samples.certificate_user(age_days=300)))
+    later = site.secret(samples.kubeconfig(samples.certificate_user(age_days=250)))
+    for name in (late, later):
+        site.becomes(name, "Fresh", "RenewalOverdue")
+
+    shown = status()
+    assert (shown.returncode, shown.stdout.count("NoAgent")) == (1, 1)
+    assert "Common to 12 credentials" in shown.stdout
+    assert re.findall(r"^\S+ +(\S+-kubeconfig) ", shown.stdout, re.MULTILINE)[:2] == [late, later]
+    document = json.loads(status("--problems", "-ojson").stdout)
+    assert (len(document["items"]), document["commonCauses"][0]["credentials"]) == (14, 12)

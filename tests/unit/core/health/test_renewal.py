@@ -82,3 +82,18 @@ def test_nobody_is_asked(obstacle):
     assert seconds_until_asking(story) == 675
     OBSTACLES[obstacle](story)
     assert seconds_until_asking(story) is None
+
+
+def test_while_cluster_api_is_locked_out_it_asks_at_once_and_then_ever_less_often():
+    story = owned().issue(86400)
+    story.cluster["status"]["conditions"] = [{"type": "RemoteConnectionProbe", "status": "False"}]
+    assert seconds_until_asking(story) <= 0
+    waits = [seconds_until_asking(story, Requests(made, story.now)) for made in range(1, 10)]
+    assert waits == [15, 30, 60, 120, 240, 480, 900, 900, 900]
+    assert seconds_until_asking(story.issue(900), Requests(9, story.now)) == 675
+
+
+@pytest.mark.parametrize("kind", ["AzureManagedControlPlane", "AzureASOManagedControlPlane"])
+def test_azure_is_asked_in_a_tokens_last_five_minutes(kind):
+    story = owned(("infrastructure.cluster.x-k8s.io", kind)).issue(3600)
+    assert 3600 - 300 < seconds_until_asking(story) < story.until_next_change()

@@ -5,7 +5,9 @@ import pytest
 from credhealer.core.api.reasons import Reason
 from credhealer.core.consumers.audience import Audience, Post
 from credhealer.core.consumers.reads import Sighting
+from credhealer.core.health.history import History, Trial
 from credhealer.core.health.link_rules import Action
+from credhealer.core.health.trial import count_survivals
 from tests.unit.core.health.story import HEALING, Story
 
 LINK = "credhealer.io/link"
@@ -29,12 +31,31 @@ def story():
     return told
 
 
-def test_one_that_is_read_says_which_value_raises_the_ceiling(story):
+def test_one_that_has_survived_two_rotations_says_which_value_raises_the_ceiling(story):
     assert story.plan().action is Action.LINK
     assert story.link().reason("Reloadable") == Reason.LINKED
     assert "maxVersion" not in story.judge().condition("InUse").message
     story.sightings = {"agent": Sighting(0, 100)}
-    assert "consumers.clusterAPI.maxVersion=1.15" in story.judge(100).condition("InUse").message
+    assert story.reason("InUse", after=100) == Reason.TRIAL_UNDECIDED
+    story.status.trial.rotations_survived = 2
+    assert "consumers.clusterAPI.maxVersion=1.15" in story.judge().condition("InUse").message
+
+
+@pytest.mark.parametrize(("reconnects", "survived"), [(False, 2), (True, 0)])
+def test_a_consumer_that_reconnects_at_each_rotation_never_counts_as_surviving(reconnects, survived):
+    """It makes a request every 10 s, and its agent reports every 10 s. A token rotates every 577 s."""
+    history, last_read, must_reconnect = History(trial=Trial(0)), 0, False
+    for now in range(1, 20 * 577):
+        if now % 577 == 0:
+            history, must_reconnect = (
+                history._replace(rotations=history.rotations + 1, rotated=now),
+                reconnects,
+            )
+        if now % 10 == 0 and (must_reconnect or now - last_read >= 50):
+            last_read, must_reconnect = now, False
+        if now % 10 == 3:
+            history = count_survivals(history, last_read, now, now)
+    assert history.trial.survived == survived
 
 
 @pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])
