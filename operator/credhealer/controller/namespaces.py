@@ -8,7 +8,7 @@ from credhealer.controller.consumers.deployments import Deployments
 from credhealer.controller.state.queue import ACT, REPORT
 from credhealer.controller.state.step import NamespaceState
 from credhealer.controller.watches import Listing, Progress, Watches
-from credhealer.core.consumers.audience import audience
+from credhealer.core.consumers.expected import expected_consumers
 from credhealer.core.consumers.providers import Provider, providers_of
 from credhealer.core.consumers.state import Agent, ConsumerState, coverage
 
@@ -54,7 +54,7 @@ class Namespaces:
             )
             covered = coverage(namespace, self.agents, self.consumers, self.unwired)
             covered = covered._replace(is_restarting=namespace in self._back_by)
-            watching = audience(
+            watching = expected_consumers(
                 namespace, self.agents, self.consumers, self._settled_by is not None, self.unwired
             )
             watching = watching._replace(is_settling=watching.is_settling and self._is_patient)

@@ -3,14 +3,14 @@
 from types import SimpleNamespace
 
 from credhealer.controller.namespaces import Namespaces
-from credhealer.core.consumers.state import Agent, AgentState, Sight
+from credhealer.core.consumers.state import Agent, AgentState, ReadTracking
 
 
 def test_agents_that_never_stop_changing_count_as_settling_for_180_s_and_anew_after_a_calm():
     now, lease = 1000, ""
     namespaces = Namespaces(
         SimpleNamespace(progress=dict),
-        SimpleNamespace(all=lambda: (Agent(lease, AgentState.LIVE, frozenset("*"), None, Sight.SURE),)),
+        SimpleNamespace(all=lambda: (Agent(lease, AgentState.LIVE, frozenset("*"), None, ReadTracking.ON),)),
         SimpleNamespace(states=tuple, unwired_providers=tuple, notes=tuple),
         clock=lambda: now,
     )

@@ -15,7 +15,7 @@ from credhealer.core.api.times import seconds
 from credhealer.core.consumers import unserved
 from credhealer.core.consumers.deployments import has_ended
 from credhealer.core.consumers.reads import LONGEST_GAP, Reads, decode
-from credhealer.core.consumers.state import Agent, AgentState, Sight
+from credhealer.core.consumers.state import Agent, AgentState, ReadTracking
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import LEASES, PODS, Manifest
@@ -48,12 +48,15 @@ def _is_running(task: asyncio.Task[None] | None) -> bool:
     return task is not None and not task.done()
 
 
-def _sight(reads: Reads | None, new_since: float | None) -> tuple[Sight, float | None]:
+def _sight(reads: Reads | None, new_since: float | None) -> tuple[ReadTracking, float | None]:
     """A watcher that keeps restarting is new for ever, and must not keep an old verdict standing."""
     if reads is None or reads.watched_for >= LONGEST_GAP:
-        return Sight.SURE if reads else Sight.BLIND, None
+        return ReadTracking.ON if reads else ReadTracking.OFF, None
     new_since = new_since or time.monotonic()
-    return Sight.NEW if time.monotonic() - new_since < 2 * LONGEST_GAP else Sight.BLIND, new_since
+    return (
+        ReadTracking.STARTING if time.monotonic() - new_since < 2 * LONGEST_GAP else ReadTracking.OFF,
+        new_since,
+    )
 
 
 class Agents:
@@ -81,7 +84,7 @@ class Agents:
                     elif not feed.healthy:
                         watched.unheard += elapsed
                         if watched.unheard > LONGEST_GAP:
-                            watched.agent = watched.agent._replace(sight=Sight.BLIND)
+                            watched.agent = watched.agent._replace(read_tracking=ReadTracking.OFF)
                             self._sightings.put(key, None)
 
     def put(self, lease: Manifest) -> None:

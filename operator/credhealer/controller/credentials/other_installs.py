@@ -9,7 +9,7 @@ from credhealer.controller.credentials.reporter import Reporter
 from credhealer.controller.settings import Settings
 from credhealer.controller.state.cache import Cached
 from credhealer.core.api.times import seconds
-from credhealer.core.health.verdict import gist, judge
+from credhealer.core.health.verdict import comparable, judge
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Forbidden
 from credhealer.kube.leader import lease_name
@@ -34,7 +34,7 @@ class OtherInstalls:
             self.forget(key)
             return False
         stored = self._reporter.stored(key)
-        if (cached.in_scope or cached.is_discoverable) and gist(stored) == gist(
+        if (cached.in_scope or cached.is_discoverable) and comparable(stored) == comparable(
             judge(cached.subject, time.time(), stored)
         ):
             self.forget(key)

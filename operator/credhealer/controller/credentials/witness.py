@@ -6,15 +6,15 @@ from credhealer.controller.state.sightings import Sightings
 from credhealer.controller.state.step import Step
 from credhealer.core.health import survival, trial
 from credhealer.core.health.usage import usage
-from credhealer.core.health.verdict import Witnessed
+from credhealer.core.health.verdict import Observations
 
 
 class Witness:
     def __init__(self, sightings: Sightings, histories: Histories, linker: Linker) -> None:
         self._sightings, self._histories, self._linker = sightings, histories, linker
-        self._twins: dict[str, tuple[int, survival.Twin]] = {}
+        self._twins: dict[str, tuple[int, survival.UnhealedClient]] = {}
 
-    def look(self, step: Step) -> Witnessed:
+    def look(self, step: Step) -> Observations:
         credential, audience = step.subject.credential, step.namespace.audience
         _, history, previous, now = step.assessment
         setting_before, twin = self._twins.pop(step.key, (None, None))
@@ -36,7 +36,7 @@ class Witness:
             last_read, reported_at = self._sightings.last_read(seen), self._sightings.reported_at(seen)
             self._histories.put(step.key, trial.count_survivals(latest, last_read, reported_at, now))
         found = usage(step.subject, audience, seen, previous, now, self._linker.is_intermittent(step.key))
-        return Witnessed(found, survived)
+        return Observations(found, survived)
 
     def forget(self, key: str) -> None:
         self._twins.pop(key, None)

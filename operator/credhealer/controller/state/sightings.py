@@ -4,13 +4,13 @@ import time
 
 from credhealer.controller.state.cache import CredentialCache
 from credhealer.controller.state.queue import REPORT
-from credhealer.core.consumers.reads import Reads, Sighting, digest
+from credhealer.core.consumers.reads import FileReads, Reads, digest
 
 
 class Sightings:
     def __init__(self, cache: CredentialCache, on_trial: set[str]) -> None:
         self._cache, self._on_trial = cache, on_trial
-        self._by_lease: dict[str, dict[bytes, Sighting]] = {}
+        self._by_lease: dict[str, dict[bytes, FileReads]] = {}
         self._heard_at: dict[str, float] = {}
         self._arrived: dict[str, Reads | None] = {}
 
@@ -24,7 +24,7 @@ class Sightings:
 
     def _replace(self, lease: str, reads: Reads | None) -> None:
         """Queues only the credentials whose reads have begun, become steady or ended."""
-        before, after = self._by_lease.pop(lease, {}), reads.sightings if reads else {}
+        before, after = self._by_lease.pop(lease, {}), reads.by_file if reads else {}
         self._heard_at.pop(lease, None)
         if after:
             self._by_lease[lease], self._heard_at[lease] = after, time.time()
@@ -39,15 +39,15 @@ class Sightings:
             if credential and credential.token_file_name and digest(credential.token_file_name) in changed:
                 self._cache.touch(key, stage=REPORT)
 
-    def of(self, file_name: str, leases: tuple[str, ...]) -> dict[str, Sighting]:
+    def of(self, file_name: str, leases: tuple[str, ...]) -> dict[str, FileReads]:
         file = digest(file_name)
         return {lease: seen for lease in leases if (seen := self._by_lease.get(lease, {}).get(file))}
 
-    def last_read(self, sightings: dict[str, Sighting]) -> float | None:
+    def last_read(self, sightings: dict[str, FileReads]) -> float | None:
         return max(
             (self._heard_at[lease] - seen.silent_for for lease, seen in sightings.items()), default=None
         )
 
-    def reported_at(self, sightings: dict[str, Sighting]) -> float:
+    def reported_at(self, sightings: dict[str, FileReads]) -> float:
         """Returns the time up to which all these agents have reported."""
         return min((self._heard_at[lease] for lease in sightings), default=0)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from credhealer.core.consumers.audience import Audience
+from credhealer.core.consumers.expected import ExpectedConsumers
 from credhealer.core.consumers.state import Coverage
 from credhealer.core.extension.reader import Reader
 from credhealer.core.facts import Subject
@@ -18,7 +18,7 @@ class NamespaceState(NamedTuple):
     is_settled: bool  # until it is, a verdict would be premature, and would be rewritten a moment later
     unlisted_reader: Reader | None  # one that rejects links, and whose objects have not been listed lately
     coverage: Coverage
-    audience: Audience
+    audience: ExpectedConsumers
     unwatched_reader: Reader | None  # any whose objects are not being watched at this moment
 
 

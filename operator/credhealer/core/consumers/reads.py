@@ -21,7 +21,7 @@ _LONGEST_SPAN = 255
 _ENTRY = struct.Struct("6sBB")
 
 
-class Sighting(NamedTuple):
+class FileReads(NamedTuple):
     """The latest unbroken run of reads of one file, in seconds."""
 
     silent_for: int
@@ -35,7 +35,7 @@ class Sighting(NamedTuple):
 
 class Reads(NamedTuple):
     watched_for: int
-    sightings: dict[bytes, Sighting]  # by `digest`
+    by_file: dict[bytes, FileReads]  # by `digest`
 
 
 def digest(file_name: str) -> bytes:
@@ -52,11 +52,11 @@ def encode(watched_for: float, runs: Iterable[tuple[bytes, float, float]]) -> st
 
 def decode(text: str | None) -> Reads | None:
     """None if the agent has said nothing, or nothing that this release can read."""
-    alike: dict[Sighting, Sighting] = {}  # so that memory holds one copy of each
+    alike: dict[FileReads, FileReads] = {}  # so that memory holds one copy of each
     try:
         version, watched_for, packed = (text or "").split(":")
         entries = _ENTRY.iter_unpack(base64.b64decode(packed, validate=True))
-        found = {file: alike.setdefault(seen := Sighting(*spans), seen) for file, *spans in entries}
+        found = {file: alike.setdefault(seen := FileReads(*spans), seen) for file, *spans in entries}
         return Reads(int(watched_for), found) if version == "1" else None
     except (ValueError, struct.error):
         return None

@@ -44,12 +44,12 @@ class AgentState(Enum):
     STUCK = auto()
 
 
-class Sight(Enum):
+class ReadTracking(Enum):
     """What an agent's silence about a file means."""
 
-    BLIND = auto()  # nothing: it reports no reads
-    NEW = auto()  # nothing yet: it has not watched for long enough
-    SURE = auto()  # that nobody reads it
+    OFF = auto()  # nothing: it reports no reads
+    STARTING = auto()  # nothing yet: it has not watched for long enough
+    ON = auto()  # that nobody reads it
 
 
 class Agent(NamedTuple):
@@ -57,13 +57,13 @@ class Agent(NamedTuple):
     state: AgentState
     namespaces: frozenset[str]
     pod_uid: str | None
-    sight: Sight = Sight.BLIND
+    read_tracking: ReadTracking = ReadTracking.OFF
     over_share: frozenset[str] = frozenset()  # namespaces for whose token files it has too little room
     withheld: frozenset[tuple[str, bytes]] = frozenset()  # the namespace and `reads.digest` of each file
 
     @property
     def is_new(self) -> bool:
-        return self.sight is Sight.NEW or self.state is AgentState.UNPROVEN
+        return self.read_tracking is ReadTracking.STARTING or self.state is AgentState.UNPROVEN
 
 
 class Coverage(NamedTuple):

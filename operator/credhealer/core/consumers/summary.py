@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from credhealer.core.consumers.providers import Provider, values_that_wire
-from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, Sight, Wiring
+from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, ReadTracking, Wiring
 
 # Whoever may make a Deployment may give it a provider's label, and a Lease has only so much room.
 _MOST_PROVIDERS = 50
@@ -69,7 +69,7 @@ def summary(
             AgentSummary(
                 lease=one.lease,
                 state=one.state.name.title(),
-                sees_reads=one.state is AgentState.LIVE and one.sight is not Sight.BLIND,
+                sees_reads=one.state is AgentState.LIVE and one.read_tracking is not ReadTracking.OFF,
             )
             for one in agents
         ],

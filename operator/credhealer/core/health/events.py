@@ -51,11 +51,11 @@ def transitions(before: Status | None, after: Status) -> Iterator[Event]:
 def is_news(before: Status | None, after: Status) -> bool:
     """Whether more has changed than a rotation changes."""
 
-    def gist(status: Status | None) -> object:
+    def comparable(status: Status | None) -> object:
         return status and [(one.type, one.status, one.reason) for one in status.conditions]
 
     is_another = change_needing_reconnect(before, after) or _is_recreated(before, after)
-    return gist(before) != gist(after) or bool(is_another)
+    return comparable(before) != comparable(after) or bool(is_another)
 
 
 def _is_recreated(before: Status | None, after: Status) -> bool:

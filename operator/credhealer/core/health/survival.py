@@ -8,7 +8,7 @@ from credhealer.core.consumers.reads import REREAD
 _TIME_TO_NOTICE = 15
 
 
-class Twin(NamedTuple):
+class UnhealedClient(NamedTuple):
     """A connection that was made when the reads began, and that gets a new token only by reconnecting."""
 
     held_end: float  # of the token that it holds
@@ -17,17 +17,17 @@ class Twin(NamedTuple):
 
 
 def follow(
-    twin: Twin | None, end: float | None, now: float, last_read: float | None
-) -> tuple[Twin | None, bool]:
+    twin: UnhealedClient | None, end: float | None, now: float, last_read: float | None
+) -> tuple[UnhealedClient | None, bool]:
     """The twin, and whether one more expiry was survived. That is only ever so at a rotation."""
     if end is None or last_read is None:
         return None, False
     if twin is None or end == twin.stored_end:
-        return twin or Twin(end, end), False
+        return twin or UnhealedClient(end, end), False
     held_end, stored_end, ran_out = twin
     if held_end + _TIME_TO_NOTICE <= now and held_end < stored_end:
         held_end, ran_out = stored_end, held_end
     if stored_end - now < REREAD:
         held_end = end  # it was replaced so late that the consumer may have had to reconnect too
     has_survived = ran_out is not None and last_read > ran_out
-    return Twin(held_end, end, None if has_survived else ran_out), has_survived
+    return UnhealedClient(held_end, end, None if has_survived else ran_out), has_survived

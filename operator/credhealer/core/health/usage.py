@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339, seconds
-from credhealer.core.consumers.audience import NOBODY, Audience, Post
 from credhealer.core.consumers.deployments import Consumer
-from credhealer.core.consumers.reads import Sighting
+from credhealer.core.consumers.expected import NOBODY, ExpectedConsumer, ExpectedConsumers
+from credhealer.core.consumers.reads import FileReads
 from credhealer.core.facts import CredentialFacts, Subject
 from credhealer.core.health.history import recall
 from credhealer.core.link import is_our_link
@@ -19,7 +19,7 @@ _TIME_TO_RECONNECT = 45
 _HEALED = "Its consumers reread the token file."
 _HEALED_FOR_NOW = "The link is out, but running consumers reread the token file until they next reconnect."
 
-Sightings = Mapping[str, Sighting]  # of one file, by the Lease of the agent that saw it
+Sightings = Mapping[str, FileReads]  # of one file, by the Lease of the agent that saw it
 
 
 class Usage(NamedTuple):
@@ -39,7 +39,7 @@ class Usage(NamedTuple):
 
 def usage(
     subject: Subject,
-    audience: Audience,
+    audience: ExpectedConsumers,
     sightings: Sightings,
     previous: Status | None,
     now: float,
@@ -60,7 +60,7 @@ def usage(
 def _of_the_link(
     subject: Subject,
     credential: CredentialFacts,
-    audience: Audience,
+    audience: ExpectedConsumers,
     sightings: Sightings,
     previous: Status | None,
     now: float,
@@ -71,7 +71,7 @@ def _of_the_link(
     cluster = subject.cluster
     required = [post for post in audience.named if cluster and post.is_cluster_api and post.is_running]
     required += [
-        Post((), f"{one.consumer} has no agent: see Reloadable.")
+        ExpectedConsumer((), f"{one.consumer} has no agent: see Reloadable.")
         for one in audience.unwired
         if cluster and one.is_core
     ]
@@ -88,19 +88,19 @@ def _of_the_link(
         return before
     elif not is_linked:
         was_read = before.reason in (Reason.RELOADING, Reason.NOT_OBSERVED)
-        if not (was_read and all(post.blind and post.is_running for post in silent)):
+        if not (was_read and all(post.why_unobserved and post.is_running for post in silent)):
             return Usage()
-        found = _not_observed(silent[0].blind)
+        found = _not_observed(silent[0].why_unobserved)
     elif cluster and (cluster.deleting or not cluster.provisioned):
         found = _not_observed(NOBODY)
-    elif watched := [post for post in silent if not post.blind]:
+    elif watched := [post for post in silent if not post.why_unobserved]:
         due = before.reconnect_due or _last_end(credential, previous)
         has_begun = all(sightings.keys() & post.leases for post in watched)
         found = _unread(
             watched, due, now, has_begun and before.reason != Reason.NOT_RELOADING, is_intermittent
         )
     else:
-        found = _not_observed(silent[0].blind)
+        found = _not_observed(silent[0].why_unobserved)
     return found._replace(consumers=_listed(audience, readers, silent, found))
 
 
@@ -119,7 +119,7 @@ def _recalled(credential: CredentialFacts, previous: Status | None) -> Usage:
     return Usage(verdict, consumers, seconds(previous.reconnect_due_time))
 
 
-def _readers(audience: Audience, sightings: Sightings, before: Usage) -> list[Post]:
+def _readers(audience: ExpectedConsumers, sightings: Sightings, before: Usage) -> list[ExpectedConsumer]:
     states = {
         str(Consumer(one.namespace or "", one.name, kind=one.kind)): one.state for one in before.consumers
     }
@@ -144,7 +144,7 @@ def _not_observed(cause: str) -> Usage:
 
 
 def _unread(
-    posts: list[Post], due: float | None, now: float, has_begun: bool, is_intermittent: bool
+    posts: list[ExpectedConsumer], due: float | None, now: float, has_begun: bool, is_intermittent: bool
 ) -> Usage:
     who = " and ".join(str(post.consumer) for post in posts if post.consumer)
     unread = f"The token file is not being reread{who and f' by {who}'}"
@@ -171,14 +171,14 @@ def _unread(
 
 
 def _listed(
-    audience: Audience, readers: list[Post], silent: list[Post], found: Usage
+    audience: ExpectedConsumers, readers: list[ExpectedConsumer], silent: list[ExpectedConsumer], found: Usage
 ) -> tuple[ReportedReader, ...]:
-    def state(post: Post) -> str:
+    def state(post: ExpectedConsumer) -> str:
         if post in readers:
             return Reason.RELOADING
         if not post.is_running:
             return "NotRunning"
-        if post.blind:
+        if post.why_unobserved:
             return Reason.NOT_OBSERVED
         is_awaited = post in silent or (audience.others in silent and not post.is_cluster_api)
         return found.reason if is_awaited and found.reason else "NotReading"

@@ -32,7 +32,7 @@ _ENDED = (Reason.TOKEN_EXPIRED, Reason.CERTIFICATE_EXPIRED)
 _STILL_HEALED = " Running consumers stay healed until they next reconnect: see InUse."
 
 
-class Witnessed(NamedTuple):
+class Observations(NamedTuple):
     """What only an operator can see."""
 
     usage: Usage = Usage()
@@ -95,10 +95,12 @@ def conclude(
     context: LinkContext | None,
     reachable: Verdict | None,
     mirrored: Verdict | None,
-    witnessed: Witnessed | None = None,
+    observations: Observations | None = None,
 ) -> Status:
     findings, history, previous, now = assessment
-    usage, survived, is_probe_outdated = witnessed or Witnessed(expiries_survived=history.expiries_survived)
+    usage, survived, is_probe_outdated = observations or Observations(
+        expiries_survived=history.expiries_survived
+    )
     if context:
         reloadable = verdict_after_write(plan(subject, assessment, context), context.write_failure)
         reloadable = intermittent.by_usage(reloadable, usage.verdict, context)
@@ -174,7 +176,7 @@ def next_change(subject: Subject, assessment: Assessment) -> float | None:
     return min((moment for moment in moments if moment is not None and moment > now), default=None)
 
 
-def gist(status: Status | None) -> object:
+def comparable(status: Status | None) -> object:
     """What any install would say alike, whatever its settings."""
     alike = ("Ready", "Fresh")
     return status and (

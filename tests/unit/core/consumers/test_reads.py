@@ -2,7 +2,7 @@
 
 import pytest
 
-from credhealer.core.consumers.reads import MOST_FILES, Reads, Sighting, decode, digest, encode
+from credhealer.core.consumers.reads import MOST_FILES, FileReads, Reads, decode, digest, encode
 
 FILE = "credhealer-" + "0123456789abcdef" * 2
 
@@ -11,7 +11,7 @@ def test_a_report_keeps_its_form():
     text = encode(3600.5, [(digest(FILE), 12.7, 4000)])
 
     assert text == "1:255:DoTsimSbDP8="
-    assert decode(text) == Reads(255, {digest(FILE): Sighting(12, 255)})
+    assert decode(text) == Reads(255, {digest(FILE): FileReads(12, 255)})
 
 
 def test_the_most_files_leave_room_on_a_lease():
@@ -19,7 +19,7 @@ def test_the_most_files_leave_room_on_a_lease():
     text = encode(100, runs)
 
     assert len(text) < 250 * 1024
-    assert len(decode(text).sightings) == MOST_FILES
+    assert len(decode(text).by_file) == MOST_FILES
 
 
 @pytest.mark.parametrize("text", [None, "", "2:100:", "1:x:", "1:100:AAAA", "1:100:é", "1:100"])

@@ -6,7 +6,7 @@ from credhealer.core.facts import Subject
 from credhealer.core.health.events import transitions
 from credhealer.core.health.link_rules import LinkContext
 from credhealer.core.health.usage import usage
-from credhealer.core.health.verdict import Witnessed, assess, conclude, next_change, plan
+from credhealer.core.health.verdict import Observations, assess, conclude, next_change, plan
 from credhealer.core.models import Status
 from credhealer.core.subjects.cluster import cluster_facts
 from credhealer.core.subjects.inspection import inspect_secret
@@ -60,8 +60,8 @@ class Story:
             self.now,
             bool(self.context and self.context.is_intermittent),
         )
-        assessment, witnessed = assess(subject, self.now, self.status), seen and Witnessed(seen)
-        manifest = conclude(subject, assessment, self.context, None, None, witnessed).manifest()
+        assessment, observations = assess(subject, self.now, self.status), seen and Observations(seen)
+        manifest = conclude(subject, assessment, self.context, None, None, observations).manifest()
         check_status({"metadata": {}, "status": manifest})
         before, self.status = self.status, Status.model_validate(manifest)
         self.events += [(event.type, event.reason) for event in transitions(before, self.status)]

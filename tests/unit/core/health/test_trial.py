@@ -3,8 +3,8 @@
 import pytest
 
 from credhealer.core.api.reasons import Reason
-from credhealer.core.consumers.audience import Audience, Post
-from credhealer.core.consumers.reads import Sighting
+from credhealer.core.consumers.expected import ExpectedConsumer, ExpectedConsumers
+from credhealer.core.consumers.reads import FileReads
 from credhealer.core.health.history import History, Trial
 from credhealer.core.health.link_rules import Action
 from credhealer.core.health.trial import count_survivals
@@ -25,7 +25,7 @@ def story():
     told.context = HEALING._replace(
         coverage=HEALING.coverage._replace(unsupported="Too new.", needed_ceiling="1.15")
     )
-    told.audience = Audience(others=Post(("agent",)), leases=("agent",))
+    told.audience = ExpectedConsumers(others=ExpectedConsumer(("agent",)), leases=("agent",))
     assert told.reason("Reloadable") == Reason.UNSUPPORTED_CONSUMER
     told.cluster["metadata"]["annotations"] = {LINK: "trial"}
     return told
@@ -35,7 +35,7 @@ def test_one_that_has_survived_two_rotations_says_which_value_raises_the_ceiling
     assert story.plan().action is Action.LINK
     assert story.link().reason("Reloadable") == Reason.LINKED
     assert "maxVersion" not in story.judge().condition("InUse").message
-    story.sightings = {"agent": Sighting(0, 100)}
+    story.sightings = {"agent": FileReads(0, 100)}
     assert story.reason("InUse", after=100) == Reason.TRIAL_UNDECIDED
     story.status.trial.rotations_survived = 2
     assert "consumers.clusterAPI.maxVersion=1.15" in story.judge().condition("InUse").message

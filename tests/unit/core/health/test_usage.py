@@ -3,10 +3,10 @@
 import pytest
 
 from credhealer.core.api.times import rfc3339
-from credhealer.core.consumers.audience import audience
 from credhealer.core.consumers.deployments import Consumer
-from credhealer.core.consumers.reads import Sighting
-from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, Sight, Wiring
+from credhealer.core.consumers.expected import expected_consumers
+from credhealer.core.consumers.reads import FileReads
+from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, ReadTracking, Wiring
 from credhealer.core.extension.reader import Use
 from credhealer.core.health.events import transitions
 from credhealer.core.readers import flux
@@ -14,11 +14,11 @@ from e2e.local import manifests
 from tests import samples
 from tests.unit.core.health.story import START, Story
 
-ONCE, STEADY = Sighting(5, 0), Sighting(5, 100)
+ONCE, STEADY = FileReads(5, 0), FileReads(5, 100)
 
 
-def agent(pod, sight=Sight.SURE, state=AgentState.LIVE):
-    return Agent(pod, state, frozenset("*"), pod, sight)
+def agent(pod, read_tracking=ReadTracking.ON, state=AgentState.LIVE):
+    return Agent(pod, state, frozenset("*"), pod, read_tracking)
 
 
 def consumer(name, *pods, is_cluster_api=True, running=True):
@@ -29,7 +29,7 @@ def consumer(name, *pods, is_cluster_api=True, running=True):
 
 
 def seen_by(story, *agents, consumers=(), has_changed=False, **sightings):
-    story.audience, story.sightings = audience("fleet", agents, consumers, has_changed), sightings
+    story.audience, story.sightings = expected_consumers("fleet", agents, consumers, has_changed), sightings
     return story
 
 
@@ -90,7 +90,7 @@ def test_a_client_stays_healed_after_its_link_is_taken_out_until_it_stops_readin
 
 def test_it_goes_once_the_link_and_every_agent_have(healed):
     healed.cluster["metadata"]["annotations"] = {"credhealer.io/link": "never"}
-    assert seen_by(healed.issue(after=60), agent("a", Sight.BLIND)).reason("InUse") == "NotObserved"
+    assert seen_by(healed.issue(after=60), agent("a", ReadTracking.OFF)).reason("InUse") == "NotObserved"
     assert seen_by(healed).judge().condition("InUse") is None
 
 
@@ -120,9 +120,9 @@ def test_a_recreated_secret_is_told_of_though_its_link_is_held_back(healed, reas
     "agents",
     [
         (),
-        (agent("a", Sight.BLIND),),
+        (agent("a", ReadTracking.OFF),),
         (agent("a", state=AgentState.STUCK),),
-        (agent("a"), agent("b", Sight.BLIND)),
+        (agent("a"), agent("b", ReadTracking.OFF)),
     ],
     ids=["no agent", "a released agent", "a stuck agent", "one blind replica"],
 )
@@ -134,7 +134,7 @@ def test_it_is_not_observed_where_nothing_can_tell(healed, agents):
 def test_a_restart_changes_nothing_unless_the_reads_fail_to_come_back(healed):
     before = healed.status
     assert seen_by(healed, has_changed=True).judge(after=5) == before
-    assert seen_by(healed, agent("b", Sight.NEW)).judge(after=5) == before
+    assert seen_by(healed, agent("b", ReadTracking.STARTING)).judge(after=5) == before
     assert seen_by(healed, agent("b"), b=ONCE).judge(after=5) == before
     assert seen_by(healed, agent("b")).reason("InUse", after=80) == "AwaitingReconnect"
 

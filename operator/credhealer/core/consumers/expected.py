@@ -8,7 +8,7 @@ from credhealer.core.consumers.state import (
     Agent,
     AgentState,
     ConsumerState,
-    Sight,
+    ReadTracking,
     Wiring,
     agents_of,
     serving,
@@ -17,32 +17,32 @@ from credhealer.core.consumers.state import (
 NOBODY = "No consumer with an agent is running that is known to use it."
 
 
-class Post(NamedTuple):
+class ExpectedConsumer(NamedTuple):
     """One consumer, or all those that are not Cluster API."""
 
     leases: tuple[str, ...]
-    blind: str = ""  # why its agents' silence says nothing
+    why_unobserved: str = ""  # why its agents' silence says nothing
     consumer: Consumer | None = None
     is_cluster_api: bool = False
     is_running: bool = True
     restarts: int = 0
 
 
-class Audience(NamedTuple):
-    named: tuple[Post, ...] = ()
-    others: Post = Post((), NOBODY, is_running=False)
+class ExpectedConsumers(NamedTuple):
+    named: tuple[ExpectedConsumer, ...] = ()
+    others: ExpectedConsumer = ExpectedConsumer((), NOBODY, is_running=False)
     leases: tuple[str, ...] = ()  # of every live agent
     is_settling: bool = False  # agents or pods have only just come or gone, so silence is to be expected
     unwired: tuple[Provider, ...] = ()  # found by their label, and not named as consumers
 
 
-def audience(
+def expected_consumers(
     namespace: str,
     all_agents: tuple[Agent, ...],
     consumers: tuple[ConsumerState, ...],
     has_changed: bool,
     unwired: tuple[Provider, ...] = (),
-) -> Audience:
+) -> ExpectedConsumers:
     agents = serving(namespace, all_agents)
     named = tuple(
         _post_of(one, agents_of(one, agents))
@@ -51,22 +51,24 @@ def audience(
     )
     spoken_for = {lease for one in named if one.is_cluster_api or not one.is_running for lease in one.leases}
     others = [agent for agent in agents if agent.lease not in spoken_for]
-    return Audience(
+    return ExpectedConsumers(
         named,
-        Post(_live(others), _blindness(others) if others else NOBODY, is_running=bool(others)),
+        ExpectedConsumer(_live(others), _blindness(others) if others else NOBODY, is_running=bool(others)),
         _live(agents),
         has_changed or any(agent.is_new for agent in agents),
         providers_of(namespace, unwired),
     )
 
 
-def _post_of(state: ConsumerState, agents: list[Agent]) -> Post:
+def _post_of(state: ConsumerState, agents: list[Agent]) -> ExpectedConsumer:
     is_beside_it = any(agent.pod_uid is None for agent in agents)
     blind = _blindness(agents)
     if not is_beside_it and state.running_uids - {agent.pod_uid for agent in agents}:
         blind = f"A pod of {state.consumer} has no agent for this namespace: see Reloadable."
     is_running = is_beside_it or bool(state.running_uids)
-    return Post(_live(agents), blind, state.consumer, state.is_cluster_api, is_running, state.restarts)
+    return ExpectedConsumer(
+        _live(agents), blind, state.consumer, state.is_cluster_api, is_running, state.restarts
+    )
 
 
 def _live(agents: list[Agent]) -> tuple[str, ...]:
@@ -77,6 +79,6 @@ def _blindness(agents: list[Agent]) -> str:
     for agent in agents:
         if agent.state is not AgentState.LIVE:
             return f"The agent of the Lease {agent.lease} is not renewing it: see Reloadable."
-        if agent.sight is Sight.BLIND:
+        if agent.read_tracking is ReadTracking.OFF:
             return f"No reads come from the agent of the Lease {agent.lease}. Upgrade it, or read its log."
     return ""
