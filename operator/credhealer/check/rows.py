@@ -94,7 +94,7 @@ def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: 
             assessment.findings.extend(
                 one.finding() for one in ahead if not (one.is_routine or (is_warned and one.is_of_authority))
             )
-            status = verdict.conclude(subject, assessment, None, probed, None)
+            status = verdict.judge(subject, assessment, probed)
             status.fingerprints = (
                 None  # a file has no UID to key them with, so a weak password could be guessed
             )

@@ -84,20 +84,19 @@ async def _revert(
     **flags: Any,
 ) -> int:
     # Imported here, so that --help does not wait for the client.
+    from credhealer.controller.remedies.reversal import Reversal
     from credhealer.kube.client import connect
-    from credhealer.revert.reversal import Reversal
+    from credhealer.revert.run import find_blockers, is_forced_by_annotation, run
 
     async with connect(kubeconfig, context) as api:
         flags |= {"consumers": tuple(map(Consumer.parse, consumers)), "observe": mode == "observe"}
         reversal = Reversal(api, click.echo, own_namespace=own_namespace or api.namespace, **flags)
-        if stop_operator and not force and (force := await reversal.is_forced_by_annotation(stop_operator)):
+        if stop_operator and not force and (force := await is_forced_by_annotation(reversal, stop_operator)):
             click.echo(f"The annotation {names.FORCE_REVERT_ANNOTATION} forces this revert.")
-        if not force and (blockers := await reversal.find_blockers()):
+        if not force and (blockers := await find_blockers(reversal)):
             click.echo("\n".join(map(str, blockers)))
             raise Refused(f"Nothing was changed, because of what is listed above.\n{advice or _ADVICE}")
         if check:
             return 0
-        if stop_operator:
-            await reversal.stop_operator(stop_operator)
-        await reversal.run()
+        await run(reversal, stop_operator)
     return reversal.failures

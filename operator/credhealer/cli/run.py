@@ -138,9 +138,9 @@ async def _operate(
     kubeconfig: str | None, context: str | None, qps: float, own_namespace: str | None, **flags: Any
 ) -> None:
     # Imported here, so that --help does not wait for kopf.
-    from credhealer.controller.app import Operator
+    from credhealer.controller.app import run_operator
     from credhealer.controller.settings import Settings
     from credhealer.kube.client import connect
 
     async with connect(kubeconfig, context, qps) as api:
-        await Operator(api, Settings(own_namespace=own_namespace or api.namespace, **flags)).run()
+        await run_operator(api, Settings(own_namespace=own_namespace or api.namespace, **flags))

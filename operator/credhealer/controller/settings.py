@@ -52,7 +52,7 @@ class Settings(BaseModel):
 
     @property
     def stamp(self) -> str:
-        """Marks what this install owns."""
+        """The value of the annotation that marks an object as this install's."""
         return f"{self.own_namespace}/{self.install_name}"
 
     @property
@@ -62,5 +62,5 @@ class Settings(BaseModel):
 
     @property
     def scopes(self) -> list[str | None]:
-        """One watch is made for each. None is every namespace."""
+        """The namespaces that each get their own watches. None stands for all namespaces."""
         return [*dict.fromkeys(self.namespaces)] or [None]

@@ -1,143 +1,192 @@
-"""The operator's watches, and what their health amounts to."""
+"""All of the operator's watches, and what their state means for readiness and for each namespace."""
 
+import asyncio
 import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from credhealer.controller.record import Record
+from credhealer.controller.settings import Settings
 from credhealer.core.extension.reader import Reader
+from credhealer.core.sources import ALL_OTHERS
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
-from credhealer.kube.resources import CREDENTIAL_HEALTHS, LEASES, PODS, Resource
-from credhealer.kube.watching.feed import Feed, Phase
-from credhealer.kube.watching.kopf_runner import follow
-from credhealer.kube.watching.sparse import SparseFeed
-from credhealer.kube.watching.stopping import until_one_ends
+from credhealer.kube.informer import Informer
+from credhealer.kube.resources import CREDENTIAL_HEALTHS, LEASES, PODS, SECRETS, Resource
+from credhealer.kube.tasks import until_one_ends
+from credhealer.kube.watch import Phase, Watch
 from credhealer.kube.wiring import WORKLOADS
 
 
 class Listing(NamedTuple):
     """How far the watches over one scope have come."""
 
-    is_settled: bool = False
+    has_synced: bool = False
     unlisted: tuple[Reader, ...] = ()  # the readers that reject links, and have not been listed lately
-    unwatched: tuple[Reader, ...] = ()  # all the readers whose watch is not current
+    unwatched: tuple[Reader, ...] = ()  # all the readers whose watch is not up to date
 
 
-Progress = dict[str | None, Listing]
+Progress = dict[str | None, Listing]  # by namespace; None is all of them
 
 _OF_CONSUMERS = (*WORKLOADS.values(), LEASES, PODS)
-# Lets a fleet's first links share one look, and is less than it takes to install a reader and use it.
+# Seconds. Lets a fleet's first links share one look, and is less than it takes to install a reader and use
+# it.
 _STILL_ABSENT = 0.2
 # Seconds. A first list may be refused in passing, by a busy server or under a Role that is still new. To act
 # on that would report a whole fleet as having no agent.
 _FIRST_LIST_PATIENCE = 5.0
 
 
+def _is_for_discovery(watch: Watch) -> bool:
+    return watch.resource == SECRETS and watch.labels == ALL_OTHERS
+
+
 class Watches:
-    def __init__(self, api: Api, own_namespace: str) -> None:
-        self._api, self._own_namespace = api, own_namespace
-        self._by_namespace: dict[str | None, list[Feed]] = defaultdict(list)
-        self._of_reports: list[Feed] = []  # one for each scope
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self.changed = asyncio.Event()  # set when something has changed that may bear on whole namespaces
+        self._api, self._settings = api, settings
+        self._by_namespace: dict[str | None, list[Watch]] = defaultdict(list)
+        self._by_selector: dict[tuple[Resource, str | None, str], Watch] = {}
+        self._readers: dict[Watch, Reader] = {}
+        self._of_reports: list[Watch] = []  # one for each scope
         self._found_absent: dict[Resource, float] = {}
 
-    def add(self, *feeds: Feed) -> None:
-        for feed in feeds:
-            self._by_namespace[feed.namespace].append(feed)
-        self._of_reports += [feed for feed in feeds if feed.resource == CREDENTIAL_HEALTHS]
+    def add(self, watch: Watch, reader: Reader | None = None) -> None:
+        """Registers a watch. `reader` is the tool whose objects it shows, if they name Secrets."""
+        watch.on_change = self.changed.set
+        self._by_namespace[watch.namespace].append(watch)
+        self._by_selector.setdefault((watch.resource, watch.namespace, watch.labels or watch.fields), watch)
+        if reader:
+            self._readers[watch] = reader
+        if watch.resource == CREDENTIAL_HEALTHS:
+            self._of_reports.append(watch)
 
     async def run(self) -> None:
-        alike: dict[object, list[Feed]] = defaultdict(list)
-        for feed in self:
-            if not isinstance(feed, SparseFeed):
-                alike[feed.resource, feed.labels, feed.fields].append(feed)
-        sparse = (feed.follow(self._api) for feed in self if isinstance(feed, SparseFeed))
-        await until_one_ends(*(follow(self._api, feeds) for feeds in alike.values()), *sparse)
+        """Runs the informers. kopf makes the requests of the other watches."""
+        informers = (watch.run(self._api) for watch in self if isinstance(watch, Informer))
+        await until_one_ends(*informers, *(watch.redeliver_failed_events(self._api) for watch in self))
 
-    def __iter__(self) -> Iterator[Feed]:
-        return (feed for feeds in self._by_namespace.values() for feed in feeds)
+    def __iter__(self) -> Iterator[Watch]:
+        return (watch for watches in self._by_namespace.values() for watch in watches)
 
-    def _over(self, namespace: str | None) -> list[Feed]:
-        return [feed for scope in {namespace, None} for feed in self._by_namespace.get(scope, ())]
+    def get(self, resource: Resource, namespace: str | None, selector: str = "") -> Watch:
+        """Returns the watch with that selector that covers the namespace."""
+        return (
+            self._by_selector.get((resource, namespace, selector))
+            or self._by_selector[resource, None, selector]
+        )
 
-    def feed(self, resource: Resource, namespace: str | None, selector: str = "") -> Feed:
-        feeds = self._over(namespace)
-        return next(one for one in feeds if (one.resource, one.labels or one.fields) == (resource, selector))
+    def shows(self, record: Record) -> bool:
+        """Returns whether a healthy watch would tell us of a change to the record's Secret."""
+        watch = self._watch_of(record)
+        return watch is not None and watch.is_healthy
+
+    def expect(self, record: Record) -> None:
+        """Tells the watches of objects that we fetched or made, so that they notice if those are deleted."""
+        if not record.is_stale and (watch := self._watch_of(record)):
+            watch.expect(record.key)
+        if record.report:
+            self.get(CREDENTIAL_HEALTHS, record.subject.namespace).expect(record.key)
 
     def progress(self) -> Progress:
-        """Others' objects need only have been tried: they may be out of our reach for good."""
+        """Says which scopes have synced. Other tools' objects may be forbidden for good, so one try
+        counts."""
 
-        def is_far_enough(feed: Feed) -> bool:
-            is_others = feed.reader or feed.resource in _OF_CONSUMERS
-            return isinstance(feed, SparseFeed) or (feed.attempted if is_others else feed.known)
+        def is_far_enough(watch: Watch) -> bool:
+            is_others = watch in self._readers or watch.resource in _OF_CONSUMERS
+            return _is_for_discovery(watch) or (watch.was_attempted if is_others else watch.has_synced)
 
         has_tried_consumers = all(
-            feed.has_been_tried_for(_FIRST_LIST_PATIENCE) if self._is_essential(feed) else feed.attempted
-            for feed in self
-            if feed.resource in _OF_CONSUMERS
+            watch.has_been_tried_for(_FIRST_LIST_PATIENCE)
+            if self._is_essential(watch)
+            else watch.was_attempted
+            for watch in self
+            if watch.resource in _OF_CONSUMERS
         )
         return {
             scope: Listing(
                 has_tried_consumers and all(map(is_far_enough, self._over(scope))),
-                tuple(reader for feed, reader in self._of_strict_readers(scope) if not feed.recent),
-                tuple(feed.reader for feed in self._over(scope) if feed.reader and not feed.healthy),
+                tuple(
+                    reader
+                    for watch, reader in self._of_readers(scope)
+                    if reader.rejects_links and not watch.is_recent
+                ),
+                tuple(reader for watch, reader in self._of_readers(scope) if not watch.is_healthy),
             )
-            for scope in (feed.namespace for feed in self._of_reports)
+            for scope in self._settings.scopes
         }
 
-    async def has_missed_a_reader(self, namespace: str) -> bool:
-        """Whether a strict reader's CRDs have come since the last look for them, and are still unlisted."""
-        feeds = [
-            feed for feed, reader in self._of_strict_readers(namespace) if reader.home in ("", namespace)
+    async def find_new_readers(self, namespace: str) -> bool:
+        """Looks for the CRDs of tools that reject a link. Returns whether any of them has yet to be
+        listed."""
+        watches = [
+            watch
+            for watch, reader in self._of_readers(namespace)
+            if reader.rejects_links and reader.home in ("", namespace)
         ]
-        for feed in feeds:
+        for watch in watches:
             started = time.monotonic()
-            is_due = started - self._found_absent.get(feed.resource, 0) > _STILL_ABSENT
-            if feed.phase is Phase.ABSENT and is_due:
-                with contextlib.suppress(KubeError):  # the feed's own watch reports on that
-                    if await self._api.discover(feed.resource):
-                        await feed.discovered(is_served=True)
+            if (
+                watch.phase is Phase.ABSENT
+                and started - self._found_absent.get(watch.resource, 0) > _STILL_ABSENT
+            ):
+                with contextlib.suppress(KubeError):  # the informer reports on that
+                    if await self._api.discover(watch.resource):
+                        await watch.note_discovery(is_served=True)
                         continue
-                self._found_absent[feed.resource] = started
-        return not all(feed.attempted for feed in feeds)
+                self._found_absent[watch.resource] = started
+        return not all(watch.was_attempted for watch in watches)
 
     @property
     def has_crd(self) -> bool:
-        return all(feed.phase is not Phase.ABSENT for feed in self._of_reports)
+        """Whether the CredentialHealth CRD is installed."""
+        return all(watch.phase is not Phase.ABSENT for watch in self._of_reports)
 
-    def essential(self) -> Iterator[Feed]:
+    def essential(self) -> Iterator[Watch]:
+        """Yields the watches without which the operator is not ready."""
         return filter(self._is_essential, self)
 
-    def _is_essential(self, feed: Feed) -> bool:
-        """A consumer's namespace that does not exist yet has no Role for us, and that is no fault."""
-        is_elsewhere = feed.resource in _OF_CONSUMERS and feed.namespace != self._own_namespace
-        return not (feed.is_optional or (is_elsewhere and feed.phase is Phase.FORBIDDEN))
-
-    def blind_spots(self, while_starting: bool = True) -> list[str]:
-        blind = (feed for feed in self.essential() if not feed.healthy)
-        spots = [f"cannot watch {feed}" for feed in blind if while_starting or feed.attempted]
+    def problems(self, while_starting: bool = True) -> list[str]:
+        """Says which essential watches are down. Unless `while_starting`, one not yet tried is left out."""
+        down = (watch for watch in self.essential() if not watch.is_healthy)
+        found = [f"cannot watch {watch}" for watch in down if while_starting or watch.was_attempted]
         if not self.has_crd:
-            spots.append("the CredentialHealth CRD is missing: run `credhealer crd | kubectl apply -f -`")
-        return spots
+            found.append("the CredentialHealth CRD is missing: run `credhealer crd | kubectl apply -f -`")
+        return found
 
-    def sees(self, namespace: str) -> bool:
-        """Whether the watches that bear on that namespace's credentials are all healthy."""
+    def are_healthy_for(self, namespace: str) -> bool:
+        """Returns whether all the watches that bear on that namespace's credentials are healthy."""
         return self.has_crd and all(
-            feed.healthy
-            for feed in self.essential()
-            if feed.namespace in (None, namespace) or feed.resource in _OF_CONSUMERS
+            watch.is_healthy
+            for watch in self.essential()
+            if watch.namespace in (None, namespace) or watch.resource in _OF_CONSUMERS
         )
 
     def notes(self) -> Iterator[str]:
-        """Of what discovery has to do without."""
-        for feed in self:
-            is_for_discovery = feed.is_optional and (feed.reader or isinstance(feed, SparseFeed))
-            if is_for_discovery and (feed.has_failed or feed.phase is Phase.FORBIDDEN):
-                what = ".".join(filter(None, (feed.resource.plural, feed.resource.group)))
+        """Says what discovery cannot see."""
+        for watch in self:
+            is_for_discovery = watch.is_optional and (watch in self._readers or _is_for_discovery(watch))
+            if is_for_discovery and (watch.has_failed or watch.phase is Phase.FORBIDDEN):
+                what = ".".join(filter(None, (watch.resource.plural, watch.resource.group)))
                 yield f"The operator cannot watch {what}, so some credentials may go unnoticed. Allow it to."
 
-    def _of_strict_readers(self, namespace: str | None) -> Iterator[tuple[Feed, Reader]]:
-        for feed in self._over(namespace):
-            if feed.reader and feed.reader.rejects_links:
-                yield feed, feed.reader
+    def _watch_of(self, record: Record) -> Watch | None:
+        subject = record.subject
+        is_discovered = (
+            self._settings.discover and subject.secret and record.is_discoverable and not subject.cluster
+        )
+        selector = record.selector or (is_discovered and ALL_OTHERS)
+        return self.get(SECRETS, subject.namespace, selector) if selector else None
+
+    def _over(self, namespace: str | None) -> list[Watch]:
+        return [watch for scope in {namespace, None} for watch in self._by_namespace.get(scope, ())]
+
+    def _of_readers(self, namespace: str | None) -> Iterator[tuple[Watch, Reader]]:
+        return ((watch, self._readers[watch]) for watch in self._over(namespace) if watch in self._readers)
+
+    def _is_essential(self, watch: Watch) -> bool:
+        # A consumer's namespace that does not exist yet has no Role for us, and that is no fault.
+        is_elsewhere = watch.resource in _OF_CONSUMERS and watch.namespace != self._settings.own_namespace
+        return not (watch.is_optional or (is_elsewhere and watch.phase is Phase.FORBIDDEN))

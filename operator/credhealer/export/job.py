@@ -17,9 +17,10 @@ from credhealer.export import folder as export_folder
 from credhealer.export.folder import KUBECONFIG, Files, NotOurs
 from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import Forbidden, KubeError
+from credhealer.kube.informer import Informer
 from credhealer.kube.resources import SECRETS, Manifest
-from credhealer.kube.watching.feed import Feed, WatchEvent, present
-from credhealer.kube.watching.stopping import until_one_ends, until_signalled
+from credhealer.kube.tasks import until_one_ends, until_signalled
+from credhealer.kube.watch import WATCH_TIMEOUT, WatchEvent, present
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Export:
         self.namespace, _, self.name = source.partition("/")
         self._wanted: Files = {}
         self._written: Files = {}
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
 
     async def once(self, api: Api) -> None:
         """Reads again after writing, or a slow export could leave its older token over a quick one's."""
@@ -61,19 +62,18 @@ class Export:
 
     async def follow(self, api: Api) -> None:
         """Once it has started, it outlasts any trouble and keeps the last good files."""
-        from credhealer.kube.watching import kopf_runner  # a single export need not wait for kopf
-
         named = f"metadata.name={self.name}"
         try:
             await api.look_up(SECRETS, self.namespace, named)
-            await api.look_up(SECRETS, self.namespace, named, watch="true", timeoutSeconds="1")
+            async with api.watch(SECRETS, self.namespace, {"fieldSelector": named}, WATCH_TIMEOUT, True):
+                pass  # the server has accepted it
         except Forbidden:
             remedy = "have those rights granted, or leave out --follow"
             raise CannotRun(f"You may not list and watch the Secret {self.source}: {remedy}.") from None
         except KubeError:
             pass  # the watch waits that out
-        feed = Feed(SECRETS, self.namespace, self._changed, fields=named)
-        await until_one_ends(kopf_runner.follow(api, [feed]), self._keep_whole())
+        informer = Informer(SECRETS, self.namespace, self._changed, fields=named)
+        await until_one_ends(informer.run(api), self._keep_whole())
 
     async def _read(self, api: Api) -> Manifest:
         try:
@@ -118,7 +118,7 @@ class Export:
         except OSError as error:
             raise CannotRun(
                 f"Cannot write in {str(self.folder)!r} ({os.strerror(error.errno or 0)}): "
-                "mend that, or choose another --dir."
+                "fix that, or choose another --dir."
             ) from None
         before, self._written = self._written, self._wanted
         if before and before[KUBECONFIG] != self._written[KUBECONFIG]:
@@ -131,19 +131,19 @@ class Export:
         if (secret := present(event)) is None:
             self._warn(f"{self.source} was deleted. The last good files stay until it is back.")
             return
-        self._said.clear()
+        self._warned.clear()
         try:
             self._wanted = self._files_of(secret)
         except CannotRun as refusal:
             self._warn(f"{refusal} The last good files stay.")
-        self._mend()
+        self._repair()
 
     async def _keep_whole(self) -> None:
         while True:
             await asyncio.sleep(_REPAIR_SECONDS)
-            self._mend()
+            self._repair()
 
-    def _mend(self) -> None:
+    def _repair(self) -> None:
         if self._wanted != self._written or not export_folder.is_whole(self.folder):
             try:
                 self._write()
@@ -151,8 +151,8 @@ class Export:
                 self._warn(str(refusal))
 
     def _warn(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
+        if message not in self._warned:
+            self._warned.add(message)
             log.warning("%s", message)
 
 

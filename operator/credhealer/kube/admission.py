@@ -1,4 +1,5 @@
-"""Serves a kopf admission handler for Secrets, in such a way that no write can be refused."""
+"""The HTTPS server for kopf's admission handler. Unlike kopf's own, it bounds its memory and refuses no
+write."""
 
 import asyncio
 import contextlib
@@ -13,11 +14,7 @@ import kopf
 from aiohttp import web
 
 from credhealer.errors import CannotRun
-from credhealer.kube.client import Api
-from credhealer.kube.resources import SECRETS, Manifest
-from credhealer.kube.watching.feed import Handler
-from credhealer.kube.watching.kopf_session import KopfSession, pause_before_retry
-from credhealer.kube.watching.stopping import listen_for_signals, until_one_ends
+from credhealer.kube.resources import Manifest
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +33,7 @@ _MOST_FIELDS = 2_000
 
 
 class AdmissionServer:
-    def __init__(self, api: Api, handler: Handler) -> None:
-        self._api, self._handler = api, handler
+    def __init__(self) -> None:
         self._review: kopf.WebhookFn | None = None
         self._turn = asyncio.Lock()  # of large reviews
         self.tls: ssl.SSLContext | None = None  # may be replaced at any time
@@ -64,25 +60,8 @@ class AdmissionServer:
         finally:
             await runner.cleanup()
 
-    async def run(self) -> None:
-        settings = kopf.OperatorSettings()
-        settings.admission.server = self._attach
-        settings.scanning.disabled, settings.posting.enabled = True, False
-        settings.process.ultimate_exiting_timeout = None  # or stopping kopf would kill the process
-        while True:
-            async with contextlib.aclosing(KopfSession(self._api, SECRETS, [])) as session:
-                registry = kopf.OperatorRegistry()
-                kopf.on.login(registry=registry)(session.login)
-                kopf.on.mutate(*SECRETS, id="link", registry=registry)(self._handler)
-                tasks = await kopf.spawn_tasks(
-                    registry=registry, settings=settings, standalone=True, clusterwide=True
-                )
-                listen_for_signals()  # kopf has just taken the signals for itself
-                with contextlib.suppress(Exception):  # its text may quote a Secret, and kopf has logged it
-                    await until_one_ends(*tasks)
-            await pause_before_retry()
-
-    async def _attach(self, review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+    async def attach(self, review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+        """Is kopf's `settings.admission.server`. It takes the function through which kopf calls handlers."""
         self._review = review
         try:
             yield {}  # the configuration is the chart's, so kopf needs no address
@@ -91,7 +70,7 @@ class AdmissionServer:
             self._review = None
 
     async def _answer(self, request: web.Request) -> web.Response:
-        """An error status makes the API server store the write as it was sent (`failurePolicy: Ignore`)."""
+        """Answers one review. After an error status, the API server stores the write as it was sent."""
         size = request.content_length
         if size is not None and size <= _ORDINARY_REVIEW:
             return await self._answer_review(await request.read())
@@ -131,7 +110,7 @@ class AdmissionServer:
         )
 
     async def _patch(self, review: Any) -> Manifest:
-        """Only kopf's patch is taken: for an error it would refuse the write, and quote the error."""
+        """Calls kopf, and returns only its patch. For an error, kopf would refuse the write and quote it."""
         asked = review["request"]
         if not (self._review and asked["operation"] == "UPDATE"):
             return {}

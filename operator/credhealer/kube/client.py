@@ -30,9 +30,7 @@ SCAN_TIMEOUT = 65.0
 # Tries of one request when the answer is 401 or 429.
 _ATTEMPTS = 3
 
-# A line of a watch. The server takes requests of 3 MiB, and its JSON spells some characters with 6 bytes.
-_LONGEST_EVENT = 20 * 1024 * 1024
-
+_NO_OBJECT = "metadata.name=credhealer-none"
 _JSON = "application/json"
 _METADATA = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata"
 MERGE_PATCH = "application/merge-patch+json"
@@ -41,6 +39,18 @@ APPLY_PATCH = "application/apply-patch+yaml"
 
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "dry-run": "PATCH", "delete": "DELETE"}
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+
+
+async def _json_lines(response: aiohttp.ClientResponse) -> AsyncIterator[Manifest]:
+    """Yields each line as JSON. aiohttp's own line reader would need a buffer as large as the largest
+    event."""
+    pending = bytearray()
+    async for chunk in response.content.iter_any():
+        pending += chunk
+        if b"\n" in chunk:
+            *lines, pending = pending.split(b"\n")
+            for line in lines:
+                yield json.loads(line)
 
 
 class Api:
@@ -53,13 +63,13 @@ class Api:
         self._may_write_for: Callable[[], float] = lambda: REQUEST_TIMEOUT
 
     def fenced(self, may_write_for: Callable[[], float]) -> Self:
-        """A client whose writes start only while that many seconds remain, and are given up when none do."""
+        """Returns a client that writes only while this replica leads. The function gives the seconds left."""
         other = copy.copy(self)
         other._may_write_for = may_write_for
         return other
 
     def with_own_throttle(self) -> Self:
-        """A client whose requests do not wait behind this one's."""
+        """Returns a client that shares this one's connections, but not its rate limit."""
         other = copy.copy(self)
         other.throttle = Throttle(DEFAULT_QPS)
         return other
@@ -77,12 +87,26 @@ class Api:
         labels: str = "",
         fields: str = "",
         page_size: PageSize | None = None,
+    ) -> AsyncIterator[Manifest]:
+        """Yields every object that matches, or nothing if the resource's CRD is not installed."""
+        if served := await self.discover(resource):
+            async for page in self.pages(served, namespace, labels, fields, page_size):
+                for item in page.pop("items"):
+                    yield item
+
+    async def pages(
+        self,
+        served: Resource,
+        namespace: str | None,
+        labels: str,
+        fields: str,
+        page_size: PageSize | None = None,
         only_metadata: bool = False,
     ) -> AsyncIterator[Manifest]:
-        """Nothing, if its CRD is not installed."""
+        """Yields a list page by page. Each item gets its `kind`, which the server leaves out."""
         query, size = {"labelSelector": labels, "fieldSelector": fields}, page_size or PageSize()
-        served, accept = await self.discover(resource), f"{_METADATA}List" if only_metadata else _JSON
-        while served and query.get("continue") != "":
+        accept = f"{_METADATA}List" if only_metadata else _JSON
+        while query.get("continue") != "":
             query["limit"] = str(size.limit)
             try:
                 page = await self._call(
@@ -90,10 +114,12 @@ class Api:
                 )
             except PageTooLarge:
                 continue
-            query["continue"] = page["metadata"].get("continue", "")
-            for item in page.pop("items") or ():
-                yield item
+            query["continue"], page["items"] = page["metadata"].get("continue", ""), page["items"] or []
+            for item in page["items"]:
+                item.setdefault("kind", page["kind"].removesuffix("List"))
+            yield page
 
+    @contextlib.asynccontextmanager
     async def watch(
         self,
         resource: Resource,
@@ -101,30 +127,31 @@ class Api:
         query: Mapping[str, str],
         timeout: float,
         only_metadata: bool,
-    ) -> AsyncIterator[Manifest]:
-        """The events of one request."""
+    ) -> AsyncIterator[AsyncIterator[Manifest]]:
+        """Makes one watch request, and gives its events once the server has accepted it."""
         path, headers = resource.path(namespace), {"Accept": _METADATA if only_metadata else _JSON}
         url = URL(f"{self.server}{path}?{urlencode({**query, 'watch': 'true'})}", encoded=True)
         await self.connection.refresh()
+        await self.throttle.wait()
         try:
-            async with self.connection.session.get(
-                url, headers=headers, timeout=aiohttp.ClientTimeout(timeout), read_bufsize=_LONGEST_EVENT // 2
-            ) as response:
+            limit = aiohttp.ClientTimeout(timeout)
+            async with self.connection.session.get(url, headers=headers, timeout=limit) as response:
                 self.requests["watch", resource.plural, response.status] += 1
                 if not response.ok:
                     await self.recover(response)
                     raise refusal(response.status, f"watch {path}")
-                async for line in response.content:
-                    yield json.loads(line)
+                yield _json_lines(response)
         except (*NETWORK_ERRORS, ValueError, HttpProcessingError) as error:
             raise self.unreachable(error) from None
 
-    async def look_up(self, resource: Resource, namespace: str | None, fields: str, **query: str) -> Manifest:
-        """A list by name, which is cheap, and tells the server's present version."""
-        return await self._call("list", resource, resource.path(namespace), query | {"fieldSelector": fields})
+    async def look_up(self, resource: Resource, namespace: str | None, fields: str = "") -> Manifest:
+        """Lists by name, which is cheap. The answer shows the right to list, and the server's
+        resourceVersion."""
+        query = {"fieldSelector": fields if fields.startswith("metadata.name=") else _NO_OBJECT}
+        return await self._call("list", resource, resource.path(namespace), query)
 
     async def discover(self, resource: Resource) -> Resource | None:
-        """The resource at a version that is served, or None if its CRD is not installed."""
+        """Returns the resource at a version that is served, or None if its CRD is not installed."""
         if not resource.is_custom:
             return resource
         try:
@@ -205,7 +232,7 @@ class Api:
         raise refusal(response.status, f"{verb} {path}", answer)
 
     async def recover(self, response: aiohttp.ClientResponse) -> bool:
-        """Does what a refusal asks for, and says whether another try may succeed."""
+        """Reloads the credential after a 401, and pauses after a 429. Returns whether to try again."""
         if response.status == 401:
             await self.connection.refresh(was_refused=True)
         elif response.status == 429 or "Retry-After" in response.headers:

@@ -33,11 +33,12 @@ class Connection:
         observe: aiohttp.ClientMiddlewareType | None = None,
         response_class: type[aiohttp.ClientResponse] = aiohttp.ClientResponse,
     ) -> aiohttp.ClientSession:
-        """kopf gets one of its own, in which `observe` wraps each request."""
+        """Returns a new session. In kopf's, `observe` wraps each request."""
         connection = self
 
         class Request(aiohttp.ClientRequest):
-            """Has the TLS of the moment, so that no connection with a replaced certificate is used again."""
+            """Uses the current TLS context, so that no connection with a replaced certificate is used
+            again."""
 
             @property
             def ssl(self) -> SSLContext | bool:

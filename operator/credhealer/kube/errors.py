@@ -6,7 +6,9 @@ from credhealer.errors import CannotRun
 
 
 class KubeError(CannotRun):
-    """As such, the API server gave no answer."""
+    """A request failed. This class itself means that the API server gave no answer."""
+
+    status = 0  # of the HTTP response, if there was one
 
 
 class NotLeader(KubeError):
@@ -44,9 +46,12 @@ _REMEDIES = {
 
 
 def refusal(status: int, request: str, body: bytes = b"") -> KubeError:
+    """Returns the error to raise for an HTTP status. `request` is its verb and path."""
     for sign, what in _BEING_DELETED.items():
         if status in (403, 405) and sign in body:
             return Terminating(f"The API server refused to {request}, because the {what} is being deleted.")
     kind = {403: Forbidden, 404: NotFound, 409: Conflict}.get(status, ApiError)
     phrase = next((known.phrase for known in HTTPStatus if known == status), "Error")
-    return kind(f"The API server answered {status} {phrase} to {request}{_REMEDIES.get(status, '')}.")
+    error = kind(f"The API server answered {status} {phrase} to {request}{_REMEDIES.get(status, '')}.")
+    error.status = status
+    return error

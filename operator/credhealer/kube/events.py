@@ -17,7 +17,7 @@ _LONGEST_MESSAGE = 1024
 
 
 async def post_event(api: Api, about: Manifest, event: Event) -> None:
-    """Logs it too, and only logs it if its object has no UID."""
+    """Logs the Event, and posts it if the object that it is about has a UID."""
     level = logging.INFO if event.type == "Normal" else logging.WARNING
     log.log(level, "%s/%s: %s", about["namespace"], about["name"], event.message)
     if not about["uid"]:

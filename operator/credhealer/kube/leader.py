@@ -11,6 +11,7 @@ import math
 import socket
 import time
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from credhealer.kube.client import Api
@@ -26,6 +27,7 @@ def lease_name(install_name: str) -> str:
 
 class Election:
     def __init__(self, api: Api, namespace: str, name: str, duration: float) -> None:
+        self.on_elected: Callable[[], None] = lambda: None
         self._api, self._namespace, self._name, self._duration = api, namespace, name, duration
         self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease: Manifest | None = None
@@ -47,7 +49,7 @@ class Election:
 
     @property
     def term(self) -> int | None:
-        """None while standing by. It is another number after any lapse, however short."""
+        """Counts this replica's spells as leader, however short the gap between them. None on standby."""
         return self._terms if self.leading else None
 
     @property
@@ -55,7 +57,7 @@ class Election:
         return self._lease is not None and not self._trouble
 
     def recall(self, annotation: str) -> str:
-        """What this or an earlier leader asked to have remembered."""
+        """Returns a value that this or an earlier leader stored on the Lease with `remember`."""
         saved = (self._lease or {}).get("metadata", {}).get("annotations", {})
         return str(self._unsaved.get(annotation, saved.get(annotation, "")))
 
@@ -104,7 +106,9 @@ class Election:
         lease = self._claim(spec)
         exists = "resourceVersion" in lease["metadata"]
         self._lease = await (self._api.update if exists else self._api.create)(LEASES, lease)
-        self._terms += not self.leading
+        if not self.leading:
+            self._terms += 1
+            self.on_elected()
         self._may_write_until = sent + self._duration * 2 / 3
 
     async def _look(self) -> None:

@@ -43,7 +43,7 @@ def resource_of(kind: Kind) -> Resource:
 
 
 def revision(resource_version: str) -> int:
-    """A resourceVersion as a number, to order two versions of one resource; 0 if it is not one."""
+    """Returns a resourceVersion as a number, by which to order two of them, or 0 if it is not one."""
     return int(resource_version) if resource_version.isdecimal() else 0
 
 

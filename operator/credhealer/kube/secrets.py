@@ -12,14 +12,14 @@ from credhealer.kube.resources import SECRETS, Manifest
 
 
 async def write_key(api: Api, secret: str, version: str, key: str, content: bytes) -> Manifest:
-    """Makes the key ours, so it is for one that nobody applies."""
+    """Patches one key. That makes us its field manager, so use it only for a key that nobody applies."""
     namespace, _, name = secret.partition("/")
     patch = {"metadata": {"resourceVersion": version}, "data": {key: base64.b64encode(content).decode()}}
     return await api.patch(SECRETS, namespace, name, patch)
 
 
 async def ask_webhook(api: Api, secret: str, version: str, manager: str) -> Manifest:
-    """An empty patch, in which the webhook can change the key while no field changes its owner."""
+    """Sends an empty patch, in which the webhook can change the key while no field changes its owner."""
     namespace, _, name = secret.partition("/")
     return await api.patch(
         SECRETS, namespace, name, {"metadata": {"resourceVersion": version}}, manager=manager
@@ -37,7 +37,7 @@ async def disown_key(api: Api, secret: Manifest, key: str) -> Manifest:
 
 
 async def amend_key(api: Api, secret: Manifest, key: str, content: bytes) -> Manifest:
-    """Writes unless that is there already. An applier's key is applied in its name, and so stays its own."""
+    """Writes one key, unless it has that content. An applied key is written as its applier, who keeps it."""
     metadata, encoded = secret["metadata"], base64.b64encode(content).decode()
     namespace, name = metadata["namespace"], metadata["name"]
     if secret["data"].get(key) == encoded:

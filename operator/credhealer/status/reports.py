@@ -27,7 +27,6 @@ _NO_PROBLEM = (
 )
 _ENDED = (Reason.TOKEN_EXPIRED, Reason.CERTIFICATE_EXPIRED)
 _FAILING_NOW = ("Connected", "Reachable")
-_GRAVEST_FIRST = (*_FAILING_NOW, "Fresh", "Mirrored", "InUse", "Reloadable")
 # Seconds. An operator says that a credential has ended well within this, and clocks differ by less.
 _TIME_TO_REPORT = 60
 
@@ -94,8 +93,9 @@ def _problems(status: Status, now: float) -> Iterator[Problem]:
         )
         yield Problem(Note("Error", "OutOfDate", message))
     yield from (Problem(_failing(reader)) for reader in status.readers or () if reader.state == State.FAILING)
-    for condition in filter(None, map(status.condition, _GRAVEST_FIRST)):
-        if condition.status == "False" and condition.reason not in _NO_PROBLEM:
+    # Reloadable is last, because consumers that reconnect are still working.
+    for condition in sorted(status.conditions, key=lambda one: one.type == "Reloadable"):
+        if condition.type != "Ready" and condition.status == "False" and condition.reason not in _NO_PROBLEM:
             tone = "Error" if condition.type == "Connected" else "Warning"
             # A token that states no expiry is one that rotates, and those last about an hour.
             bites_at = 0 if condition.type in _FAILING_NOW else expiry or now + 3600

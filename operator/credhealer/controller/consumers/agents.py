@@ -6,8 +6,8 @@ import logging
 import time
 from dataclasses import dataclass
 
+from credhealer.controller.consumers.read_reports import ReadReports
 from credhealer.controller.settings import Settings
-from credhealer.controller.state.sightings import Sightings
 from credhealer.controller.watches import Watches
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
@@ -48,8 +48,8 @@ def _is_running(task: asyncio.Task[None] | None) -> bool:
     return task is not None and not task.done()
 
 
-def _sight(reads: Reads | None, new_since: float | None) -> tuple[ReadTracking, float | None]:
-    """A watcher that keeps restarting is new for ever, and must not keep an old verdict standing."""
+def _read_tracking(reads: Reads | None, new_since: float | None) -> tuple[ReadTracking, float | None]:
+    """Says whether the agent tracks reads. One that keeps restarting counts as not tracking them."""
     if reads is None or reads.watched_for >= LONGEST_GAP:
         return ReadTracking.ON if reads else ReadTracking.OFF, None
     new_since = new_since or time.monotonic()
@@ -60,8 +60,8 @@ def _sight(reads: Reads | None, new_since: float | None) -> tuple[ReadTracking, 
 
 
 class Agents:
-    def __init__(self, api: Api, settings: Settings, watches: Watches, sightings: Sightings) -> None:
-        self._sightings = sightings
+    def __init__(self, api: Api, settings: Settings, watches: Watches, read_reports: ReadReports) -> None:
+        self.read_reports = read_reports
         self._api, self._timeout, self._watches = api, settings.agent_timeout, watches
         self._watched: dict[str, _Watched] = {}
 
@@ -77,15 +77,15 @@ class Agents:
                 await asyncio.sleep(_TICK)
                 elapsed, last = time.monotonic() - last, time.monotonic()
                 for key, watched in list(self._watched.items()):
-                    feed = self._watches.feed(LEASES, key.partition("/")[0], names.AGENT_SELECTOR)
-                    if feed.healthy and elapsed < _LONGEST_TICK:
+                    watch = self._watches.get(LEASES, key.partition("/")[0], names.AGENT_SELECTOR)
+                    if watch.is_healthy and elapsed < _LONGEST_TICK:
                         watched.silence += elapsed
                         self._examine(watched, tasks)
-                    elif not feed.healthy:
+                    elif not watch.is_healthy:
                         watched.unheard += elapsed
                         if watched.unheard > LONGEST_GAP:
                             watched.agent = watched.agent._replace(read_tracking=ReadTracking.OFF)
-                            self._sightings.put(key, None)
+                            self.read_reports.put(key, None)
 
     def put(self, lease: Manifest) -> None:
         key, metadata, renewed = key_of(lease), lease["metadata"], lease.get("spec", {}).get("renewTime")
@@ -99,20 +99,20 @@ class Agents:
         pod = next((owner for owner in owners if owner["kind"] == "Pod"), {})
         served = metadata["annotations"].get(names.AGENT_NAMESPACES_ANNOTATION, "").split(",")
         reads = decode(metadata["annotations"].get(names.AGENT_READS_ANNOTATION))
-        sight, new_since = _sight(reads, before.new_since if before else None)
-        agent = Agent(key, state, frozenset(name.strip() for name in served), pod.get("uid"), sight)
+        tracking, new_since = _read_tracking(reads, before.new_since if before else None)
+        agent = Agent(key, state, frozenset(name.strip() for name in served), pod.get("uid"), tracking)
         agent = agent._replace(
             over_share=unserved.over_share(metadata["annotations"]),
             withheld=unserved.withheld(metadata["annotations"]),
         )
         self._watched[key] = _Watched(agent, pod.get("name"), renewed, new_since)
-        self._sightings.put(key, reads)
+        self.read_reports.put(key, reads)
         if before is None or before.agent.state is not state:
             log.info("the agent of the Lease %s is %s", key, state.name.lower())
 
     def remove(self, key: str) -> None:
         if self._watched.pop(key, None):
-            self._sightings.put(key, None)
+            self.read_reports.put(key, None)
             log.info("the agent of the Lease %s is gone", key)
 
     def _examine(self, watched: _Watched, tasks: asyncio.TaskGroup) -> None:
@@ -153,11 +153,12 @@ class Agents:
         elif lease.get("spec", {}).get("renewTime") == watched.renewed:
             watched.agent = watched.agent._replace(state=AgentState.STUCK)
             log.warning("the agent of the Lease %s is stuck", watched.agent.lease)
+            self._watches.changed.set()
         else:
             self.put(lease)
 
     async def _reread(self, watched: _Watched) -> Manifest | None:
-        """Taking out a fleet's links is too grave to rest on a watch that may have died unseen."""
+        """Fetches the Lease. Unlinking a fleet is too grave to rest on a watch that may have died unseen."""
         namespace, _, name = watched.agent.lease.partition("/")
         try:
             return await self._api.get(LEASES, namespace, name)

@@ -17,7 +17,7 @@ from credhealer.core.consumers.providers import Provider
 from credhealer.core.consumers.state import ConsumerState, Wiring, evident_state
 from credhealer.core.consumers.wiring import port_clash
 from credhealer.kube.resources import DEPLOYMENTS, PODS, Manifest
-from credhealer.kube.watching.feed import Feed, Phase
+from credhealer.kube.watch import Phase, Watch
 from credhealer.kube.wiring import WORKLOADS
 
 _CANNOT_FIND_PROVIDERS = (
@@ -45,11 +45,11 @@ class Deployments:
         return self._providers.unwired()
 
     def notes(self) -> Iterator[str]:
-        """What is worth knowing, and is no fault."""
-        feed = (
-            self._watches.feed(DEPLOYMENTS, None, PROVIDER_LABEL) if self._settings.find_providers else None
+        """Yields remarks for `credhealer status` that are worth knowing, but are no fault."""
+        watch = (
+            self._watches.get(DEPLOYMENTS, None, PROVIDER_LABEL) if self._settings.find_providers else None
         )
-        if feed is None or (feed.attempted and (feed.has_failed or not feed.known)):
+        if watch is None or (watch.was_attempted and (watch.has_failed or not watch.has_synced)):
             yield _CANNOT_FIND_PROVIDERS
         yield from self._providers.notes()
         port = self._settings.agent.metrics_port if self._settings.agent else None
@@ -58,7 +58,7 @@ class Deployments:
                 yield f"The agent of {consumer} serves no metrics, because {clash}."
 
     def put_pod(self, key: str, pod: Manifest | None) -> None:
-        """Keeps only what is looked at: the namespace may hold many other pods."""
+        """Stores only the fields that are used, since the namespace may hold many other pods."""
         if pod is None:
             self._pods.pop(key, None)
             return
@@ -71,12 +71,16 @@ class Deployments:
         }
 
     def note_setback(self, consumer: Consumer, setback: ConsumerState | None) -> None:
-        """Why the last attempt did not wire it, if it did not."""
+        """Records why the last attempt did not wire the consumer, or None if it did."""
         self._setbacks[consumer] = setback
 
     def current(self, consumer: Consumer) -> Manifest | None:
-        """None if it is absent, or if it or its pods may have changed unseen."""
-        return self._deployments.get(str(consumer)) if all(f.healthy for f in self._feeds(consumer)) else None
+        """Returns the consumer's workload, or None if it is absent or a watch on it is down."""
+        return (
+            self._deployments.get(str(consumer))
+            if all(one.is_healthy for one in self._watches_of(consumer))
+            else None
+        )
 
     def pods(self, deployment: Manifest) -> list[Manifest]:
         prefix = deployment["metadata"]["namespace"] + "/"
@@ -86,7 +90,7 @@ class Deployments:
         return tuple(map(self.state, self._settings.consumers))
 
     def state(self, consumer: Consumer) -> ConsumerState:
-        if any(feed.phase is Phase.FORBIDDEN for feed in self._feeds(consumer)):
+        if any(watch.phase is Phase.FORBIDDEN for watch in self._watches_of(consumer)):
             problem = f"The operator may not watch {consumer} and its pods: grant that, or run helm upgrade."
             return ConsumerState(consumer, Wiring.FORBIDDEN, problem)
         if (deployment := self._deployments.get(str(consumer))) is None:
@@ -106,8 +110,8 @@ class Deployments:
             is_cluster_api=is_cluster_api(deployment),
         )
 
-    def _feeds(self, consumer: Consumer) -> tuple[Feed, Feed]:
-        own = self._watches.feed(
+    def _watches_of(self, consumer: Consumer) -> tuple[Watch, Watch]:
+        own = self._watches.get(
             WORKLOADS[consumer.kind], consumer.namespace, f"metadata.name={consumer.name}"
         )
-        return own, self._watches.feed(PODS, consumer.namespace)
+        return own, self._watches.get(PODS, consumer.namespace)

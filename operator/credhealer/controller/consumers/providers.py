@@ -64,7 +64,8 @@ class Providers:
                 await asyncio.wait_for(self._is_idle.wait(), self._patient_until - time.monotonic())
 
     def unwired(self) -> tuple[Provider, ...]:
-        """Lists of these are cut short, so those that reach beyond their namespace come first, and core."""
+        """Returns the providers with no agent. Cluster-wide ones and core come first, as lists are cut
+        short."""
         counted = (found.counted for found in self._all() if found.counted)
         return tuple(sorted(counted, key=lambda one: (one.is_local, not one.is_core, str(one.consumer))))
 
@@ -92,7 +93,8 @@ class Providers:
         return (found for neighbours in self._found.values() for found in neighbours.values())
 
     async def _review(self, found: _Found) -> None:
-        """Without an answer, the last one stands. If there has been none, it counts only at home."""
+        """Asks where the provider may read Secrets. Until there is an answer, it counts in its own
+        namespace."""
         try:
             found.counted, found.is_reviewed = await self._where_it_counts(found.claimed), True
         except KubeError as error:

@@ -1,4 +1,4 @@
-"""Keeps each consumer wired, and takes the wiring back when it does harm or is no longer wanted."""
+"""Adds the agent sidecar to each consumer, and takes it out when it does harm or is no longer wanted."""
 
 import asyncio
 import logging
@@ -37,7 +37,7 @@ class Wirer:
         settings: Settings,
         deployments: Deployments,
         election: Election,
-        has_trial: Callable[[], bool] = lambda: False,
+        has_trial: Callable[[], bool],
     ) -> None:
         self._has_trial = has_trial
         self._api, self._settings, self._deployments, self._election = api, settings, deployments, election
@@ -51,9 +51,9 @@ class Wirer:
         while True:
             await asyncio.sleep(_TICK)
             if self._election.leading and not self._settings.observe:
-                await self._tend_all()
+                await self._reconcile_all()
 
-    async def _tend_all(self) -> None:
+    async def _reconcile_all(self) -> None:
         wanted = self._settings.consumers if self._settings.agent else ()
         remembered = self._election.recall(names.WIRED_CONSUMERS_ANNOTATION).split()
         former = {*remembered, *map(str, self._settings.former_consumers)}
@@ -64,7 +64,7 @@ class Wirer:
             if time.monotonic() < self._retry_at.get(consumer, 0):
                 continue
             try:
-                await (self._tend(consumer) if consumer in wanted else self._release(consumer))
+                await (self._reconcile(consumer) if consumer in wanted else self._release(consumer))
             except Conflict:
                 pass  # the watch brings the newer version
             except KubeError as error:
@@ -84,7 +84,7 @@ class Wirer:
             log.info("took the wiring out of %s, which is no longer to be wired", consumer)
         self._released.add(str(consumer))
 
-    async def _tend(self, consumer: Consumer) -> None:
+    async def _reconcile(self, consumer: Consumer) -> None:
         deployment, agent = self._deployments.current(consumer), self._settings.agent
         if not (deployment and agent) or "deletionTimestamp" in deployment["metadata"]:
             return

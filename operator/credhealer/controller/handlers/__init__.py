@@ -1,5 +1,6 @@
-"""kopf's event handlers, one for each resource: each validates an object and hands it to a service.
+"""The event handlers. Each parses an object and puts it into the store, which enqueues the credential.
 
-They are `on.event` handlers alone. kopf's other kinds would copy a Secret into an annotation, or add a
-finalizer. `subscriptions` says which watches there are, and what each is for.
+kopf watches Clusters and their Secrets, and serves the webhook. It takes one selector for each resource, so
+informers watch the rest: see `watches.py`. There are only `on.event` handlers, because kopf's other kinds
+would copy a Secret into an annotation, or add a finalizer.
 """

@@ -1,4 +1,4 @@
-"""Updates of Clusters' Secrets, before they are stored."""
+"""The mutating webhook on Clusters' Secrets."""
 
 import base64
 import logging
@@ -7,7 +7,7 @@ from typing import Any
 
 import kopf
 
-from credhealer.controller.webhook.admitter import Admitter
+from credhealer.controller.handlers.memo import Memo
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.kubeconfig import UnreadableKubeconfig
@@ -20,35 +20,31 @@ log = logging.getLogger(__name__)
 _NEARLY_FULL = 255 * 1024
 
 
-async def on_update(
-    old: Manifest | None,
-    new: Manifest | None,
-    patch: kopf.Patch,
-    headers: Mapping[str, str],
-    dryrun: bool,
-    admitter: Admitter,
-    **_: Any,
+@kopf.on.mutate("v1", "secrets")
+async def on_secret_update(
+    patch: kopf.Patch, headers: Mapping[str, str], dryrun: bool, memo: Any, **kwargs: Any
 ) -> None:
-    """Never raises. A write that it cannot judge is stored as it was sent, and the operator then sees it."""
+    """Edits a write before it is stored. One that cannot be judged is stored as it was sent, never
+    refused."""
+    assert isinstance(memo, Memo)
+    old, new = kwargs["old"], kwargs["new"]
     try:
-        result = (
-            _review(old, new, patch, headers[WRITER_HEADER], dryrun, admitter) if old and new else "doubted"
-        )
+        result = _review(old, new, patch, headers[WRITER_HEADER], dryrun, memo) if old and new else "doubted"
     except (CannotEdit, UnreadableKubeconfig):  # the operator meets the same, and reports it
         result = "doubted"
     except Exception as error:
         log.error("let a write through unchanged", exc_info=error)
         result = "doubted"
     if not dryrun:
-        admitter.count(result)
+        memo.context.counters["webhook_reviews_total"][result] += 1
 
 
-def _review(
-    old: Manifest, new: Manifest, patch: kopf.Patch, writer: str, dryrun: bool, admitter: Admitter
-) -> str:
+def _review(old: Manifest, new: Manifest, patch: kopf.Patch, writer: str, dryrun: bool, memo: Memo) -> str:
+    """Fills in the patch, and returns the `result` label of the metric."""
+    admitter = memo.admitter
     if not admitter.can_judge(old):
         return "doubted"
-    if dryrun and writer == admitter.prober:
+    if dryrun and writer == memo.context.settings.prober:
         annotations = new["metadata"].get("annotations") or {}
         if sum(len((name + value).encode()) for name, value in annotations.items()) > _NEARLY_FULL:
             patch["metadata"] = {"annotations": dict.fromkeys(annotations)}  # a dry run stores nothing

@@ -2,14 +2,18 @@
 
 from typing import Any
 
-from credhealer.controller.state.cache import CredentialCache
+import kopf
+
+from credhealer.controller.handlers.memo import Memo, through_its_watch
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
-from credhealer.kube.watching.feed import WatchEvent, present
+from credhealer.kube.watch import WatchEvent, present
 
 
-async def on_cluster(
-    event: WatchEvent, cache: CredentialCache, label_keys: tuple[str, ...], **_: Any
-) -> None:
-    metadata, cluster = event["object"]["metadata"], present(event)
+@kopf.on.event(group="cluster.x-k8s.io", plural="clusters")
+@through_its_watch
+async def on_cluster(event: WatchEvent, memo: Memo, **_: Any) -> None:
+    metadata, cluster, context = event["object"]["metadata"], present(event), memo.context
     key = f"{metadata['namespace']}/{secret_name_of(metadata['name'])}"
-    cache.put_cluster(key, cluster_facts(cluster, label_keys) if cluster else None)
+    context.store.put_cluster(
+        key, cluster_facts(cluster, context.settings.cluster_labels) if cluster else None
+    )

@@ -1,7 +1,6 @@
 """The consumers' workloads and pods, Cluster API's providers, and their agents' Leases."""
 
 import posixpath
-from typing import Any
 
 from credhealer.controller.consumers.agents import Agents
 from credhealer.controller.consumers.deployments import Deployments
@@ -9,24 +8,24 @@ from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.consumers.deployments import is_active
 from credhealer.core.consumers.providers import unwired_provider
-from credhealer.kube.watching.feed import WatchEvent, present
+from credhealer.kube.watch import WatchEvent, present
 
 
-async def on_deployment(event: WatchEvent, deployments: Deployments, prefix: str, **_: Any) -> None:
+async def on_deployment(event: WatchEvent, deployments: Deployments, prefix: str) -> None:
     deployments.put(prefix + key_of(event["object"]), present(event))
 
 
-async def on_provider(event: WatchEvent, deployments: Deployments, **_: Any) -> None:
+async def on_provider(event: WatchEvent, deployments: Deployments) -> None:
     found = present(event)
     await deployments.put_provider(key_of(event["object"]), unwired_provider(found) if found else None)
 
 
-async def on_pod(event: WatchEvent, deployments: Deployments, **_: Any) -> None:
+async def on_pod(event: WatchEvent, deployments: Deployments) -> None:
     pod = present(event)
     deployments.put_pod(key_of(event["object"]), pod if pod and is_active(pod) else None)
 
 
-async def on_lease(event: WatchEvent, agents: Agents, token_dir: str, **_: Any) -> None:
+async def on_lease(event: WatchEvent, agents: Agents, token_dir: str) -> None:
     lease = present(event)
     folder = lease and annotation(lease, names.AGENT_TOKEN_DIR_ANNOTATION, longest=None)
     if lease and folder and posixpath.normpath(folder) == token_dir:

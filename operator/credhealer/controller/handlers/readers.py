@@ -1,12 +1,10 @@
-"""The objects of each reader in `core/readers`."""
+"""Other tools' objects that name a kubeconfig Secret, as `core/readers` describes them."""
 
-from typing import Any
-
-from credhealer.controller.state.cache import CredentialCache
+from credhealer.controller.store import Store
 from credhealer.core.extension.reader import Kind, Reader
-from credhealer.kube.watching.feed import WatchEvent, present
+from credhealer.kube.watch import WatchEvent, present
 
 
-async def on_use(event: WatchEvent, kind: Kind, reader: Reader, cache: CredentialCache, **_: Any) -> None:
-    for secret in cache.uses.put(kind, reader, event["object"], is_gone=not present(event)):
-        cache.follow_uses(secret)
+async def on_reader(event: WatchEvent, kind: Kind, reader: Reader, store: Store) -> None:
+    for secret in store.uses.put(kind, reader, event["object"], is_gone=not present(event)):
+        store.refresh_uses(secret)

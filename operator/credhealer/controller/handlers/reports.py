@@ -1,14 +1,12 @@
-"""CredentialHealths, so that an edit is undone and a restart rewrites nothing."""
+"""CredentialHealths, which are watched so that an edit is undone and a restart rewrites nothing."""
 
-from typing import Any
-
-from credhealer.controller.credentials.reporter import Reporter
+from credhealer.controller.store import Store
 from credhealer.core.api.metadata import key_of
-from credhealer.kube.watching.feed import WatchEvent, present
+from credhealer.kube.watch import WatchEvent, present
 
 
-async def on_report(event: WatchEvent, reporter: Reporter, **_: Any) -> None:
+async def on_report(event: WatchEvent, store: Store) -> None:
     if health := present(event):
-        reporter.put(health, is_fresh=event["type"] is None)
+        store.put_report(health, is_latest=event["type"] is None)
     else:
-        reporter.remove(key_of(event["object"]))
+        store.remove_report(key_of(event["object"]))

@@ -1,19 +1,16 @@
-"""Decides on one write of a Secret, by the operator's rules, from memory and without changing any of it."""
+"""Decides what the webhook changes in one write of a Secret. It uses only memory, and changes none of it."""
 
 import base64
 import time
-from collections.abc import Callable
 
-from credhealer.controller.credentials.services import Services
-from credhealer.controller.settings import Settings
-from credhealer.controller.state.step import NamespaceState
-from credhealer.controller.watches import Watches
+from credhealer.controller.context import Context
+from credhealer.controller.remedies.token_file.remedy import link_context
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, key_of
-from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Subject
 from credhealer.core.health import verdict
-from credhealer.core.health.link_rules import Action, Admission, needed_write
+from credhealer.core.health.link_rules import Action, Admission, Cause, needed_write
+from credhealer.core.health.token_file_status import decide
 from credhealer.core.kubeconfig import parse
 from credhealer.core.link import link, unlink
 from credhealer.core.sources import cluster_api
@@ -31,63 +28,57 @@ def _token_digest(subject: Subject) -> str | None:
 
 
 class Admitter:
-    def __init__(
-        self,
-        settings: Settings,
-        services: Services,
-        watches: Watches,
-        state_of: Callable[[str], NamespaceState],
-    ) -> None:
-        self.prober, self._stamp = settings.prober, settings.stamp
-        self._services, self._watches, self._state_of = services, watches, state_of
-        self._start_of_a_link = f"{settings.token_dir}/credhealer-".encode()
-
-    def count(self, result: str) -> None:
-        self._services.admissions.results[result] += 1
+    def __init__(self, context: Context) -> None:
+        self._context, self._settings = context, context.settings
+        self._start_of_a_link = f"{context.settings.token_dir}/credhealer-".encode()
 
     def has_link(self, kubeconfig: bytes) -> bool:
         return self._start_of_a_link in kubeconfig
 
     def can_judge(self, secret: Manifest) -> bool:
-        """Whether this replica sees enough, and the Secret is this install's."""
-        key = key_of(secret)
-        cached, claim = self._services.cache.credentials.get(key), self._services.reporter.claim(key)
+        """Returns whether this replica's watches are up to date, and the Secret is this install's."""
+        record = self._context.store.records.get(key_of(secret))
         return bool(
-            cached
-            and (claim is None or claim.install in (None, self._stamp))
-            and self._state_of(cached.subject.namespace).is_settled
-            and self._watches.sees(cached.subject.namespace)
+            record
+            and (record.report is None or record.report.install in (None, self._settings.stamp))
+            and self._context.namespaces.of(record.subject.namespace).has_synced
+            and self._context.watches.are_healthy_for(record.subject.namespace)
         )
 
     def edit(self, old: Manifest, new: Manifest, writer: str) -> bytes | None:
-        """The kubeconfig to store in place of the one that was sent, if any.
+        """Returns the kubeconfig to store in place of the one that was sent, or None to leave it.
 
         A link is carried over, or made when the operator asks. So one that the operator took out stays out.
         """
         if writer == names.UNLINK_MANAGER:
             return unlink(parse(_content(new)))
-        key, services = key_of(old), self._services
-        phase, had_link = services.admissions.loop_phase(key), self.has_link(_content(old))
+        record = self._context.store.records[key_of(old)]
+        had_link = self.has_link(_content(old))
         is_wanted = writer == names.LINK_MANAGER or had_link
-        if writer == names.FIELD_MANAGER or not (is_wanted or services.admissions.awaits_next_token(key)):
+        awaits_next_token = record.loop and record.loop.awaits_next_token(time.monotonic())
+        if writer == names.FIELD_MANAGER or not (is_wanted or awaits_next_token):
             return None
         secret = {**new, "metadata": {**new["metadata"], "uid": old["metadata"]["uid"]}}
-        known = services.cache.credentials[key].subject
-        inspection, kubeconfig = inspect_secret(secret, cluster_api.SOURCE, known.uses)
-        subject = known._replace(secret=secret_facts(secret, cluster_api.SOURCE), inspection=inspection)
+        inspection, kubeconfig = inspect_secret(secret, cluster_api.SOURCE, record.subject.uses)
+        subject = record.subject._replace(
+            secret=secret_facts(secret, cluster_api.SOURCE), inspection=inspection
+        )
+        if not cluster_api.SOURCE.marks(secret) or record.loop_phase is Phase.PAUSED:
+            return None
         # In a test for a loop we left the link out ourselves, and a new token shows that it is none.
-        if not is_wanted and _token_digest(subject) == _token_digest(known):
+        if not is_wanted and _token_digest(subject) == _token_digest(record.subject):
             return None
-        if services.admissions.of(key, subject) in (Admission.OUT_OF_SCOPE, Admission.PAUSED):
-            return None
-        previous, past = services.reporter.previous(key), services.histories.get(key)
+        past = record.leader.history if record.leader else None
+        assessment = verdict.assess(subject, time.time(), record.previous_status(), past)
         # That this was called shows that the webhook works.
-        context = services.linker.context(self._state_of(subject.namespace), Admission.WORKING)
-        plan = verdict.plan(subject, verdict.assess(subject, time.time(), previous, past), context)
-        action = needed_write(subject, plan)
-        if not (kubeconfig and plan.path):
+        context = link_context(
+            self._settings, self._context.namespaces.of(subject.namespace), Admission.WORKING
+        )
+        decision = decide(subject, assessment, context)
+        action = needed_write(subject, decision)
+        if not (kubeconfig and decision.path):
             return None
-        if action is Action.UNLINK and plan.verdict.reason == Reason.TOO_LARGE:
+        if action is Action.UNLINK and decision.cause in (Cause.SECRET_TOO_LARGE, Cause.TOKEN_TOO_LONG):
             return unlink(kubeconfig)  # its producer has kept the link, which could now cost it this write
-        is_tested = phase is Phase.DUE and had_link and not self.has_link(kubeconfig.raw)
-        return link(kubeconfig, plan.path) if action is Action.LINK and not is_tested else None
+        is_tested = record.loop_phase is Phase.DUE and had_link and not self.has_link(kubeconfig.raw)
+        return link(kubeconfig, decision.path) if action is Action.LINK and not is_tested else None

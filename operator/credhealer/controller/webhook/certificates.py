@@ -62,7 +62,8 @@ class SelfSigned:
         self._issued: list[_Issued] = []  # the one that is served, and then the next
 
     async def current(self) -> ssl.SSLContext | None:
-        """A renewed one is served only from the call after it was published, when it is trusted."""
+        """Returns the certificate to serve, and renews it. A new one is served only once the caBundle has
+        it."""
         configuration = await self._api.get(WEBHOOK_CONFIGURATIONS, "", self._name)
         if not (configuration and configuration.get("webhooks")):
             raise CannotRun(

@@ -10,8 +10,7 @@ import logging
 import random
 from collections import defaultdict
 
-from credhealer.controller.credentials.services import Services
-from credhealer.controller.settings import Settings
+from credhealer.controller.context import Context
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation
 from credhealer.core.health.link_rules import Admission
@@ -27,8 +26,8 @@ _PATCH = {"metadata": {"annotations": {names.PROBE_ANNOTATION: None}}}
 
 
 class SelfTest:
-    def __init__(self, api: Api, settings: Settings, services: Services) -> None:
-        self._api, self._settings, self._services = api, settings, services
+    def __init__(self, api: Api, context: Context) -> None:
+        self._api, self._settings, self._store = api, context.settings, context.store
         self._last_good: str | None = None
 
     async def run(self) -> Admission | None:
@@ -59,7 +58,7 @@ class SelfTest:
 
     def _sample(self) -> list[str]:
         """Picks Secrets at random, from as many different namespaces as it can."""
-        keys = list(filter(self._is_fit, self._services.cache.credentials))
+        keys = list(filter(self._is_fit, self._store.records))
         random.shuffle(keys)
         by_namespace = defaultdict(list)
         for key in keys:
@@ -69,7 +68,7 @@ class SelfTest:
         return list(itertools.islice(filter(None, in_turn), _SAMPLE_SIZE))
 
     def _is_fit(self, key: str) -> bool:
-        cached, claim = self._services.cache.credentials.get(key), self._services.reporter.claim(key)
-        if not cached or (claim and claim.install != self._settings.stamp):
+        record = self._store.records.get(key)
+        if not record or (record.report and record.report.install != self._settings.stamp):
             return False
-        return self._services.admissions.of(key, cached.subject) is not Admission.OUT_OF_SCOPE
+        return record.admission(self._store.webhook) is not Admission.OUT_OF_SCOPE

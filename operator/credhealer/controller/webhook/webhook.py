@@ -4,8 +4,7 @@ import asyncio
 import logging
 import time
 
-from credhealer.controller.credentials.services import Services
-from credhealer.controller.settings import Settings
+from credhealer.controller.context import Context
 from credhealer.controller.webhook.certificates import Provided, SelfSigned
 from credhealer.controller.webhook.self_test import SelfTest
 from credhealer.core import names
@@ -14,9 +13,7 @@ from credhealer.errors import CannotRun
 from credhealer.kube.admission import AdmissionServer
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Conflict
-from credhealer.kube.leader import Election
-from credhealer.kube.watching.kopf_session import pause_before_retry
-from credhealer.kube.watching.stopping import until_one_ends
+from credhealer.kube.tasks import pause_before_retry, until_one_ends
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +24,10 @@ _PATIENCE = 20.0
 
 
 class Webhook:
-    def __init__(
-        self, api: Api, settings: Settings, server: AdmissionServer, services: Services, election: Election
-    ) -> None:
-        self._settings, self._server, self._election = settings, server, election
-        self._admissions, self._self_test = services.admissions, SelfTest(api, settings, services)
+    def __init__(self, api: Api, context: Context, server: AdmissionServer) -> None:
+        settings = self._settings = context.settings
+        self._server, self._election, self._store = server, context.election, context.store
+        self._self_test = SelfTest(api, context)
         name = names.webhook_configuration(settings.own_namespace, settings.install_name)
         self._certificate = (
             Provided(settings.webhook_cert_dir)
@@ -42,11 +38,11 @@ class Webhook:
 
     @property
     def is_starting(self) -> bool:
-        """Until then its Service must not send it writes. Lasting trouble is no reason to be unready."""
+        """Whether it cannot answer yet, so that its Service must not send it writes."""
         return self._trouble is None or not self._server.is_answering
 
     def problems(self) -> list[str]:
-        if self._admissions.state is not Admission.FAILING:
+        if self._store.webhook is not Admission.FAILING:
             return []
         remedy = "See that the API server can reach its Service, and trusts its certificate."
         return [f"the webhook does not answer. {self._trouble or remedy}"]
@@ -54,7 +50,7 @@ class Webhook:
     async def run(self) -> None:
         assert self._settings.webhook_listen
         async with self._server.listening(*self._settings.webhook_listen):
-            await until_one_ends(self._server.run(), self._keep_certificate(), self._keep_probing())
+            await until_one_ends(self._keep_certificate(), self._keep_probing())
 
     async def _keep_certificate(self) -> None:
         while True:
@@ -77,21 +73,26 @@ class Webhook:
             failing_since = (failing_since or time.monotonic()) if has_failed else None
             pause = _SOONER
             if found is Admission.WORKING:
-                self._admissions.conclude(found)
+                self._conclude(found)
                 pause = _PROBE_INTERVAL
             elif not self._election.leading:
-                self._admissions.conclude(Admission.UNPROVEN)
+                self._conclude(Admission.UNPROVEN)
             elif found and failing_since and time.monotonic() - failing_since >= _PATIENCE:
                 self._give_up(found)
                 pause = _WHILE_FAILING
             await asyncio.sleep(pause)
 
     def _give_up(self, found: Admission) -> None:
-        """Refused dry runs prove nothing, so they end a verdict of WORKING but not one of FAILING."""
-        if self._admissions.state in (found, Admission.FAILING):
+        """Stops relying on the webhook. Refused dry runs prove nothing, so they do not replace FAILING."""
+        if self._store.webhook in (found, Admission.FAILING):
             return
         if found is Admission.FAILING:
             log.warning("the webhook does not answer, so the operator links by itself")
         else:
             log.warning("cannot test the webhook, because every dry run of a patch to a Secret fails")
-        self._admissions.conclude(found)
+        self._conclude(found)
+
+    def _conclude(self, state: Admission) -> None:
+        if state is not self._store.webhook:
+            self._store.webhook = state
+            self._store.enqueue_all()

@@ -1,4 +1,4 @@
-"""`Reloadable` for one who cannot see the agents, as `credhealer check` cannot."""
+"""Works out `Reloadable` without seeing the agents, as `credhealer check` must."""
 
 import posixpath
 
@@ -7,7 +7,8 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import Finding, Subject
 from credhealer.core.health.history import History
-from credhealer.core.health.link_rules import Admission, LinkContext, plan_link
+from credhealer.core.health.link_messages import reloadable
+from credhealer.core.health.link_rules import Admission, LinkContext, decide_link
 from credhealer.core.link import is_our_link
 from credhealer.core.models import Status, Verdict
 
@@ -28,7 +29,7 @@ _ONLY_THE_OPERATOR_KNOWS = (
 def reloadable_from_outside(
     subject: Subject, findings: list[Finding], history: History, previous: Status | None, now: float
 ) -> Verdict:
-    """The Secret speaks first, and then the operator's last report."""
+    """Goes by what the Secret itself shows, and for the rest by the operator's last report."""
     credential, condition = subject.credential, previous and previous.condition("Reloadable")
     reported = condition.verdict if condition else None
     link = credential.token_file if credential else None
@@ -36,18 +37,18 @@ def reloadable_from_outside(
     folder = posixpath.dirname(link) if link and is_linked else names.DEFAULT_TOKEN_DIR
     # An applied key is linked by the webhook alone, and only the operator knows how that stands.
     admission = Admission.UNPROVEN if is_linked else Admission.OFF
-    blind = LinkContext(False, folder, Coverage(AgentState.NONE), admission=admission)
-    plan = plan_link(subject, findings, history, blind, None, now)
-    if reported and reported.reason == plan.verdict.reason == Reason.MANAGED_BY_APPLY:
+    no_agents = LinkContext(False, folder, Coverage(AgentState.NONE), admission=admission)
+    evident = reloadable(decide_link(subject, findings, history, no_agents, None, now))
+    if reported and reported.reason == evident.reason == Reason.MANAGED_BY_APPLY:
         return reported
-    if reported and reported.reason == plan.verdict.reason == Reason.TOKEN_FILE_WITHHELD:
+    if reported and reported.reason == evident.reason == Reason.TOKEN_FILE_WITHHELD:
         return reported
-    if plan.verdict.reason != Reason.NO_AGENT:
-        return plan.verdict
+    if evident.reason != Reason.NO_AGENT:
+        return evident
     is_still_so = reported and (
         is_linked or reported.reason != Reason.LINKED or (previous and previous.link_is_intermittent)
     )
     if reported and is_still_so and reported.reason in _ONLY_THE_OPERATOR_KNOWS:
         return reported
     message = "It is linked, but only the operator can tell whether an agent is alive."
-    return Verdict(None, Reason.NO_AGENT, message) if is_linked else plan.verdict
+    return Verdict(None, Reason.NO_AGENT, message) if is_linked else evident

@@ -1,7 +1,7 @@
-"""The verdict on one credential. `check` and the operator both get theirs here."""
+"""Assesses one credential and builds its status, for both `check` and the operator."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from credhealer.core.api.reasons import Reason
@@ -9,39 +9,31 @@ from credhealer.core.api.times import rfc3339
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import AuthType, CredentialFacts, Finding, Part, Severity, Subject
 from credhealer.core.findings import in_context
-from credhealer.core.health import copies, intermittent, renewal, trial
+from credhealer.core.health import copies, renewal, trial
 from credhealer.core.health.connection import connected, has_lost_connection
 from credhealer.core.health.freshness import HIBERNATED, freshness, lifetime, renewal_schedule
 from credhealer.core.health.history import SHORT_LIFE, History, advance, recall
-from credhealer.core.health.link_rules import LinkContext, Plan, plan_link, verdict_after_write
 from credhealer.core.health.outside_view import reloadable_from_outside
-from credhealer.core.health.readers import for_every_reader, reported
-from credhealer.core.health.usage import Usage
+from credhealer.core.health.readers import reported
 from credhealer.core.limits import MOST_LISTED
 from credhealer.core.models import TRUTHS, ReportedReader, Status, Verdict
 
 _MOST_READERS = 20
-_LINK_IS_OUT = (
-    Reason.STRICT_CONSUMER,
-    Reason.OPTED_OUT,
-    Reason.MANAGED_BY_APPLY,
-    Reason.UNSUPPORTED_CONSUMER,
-    Reason.TRIAL_FAILED,
-)
 _ENDED = (Reason.TOKEN_EXPIRED, Reason.CERTIFICATE_EXPIRED)
-_STILL_HEALED = " Running consumers stay healed until they next reconnect: see InUse."
+# Conditions that are not named here come after these.
+_ORDER = ("Ready", "Fresh", "Reloadable", "InUse", "Connected", "Reachable")
 
 
-class Observations(NamedTuple):
-    """What only an operator can see."""
+class StatusPart(NamedTuple):
+    """What one remedy adds to a status."""
 
-    usage: Usage = Usage()
-    expiries_survived: int = 0
-    is_probe_outdated: bool = False  # Cluster API has lost its connection since the last probe
+    conditions: Mapping[str, Verdict | None] = {}
+    fields: Mapping[str, object] = {}  # by their names in the API
+    consumers: Sequence[ReportedReader] = ()
 
 
 class Assessment(NamedTuple):
-    """The part of a verdict that a link does not change."""
+    """What is wrong with a credential and what it has done so far, before any remedy has acted."""
 
     findings: list[Finding]
     history: History
@@ -49,6 +41,7 @@ class Assessment(NamedTuple):
     now: float
 
     def said_before(self, condition_type: str) -> Verdict | None:
+        """Returns that condition of the previous status, if it had one."""
         condition = self.previous and self.previous.condition(condition_type)
         return condition.verdict if condition else None
 
@@ -72,65 +65,45 @@ def assess(
     return Assessment(in_context.findings(subject, now), history, previous, now)
 
 
-def plan(subject: Subject, assessment: Assessment, context: LinkContext) -> Plan:
-    findings, history, _, now = assessment
-    return plan_link(subject, findings, history, context, assessment.said_before("Reloadable"), now)
+def judge(subject: Subject, assessment: Assessment, reachable: Verdict | None = None) -> Status:
+    """Returns the status as it looks from outside the operator, with no knowledge of agents or remedies."""
+    findings, history, previous, now = assessment
+    reloadable = reloadable_from_outside(subject, findings, history, previous, now)
+    part = StatusPart({"Reloadable": reloadable}, {"expiriesSurvived": history.expiries_survived or None})
+    return build_status(subject, assessment, [part], reachable)
 
 
-def judge(
-    subject: Subject,
-    now: float,
-    previous: Status | None = None,
-    context: LinkContext | None = None,
-    reachable: Verdict | None = None,
-    mirrored: Verdict | None = None,
-) -> Status:
-    """Equal to `previous` unless something has changed. With no `context`, agents are out of sight."""
-    return conclude(subject, assess(subject, now, previous), context, reachable, mirrored)
-
-
-def conclude(
+def build_status(
     subject: Subject,
     assessment: Assessment,
-    context: LinkContext | None,
-    reachable: Verdict | None,
-    mirrored: Verdict | None,
-    observations: Observations | None = None,
+    remedies: Sequence[StatusPart],
+    reachable: Verdict | None = None,
+    is_probe_outdated: bool = False,
 ) -> Status:
+    """Returns the whole status, which equals the previous one unless something has changed.
+
+    A probe is outdated if Cluster API has lost its connection since it was made.
+    """
     findings, history, previous, now = assessment
-    usage, survived, is_probe_outdated = observations or Observations(
-        expiries_survived=history.expiries_survived
-    )
-    if context:
-        reloadable = verdict_after_write(plan(subject, assessment, context), context.write_failure)
-        reloadable = intermittent.by_usage(reloadable, usage.verdict, context)
-    else:
-        reloadable = reloadable_from_outside(subject, findings, history, previous, now)
-    if usage.reason == Reason.RELOADING and reloadable.reason in _LINK_IS_OUT:
-        reloadable = reloadable._replace(message=reloadable.message + _STILL_HEALED)
-    in_use = usage.verdict
-    if context and in_use and in_use.status:
-        in_use = trial.outcome(in_use, history, context.coverage.needed_ceiling)
-    if in_use and in_use.status:
-        in_use = for_every_reader(in_use, subject, usage.consumers)
     fresh = freshness(subject, history, now)
-    verdicts = {
+    verdicts: dict[str, Verdict | None] = dict.fromkeys(_ORDER)
+    verdicts |= {
         "Ready": _readiness(subject, findings) or _validity(subject, findings, fresh, reachable),
         "Fresh": fresh,
-        "Reloadable": reloadable,
-        "InUse": in_use,
         "Connected": connected(subject, findings, None if is_probe_outdated else reachable),
         "Reachable": reachable,
-        "Mirrored": mirrored,
     }
+    verdicts |= {type_: verdict for part in remedies for type_, verdict in part.conditions.items()}
+    consumers = [consumer for part in remedies for consumer in part.consumers]
     parts = subject.inspection.parts if subject.inspection else ()
     start, end = lifetime(subject, history)
     is_short_lived = bool(end - start <= SHORT_LIFE if start and end else history.rotates)
-    readers = [*usage.consumers, *(reported(use, usage.consumers, is_short_lived) for use in subject.readers)]
+    readers = [*consumers, *(reported(use, consumers, is_short_lived) for use in subject.readers)]
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
     asked = history.requests
     return Status.model_validate(
         {
+            **{name: value for part in remedies for name, value in part.fields.items()},
             "source": subject.source_name,
             **_described(subject.credential),
             "credentials": [
@@ -140,12 +113,9 @@ def conclude(
             or None,
             "credentialsOmitted": len(parts[MOST_LISTED:]) or None,
             "registeredAs": (subject.secret and subject.secret.registered_as) or None,
-            "linkIsIntermittent": (context and context.is_intermittent) or None,
             "lastChange": history.last_change and change,
             "lastRotationTime": rfc3339(history.rotated) if history.rotated else None,
             "tokenRotations": history.rotations,
-            "expiriesSurvived": survived if survived or usage.verdict else None,
-            "reconnectDueTime": usage.reconnect_due and rfc3339(usage.reconnect_due),
             "readers": _bounded(readers) or None,
             "readersOmitted": max(len(readers) - _MOST_READERS, 0) or None,
             "copies": [copies.reported(copy) for copy in subject.copies] or None,
@@ -170,14 +140,14 @@ def conclude(
 
 
 def next_change(subject: Subject, assessment: Assessment) -> float | None:
-    """When the clock alone next changes the verdict."""
+    """Returns when the status will next change only because time has passed."""
     now = assessment.now
     moments = (in_context.next_change(subject, now), *(renewal_schedule(subject, assessment.history) or ()))
     return min((moment for moment in moments if moment is not None and moment > now), default=None)
 
 
 def comparable(status: Status | None) -> object:
-    """What any install would say alike, whatever its settings."""
+    """Returns the part of a status on which any two installs agree, whatever their settings."""
     alike = ("Ready", "Fresh")
     return status and (
         status.fingerprints,
@@ -214,7 +184,7 @@ def _bounded(readers: list[ReportedReader]) -> list[ReportedReader]:
 
 
 def _readiness(subject: Subject, findings: list[Finding]) -> Verdict | None:
-    """None if it is ready."""
+    """Returns `Ready` if that is False or Unknown, and otherwise None."""
     if findings and findings[0].severity is Severity.ERROR:
         return Verdict(False, findings[0].reason, findings[0].message)
     if subject.is_hibernated:

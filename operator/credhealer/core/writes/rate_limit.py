@@ -17,9 +17,9 @@ class Write(IntEnum):
     follow one link never have to wait.
     """
 
-    LINK = 0
-    DISOWN = 1
-    UNLINK = 2
+    ADD = 0  # puts something of ours into the kubeconfig
+    DISOWN = 1  # leaves the key without a field manager
+    REMOVE = 2  # takes something of ours out
 
 
 @dataclass(slots=True)

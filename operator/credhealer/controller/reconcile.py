@@ -1,0 +1,171 @@
+"""One pass over one credential: assess it, run each remedy, write its status, and say when to look again."""
+
+import math
+import random
+import time
+from typing import Any
+
+from credhealer.controller import metrics
+from credhealer.controller.context import Context
+from credhealer.controller.lookups import other_installs
+from credhealer.controller.lookups.related import with_related_objects
+from credhealer.controller.probing import Probing
+from credhealer.controller.queue import ACT, RECHECK, REPORT
+from credhealer.controller.record import LeaderState, Record
+from credhealer.controller.remedies.base import Plan, Remedy
+from credhealer.controller.secret_writer import write_secret
+from credhealer.controller.snapshot import LONGEST_DELAY, Requeue, Snapshot, Superseded
+from credhealer.controller.status_writer import delete_status, write_status
+from credhealer.core import names
+from credhealer.core.api.reasons import Reason
+from credhealer.core.health import trial, verdict
+from credhealer.core.health.verdict import StatusPart
+
+# Seconds. Long enough for a reader's informer to have listed, once its CRD has been found.
+_READER_WAIT = 0.5
+
+Plans = dict[Remedy[Any], Plan]
+
+
+class Reconciler:
+    def __init__(self, context: Context, remedies: list[Remedy[Any]], probing: Probing) -> None:
+        self._context, self._store, self._watches = context, context.store, context.watches
+        self._remedies, self._probing = remedies, probing
+        self._other_installs = other_installs.OtherInstalls(context)
+
+    async def reconcile(self, record: Record, leader: LeaderState) -> Requeue:
+        """Runs only on the leader. Raises Superseded if the credential changes meanwhile."""
+        store, requeue = self._store, Requeue()
+        if not await self._has_listed_enough(record, requeue):
+            return requeue
+
+        # With a watch down, the clock would have us call a token expired that has long been replaced.
+        text = store.take_kubeconfig(record)
+        if record.is_stale or not self._watches.shows(record):
+            text = await store.fetch_secret(record)
+        self._watches.expect(record)
+        revision = record.revision
+        if await self._other_installs.own(record):
+            store.stand_down(record)
+            requeue.after(other_installs.RECHECK_INTERVAL * random.uniform(1, 2), RECHECK)
+            return requeue
+
+        # Assess, and let each remedy plan. All their edits of the kubeconfig go into one write.
+        snapshot = await self._assess(record, leader, revision, text, requeue)
+        plans = self._plan(snapshot)
+        while await write_secret(
+            self._context, snapshot, [plan.edit for plan in plans.values() if plan.edit]
+        ):
+            snapshot = await self._assess(
+                record, leader, record.revision, store.take_kubeconfig(record), requeue
+            )
+            plans = self._plan(snapshot)
+        if not snapshot.is_in_scope:
+            await self._retire(snapshot, plans)
+            return requeue
+
+        # Each remedy does the rest of its work, and returns its part of the status.
+        parts = []
+        for remedy, plan in plans.items():
+            parts.append(await remedy.apply(snapshot, plan))
+            snapshot.check_is_current()
+        await self._report(snapshot, parts)
+
+        requeue.at(verdict.next_change(snapshot.subject, snapshot.assessment))
+        if not (record.selector or self._watches.shows(record)):
+            _poll(leader, requeue)
+        return requeue
+
+    async def _has_listed_enough(self, record: Record, requeue: Requeue) -> bool:
+        """Returns False while a watch that bears on the credential has yet to finish its first list."""
+        namespace, secret = record.subject.namespace, record.subject.secret
+        if not self._context.namespaces.of(namespace).has_synced:
+            return False  # the whole namespace is enqueued when it has
+        # Readers' CRDs are looked for only every few seconds, which is not enough before a first link.
+        never_linked = record.contention and record.contention.linked_at == -math.inf
+        if (
+            never_linked
+            and secret
+            and secret.source.allows_links
+            and await self._watches.find_new_readers(namespace)
+        ):
+            requeue.after(_READER_WAIT)
+            return False
+        return True
+
+    async def _assess(
+        self, record: Record, leader: LeaderState, revision: int, text: bytes | None, requeue: Requeue
+    ) -> Snapshot:
+        store, previous = self._store, record.previous_status()
+        subject = await with_related_objects(self._context, record, leader, previous, requeue)
+        if record.is_stale or record.revision != revision:
+            raise Superseded
+        assessment = verdict.assess(
+            subject, time.time(), previous, leader.history, self._probing.latest(leader)
+        )
+        leader.history = assessment.history
+        is_on_trial = subject.credential and trial.is_on_trial(subject, assessment.history)
+        (store.on_trial.add if is_on_trial else store.on_trial.discard)(record.key)
+        return Snapshot(
+            record,
+            leader,
+            revision,
+            subject,
+            assessment,
+            self._context.namespaces.of(subject.namespace),
+            record.admission(store.webhook),
+            record.is_in_scope(self._context.settings.discover) and not self._is_awaited_mirror(record),
+            text,
+            requeue,
+        )
+
+    def _plan(self, snapshot: Snapshot) -> Plans:
+        return {remedy: plan for remedy in self._remedies if (plan := remedy.plan(snapshot))}
+
+    async def _report(self, snapshot: Snapshot, parts: list[StatusPart]) -> None:
+        queue, requeue = self._store.queue, snapshot.requeue
+        if snapshot.is_status_postponed:
+            return
+        if queue.stage_of(snapshot.key) == ACT and queue.has_actions_waiting:
+            requeue.after(0, REPORT)  # in a backlog, every Secret is healed before any status is written
+            return
+        reachable, is_probe_outdated = self._probing.reachable(snapshot)
+        assessment = snapshot.assessment._replace(history=snapshot.history)
+        status = verdict.build_status(snapshot.subject, assessment, parts, reachable, is_probe_outdated)
+        metrics.record(snapshot, status)
+        if await write_status(self._context, snapshot, status):
+            metrics.count_change(snapshot, status)
+            in_use = status.condition("InUse")
+            if snapshot.key in self._store.on_trial and in_use and in_use.reason == Reason.NOT_RELOADING:
+                requeue.after(0)  # the next pass ends the trial
+        if not requeue.error:
+            snapshot.leader.failures = 0
+
+    async def _retire(self, snapshot: Snapshot, plans: Plans) -> None:
+        """Cleans up after a credential whose Secret and Cluster are gone, or whose Secret has lost its
+        label."""
+        store, record, requeue = self._store, snapshot.record, snapshot.requeue
+        metrics.forget(snapshot)
+        if snapshot.write_delay or requeue.error:
+            return  # an edit of ours is still in the Secret
+        await delete_status(self._context, record)  # first, so that a failing remedy cannot leave it frozen
+        for remedy, plan in plans.items():
+            await remedy.apply(snapshot, plan)
+        discover = self._context.settings.discover
+        if not discover and store.uses.has_strict_reader(record.key):
+            _poll(snapshot.leader, requeue)  # it gets no report, but may become a copy of a linked Secret
+        elif not (record.is_in_scope(discover) or record.memos or requeue.error):
+            snapshot.check_is_current()
+            store.forget(record)
+
+    def _is_awaited_mirror(self, record: Record) -> bool:
+        """Returns whether it is a mirror that a reader names and that we have yet to make."""
+        source = self._store.records.get(record.key.removesuffix(names.MIRROR_SUFFIX))
+        is_mirrored = source and source is not record and (source.subject.cluster or source.selector)
+        return bool(is_mirrored and not (record.subject.secret or record.subject.cluster))
+
+
+def _poll(leader: LeaderState, requeue: Requeue) -> None:
+    """Asks for another read of a Secret that no watch shows: soon at first, and then ever more slowly."""
+    leader.polls += 1
+    requeue.after(min(2 ** min(leader.polls, 10), LONGEST_DELAY), RECHECK)

@@ -1,0 +1,164 @@
+"""Everything that the operator keeps in memory about one credential."""
+
+import json
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from credhealer.core import names
+from credhealer.core.facts import ChangeType, Subject
+from credhealer.core.health.history import History, advance
+from credhealer.core.health.link_rules import Admission
+from credhealer.core.models import Status
+from credhealer.core.producers import is_for_people
+from credhealer.core.writes.contention import Contention
+from credhealer.core.writes.loops import LoopDetector, Phase
+from credhealer.core.writes.rate_limit import RateLimit
+from credhealer.kube.resources import Manifest
+
+Memo = TypeVar("Memo")
+
+
+class Memos(dict[type, Any]):
+    """Holds one object of each class, so that a remedy can keep its own state on a record."""
+
+    __slots__ = ()
+
+    def of(self, kind: type[Memo]) -> Memo | None:
+        return self.get(kind)
+
+    def ensure(self, kind: type[Memo]) -> Memo:
+        found: Memo = self[kind] if kind in self else self.setdefault(kind, kind())
+        return found
+
+
+def pack(status: Manifest | None) -> str:
+    """Returns a status as compact JSON, which compares exactly and takes a fraction of the memory."""
+    return json.dumps(status or {}, sort_keys=True, separators=(",", ":"))
+
+
+def unpack(packed: str) -> Status | None:
+    try:
+        return None if packed == "{}" else Status.model_validate_json(packed)
+    except ValidationError:
+        return None
+
+
+class Report(NamedTuple):
+    """The credential's CredentialHealth object, as it is stored."""
+
+    uid: str
+    resource_version: str
+    secret_name: str | None
+    cluster_name: str | None
+    install: str | None  # the install that writes it
+    mode: str | None
+    status: str  # packed
+
+    @property
+    def claim(self) -> tuple[str | None, ...]:
+        """What it says that it describes, and whose it says that it is."""
+        return self.secret_name, self.cluster_name, self.install, self.mode
+
+
+@dataclass(slots=True)
+class LeaderState:
+    """What this replica has worked out while leading. The next leader starts again from the stored status."""
+
+    term: int
+    history: History | None = None
+    last_status: str | None = None  # ours, which counts for more than a stored one that was edited by hand
+    sent_status: str | None = None  # the same, or the one that is being written
+    status_repaid_at: float = 0  # of the rate limit on status writes
+    failures: int = 0  # passes in a row that ended in an error
+    polls: int = 0  # reads in a row of a Secret that no watch shows
+    changes: Counter[ChangeType] | None = None  # for the metric
+    memos: Memos = field(default_factory=Memos)
+
+
+@dataclass(slots=True)
+class Record:
+    key: str  # "namespace/name" of the Secret
+    subject: Subject  # facts about the Secret, its Cluster and its readers, without the credential itself
+    rate_limit: RateLimit  # on writes to the Secret
+    revision: int = 0  # goes up at each change, so that a pass can tell that it is out of date
+    is_stale: bool = False  # the Secret must be fetched before anything is concluded
+    is_candidate: bool = False  # its metadata suggests a credential, and it has not been fetched yet
+    is_being_written: bool = False  # by a pass, which then goes on with the latest version
+    weight: int = 0  # how much of its namespace's memory allowance it uses
+    kubeconfig: bytes | None = None  # held only from an event until the next pass
+    report: Report | None = None
+    contention: Contention | None = None  # over the link; None unless the Secret could have one
+    loop: LoopDetector | None = None  # None unless the webhook has seen its writes
+    neglected_since: float | None = None  # since when another install's status of it has been wrong
+    leader: LeaderState | None = None
+    memos: Memos = field(default_factory=Memos)  # objects that remedies have made; any keeps the record alive
+
+    @property
+    def selector(self) -> str | None:
+        """The label selector of the watch that shows the whole Secret. None if it is missing or
+        unlabelled."""
+        return self.subject.secret.selector if self.subject.secret else None
+
+    @property
+    def is_discoverable(self) -> bool:
+        return self.subject.secret.is_discovered if self.subject.secret else self.subject.is_named
+
+    def is_in_scope(self, discover: bool) -> bool:
+        """Returns whether it should have a CredentialHealth."""
+        is_labelled = self.selector and not is_for_people(self.subject)
+        return bool(self.subject.cluster or is_labelled or (discover and self.is_discoverable))
+
+    def stored_status(self) -> Status | None:
+        return unpack(self.report.status) if self.report else None
+
+    def previous_status(self) -> Status | None:
+        """Returns the status that this leader last wrote, or else the stored one."""
+        return (
+            unpack(self.leader.last_status)
+            if self.leader and self.leader.last_status
+            else self.stored_status()
+        )
+
+    def admission(self, webhook: Admission) -> Admission:
+        """Returns whether the webhook, which is in that state overall, can be relied on for this Secret."""
+        label = self.subject.secret and self.subject.secret.cluster_label
+        if not (label and self.subject.name == label + names.CLUSTER_SECRET_SUFFIX):
+            return Admission.OUT_OF_SCOPE
+        return Admission.PAUSED if self.loop_phase is Phase.PAUSED else webhook
+
+    @property
+    def loop_phase(self) -> Phase:
+        return self.loop.phase(time.monotonic()) if self.loop else Phase.NORMAL
+
+    @property
+    def loop_wait(self) -> float:
+        """The seconds for which we must add nothing to the Secret, because of a loop or a test for one."""
+        return self.loop.wait(time.monotonic()) if self.loop else 0
+
+    def update(self, subject: Subject, webhook: Admission) -> None:
+        """Takes in a new version. Each one is counted here, since a pass sees only the latest."""
+        before, self.subject = self.subject, subject
+        self.revision += 1
+        if self.leader and self.leader.history:
+            self.leader.history = advance(self.leader.history, subject, time.time())
+        if self.leader and self.leader.polls and before != subject:
+            self.leader.polls = 0
+        old, new, now = before.credential, subject.credential, time.monotonic()
+        if not (new and subject.secret):
+            return
+        has_new_token = not old or old.fingerprints.token != new.fingerprints.token
+        if new.token_file_name:
+            self.contention = self.contention or Contention()
+            self.contention.note_revision(bool(old and old.has_link), new.has_link, has_new_token, now)
+        is_write = before.secret and before.secret.resource_version != subject.secret.resource_version
+        if (
+            old
+            and is_write
+            and self.admission(webhook) in (Admission.WORKING, Admission.UNPROVEN, Admission.PAUSED)
+        ):
+            self.loop = self.loop or LoopDetector()
+            self.loop.note_revision(old.has_link, new.has_link, has_new_token, now)

@@ -1,0 +1,79 @@
+"""Enqueues credentials after changes that are not events on their own objects.
+
+Those are a change of leader, of the agents or of a watch's health, and the passing of time.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+
+from credhealer.controller.context import Context
+from credhealer.core import names
+from credhealer.core.consumers.summary import summary
+
+log = logging.getLogger(__name__)
+
+# Seconds between looks at the wall clock. A status is no finer than this.
+_CLOCK_INTERVAL = 1.0
+# Seconds. Many changes at once, as when a namespace's pods are replaced, share one refresh.
+_DEBOUNCE = 0.05
+_CLEAN_UP_INTERVAL = 600
+
+
+async def follow_namespaces(context: Context) -> None:
+    """Enqueues a namespace when its state changes, and everything when the leader or our CRD does."""
+    store, namespaces, watches = context.store, context.namespaces, context.watches
+    term, has_crd = None, True
+    while True:
+        watches.changed.clear()
+        changed = namespaces.refresh()
+        namespaces.read_reports.publish()
+        if term != context.election.term:
+            term = context.election.term
+            log.info("this replica now %s", "leads" if term else "stands by")
+            store.enqueue_all()
+        had_crd, has_crd = has_crd, watches.has_crd
+        if has_crd and not had_crd:
+            store.enqueue_all()
+        for key, record in store.records.items() if changed else ():
+            if record.subject.namespace in changed:
+                store.enqueue(key, stage=changed[record.subject.namespace])
+        await asyncio.sleep(_DEBOUNCE)
+        # Some changes are only a timeout running out, such as that of a silent watch or of our own Lease.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(watches.changed.wait(), _CLOCK_INTERVAL)
+
+
+async def follow_clock(context: Context, webhook_problems: Callable[[], list[str]]) -> None:
+    """Enqueues the credentials whose time has come, and keeps the install's summary on the leader's Lease."""
+    store, offset, cleaned_at = context.store, time.time() - time.monotonic(), time.monotonic()
+    while True:
+        store.queue.add_due_alarms()
+        # A moment that has passed has no alarm, so a clock that is put back would go unnoticed.
+        before, offset = offset, time.time() - time.monotonic()
+        if offset < before - _CLOCK_INTERVAL:
+            store.enqueue_all()
+        if time.monotonic() - cleaned_at > _CLEAN_UP_INTERVAL:
+            cleaned_at = time.monotonic()
+            context.namespaces.forget_all_but({key.partition("/")[0] for key in store.records})
+        _summarise(context, webhook_problems())
+        await asyncio.sleep(_CLOCK_INTERVAL)
+
+
+def _summarise(context: Context, webhook_problems: list[str]) -> None:
+    known, watches, election = context.namespaces, context.watches, context.election
+    # The Lease keeps this until its next renewal, by when a first list has long ended.
+    problems = watches.problems(while_starting=False) + webhook_problems
+    notes = (*known.notes, *dict.fromkeys(watches.notes()))
+    state = summary(
+        election.identity,
+        known.consumers,
+        known.agents,
+        problems,
+        context.settings.observe,
+        known.unwired,
+        notes,
+    )
+    election.remember(names.SUMMARY_ANNOTATION, state.model_dump_json(by_alias=True))

@@ -1,0 +1,102 @@
+"""Writes the remedies' edits of a kubeconfig to its Secret, in one request and within a rate limit."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from credhealer.controller.context import Context
+from credhealer.controller.snapshot import LONGEST_DELAY, Snapshot
+from credhealer.core.facts import SecretFacts
+from credhealer.core.health.link_rules import Admission
+from credhealer.core.kubeconfig import Kubeconfig, parse
+from credhealer.core.link import CannotEdit
+from credhealer.core.writes.loops import Phase
+from credhealer.core.writes.rate_limit import Write
+from credhealer.kube.client import Api
+from credhealer.kube.errors import ApiError, Conflict, KubeError, NotFound, NotLeader
+from credhealer.kube.resources import SECRETS, Manifest
+from credhealer.kube.secrets import amend_key, ask_webhook, disown_key, write_key
+
+log = logging.getLogger(__name__)
+
+
+class Edit(NamedTuple):
+    kind: Write
+    done: str  # for the log, with %s for the Secret
+    change: Callable[[Kubeconfig], bytes] | None = None  # returns the new text; None only for Write.DISOWN
+    webhook_request: str = ""  # the field manager of an empty patch that has the webhook make this edit
+
+
+async def write_secret(context: Context, snapshot: Snapshot, edits: Sequence[Edit]) -> bool:
+    """Returns whether it wrote. If an edit is held back or fails, the snapshot says so."""
+    if not edits or context.settings.observe:
+        return False
+    record, edits = snapshot.record, [edit for edit in edits if edit.change] or edits
+    kind = max(edit.kind for edit in edits)
+    delay = record.rate_limit.wait(kind, time.monotonic())
+    if delay := max(delay, record.loop_wait) if kind is Write.ADD else delay:
+        snapshot.write_delay = delay
+        snapshot.requeue.after(delay)
+        return False
+    if kind is Write.REMOVE and record.loop_phase is not Phase.PAUSED:
+        record.loop = None  # or our own removal would be taken for the start of a test for a loop
+    try:
+        await _write(context, snapshot, edits)
+    except (KubeError, CannotEdit) as error:
+        snapshot.write_failure = snapshot.describe_failure(error)
+        return False
+    for edit in edits:
+        log.log(logging.INFO if edit.kind is Write.REMOVE else logging.DEBUG, edit.done, record.key)
+    return True
+
+
+async def _write(context: Context, snapshot: Snapshot, edits: Sequence[Edit]) -> None:
+    """Sends the write, and charges it to the rate limit unless it was certainly not stored."""
+    record, secret = snapshot.record, snapshot.subject.secret
+    assert secret
+    text = None
+    for change in (edit.change for edit in edits if edit.change):
+        text = change(parse(text) if text else snapshot.kubeconfig())
+    request = next((edit.webhook_request for edit in edits if edit.webhook_request), "")
+    can_ask = snapshot.admission in (Admission.WORKING, Admission.UNPROVEN)
+    record.is_being_written = True
+    try:
+        written = await _send(context.api, secret, text, request if can_ask else "")
+        record.rate_limit.charge(secret.resource_version, time.monotonic())
+        context.store.put_secret(written)
+    except KubeError as error:
+        if isinstance(error, Conflict | NotFound):
+            context.store.mark_stale(record.key, after=LONGEST_DELAY)  # the retry comes sooner, and backs off
+        elif not isinstance(error, ApiError | NotLeader):
+            record.rate_limit.charge(secret.resource_version, time.monotonic())
+        if (
+            record.subject.secret is not secret
+        ):  # a new version came meanwhile, and must not wait for a back-off
+            context.store.enqueue(record.key)
+        raise
+    finally:
+        record.is_being_written = False
+
+
+async def _send(api: Api, secret: SecretFacts, text: bytes | None, webhook_request: str) -> Manifest:
+    """Goes through the webhook where it can, since that wakes no producer and takes no key from an
+    applier."""
+    key = f"{secret.namespace}/{secret.name}"
+    assert secret.key
+    if text is None:
+        return await disown_key(api, await _read(api, secret), secret.key)
+    if webhook_request:
+        stored = await ask_webhook(api, key, secret.resource_version, webhook_request)
+    elif secret.applied_by:
+        stored = await _read(api, secret)
+    else:
+        return await write_key(api, key, secret.resource_version, secret.key, text)
+    return await amend_key(api, stored, secret.key, text)
+
+
+async def _read(api: Api, secret: SecretFacts) -> Manifest:
+    stored = await api.get(SECRETS, secret.namespace, secret.name)
+    if not stored or stored["metadata"]["resourceVersion"] != secret.resource_version:
+        raise Conflict("The Secret has changed since it was read.")
+    return stored

@@ -1,0 +1,222 @@
+"""The store has one record for each credential. Handlers put objects into it, and it enqueues their keys."""
+
+import sys
+
+from credhealer.controller.allowance import Allowances
+from credhealer.controller.indexes import CopyIndex, ServerIndex
+from credhealer.controller.queue import ACT, WorkQueue
+from credhealer.controller.record import Record, Report, pack
+from credhealer.controller.settings import Settings
+from credhealer.controller.uses import Uses
+from credhealer.core import names
+from credhealer.core.api.metadata import annotation, key_of
+from credhealer.core.facts import ClusterFacts, Subject
+from credhealer.core.health.link_rules import Admission
+from credhealer.core.kubeconfig.address import is_loopback
+from credhealer.core.sources import cluster_api
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.secret import by_content, is_exempt, may_be_discovered, secret_facts
+from credhealer.core.writes.rate_limit import RateLimit
+from credhealer.kube.client import Api
+from credhealer.kube.resources import SECRETS, Manifest, is_older
+
+# Bytes of kubeconfigs that wait for their pass: about 5,000 of EKS's. Past that, each is fetched again.
+_MOST_HELD = 16 * 1024 * 1024
+
+
+class Store:
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self.records: dict[str, Record] = {}
+        self.queue = WorkQueue()
+        self.uses = Uses(settings.namespaces)
+        self.copies, self.servers = CopyIndex(self.records, self.enqueue), ServerIndex(self.enqueue)
+        self.on_trial: set[str] = set()
+        self.webhook = Admission.UNPROVEN if settings.webhook_listen else Admission.OFF
+        self._api, self._discover, self._budget = api, settings.discover, settings.link_budget
+        self._on_loopback = is_loopback(api.server)
+        self._authorities: dict[str, tuple[bytes, ...]] = {}  # by the key of the kubeconfig that they are for
+        self._allowances = Allowances()
+        self._held = 0
+
+    # Records and the queue.
+
+    def ensure(self, key: str) -> Record | None:
+        """Returns the credential's record, which is made if need be. None if its namespace has no room."""
+        namespace, _, name = key.partition("/")
+        if key not in self.records and self._allowances.add_report(namespace):
+            subject = Subject(sys.intern(namespace), name, None, None, None, self._on_loopback)
+            subject = subject._replace(uses=self.uses.of(key), authorities=self._authorities.get(key, ()))
+            self.records[sys.intern(key)] = Record(sys.intern(key), subject, RateLimit(self._budget))
+        return self.records.get(key)
+
+    def enqueue(self, key: str, after: float = 0, stage: int = ACT) -> None:
+        """Asks for a pass over a known credential. Those that expire sooner go first."""
+        if record := self.records.get(key):
+            credential = record.subject.credential
+            self.queue.add_after(after, key, credential.validity.end if credential else None, stage)
+
+    def enqueue_all(self) -> None:
+        for key in self.records:
+            self.enqueue(key)
+
+    def mark_stale(self, key: str, after: float = 0) -> None:
+        """Asks for a pass that starts by fetching the Secret."""
+        if record := self.records.get(key):
+            record.is_stale, record.revision = True, record.revision + 1
+            self.enqueue(key, after)
+
+    def stand_down(self, record: Record) -> None:
+        """Drops what was worked out as leader, because another replica or install reports on it now."""
+        record.leader = None
+        self.on_trial.discard(record.key)
+
+    def forget(self, record: Record) -> None:
+        self.stand_down(record)
+        self.take_kubeconfig(record)
+        self.copies.forget(record.key, record.subject)
+        self.servers.move(record.key, record.subject, None)
+        del self.records[record.key]
+        self._allowances.remove_report(record.subject.namespace, record.weight)
+        self.queue.set_alarm(record.key, None)
+        self.enqueue(record.key + names.MIRROR_SUFFIX)
+
+    def take_kubeconfig(self, record: Record) -> bytes | None:
+        """Returns the kubeconfig of the last event, once. A credential stays in memory no longer than
+        that."""
+        text, record.kubeconfig = record.kubeconfig, None
+        self._held -= len(text or b"")
+        return text
+
+    # Secrets.
+
+    def put_secret(self, manifest: Manifest) -> None:
+        """Takes in a whole Secret, from a watch or from the answer to our own write."""
+        if not (record := self.ensure(key_of(manifest))):
+            return
+        known = record.subject.secret
+        if known and is_older(manifest, known.resource_version):
+            # The watch lags behind our own request, or etcd was restored. Only the server knows which.
+            self.mark_stale(record.key)
+        elif not known or known.resource_version != manifest["metadata"]["resourceVersion"]:
+            text = self._inspect(record, manifest)
+            if text and (self._held < _MOST_HELD or record.is_being_written):
+                record.kubeconfig, self._held = text, self._held + len(text)
+            if not record.is_being_written:
+                self.enqueue(record.key)
+
+    def may_hold_credential(self, manifest: Manifest, is_gone: bool = False) -> bool:
+        """Judges a Secret by its metadata, and by the objects that name it."""
+        if is_gone or not self._discover:
+            return self._discover and key_of(manifest) in self.uses
+        return not is_exempt(manifest) and (key_of(manifest) in self.uses or may_be_discovered(manifest))
+
+    def notice_secret(self, manifest: Manifest, is_gone: bool) -> None:
+        """Has a Secret fetched that we know only by its metadata: it is deleted, unlabelled or another
+        tool's."""
+        key = key_of(manifest)
+        is_candidate = self.may_hold_credential(manifest, is_gone)
+        if not (record := self.ensure(key) if is_candidate else self.records.get(key)):
+            return
+        known = record.subject.secret
+        if (
+            is_gone
+            or not known
+            or known.selector
+            or known.resource_version != manifest["metadata"]["resourceVersion"]
+        ):
+            # Metadata has no type, so it cannot take back what the watch on a type has shown.
+            record.is_candidate = is_candidate or (record.is_candidate and not is_gone)
+            self.mark_stale(key)
+
+    async def fetch_secret(self, record: Record) -> bytes | None:
+        """Brings the Secret up to date, and returns its kubeconfig. A watch event that comes meanwhile
+        wins."""
+        revision = record.revision
+        manifest = await self._api.get(SECRETS, record.subject.namespace, record.subject.name)
+        if record.revision != revision:
+            return self.take_kubeconfig(record)
+        record.is_stale = record.is_candidate = False
+        return self._inspect(record, manifest)
+
+    # The other objects that bear on a credential.
+
+    def put_cluster(self, key: str, cluster: ClusterFacts | None) -> None:
+        if not (record := self.ensure(key)):
+            return
+        subject = record.subject
+        if cluster != subject.cluster:
+            self._update(record, subject._replace(cluster=cluster))
+            self.enqueue(key)
+        # Whether a Secret without its label is a Cluster's decides under which key it is read.
+        is_unlabelled = cluster and subject.secret and subject.secret.cluster_label != cluster.name
+        if not cluster or (is_unlabelled and not subject.cluster):
+            self.mark_stale(key)
+
+    def refresh_uses(self, named: str) -> None:
+        """Takes in a change among the objects that name that Secret, which may be a mirror."""
+        if (self._discover and named in self.uses) or self.uses.has_strict_reader(named):
+            self.ensure(named)
+        for key in {named, named.removesuffix(names.MIRROR_SUFFIX)} & self.records.keys():
+            before = self.records[key].subject
+            after = before._replace(uses=self.uses.of(key))
+            self._update(self.records[key], after)
+            # The Secret is read again only where readers ask for something else of it.
+            is_alike = {use.reference for use in before.uses} == {use.reference for use in after.uses}
+            (self.enqueue if is_alike or key != named else self.mark_stale)(key)
+
+    def put_authorities(self, key: str, authorities: tuple[bytes, ...]) -> None:
+        """Takes in the digests of the certificates in a cluster's CA Secret."""
+        if self._authorities.pop(key, ()) != authorities and (record := self.records.get(key)):
+            self._update(record, record.subject._replace(authorities=authorities))
+            self.enqueue(key)
+        if authorities:
+            self._authorities[key] = authorities
+
+    def put_report(self, manifest: Manifest, is_latest: bool = False) -> None:
+        """Takes in a CredentialHealth, and enqueues it unless it is what we wrote.
+
+        An older version than the known one is ignored, unless it `is_latest`, as after a restore of etcd.
+        """
+        if not (record := self.ensure(key_of(manifest))):
+            return
+        before, metadata, spec = record.report, manifest["metadata"], manifest.get("spec") or {}
+        version = metadata["resourceVersion"]
+        if (
+            before
+            and not is_latest
+            and (version == before.resource_version or is_older(manifest, before.resource_version))
+        ):
+            return
+        install, mode = (
+            annotation(manifest, name, None) for name in (names.INSTALL_ANNOTATION, names.MODE_ANNOTATION)
+        )
+        claim = (spec.get("secretName"), spec.get("clusterName"), install, mode)
+        status, sent = pack(manifest.get("status")), record.leader and record.leader.sent_status
+        is_ours = status == sent
+        record.report = Report(metadata["uid"], version, *claim, sent if sent and is_ours else status)
+        if not (before and before.claim == claim and is_ours):
+            self.enqueue(record.key)
+
+    def remove_report(self, key: str) -> None:
+        if (record := self.records.get(key)) and record.report:
+            record.report = None
+            self.enqueue(key)
+
+    def _inspect(self, record: Record, manifest: Manifest | None) -> bytes | None:
+        """Turns the Secret into facts on the record, and returns its kubeconfig."""
+        subject = record.subject
+        facts = inspection = kubeconfig = None
+        if manifest:
+            source = cluster_api.SOURCE if subject.cluster else by_content(manifest, subject.uses)
+            facts = secret_facts(manifest, source, subject.uses)
+            inspection, kubeconfig = inspect_secret(manifest, facts.source, subject.uses)
+        inspection, record.weight = self._allowances.admit(subject.namespace, inspection, record.weight)
+        self.take_kubeconfig(record)
+        self._update(record, subject._replace(secret=facts, inspection=inspection))
+        return kubeconfig.raw if kubeconfig else None
+
+    def _update(self, record: Record, subject: Subject) -> None:
+        before = record.subject
+        record.update(subject, self.webhook)
+        self.copies.update(record.key, before, subject)
+        self.servers.move(record.key, before, subject)

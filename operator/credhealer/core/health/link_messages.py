@@ -1,0 +1,234 @@
+"""Words the `Reloadable` condition for each decision that `link_rules` makes."""
+
+from credhealer.core import names
+from credhealer.core.api.reasons import Reason
+from credhealer.core.health import trial
+from credhealer.core.health.history import link_policy
+from credhealer.core.health.link_rules import LARGEST_LINKED_SECRET, Action, Admission, Case, Cause, Decision
+from credhealer.core.models import Verdict
+from credhealer.core.producers import secrets_producer
+
+LINKED = Verdict(True, Reason.LINKED, "The Secret names a token file, which an agent keeps fresh.")
+WEBHOOK_ADVICE = {
+    Admission.WORKING: "",
+    Admission.OFF: "To link it inside its producer's own writes, set the chart's webhook.enabled=true.",
+    Admission.UNPROVEN: "The webhook will link it inside its producer's own writes, once it is seen to work.",
+    Admission.FAILING: (
+        "The webhook would link it inside its producer's own writes, but does not answer: see the log."
+    ),
+    Admission.PAUSED: (
+        "Its producer rewrote it in a loop when the webhook linked it, so it stays unlinked for now."
+    ),
+    Admission.OUT_OF_SCOPE: (
+        "The webhook (webhook.enabled), which would avoid that, takes only Clusters' Secrets."
+    ),
+}
+_TO_FORCE = f"To link it now, annotate the Secret with {names.LINK_ANNOTATION}=always."
+_NOT_SOUND = "Only a sound kubeconfig is linked: see Ready."
+
+_FIXED = {
+    Cause.NOT_READY: Verdict(False, Reason.NOT_READY, _NOT_SOUND),
+    Cause.NOT_READ: Verdict(None, Reason.NOT_READY, _NOT_SOUND),
+    Cause.OWN_TOKEN_FILE: Verdict(
+        False, Reason.OPTED_OUT, "The user has a tokenFile of its own, which is left alone."
+    ),
+    Cause.NO_TOKEN: Verdict(True, Reason.NOT_NEEDED, "There is no inline token to reload."),
+    Cause.NOT_A_SECRET: Verdict(
+        False, Reason.OBSERVE_ONLY, "Only a Secret can be linked. To follow one, use `credhealer export`."
+    ),
+    Cause.LONG_LIVED: Verdict(True, Reason.NOT_NEEDED, "The token lasts for more than a day."),
+    Cause.REPORTED_ONLY: Verdict(
+        False, Reason.OPTED_OUT, "Secrets of this kind are only reported on, and never written."
+    ),
+    Cause.TOKEN_TOO_LONG: Verdict(
+        False, Reason.TOO_LARGE, "The token is too long for an agent to keep: see Ready."
+    ),
+    Cause.IMMUTABLE: Verdict(
+        False, Reason.IMMUTABLE, "The Secret is immutable. Have its producer create it without that."
+    ),
+    Cause.SECRET_TOO_LARGE: Verdict(
+        False,
+        Reason.TOO_LARGE,
+        f"The Secret holds more than {LARGEST_LINKED_SECRET // 1024} KiB, so a link could take its "
+        "producer's next write over the limit of 1 MiB. Move its other keys to another Secret.",
+    ),
+    Cause.OBSERVING: Verdict(
+        False, Reason.OBSERVE_ONLY, "The operator only observes. Set its mode to heal to have this linked."
+    ),
+    Cause.OVER_SHARE: Verdict(
+        False,
+        Reason.TOO_LARGE,
+        "An agent's memory is full, and this namespace uses the most of it, so some of its Secrets have "
+        "no token file. Delete the Secrets that are not needed, or raise the chart's agent.resources.",
+    ),
+}
+
+
+def reloadable(decision: Decision, write_failure: str = "") -> Verdict:
+    """Returns the condition for the Secret as it stands. `write_failure` says why the decision is not met."""
+    case = decision.case
+    verdict = (
+        _FIXED[decision.cause] if case is None or decision.cause in _FIXED else _explain(decision.cause, case)
+    )
+    # A client keeps its token through an agent's restart, which is not worth rewriting a fleet's statuses.
+    if case and case.previous and verdict.reason == Reason.NO_AGENT and case.context.coverage.is_restarting:
+        was_healed = case.is_linked and case.previous.reason == Reason.LINKED
+        verdict = case.previous if was_healed or case.context.is_intermittent else verdict
+    if write_failure and decision.action is not Action.LINK:
+        message = f"The link should come out ({verdict.reason}), but is still there. {write_failure}"
+        return Verdict(False, Reason.WRITE_FAILED, message)
+    return verdict
+
+
+def _explain(cause: Cause, case: Case) -> Verdict:
+    context, coverage = case.context, case.context.coverage
+    match cause:
+        case Cause.OPTED_OUT:
+            return Verdict(False, Reason.OPTED_OUT, _how_it_opted_out(case))
+        case Cause.WITHHELD:
+            return Verdict(False, Reason.TOKEN_FILE_WITHHELD, _why_it_is_withheld(case))
+        case Cause.NOT_A_CLUSTERS:
+            return Verdict(
+                False,
+                Reason.OPTED_OUT,
+                f"Only a Cluster's kubeconfig is linked unasked. {_how_to_force(case)}",
+            )
+        case Cause.AWAITING_ROTATION:
+            message = "The token does not say when it ends, so it is linked once it has rotated."
+            return Verdict(False, Reason.AWAITING_ROTATION, f"{message} {_how_to_force(case)}")
+        case Cause.APPLIED:
+            message = (
+                f"{case.secret.applied_by} owns the key by server-side apply, so its next apply would "
+                "conflict with a link, or undo it. Consumers reconnect at each expiry. "
+                f"{WEBHOOK_ADVICE[context.admission]}"
+            )
+            return Verdict(False, Reason.MANAGED_BY_APPLY, message)
+        case Cause.STRICT_READER:
+            return Verdict(False, Reason.STRICT_CONSUMER, _who_rejects_it(case))
+        case Cause.STRICT_READER_OF_COPY:
+            return Verdict(False, Reason.STRICT_CONSUMER, _who_rejects_a_copy(case))
+        case Cause.TRIAL_STOPPED:
+            objection = trial.objection(case.subject, case.history)
+            assert objection
+            return objection
+        case Cause.TOO_NEW:
+            return Verdict(False, Reason.UNSUPPORTED_CONSUMER, coverage.unsupported)
+        case Cause.AGENT_STUCK:
+            message = (
+                f"The agent of the Lease {coverage.stuck} has stopped renewing it, so its files may be "
+                "stale and links are taken out. Read its log or delete its pod; if it is gone for good, "
+                "delete the Lease."
+            )
+            return Verdict(False, Reason.AGENT_STUCK, message)
+        case Cause.NO_AGENT:
+            message = coverage.gap or (
+                "No agent keeps token files for this namespace. Wire a consumer: set the chart's "
+                "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside it, with the same "
+                "--token-dir."
+            )
+            return Verdict(False, Reason.NO_AGENT, message)
+        case Cause.AGENT_UNPROVEN:
+            return _while_unproven(case)
+        case Cause.READERS_UNKNOWN if reader := context.unlisted:
+            kinds = " and ".join(f"{kind.name}s" for kind in reader.kinds)
+            message = (
+                f"{reader.name} may be installed, but its {kinds} cannot be listed, and one that reads "
+                "this Secret would reject a link. Allow the operator to list and watch them."
+            )
+            return Verdict(None, Reason.STRICT_CONSUMER, message)
+        case Cause.CONTESTED:
+            return Verdict(False, Reason.NO_AGENT, coverage.gap) if coverage.gap else _contested(case)
+    if not case.is_linked:
+        return Verdict(
+            False, Reason.WRITE_FAILED, context.write_failure or "The link has not been written yet."
+        )
+    return Verdict(False, Reason.NO_AGENT, coverage.gap) if coverage.gap else LINKED
+
+
+def _how_to_force(case: Case) -> str:
+    if case.is_admitted:
+        return _TO_FORCE
+    if secrets_producer(case.subject).watches_its_secret:
+        return f"The controller of {case.secret.owner} watches this Secret, and would undo a link at once."
+    if case.secret.applied_by:
+        return f"{case.secret.applied_by} applies this Secret, and would conflict with a link or undo it."
+    return _TO_FORCE
+
+
+def _how_it_opted_out(case: Case) -> str:
+    if link_policy(case.subject, case.history) != "never":
+        return f"{names.LINK_ANNOTATION} is not never, always, auto or trial. Correct it."
+    if case.secret.link_annotation or case.subject.cluster:
+        return f"{names.LINK_ANNOTATION} is never. Remove the annotation to allow a link."
+    return (
+        "Its Cluster had opted out when it was deleted. To allow a link, annotate the Secret with "
+        f"{names.LINK_ANNOTATION}=auto."
+    )
+
+
+def _why_it_is_withheld(case: Case) -> str:
+    copy = next((copy for copy in case.subject.copies if copy.is_redirected), None)
+    if copy is None:
+        return (
+            "A copy of this Secret named its token file beside another server. A consumer may still be "
+            "connected to that server, so its agent keeps no file. Restart the consumers' pods."
+        )
+    agents = (
+        "The agents have withdrawn the file, so consumers reconnect at each expiry."
+        if case.is_withheld
+        else "No agent has yet confirmed that it has withdrawn the file. Agents before 0.3.0 never do."
+    )
+    return (
+        f"The Secret {copy.key} names this Secret's token file beside another server. {agents} "
+        "Delete that Secret, and then restart the consumers."
+    )
+
+
+def _who_rejects_it(case: Case) -> str:
+    uses = case.subject.strict_readers
+    reader, others = uses[0].reader, f" (and {len(uses) - 1} more)" if len(uses) > 1 else ""
+    if not uses[0].reference:
+        return (
+            f"{reader.name} finds this Secret by its label, and rejects any tokenFile. To allow a link, give "
+            f"{reader.name} a Secret of its own, and take its label off this one."
+        )
+    return (
+        f"{uses[0].by}{others} reads this Secret, and {reader.name} rejects any tokenFile. To allow a link, "
+        f"set its {reader.field} to {case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps "
+        "(its readers depend on the operator being up)."
+    )
+
+
+def _who_rejects_a_copy(case: Case) -> str:
+    copies = [copy for copy in case.subject.copies if copy.rejected_by]
+    others = f" (and {len(copies) - 1} more)" if len(copies) > 1 else ""
+    return (
+        f"The Secret {copies[0].key}{others} is a copy of this one. {copies[0].rejected_by} reads it, and "
+        f"rejects any tokenFile. To allow a link, annotate this Secret with {names.MIRROR_ANNOTATION}=true, "
+        f"have the copy made from {case.secret.name}{names.MIRROR_SUFFIX}, and delete the old copy."
+    )
+
+
+def _while_unproven(case: Case) -> Verdict:
+    """After the operator restarts, the last condition stands until the agent's Lease shows otherwise."""
+    standing = (Reason.AGENT_STUCK, Reason.NO_AGENT, *[Reason.LINKED] * case.is_linked)
+    if case.previous and case.previous.reason in standing:
+        return case.previous
+    message = "An agent has a Lease, but has not been seen to renew it. If this lasts, read its log."
+    return Verdict(None, Reason.NO_AGENT, message)
+
+
+def _contested(case: Case) -> Verdict:
+    advice = WEBHOOK_ADVICE[case.context.admission]
+    if case.is_fought:
+        message = (
+            "Something removes the link as fast as it is written, so it is put back only now and then. "
+            f"{advice or WEBHOOK_ADVICE[Admission.UNPROVEN]} Otherwise annotate the Secret with "
+            f"{names.LINK_ANNOTATION}=never, or have its producer keep the user's tokenFile."
+        )
+        return Verdict(False, Reason.CONTESTED, message)
+    message = (
+        "Its producer writes so often that the Secret has the link only now and then. A consumer is healed "
+        f"only if the link was there when it connected: see InUse. {advice}"
+    )
+    return Verdict(None, Reason.CONTESTED, message.rstrip())
