@@ -1,1 +1,1 @@
-"""How every command reaches its own cluster: as kubectl does, and light enough for the agent."""
+"""Connects each command to its own cluster as kubectl does, with imports light enough for the sidecar."""

@@ -16,7 +16,10 @@ class NoAccess(CannotRun):
 
 
 def find(kubeconfig: str | None, context_name: str | None) -> tuple[Fields, Fields, str]:
-    """The cluster, the user and the namespace. Of several files, the first to define anything wins."""
+    """Returns the cluster, the user and the namespace to connect with. Raises NoAccess.
+
+    When several kubeconfig files define the same name, the first one wins, as in kubectl.
+    """
     named = kubeconfig or os.environ.get("KUBECONFIG")
     listed = [named] if named and os.path.exists(named) else (named or "~/.kube/config").split(os.pathsep)
     paths = [p for p in map(os.path.expanduser, listed) if os.path.exists(p) and not os.path.isdir(p)]

@@ -32,7 +32,11 @@ class Access:
         return bool(time.time() >= self.user.get("expiry", math.inf))
 
     def headers(self) -> Headers:
-        """Reads a token file each time, as kubelet rotates it. While that fails, the last token serves."""
+        """Returns the authentication and impersonation headers for a request.
+
+        A token file is reread each time because the kubelet rotates it. If that fails, the last token is
+        used.
+        """
         if "tokenFile" in self.user:
             with suppress(NoAccess, ValueError):
                 self.user |= _token(read(self.user["tokenFile"]).decode())
@@ -40,7 +44,10 @@ class Access:
 
 
 def load(kubeconfig: str | None, context: str | None) -> Access:
-    """Raises NoAccess. It blocks for as long as a login plugin runs."""
+    """Loads the settings for connecting to the API server. Raises NoAccess.
+
+    It blocks for as long as a login plugin runs.
+    """
     cluster, user, namespace = find(kubeconfig, context)
     try:
         server = _url(cluster["server"].rstrip("/"), "https")

@@ -1,4 +1,4 @@
-"""Logs in through the `kubernetes` library, in a process that then gives the library's 20 MiB back."""
+"""Runs login plugins through the `kubernetes` library, in a subprocess so that its 20 MiB are freed again."""
 
 import base64
 import json
@@ -14,13 +14,16 @@ from credhealer.access.config import NoAccess
 from credhealer.core.kubeconfig import Fields
 
 PLUGIN_SECONDS = 60  # a plugin may have a cloud's login service to call
-# Not an argument, which anyone may read, nor standard input, where a plugin may ask a person.
+# The request goes in this variable: anyone can read arguments, and a plugin may prompt on standard input.
 _REQUEST = "CREDHEALER_LOGIN_REQUEST"
 _EXPIRED_JWT = "e30.eyJleHAiOjB9."
 
 
 def log_in(cluster: Fields, user: Fields) -> Fields:
-    """The user's fields for the credential that its exec plugin or auth-provider gives, and its `expiry`."""
+    """Runs the user's exec plugin or auth-provider, and returns the credential as kubeconfig user fields.
+
+    The result has an `expiry` field if the plugin gave one. Raises NoAccess if the plugin fails.
+    """
     request = [cluster if "provideClusterInfo" in user.get("exec", ()) else {}, user]
     is_attended = os.isatty(0) and os.isatty(2)
     with suppress(subprocess.SubprocessError, OSError, ValueError, TypeError, KeyError):
@@ -74,7 +77,7 @@ def _answer(cluster: Fields, user: Fields) -> str:
         import resource
 
         _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
-        resource.setrlimit(resource.RLIMIT_DATA, (ceiling, ceiling))  # the agent's share suits no plugin
+        resource.setrlimit(resource.RLIMIT_DATA, (ceiling, ceiling))  # lift the agent's memory cap
     with redirect_stdout(sys.stderr):  # the library lets a plugin talk to a person if this is a terminal
         if "exec" in user:
             return json.dumps(dict(_run_exec_plugin(cluster, user["exec"])))

@@ -1,4 +1,4 @@
-"""TLS that trusts what client-go would, set up from bytes alone."""
+"""Builds TLS contexts from PEM bytes, with the same trust rules as client-go."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 
 class Unusable(Exception):
-    """Its text names the kubeconfig's field, and quotes nothing."""
+    """A certificate or key cannot be loaded. The message names the kubeconfig field, but not its value."""
 
 
 def context(
@@ -38,7 +38,7 @@ def context(
 
 
 def server_context(certificate: bytes, key: bytes) -> ssl.SSLContext:
-    """Raises SSLError."""
+    """Returns a TLS context for a server with this PEM certificate and key. Raises SSLError."""
     made = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     with _in_memory(certificate) as certificate_path, _in_memory(key) as key_path:
         made.load_cert_chain(certificate_path, key_path, password=b"")
@@ -47,7 +47,10 @@ def server_context(certificate: bytes, key: bytes) -> ssl.SSLContext:
 
 @contextlib.contextmanager
 def _in_memory(pem: bytes) -> Iterator[str]:
-    """ssl loads a key only from a path. This one is on no disk, and may be read only once."""
+    """Yields a path from which `pem` can be read once, because `ssl` loads a key only from a path.
+
+    Except on Windows, nothing is written to disk.
+    """
     if hasattr(os, "memfd_create"):  # a Python built for an old libc, as conda's is, lacks it
         with open(os.memfd_create("pem"), "wb", buffering=0) as file:
             file.write(pem)

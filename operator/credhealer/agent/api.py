@@ -18,11 +18,11 @@ from credhealer.access.loader import RELOAD_SECONDS, Access, load
 from credhealer.agent.clock import ServerClock
 from credhealer.agent.stream import Manifest, Stream
 
-LONGEST_ANSWER = 2**21  # to `call`, which is for Leases and empty lists
+LONGEST_ANSWER = 2**21  # in bytes, for `call`, which fetches only Leases and empty lists
 
 
 class Failure(Exception):
-    """Its text is ours, and safe to log. `status` is 0 when there was no answer."""
+    """A request failed. The text is safe to log, and `status` is 0 if there was no response."""
 
     def __init__(self, text: str, status: int = 0, retry_after: float = 0) -> None:
         super().__init__(text)
@@ -35,7 +35,7 @@ def refusal(status: int, retry_after: float = 0) -> Failure:
 
 
 class Login:
-    """Loads access when it is first needed, and again once it expires or a failure puts it in doubt."""
+    """Caches the connection settings, and reloads them when the credential expires or a request fails."""
 
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._source = kubeconfig, context
@@ -81,7 +81,10 @@ class _Connection(http.client.HTTPConnection):
 
 
 class Api:
-    """One kept-alive connection, for one thread. `timeout` bounds each silence, not a whole request."""
+    """An API client with one keep-alive connection, for use by one thread.
+
+    `timeout` limits each wait for data, not a whole request.
+    """
 
     def __init__(self, login: Login, timeout: float, clock: ServerClock | None = None) -> None:
         self.login = login
@@ -102,7 +105,10 @@ class Api:
             yield from Stream(response.read).items(metadata)
 
     def watch(self, path: str, **query: object) -> Generator[Manifest, None, None]:
-        """Yields an empty event once it is accepted. Ends only if the server ends it in good order."""
+        """Yields an empty event once the server accepts the watch, and then each watch event.
+
+        It returns only if the server closes the watch cleanly, and otherwise raises Failure.
+        """
         with self._exchange("GET", path, {"watch": "true", **query}, None) as response:
             yield {}
             yield from Stream(response.read1).events()

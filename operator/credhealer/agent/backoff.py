@@ -1,4 +1,4 @@
-"""Waits out failed requests, longer each time, and logs them without repeating itself."""
+"""Exponential backoff for failed requests, which logs a repeated failure only once a minute."""
 
 import logging
 import random

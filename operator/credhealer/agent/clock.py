@@ -1,4 +1,4 @@
-"""The time by the API server's clock, so that a wrong clock on this node cannot make a token look dead."""
+"""Tracks the API server's clock, so that clock skew on this node cannot make a token look expired."""
 
 import time
 from contextlib import suppress
@@ -10,7 +10,10 @@ class ServerClock:
         self._offset: float | None = None
 
     def set(self, date_header: str) -> None:
-        """Takes the Date of a response. That is rounded down and arrives late, so it never runs ahead."""
+        """Sets the clock from a response's Date header.
+
+        The header is rounded down and arrives late, so this clock never runs ahead of the server's.
+        """
         with suppress(ValueError, OverflowError):
             self._offset = parsedate_to_datetime(date_header).timestamp() - time.monotonic()
 

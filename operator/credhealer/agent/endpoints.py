@@ -40,7 +40,7 @@ def metrics(store: Store, restarts: int) -> str:
 
 
 def serve(address: tuple[str, int], store: Store, restarts: int) -> None:
-    """Answers one request at a time, so that no number of callers can use up the watcher's memory."""
+    """Serves the endpoints forever, one request at a time so that callers cannot exhaust the memory."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 2  # how long a silent caller may hold up the next

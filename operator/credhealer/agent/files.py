@@ -53,7 +53,7 @@ class Record:
 
 
 class Share:
-    """The records of one namespace, oldest first, and the room that they take."""
+    """The records of one namespace, oldest first, and the bytes that they are charged."""
 
     def __init__(self) -> None:
         self.records: dict[Record, None] = {}
@@ -61,7 +61,10 @@ class Share:
 
 
 class Files:
-    """Not thread-safe. `capacity` is in bytes, and None means that there is no limit."""
+    """Keeps the token files in step with the Secrets, within a memory budget. Not thread-safe.
+
+    `capacity` is in bytes, and None means that there is no limit.
+    """
 
     def __init__(self, folder: Folder, capacity: int | None, clock: ServerClock) -> None:
         self.folder = folder
@@ -128,7 +131,10 @@ class Files:
                 )
 
     def sync_tombstones(self) -> None:
-        """Obeys the tombstones in the folder, which may not have been readable before. Raises OSError."""
+        """Loads the folder's tombstones, and removes the token files that they cover. Raises OSError.
+
+        This is repeated because the folder may not have been readable before.
+        """
         known = len(self.tombstones)
         try:
             self.tombstones.sync()
@@ -162,7 +168,7 @@ class Files:
         return any_became_valid
 
     def has_room(self) -> bool:
-        """Whether any one more file would fit."""
+        """Returns whether one more token file of the largest allowed size would fit."""
         return self._room() >= cost_of(LONGEST_TOKEN)
 
     def _refuse(self, record: Record, verdict: Verdict) -> None:
@@ -185,7 +191,10 @@ class Files:
             self.folder.drop(record.name)
 
     def _withhold_if_diverted(self, record: Record) -> None:
-        """Compares the record with its copies, and with the Secret of which it is a copy."""
+        """Withholds a token file if a copy of its Secret would send the token to another server.
+
+        The record may be either the original or the copy.
+        """
         pairs = [(record, copy) for copy in self._copies.get(record.name, ())]
         if source := self._owners.get(record.borrowed):
             pairs.append((source, record))

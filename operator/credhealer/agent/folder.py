@@ -20,7 +20,7 @@ def cost_of(size: int) -> int:
 
 
 def our_files(folder: str) -> set[str]:
-    """Raises OSError if the folder is there but cannot be read."""
+    """Returns the names of the agent's files in the folder. Raises OSError if it exists but is unreadable."""
     try:
         return set(filter(_OURS.fullmatch, os.listdir(folder)))
     except (FileNotFoundError, NotADirectoryError):
@@ -28,7 +28,7 @@ def our_files(folder: str) -> set[str]:
 
 
 def discard(path: str) -> bool:
-    """Whether no token can be read from `path` any more."""
+    """Deletes the file, or failing that empties it. Returns False if a token may still be read from it."""
     try:
         os.unlink(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -45,7 +45,7 @@ def discard(path: str) -> bool:
 
 
 def sweep(folder: str) -> bool:
-    """Discards every file of ours, and says whether all went."""
+    """Discards all of the agent's files, and returns whether that succeeded for every one."""
     try:
         # The heartbeat sorts first and so goes last: the probe needs it for as long as a token is left.
         ours = sorted(our_files(folder), reverse=True)
@@ -72,7 +72,10 @@ class Folder:
         self._left_as: tuple[int, int] | None = None
 
     def put(self, name: str, token: str) -> None:
-        """Raises OSError, after discarding the older file."""
+        """Writes a token file atomically, unless it is unchanged.
+
+        If the write fails, it discards the old file and raises OSError.
+        """
         content = token.encode()
         entry = (hash(content), cost_of(len(content)))
         before = self.held.get(name, (0, 0))
@@ -107,7 +110,7 @@ class Folder:
         self._left_as = self._stamp() if undisturbed and is_gone else None
 
     def publish(self) -> None:
-        """Gives each staged file its real name, and stages no more."""
+        """Renames each staged file to its real name, and turns staging off."""
         self.is_staging = False
         for name in list(self._staged):
             try:
@@ -132,13 +135,13 @@ class Folder:
                 os.utime(path, (deadline, deadline), follow_symlinks=False)
 
     def disturbed(self) -> bool:
-        """Whether anything but a successful `put` or `drop` has happened here since the last clean audit."""
+        """Returns whether anything but a successful `put` or `drop` happened since the last clean audit."""
         return self._left_as is None or self._left_as != self._stamp()
 
     def audit(self) -> None:
-        """Puts the folder back, forgets files that have vanished, and discards those not held.
+        """Recreates the folder if needed, forgets files that have vanished, and discards unexpected ones.
 
-        Raises OSError if the folder cannot be kept true.
+        Raises OSError if the folder is not writable, or an unexpected file cannot be discarded.
         """
         self._left_as = None
         os.makedirs(self.path, self._mode, exist_ok=True)

@@ -18,7 +18,7 @@ ANNOTATION_BYTES = 255 * 1024  # the API server allows an object 256 KiB
 
 
 def lease_name(settings: Settings) -> str:
-    """The same after a restart, so that an agent takes over its own Lease."""
+    """Returns the name of the agent's Lease. It is stable, so a restarted agent takes over its own Lease."""
     stable = settings.pod_name
     if not stable or len(stable) > 236:  # a name has at most 253 characters
         place = os.fsencode(f"{stable or os.uname().nodename}\0{settings.token_dir}")
@@ -44,7 +44,7 @@ class Lease:
         self._released = False
 
     def keep(self, current: threading.Event) -> None:
-        """Renews it for ever, but only while the files are current."""
+        """Renews the Lease in an endless loop, pausing while the token files are not current."""
         backoff = Backoff("get, create and update the agent's Lease")
         while True:
             current.wait()
@@ -59,7 +59,11 @@ class Lease:
                 time.sleep(self._settings.lease_interval)
 
     def release(self, *, only_if_unchanged: bool) -> None:
-        """Deletes it. An orphaned watcher leaves it alone if a successor has renewed it."""
+        """Deletes the Lease and stops renewing it.
+
+        A watcher whose supervisor has died passes `only_if_unchanged`, to spare a Lease that a successor
+        renewed.
+        """
         with self._lock:
             self._released = True
             if only_if_unchanged and not self._version:

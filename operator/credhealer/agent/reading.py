@@ -64,7 +64,7 @@ def marked_digest(marker: Manifest) -> bytes | None:
 
 
 def judge(token: str, now: float | None) -> Verdict:
-    """Judges a token at the time `now`. If the time is unknown, only its form counts."""
+    """Decides whether a token may be written to its file. If `now` is None, its dates are not checked."""
     if len(token.encode()) > LONGEST_TOKEN:
         return Verdict(f"is longer than {LONGEST_TOKEN:,} bytes", may_work=True)
     read = read_token(token)

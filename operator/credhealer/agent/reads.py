@@ -1,4 +1,4 @@
-"""Sees which token files are read, by inotify. Whatever fails here, the files are still kept."""
+"""Uses inotify to see which token files are read. A failure here never affects the files themselves."""
 
 import logging
 import os
@@ -19,7 +19,10 @@ _PIECE_BYTES, _PIECES_A_TICK = 2**16, 17
 
 
 class ReadLog:
-    """The agent itself only writes and renames its files, so every read is somebody else's."""
+    """Records when each token file is read.
+
+    The agent only writes and renames its files, so every read comes from another process.
+    """
 
     def __init__(self, folder: str, files_are_current: threading.Event) -> None:
         self._folder, self._files_are_current = folder, files_are_current
@@ -32,7 +35,10 @@ class ReadLog:
         self._trouble = ""
 
     def collect(self) -> None:
-        """Called at every tick. While files are missing, no read of them can be seen."""
+        """Takes in the pending inotify events. The watcher calls it at every tick.
+
+        The observed period restarts while the files are not current, since a missing file cannot be read.
+        """
         now = time.monotonic()
         with self._lock:
             try:
@@ -47,7 +53,7 @@ class ReadLog:
                 self._watched_since = now
 
     def report(self) -> str | None:
-        """None while reads may have been missed."""
+        """Returns the reads annotation for the Lease, or None while reads may have been missed."""
         with self._lock:
             now = time.monotonic()
             for file in [file for file, (_, last) in self._runs.items() if now - last > reads.LONGEST_GAP]:
@@ -61,7 +67,7 @@ class ReadLog:
         from inotify_simple import INotify, flags, parse_events
 
         self._inotify = self._inotify or INotify(nonblocking=True)
-        # It changes nothing while the folder is the same, and follows one that has been made anew.
+        # Adding the watch again is a no-op, unless the folder has been recreated.
         self._inotify.add_watch(self._folder, flags.CLOSE_NOWRITE | flags.ONLYDIR | flags.MASK_ADD)
         with suppress(BlockingIOError):
             for _ in range(_PIECES_A_TICK):

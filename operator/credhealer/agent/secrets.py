@@ -30,7 +30,10 @@ def _key(secret: Manifest) -> str:
 
 
 class Follower:
-    """Watches in short requests, so that the orderly end of each shows an idle watch to be alive."""
+    """Keeps one watch on Secrets running.
+
+    It uses short watch requests, because the clean end of each proves that an idle watch is still alive.
+    """
 
     def __init__(self, store: Store, api: Api, namespace: str | None, selector: str) -> None:
         self._store, self._api, self._namespace, self._selector = store, api, namespace, selector
@@ -47,7 +50,7 @@ class Follower:
                 if self._view not in self._store.views:
                     self._view = None
                     self._version = self._present_version()
-                self._watch(1 if backoff.failures else watch_seconds)  # after a failure, proof is urgent
+                self._watch(1 if backoff.failures else watch_seconds)  # prove a recovery quickly
                 backoff.failures = 0
             except Failure as failure:
                 if self._view and failure.status == 410:
@@ -55,7 +58,10 @@ class Follower:
                 backoff.wait(failure)
 
     def _present_version(self) -> str:
-        """By a name, which is one look-up. By the label alone, the server might read every Secret."""
+        """Returns the current resourceVersion, by listing a Secret name that does not exist.
+
+        A name is a single look-up, whereas a label selector alone might make the server read every Secret.
+        """
         path, named = _path(self._namespace or "default"), "metadata.name=credhealer-none"
         page = self._api.call("GET", path, labelSelector=self._selector, fieldSelector=named, limit=1)
         return str(page["metadata"]["resourceVersion"])
@@ -70,7 +76,7 @@ class Follower:
             timeoutSeconds=seconds,
         )
         with closing(events):
-            next(events)  # no file is written until there is a watch to keep it true
+            next(events)  # no file is written until there is a watch to keep it current
             view = self._view = self._view or self._store.open_view(self._namespace, self._selector)
             for event in events:
                 kind, secret = event["type"], event["object"]
@@ -88,7 +94,10 @@ class Follower:
 
 
 def fill(store: Store, api: Api) -> None:
-    """Lists for each new watch, and reads again the Secrets whose files are missing: no token is kept."""
+    """Runs forever, doing the initial list for each new watch and refetching Secrets whose file is missing.
+
+    They must be fetched again because the agent keeps no token in memory.
+    """
     backoff = Backoff("list Secrets")
     relist_at = 0.0
     while True:
@@ -115,7 +124,7 @@ def fill(store: Store, api: Api) -> None:
 
 
 def _fill_views(store: Store, api: Api) -> None:
-    """Tries every view, and then raises the last failure."""
+    """Lists and refills every view. If any of them fails, it raises the last failure at the end."""
     failures = []
     for view in list(store.views):
         store.begin_list(view)
@@ -133,7 +142,10 @@ def _fill_views(store: Store, api: Api) -> None:
 
 
 def _check_copies(store: Store, api: Api) -> None:
-    """Once every source is on record, reads again the copies for which there was no room."""
+    """Lists again the namespaces in which a copy of a Secret was evicted, once all initial lists are done.
+
+    Only then is every original known, so that each copy can be compared with it.
+    """
     losses = store.losses
     if store.is_listed():
         for namespace in store.check_copies_in():
@@ -142,7 +154,7 @@ def _check_copies(store: Store, api: Api) -> None:
 
 
 def _relist(store: Store, api: Api, namespace: str) -> None:
-    """Lists a namespace that is over its share. It gives way to any other work."""
+    """Lists again a namespace that is over its memory share, and stops early if other work arrives."""
     is_complete = False
     store.begin_relist(namespace)
     try:
@@ -166,7 +178,7 @@ def _list_namespace(store: Store, api: Api, namespace: str, gives_way: Callable[
 def _list(
     store: Store, api: Api, view: View, namespace: str | None, gives_way: Callable[[], bool] = lambda: False
 ) -> bool:
-    """Returns whether it reached the end of the list."""
+    """Lists Secrets into the view, page by page. Returns whether it reached the end of the list."""
     backoff = Backoff("list Secrets")
     place: dict[str, str] = {}
     while view in store.views and not gives_way():

@@ -1,4 +1,4 @@
-"""What the agent was asked to do. It travels to each of the agent's processes as one argument."""
+"""The agent's settings, which are passed to each of its processes as one JSON argument."""
 
 import json
 import sys
@@ -45,9 +45,10 @@ class MemoryShares(NamedTuple):
 
 
 def share_memory(container_limit: int) -> MemoryShares:
-    """Splits a container's limit so that it is never reached, since the kernel then kills all of it.
+    """Divides the container's memory limit between the watcher and the token files.
 
-    A memory-backed volume counts against the container that writes to it.
+    Headroom is left because an OOM kill ends the whole container. A memory-backed volume counts against the
+    container that writes to it.
     """
     available = max(container_limit - 12 * MIB, 0)  # the supervisor's, and the kernel's own for us
     watcher = min(max(container_limit // 3, 40 * MIB), available * 9 // 10)

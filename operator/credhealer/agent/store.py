@@ -25,7 +25,7 @@ MOST_OVERTAKEN = 4096
 
 @dataclass(eq=False)
 class View:
-    """What one unbroken watch has shown. When the watch is lost, the view and its files go for good."""
+    """The Secrets seen by one unbroken watch. If the watch is lost, the view and its files are dropped."""
 
     namespace: str | None
     selector: str
@@ -85,7 +85,7 @@ class Store:
         )
 
     def hear(self, view: View) -> bool:
-        """Notes a sign of life from a watch. False if it came too late."""
+        """Records that a watch is alive. Returns False if the watch already counts as lost."""
         self._lose_if_silent(view)
         view.heard = time.monotonic()
         return view in self.views
@@ -103,7 +103,7 @@ class Store:
             view.overtaken = None
 
     def apply(self, view: View, key: str, secret: Manifest | None, *, listed: bool = False) -> None:
-        """Makes a Secret's file match it. `None` is a Secret that is gone."""
+        """Updates a Secret's token file to match the Secret. `secret` is None if it was deleted."""
         namespace = key.partition("/")[0]
         if view.selector == names.WITHHOLD_LABEL:
             with self._lock:
@@ -130,7 +130,7 @@ class Store:
             log.debug("%s %s", key, "has its file" if reading.name in self.folder.held else "has no file")
 
     def _refill_from_other_views(self, view: View, key: str) -> None:
-        """Has a Secret read again if the watch that it has left took its file away from the one it joined."""
+        """Schedules a refetch of a Secret that moved between watches, if the old watch removed its file."""
         for other in self.views:
             record = other.records.get(key) if other is not view else None
             if record and record.wants_file and record.name not in self.folder.held:
@@ -138,7 +138,10 @@ class Store:
                 self.needs_filling.set()
 
     def _is_overtaken(self, view: View, key: str, listed: bool) -> bool:
-        """Notes what the watch reports during a list, and says whether a listed Secret may be older."""
+        """Returns whether a listed Secret may be older than what the watch has reported since the list began.
+
+        For a watch event, it records the key and returns False.
+        """
         if view.overtaken is None:
             return False
         namespace = key.partition("/")[0]
@@ -164,12 +167,15 @@ class Store:
             return sorted(self.files.forgotten_copies) if is_due else []
 
     def note_copies_checked(self, losses: int) -> None:
-        """`losses` is the count from before the check, which a watch that was lost meanwhile makes void."""
+        """Records that the copies were checked, unless a watch was lost during the check.
+
+        `losses` is the number of lost watches from before the check.
+        """
         with self._lock:
             self._has_checked_copies = losses == self.losses and self.is_listed()
 
     def may_fit_now(self) -> list[str]:
-        """Returns the namespaces over their share for which another list might end that."""
+        """Returns the namespaces over their memory share whose Secrets might all fit if listed again."""
         with self._lock:
             return sorted(self.files.over_share if self.files.has_room() else self._shrunk)
 
@@ -199,7 +205,7 @@ class Store:
             return sum(map(len, self.files.withheld().values())), len(self._over_share())
 
     def review(self) -> None:
-        """Called at every tick: drops what has gone silent, notices damage, and sets `current`."""
+        """Drops silent watches, repairs the folder and updates `current`. Called at every tick."""
         with self._lock:
             for view in list(self.views):
                 self._lose_if_silent(view)
@@ -216,13 +222,13 @@ class Store:
             self._announce_shares()
 
     def close(self) -> None:
-        """No file is touched after this returns."""
+        """Closes the store. It touches no file after this returns."""
         with self._lock:
             self._closed = True
             self.current.clear()
 
     def _may_write(self) -> bool:
-        # An orphan's folder may already be another agent's.
+        # If the supervisor has died, another agent may already be using the folder.
         return not self._closed and os.getppid() == self._supervisor
 
     def _over_share(self) -> set[str]:

@@ -1,7 +1,7 @@
-"""The agent's first process: it keeps a watcher running, and empties the folder whenever there is none.
+"""The agent's first process. It keeps a watcher running, and empties the folder whenever there is none.
 
-It never exits unasked, since a container that exits keeps the consumer's pod from being ready. So it
-does little, and imports next to nothing.
+It exits only when told to stop, because an exited sidecar makes the consumer's pod unready. For the same
+reason it does little, and imports almost nothing.
 """
 
 import json
@@ -65,7 +65,7 @@ class Supervisor:
         self._stop()
 
     def _supervise(self) -> str:
-        """Runs one watcher until it fails, and says how."""
+        """Runs one watcher until it fails or the agent is stopped, and returns a phrase for how it ended."""
         beats, beating = os.pipe()
         try:
             try:
@@ -80,7 +80,7 @@ class Supervisor:
                         deadline = time.monotonic() + self.settings.stale_after
                     else:
                         listening = []
-                # Look once more: it may be we who were frozen.
+                # Check once more, in case it was the supervisor that was frozen.
                 elif time.monotonic() >= deadline and not self._wait(0, *listening):
                     return "missed its heartbeat"
         finally:
@@ -130,7 +130,7 @@ class Supervisor:
             self._await_exit(STOP_SECONDS)
         finished = self.child_status == 0
         self._kill()
-        # A Lease that stays behind has the operator take the links out, which is right while files remain.
+        # If files remain, keep the Lease: once it goes stale, the operator removes the links.
         if self._empty_folder() and not finished and not self.settings.problem:
             with suppress(OSError):
                 self._spawn("release")
@@ -144,7 +144,7 @@ class Supervisor:
         return emptied
 
     def _log(self, message: str) -> None:
-        """In the shape of credhealer.logs, which costs several MiB to import."""
+        """Logs an error in the format of credhealer.logs, without the several MiB that importing it costs."""
         now = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
         if self.settings.log_format == "json":
             line = json.dumps(

@@ -16,7 +16,7 @@ _NAME = re.compile(r"\.withheld\.([a-z0-9-]+)\.((?:[0-9a-f]{12})?)")
 
 
 class Tombstones:
-    """Files are known by their namespace and their `reads.digest`. Not thread-safe."""
+    """The set of withheld token files, each identified by namespace and `reads.digest`. Not thread-safe."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder

@@ -1,4 +1,4 @@
-"""The supervisor's child, which does the agent's work. Any surprise ends it, and the supervisor tidies up.
+"""The supervisor's child, which does the agent's work and exits on any unexpected error.
 
 Its heartbeat is a byte on standard output after each review of the store.
 """
@@ -96,7 +96,7 @@ def _release(lease: Lease, *, orphaned: bool) -> NoReturn:
 
 
 def _limit_memory(container_limit: int | None, threads: int) -> int | None:
-    """Returns the room that is left for files."""
+    """Caps this process's memory, and returns the bytes left for token files, or None without a limit."""
     threading.stack_size(STACK_BYTES)
     if not container_limit:
         return None
