@@ -93,7 +93,10 @@ def _is_same_endpoint(before: Fingerprints, after: Fingerprints) -> bool:
 
 
 def classify(before: Fingerprints, after: Fingerprints) -> ChangeType | None:
-    """The gravest change, or None. Between two Secrets only the unkeyed parts can be compared."""
+    """Returns the most significant change between two sets of fingerprints, or None if there is none.
+
+    If they come from different Secrets, only the digests that are not keyed by the UID are compared.
+    """
     if (before.endpoint == _NO_ENDPOINT) != (after.endpoint == _NO_ENDPOINT):
         return None  # another object holds the address, as for Karmada, and has only now come or gone
     if not _is_same_endpoint(before, after):

@@ -169,7 +169,7 @@ def is_entra_token(token: str) -> bool:
 
 
 def _oke(token: str) -> Token:
-    """An OKE token says when it was signed, but not how long it lasts."""
+    """Reads an OKE token, which states when it was signed but not when it expires."""
     from email.utils import parsedate_to_datetime  # costs 2 MiB, which only an OKE fleet should pay
 
     date = _OKE_DATE.search((_unpadded(token.rstrip("=")) or b"").decode("latin-1"))
@@ -184,7 +184,7 @@ def _oke(token: str) -> Token:
 
 
 def auth_provider_validity(settings: dict[str, str]) -> Validity:
-    """Of the token that an auth-provider has cached in the kubeconfig."""
+    """Returns the validity of the token that an auth-provider has cached in the kubeconfig."""
     for name in ("id-token", "access-token"):
         if (validity := read_token(settings.get(name, "")).validity).end is not None:
             return validity

@@ -43,21 +43,27 @@ class CannotEdit(Exception):
 
 
 def is_our_link(path: str | None, folder: str | None = None) -> bool:
-    """With a `folder`, here and below, only the links into it count."""
+    """Returns whether a `tokenFile` path is a credhealer link.
+
+    If `folder` is given, only a link into that folder counts. The same holds throughout this module.
+    """
     if path is None or not _OUR_NAME.fullmatch(path.rpartition("/")[2]):
         return False
     return folder is None or folder == posixpath.dirname(path)
 
 
 def identity(kubeconfig: Kubeconfig) -> Fields:
-    """The current user, less the token and our link."""
+    """Returns the current user's fields without the token and without our link."""
     user = _unlinked(kubeconfig.user)
     user.pop("token", None)
     return user
 
 
 def token_file_name(uid: str, kubeconfig: Kubeconfig) -> str:
-    """A stored format: operators and agents of different versions must agree on it."""
+    """Returns the token file's name, a hash of the Secret's UID, the cluster and the user's identity.
+
+    The name is stored in Secrets, so operators and agents of different versions must compute the same one.
+    """
     meaning = canonical(["credhealer token file 1", uid, kubeconfig.cluster, identity(kubeconfig)])
     return "credhealer-" + hashlib.sha256(meaning.encode()).hexdigest()[:32]
 
@@ -80,13 +86,13 @@ def has_link(kubeconfig: Kubeconfig, folder: str | None = None) -> bool:
 
 
 def current_user(kubeconfig: Kubeconfig) -> Mapping:
-    """As it was written. It must exist."""
+    """Returns the current user's YAML mapping, with its positions in the text. The user must exist."""
     user: Mapping = _current_entry(kubeconfig)["user"]
     return user
 
 
 class Slot(NamedTuple):
-    """A place where a line for the link can mean nothing else, so that the result need not be read again."""
+    """A position where the link can be inserted as one line, with no need to parse the result again."""
 
     at: int
     gap: str  # the line break and blanks that follow the link
@@ -97,7 +103,10 @@ class Slot(NamedTuple):
 
 
 def free_slot(kubeconfig: Kubeconfig) -> Slot | None:
-    """Before the first key of a linkable user, if that starts a line and nothing is linked yet."""
+    """Returns the position before the first key of a linkable user.
+
+    Returns None unless the YAML is simple, that key starts a line, and no user is linked yet.
+    """
     user, document = current_user(kubeconfig), kubeconfig.document
     is_simple = kubeconfig.raw.isascii() and not (document.shares or user.start.flow_style)
     if not is_simple or _KEY in user or has_link(kubeconfig) or document.nodes + 2 > kubeconfig.limits.nodes:
@@ -107,7 +116,10 @@ def free_slot(kubeconfig: Kubeconfig) -> Slot | None:
 
 
 def link(kubeconfig: Kubeconfig, path: str) -> bytes:
-    """The text with the current user linked to `path`, and no other link of ours. Raises CannotEdit."""
+    """Returns the text with the current user linked to `path`, and our other links removed.
+
+    Raises CannotEdit.
+    """
     if not is_linkable(kubeconfig):
         raise CannotEdit("its user has no inline token, or has a tokenFile of somebody else's")
     if has_link(kubeconfig):
@@ -137,7 +149,7 @@ def link(kubeconfig: Kubeconfig, path: str) -> bytes:
 
 
 def unlink(kubeconfig: Kubeconfig, folder: str | None = None) -> bytes:
-    """The text with our link taken from every user. Raises CannotEdit."""
+    """Returns the text with our link removed from every user. Raises CannotEdit."""
     return _without_links(kubeconfig, folder).raw
 
 
@@ -207,7 +219,7 @@ def _reread(original: Kubeconfig, raw: bytes) -> Kubeconfig:
 
 
 class _Dumper(yaml.CSafeDumper):
-    """Writes for Go, which takes more words for numbers and booleans than PyYAML does."""
+    """Dumps YAML for Go, quoting the extra strings that Go would read as numbers or booleans."""
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         style = None if scalars.plain(text) == text else '"'
@@ -222,7 +234,7 @@ _Dumper.add_representer(bytes, lambda dumper, data: dumper.represent_text(base64
 
 
 def token_file_form(kubeconfig: Kubeconfig, path: str) -> bytes:
-    """The current context alone, with `path` in place of its token if it has one."""
+    """Returns a kubeconfig of only the current context, with `tokenFile: path` in place of any token."""
     user = identity(kubeconfig) | ({_KEY: path} if kubeconfig.token else {})
     context = {"cluster": "default", "user": "default", **kubeconfig.context}
     name = kubeconfig.config.get("current-context", "default")

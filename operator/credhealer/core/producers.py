@@ -1,4 +1,4 @@
-"""What is known, from their source, of the controllers that write kubeconfig Secrets."""
+"""How the controllers that write kubeconfig Secrets behave, according to their source code."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ PEOPLES_SUFFIX = "-user"
 
 
 class Producer(NamedTuple):
-    """Times are in seconds."""
+    """How one kind of controller renews its Secret. Times are in seconds."""
 
     asked_in: str = ""  # the API group of its control plane, if any change to that brings a new token
     period: int = 0  # between renewals by default, where its tokens do not state their end
@@ -42,7 +42,7 @@ _BY_KIND = {
 
 
 def producer_of(owner: str | None) -> Producer:
-    """From "Kind/name". Of any other kind, nothing is assumed."""
+    """Returns the Producer for an owner given as "Kind/name", or the defaults for an unknown kind."""
     return _BY_KIND.get((owner or "").partition("/")[0], Producer())
 
 
@@ -51,9 +51,10 @@ def secrets_producer(subject: Subject) -> Producer:
 
 
 def is_for_people(subject: Subject) -> bool:
-    """The AWS and GCP providers write a kubeconfig with a plugin, labelled for a Cluster `<name>-user`.
+    """Returns whether this is the kubeconfig that the AWS or GCP provider writes for human users.
 
-    No controller reads it, unless there really is such a Cluster.
+    It has a plugin, and is labelled for a Cluster `<name>-user`. No controller reads it, unless there really
+    is such a Cluster.
     """
     secret, credential = subject.secret, subject.credential
     return bool(

@@ -21,13 +21,16 @@ def label(manifest: Manifest, name: str) -> str | None:
 
 
 def annotation(manifest: Manifest, name: str, longest: int | None = LONGEST_NAME) -> str | None:
-    """Cut short, since few valid values of ours are longer than a name and a fleet's facts stay in memory."""
+    """Returns an annotation's value cut to `longest` characters, or None if it is absent.
+
+    The value stays in memory for every Secret, and few valid values are longer than an object name.
+    """
     value: str | None = (manifest["metadata"].get("annotations") or {}).get(name)
     return value and value[:longest]
 
 
 def kind_and_name(reference: Manifest) -> str:
-    """The API server takes any text in a reference."""
+    """Returns "Kind/name" for a reference, truncated and escaped because it may hold any text."""
     return printable(f"{reference.get('kind')}/{reference.get('name')}"[: 2 * LONGEST_NAME])
 
 

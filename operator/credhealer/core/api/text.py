@@ -2,5 +2,5 @@
 
 
 def printable(text: str) -> str:
-    """Escapes what would drive a terminal, break a line or turn the direction of writing."""
+    """Escapes unprintable characters, such as terminal controls, line breaks and direction overrides."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""Between the API's timestamps and seconds since the epoch."""
+"""Converts between the API's timestamps and seconds since the epoch."""
 
 from datetime import UTC, datetime
 
@@ -7,7 +7,7 @@ LATEST = 253_402_300_799.0
 
 
 def seconds(timestamp: object) -> float | None:
-    """None for anything that is not an RFC 3339 time."""
+    """Returns an RFC 3339 timestamp as seconds since the epoch, or None for any other value."""
     try:
         moment = datetime.fromisoformat(timestamp) if isinstance(timestamp, str) else None
     except ValueError:

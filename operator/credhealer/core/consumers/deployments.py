@@ -1,4 +1,4 @@
-"""What a consumer and its pods say: its Cluster API version, and whether wiring harms it.
+"""Reads a consumer and its pods, to find its Cluster API version and whether the sidecar breaks it.
 
 Here as elsewhere, a `deployment` may be a StatefulSet.
 """
@@ -49,7 +49,10 @@ class Consumer(NamedTuple):
 
 
 def is_cluster_api(deployment: Manifest) -> bool:
-    """Each of these three connects to every Cluster."""
+    """Returns whether this is Cluster API's core, kubeadm bootstrap or kubeadm control plane controller.
+
+    Each of these three connects to every Cluster.
+    """
     return (
         deployment["metadata"]["name"] in _CAPI_DEPLOYMENTS
         or label(deployment, PROVIDER_LABEL) in _CAPI_PROVIDERS
@@ -57,7 +60,7 @@ def is_cluster_api(deployment: Manifest) -> bool:
 
 
 def capi_version(deployment: Manifest, container: Manifest) -> Version | None:
-    """From the image's tag. None if it is not Cluster API, or the tag is not a version."""
+    """Returns the version in the image tag, or None if it is not Cluster API or the tag is no version."""
     if not is_cluster_api(deployment):
         return None
     tag = _TAG.search(container.get("image", "").partition("@")[0])
@@ -86,7 +89,7 @@ def is_active(pod: Manifest) -> bool:
 
 
 def is_running(pod: Manifest) -> bool:
-    """Whether it has a node, and none of its own containers is down."""
+    """Returns whether the pod is scheduled, and no container other than the sidecar is down."""
     statuses = pod.get("status", {}).get("containerStatuses") or ()
     return _condition(pod, "PodScheduled").get("status") != "False" and all(
         "running" in status.get("state", {}) for status in statuses if status["name"] != AGENT_CONTAINER
@@ -150,7 +153,10 @@ def _cannot_make_pods(deployment: Manifest) -> bool:
 
 
 def stranded_pods(stateful_set: Manifest, pods: list[Manifest], is_withdrawn: bool) -> list[Manifest]:
-    """Those that an earlier wiring keeps unready. A StatefulSet would wait for them for ever."""
+    """Returns the pods of a StatefulSet that an earlier revision's sidecar keeps unready.
+
+    Its rollout would wait for them forever.
+    """
     status, strategy = stateful_set.get("status", {}), stateful_set["spec"].get("updateStrategy", {})
     is_current = status.get("observedGeneration") == stateful_set["metadata"]["generation"]
     if not is_current or strategy.get("type") != "RollingUpdate":
@@ -171,7 +177,7 @@ def stranded_pods(stateful_set: Manifest, pods: list[Manifest], is_withdrawn: bo
 
 
 def harm(deployment: Manifest, pods: list[Manifest], adds_pull_secrets: bool) -> str | None:
-    """How the present wiring keeps a pod from being ready, if it does."""
+    """Returns how the current wiring keeps a pod from becoming ready, or None if it does not."""
     wanted = named(pod_spec(deployment)["containers"], AGENT_CONTAINER) or {}
     # Admission may rewrite an image's registry or add its digest, so neither is compared.
     image = wanted.get("image", "").rpartition("/")[2]

@@ -1,4 +1,4 @@
-"""Who could read a namespace's token files, and through which agents that would be seen."""
+"""Works out which consumers should read a namespace's token files, and which agents would see it."""
 
 from typing import NamedTuple
 
@@ -18,10 +18,10 @@ NOBODY = "No consumer with an agent is running that is known to use it."
 
 
 class ExpectedConsumer(NamedTuple):
-    """One consumer, or all those that are not Cluster API."""
+    """One consumer that should read the token files, or all the consumers other than Cluster API together."""
 
     leases: tuple[str, ...]
-    why_unobserved: str = ""  # why its agents' silence says nothing
+    why_unobserved: str = ""  # why its agents cannot tell whether it reads the files
     consumer: Consumer | None = None
     is_cluster_api: bool = False
     is_running: bool = True

@@ -14,7 +14,7 @@ _BOOTSTRAP = "capi-kubeadm-bootstrap-controller-manager"
 _CONTROL_PLANE = "capi-kubeadm-control-plane-controller-manager"
 _K0SMOTRON = "k0smotron-controller-manager"
 
-# The chart's `consumers.clusterAPI`, and its `consumers.presets`. A test holds these to the chart.
+# The chart's `consumers.clusterAPI`, and its `consumers.presets`. A test checks that they match.
 CONTROLLERS = {
     Consumer("capi-system", _CORE): "core",
     Consumer("capi-kubeadm-bootstrap-system", _BOOTSTRAP): "kubeadmBootstrap",
@@ -46,7 +46,7 @@ _LABELS = (
     "control-plane-rke2",
     "control-plane-talos",
 )
-# It comes with the Azure provider, and so gets its label.
+# This Deployment ships with the Azure provider and has its label, but runs no ClusterCache.
 _NO_CLUSTER_CACHE = "azureserviceoperator-controller-manager"
 # Whoever may make a Deployment may label it as a provider. All those above together come to fewer than this.
 MOST_IN_A_NAMESPACE = 16
@@ -83,7 +83,7 @@ class Provider(NamedTuple):
 
 
 def unwired_provider(deployment: wiring.Manifest) -> Provider | None:
-    """None unless it runs a ClusterCache, and has no agent."""
+    """Returns the Deployment as a Provider if it runs a ClusterCache and has no agent, or else None."""
     metadata, kind = deployment["metadata"], label(deployment, PROVIDER_LABEL) or ""
     is_known = metadata["name"] in _NAMES or kind in _LABELS or kind.endswith("-k0smotron")
     is_idle = deployment["spec"].get("replicas") == 0 or "deletionTimestamp" in metadata

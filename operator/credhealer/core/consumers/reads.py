@@ -1,4 +1,4 @@
-"""What an agent says on its Lease of the reads that it has seen. Agents and operators must agree on it.
+"""The Lease annotation in which an agent reports reads of its token files to the operator.
 
 The text is `1:SECONDS:BASE64`, where SECONDS is how long it has watched a complete folder. Each file takes
 8 bytes: its `digest`, the seconds since its last read, and the seconds that its run of reads has lasted.
@@ -29,7 +29,7 @@ class FileReads(NamedTuple):
 
     @property
     def is_steady(self) -> bool:
-        """One read may be a person's, or that of a client which never looks again."""
+        """Whether the file is reread regularly. A single read may be a person's or a one-off client's."""
         return self.read_for >= REREAD * 0.8
 
 
@@ -39,7 +39,10 @@ class Reads(NamedTuple):
 
 
 def digest(file_name: str) -> bytes:
-    """Whoever knows a file's name can have a consumer send its token elsewhere, so no Lease has one."""
+    """Returns the short hash that stands for a token file in a Lease.
+
+    The name itself is kept out, because anyone who knows it can make a consumer send that token elsewhere.
+    """
     return hashlib.sha256(file_name.encode(errors="replace")).digest()[:6]
 
 
@@ -51,7 +54,7 @@ def encode(watched_for: float, runs: Iterable[tuple[bytes, float, float]]) -> st
 
 
 def decode(text: str | None) -> Reads | None:
-    """None if the agent has said nothing, or nothing that this release can read."""
+    """Parses the reads annotation. Returns None if it is absent, malformed or of an unknown version."""
     alike: dict[FileReads, FileReads] = {}  # so that memory holds one copy of each
     try:
         version, watched_for, packed = (text or "").split(":")

@@ -34,7 +34,7 @@ class ConsumerState(NamedTuple):
     running_uids: frozenset[str] = frozenset()
     restarts: int = 0
     is_cluster_api: bool = False
-    needed_ceiling: Version = ()  # if it is over the present one
+    needed_ceiling: Version = ()  # the maxVersion that it needs, if that is above the configured one
 
 
 class AgentState(Enum):
@@ -45,7 +45,7 @@ class AgentState(Enum):
 
 
 class ReadTracking(Enum):
-    """What an agent's silence about a file means."""
+    """What it means when an agent reports no read of a file."""
 
     OFF = auto()  # nothing: it reports no reads
     STARTING = auto()  # nothing yet: it has not watched for long enough
@@ -84,7 +84,10 @@ class Coverage(NamedTuple):
 
 
 def evident_state(consumer: Consumer, deployment: wiring.Manifest, ceiling: Version) -> ConsumerState | None:
-    """What the Deployment itself shows. None if it simply has no agent."""
+    """Returns the consumer's state if the Deployment alone shows it: too new, wired or withdrawn.
+
+    Returns None if the Deployment simply has no agent.
+    """
     container = wiring.consumer_container(deployment, consumer.container)
     version = (container and capi_version(deployment, container)) or ()
     if (needed := version[: len(ceiling)]) > ceiling:  # so 1.14 covers each of its patch releases
@@ -110,7 +113,7 @@ def evident_state(consumer: Consumer, deployment: wiring.Manifest, ceiling: Vers
 def obstacle(
     consumer: Consumer, deployment: wiring.Manifest, stamp: str, token_dir: str
 ) -> ConsumerState | None:
-    """Why this install must not wire it."""
+    """Returns a state that says why this install must not wire the consumer, or None if it may."""
     is_wired_by_its_owners = wiring.has_agent(deployment) and not wiring.has_our_marks(deployment)
     if is_wired_by_its_owners or annotation(deployment, names.INSTALL_ANNOTATION, None) not in (None, stamp):
         return ConsumerState(
@@ -138,7 +141,7 @@ def serving(namespace: str, agents: tuple[Agent, ...]) -> list[Agent]:
 
 
 def agents_of(state: ConsumerState, agents: list[Agent]) -> list[Agent]:
-    # An agent with no Pod runs outside the kubelet's sight, and speaks for its Lease's namespace.
+    # An agent that does not run in a Pod counts for every consumer in its Lease's namespace.
     prefix = state.consumer.namespace + "/"
     return [
         agent

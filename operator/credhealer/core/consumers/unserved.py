@@ -1,4 +1,4 @@
-"""What an agent says on its Lease of the token files that it does not keep.
+"""The Lease annotations in which an agent reports the token files that it does not keep.
 
 The over-share annotation is a list of namespaces, separated by commas. The withheld annotation is a list of
 `NAMESPACE:BASE64`, where the second part holds the `reads.digest` of each withheld file of that namespace.
@@ -16,10 +16,10 @@ _LONGEST_WITHHELD, _LONGEST_OVER_SHARE = 10_000, 4_000
 
 
 def annotations(withheld: Mapping[str, Collection[bytes]], over_share: Collection[str]) -> dict[str, str]:
-    """Returns the annotations that have something to say.
+    """Returns the withheld and over-share annotations, leaving out an empty one.
 
-    Namespaces share the room equally. One whose withheld files do not all fit is listed as over its share,
-    so that the operator does not take the rest for kept.
+    Namespaces share the space equally. One whose withheld files do not all fit is listed as over its share,
+    so that the operator does not assume that the unlisted files exist.
     """
     entries, crowded, room = [], set(over_share), _LONGEST_WITHHELD
     for place, namespace in enumerate(sorted(withheld, key=lambda name: (len(withheld[name]), name))):

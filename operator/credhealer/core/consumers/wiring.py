@@ -98,7 +98,7 @@ def _agent(settings: AgentSettings) -> Manifest:
 
 
 def pod_additions(settings: AgentSettings, container: str) -> Manifest:
-    """The part of a pod's spec that is ours. `container` is the consumer's own."""
+    """Returns what wiring adds to a pod spec. `container` names the consumer's own container."""
     mount = {"name": TOKEN_VOLUME, "mountPath": settings.token_dir, "readOnly": True}
     pull_secrets = [{"name": name} for name in settings.pull_secrets]
     return {
@@ -109,7 +109,10 @@ def pod_additions(settings: AgentSettings, container: str) -> Manifest:
 
 
 def port_clash(deployment: Manifest, port: int | None) -> str | None:
-    """Why the agent must not listen there. Were it first to the port, the consumer might not start."""
+    """Returns why the agent must not listen on this port, or None if it may.
+
+    If the agent bound the consumer's port first, the consumer might not start.
+    """
     if not port:
         return None
     spec = pod_spec(deployment)
@@ -144,7 +147,10 @@ def wiring_hash(additions: Manifest) -> str:
 
 
 def applied(deployment: Manifest, annotations: Mapping[str, str], additions: Manifest | None) -> Manifest:
-    """What to apply. The UID keeps it from creating a Deployment, or changing a successor to this one."""
+    """Returns the body for a server-side apply of the wiring.
+
+    It includes the UID, so that the apply can neither create a Deployment nor change a recreated one.
+    """
     metadata = {key: deployment["metadata"][key] for key in ("namespace", "name", "uid")}
     return {
         "apiVersion": "apps/v1",
@@ -182,7 +188,10 @@ def consumer_container(deployment: Manifest, wanted: str | None) -> Manifest | N
 
 
 def is_in_place(wanted: Any, actual: Any) -> bool:
-    """Whether `actual` has all of `wanted`. The server adds defaults, and respells quantities."""
+    """Returns whether `actual` contains all of `wanted`.
+
+    Extra fields and `resources` are ignored, because the server adds defaults and normalises quantities.
+    """
     if isinstance(wanted, dict):
         return isinstance(actual, dict) and all(
             key == "resources" or is_in_place(value, actual.get(key)) for key, value in wanted.items()
@@ -193,9 +202,10 @@ def is_in_place(wanted: Any, actual: Any) -> bool:
 
 
 def leftovers(deployment: Manifest) -> Manifest | None:
-    """A strategic patch for what an empty apply has left, because an edit or a restore took it over.
+    """Returns a strategic merge patch that removes the wiring left after an empty apply, or None.
 
-    Wiring that somebody else applies, as from Git, is theirs and stays.
+    Wiring is left behind when an edit or a restore has taken over its fields. Wiring that another manager
+    applies, as from Git, is not removed.
     """
     spec, managed = pod_spec(deployment), deployment["metadata"].get("managedFields") or ()
     if any(entry["operation"] == "Apply" and AGENT_CONTAINER in json.dumps(entry) for entry in managed):

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def defined_in(package: str, name: str) -> list[Any]:
-    """What each module of the package calls `name`, if it has that."""
+    """Imports each module of the package, and returns the attribute `name` of those that define it."""
     found = pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
     modules = [importlib.import_module(module.name) for module in found]
     return [getattr(module, name) for module in modules if hasattr(module, name)]

@@ -1,4 +1,4 @@
-"""What a reader says."""
+"""The types that describe a reader: another project whose objects refer to a kubeconfig Secret."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -19,12 +19,12 @@ class Kind(NamedTuple):
 
     @property
     def title(self) -> str:
-        """A bare Cluster is Cluster API's."""
+        """The kind as messages show it. A Cluster gets its group, to tell it from Cluster API's."""
         return f"{self.name}.{self.group}" if self.name == "Cluster" else self.name
 
 
 class State(StrEnum):
-    """What an object's own status says."""
+    """The state of a reader's object, according to its own status."""
 
     READY = "Ready"
     FAILING = "Failing"  # and it blames the kubeconfig
@@ -43,7 +43,7 @@ class Rotation(StrEnum):
 
 
 class Trait(Flag):
-    """What a kubeconfig may have that client-go takes, and some of its users do not."""
+    """Kubeconfig features that client-go accepts, but that some readers refuse."""
 
     LINK = auto()  # ours, on any user
     TOKEN_FILE = auto()  # somebody else's, on any user
@@ -90,11 +90,14 @@ class Reader(NamedTuple):
 
     @property
     def rejects_links(self) -> bool:
-        """Then a Secret that it names is not linked, and it should name the mirror instead."""
+        """Whether it refuses a link. A Secret that it names stays unlinked, so it should use the mirror."""
         return Trait.LINK in self.refuses
 
     def read(self, manifest: Manifest) -> tuple[Reference | None, State | None]:
-        """In a file, any field may be of any type."""
+        """Returns the Secret that the object refers to and the object's state. Either may be None.
+
+        An object from a file is unvalidated, so a field of the wrong type is tolerated.
+        """
         try:
             named, state = self.reference_of(manifest), self.state_of(manifest)
         except (AttributeError, LookupError, TypeError):
@@ -104,7 +107,7 @@ class Reader(NamedTuple):
         return named if is_text else None, state
 
     def use_by(self, kind: Kind, manifest: Manifest, state_before: State = State.UNKNOWN) -> "Use | None":
-        """None if the object names no Secret that could exist."""
+        """Returns the object's use of a Secret, or None if it names no Secret that could exist."""
         named, state = self.read(manifest)
         if not (named and _NAME.fullmatch(named.name) and _NAMESPACE.fullmatch(named.namespace)):
             return None
@@ -138,7 +141,7 @@ def condition_of(manifest: Manifest, type_: str) -> Manifest:
 
 
 def in_order(own: Iterable[Use], of_mirror: Iterable[Use]) -> tuple[Use, ...]:
-    """A Secret's, and then its mirror's."""
+    """Returns the uses of a Secret and then the uses of its mirror, each group sorted."""
     uses = [*own, *(use._replace(is_of_mirror=True) for use in of_mirror)]
     return tuple(sorted(uses, key=lambda use: (use.is_of_mirror, use[:3])))
 

@@ -1,4 +1,4 @@
-"""What a source says."""
+"""The type that describes a source: one kind of Secret that holds credentials, and how to read it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -7,10 +7,10 @@ from credhealer.core.api.metadata import Manifest, label
 from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.reader import Reader
 
-# What a controller's pod may have been given, for all that its Secret shows.
+# Findings about files and plugins, which the reader's pod may have although the Secret cannot show it.
 MAY_BE_PROVIDED = (Reason.FILE_REFERENCE, Reason.EXEC_PLUGIN, Reason.AUTH_PROVIDER)
 
-# From a key, the Secret's decoded data and what a reader's object says of the cluster.
+# Builds a kubeconfig from a key, the Secret's decoded data, and the cluster fields of a reader's object.
 Layout = Callable[[str, Mapping[str, bytes], dict[str, Any]], bytes]
 
 
@@ -25,7 +25,7 @@ class Source(NamedTuple):
     type: str = ""
     claims: Callable[[Manifest], bool] = lambda _: True
     holds: Callable[[Manifest], bool] = lambda _: True
-    precedence: int = 100  # of two that claim a Secret, the lower has it
+    precedence: int = 100  # if two sources match a Secret, the lower number wins
     allows_links: bool = False  # then it needs a label, and a kubeconfig as such. The rest are discovered
 
     # How they are read. What `as_kubeconfig` cannot read is Malformed, unless it raises more exactly.
@@ -40,7 +40,7 @@ class Source(NamedTuple):
     # What to tell its users.
     no_key: str = "The Secret has no key {keys}; {found}. Have its producer write it again."
     renewal: str = "Get a new one from its issuer."
-    words: tuple[tuple[str, str], ...] = ()  # a kubeconfig's in messages, and this layout's in their place
+    words: tuple[tuple[str, str], ...] = ()  # (kubeconfig term, this layout's term), replaced in messages
 
     @property
     def selector(self) -> str:

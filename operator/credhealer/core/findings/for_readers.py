@@ -1,4 +1,4 @@
-"""What the findings in a kubeconfig's text amount to for those who read it, and how to word them."""
+"""Adjusts the severity and wording of a kubeconfig's findings to the programs that read it."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from credhealer.core.facts import Finding, Severity, Subject
 
 # These trouble a controller, but not a person at a workstation.
 _CONTROLLER_ONLY = (*MAY_BE_PROVIDED, Reason.INTERACTIVE_LOGIN, Reason.LOOPBACK_SERVER)
-# In the place of advice that would take away what its reader may well be using.
+# Messages for Errors that are lowered to Warnings. The usual advice could remove what the reader relies on.
 _DOUBTS = {
     Reason.FILE_REFERENCE: "It refers to a file, which was not opened. It works only where that file is.",
     Reason.EXEC_PLUGIN: "It has an exec plugin, which was not run. It works only where that program is "
@@ -65,7 +65,7 @@ def in_its_words(finding: Finding, subject: Subject, which: str) -> Finding:
 
 
 def _tolerance(subject: Subject) -> tuple[tuple[Reason, ...], tuple[Reason, ...]]:
-    """What is normal, and what is only in doubt."""
+    """Returns the reasons that are no fault for this subject, and those that are only a Warning."""
     if subject.secret is None:
         return (), _CONTROLLER_ONLY
     source = subject.secret.source
@@ -91,7 +91,7 @@ def _tolerated(subject: Subject) -> Iterator[Finding]:
 def _refusals(subject: Subject) -> Iterator[Finding]:
     if not (subject.credential and subject.secret):
         return
-    # There the rules for linking see to our link, and an Error would stop the mirror that others depend on.
+    # For a linkable Secret the link rules handle our link, and an Error would block the mirror.
     is_ours = subject.secret.source.allows_links
     traits = subject.credential.traits & ~Trait.LINK if is_ours else subject.credential.traits
     anywhere = traits | subject.credential.unused_traits

@@ -245,7 +245,10 @@ _OF_EACH_CREDENTIAL: tuple[Check, ...] = (
 
 
 def findings(subject: Subject, now: float) -> list[Finding]:
-    """Errors first. Messages give times, never countdowns, so that they change only when the facts do."""
+    """Returns all the findings for a subject, Errors first.
+
+    Messages give absolute times, never countdowns, so that they change only when the facts do.
+    """
     found = [finding for check in _OF_THE_SECRET for finding in check(subject, now)]
     if subject.inspection and subject.inspection.parts:
         found += subject.inspection.findings
@@ -270,7 +273,7 @@ def findings(subject: Subject, now: float) -> list[Finding]:
 
 
 def next_change(subject: Subject, now: float) -> float | None:
-    """When the clock alone next changes the findings."""
+    """Returns the next time at which the findings change by time passing alone, or None."""
     moments: list[float | None] = []
     for credential in filter(None, (part.credential for _, part in subject.parts())):
         start, end = credential.validity

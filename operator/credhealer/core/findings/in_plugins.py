@@ -56,7 +56,7 @@ def _command(plugin: Fields) -> str:
 
 
 def _option(arguments: list[str], *flags: str) -> str | None:
-    """The last value given to a flag, as `--flag value` or `--flag=value`."""
+    """Returns the last value given as `--flag value` or `--flag=value`, or None if there is none."""
     found = None
     for argument, following in pairwise([*arguments, ""]):
         flag, equals, value = argument.partition("=")

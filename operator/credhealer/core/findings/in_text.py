@@ -1,4 +1,4 @@
-"""The findings that a readable kubeconfig earns by its text alone, with no clock and no cluster.
+"""The findings that follow from a kubeconfig's text alone, with no clock and no cluster.
 
 Severities are those for Cluster API. `for_readers` has them for other readers, and for a plain file.
 """
@@ -286,7 +286,7 @@ CHECKS: tuple[Callable[[Reading], Findings], ...] = (
     transport_is_secure,
     text_is_utf8,
 )
-# The rest are about what client-go then ignores.
+# The other checks concern fields that client-go ignores over plain HTTP.
 CHECKS_FOR_PLAIN_HTTP = (
     addresses_are_urls,
     fields_agree,

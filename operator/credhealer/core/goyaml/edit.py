@@ -39,7 +39,10 @@ def indentation(text: str, key: Event) -> str | None:
 
 
 def add_before(text: str, sibling: Event, in_braces: bool, key: str, path: str) -> str:
-    """Before another key is the one place that needs no knowledge of how that key's value is written."""
+    """Returns the text with `key: path` inserted before the key `sibling`.
+
+    Inserting before a key works however that key's value is written.
+    """
     at = sibling.start_mark.index
     gap = indentation(text, sibling)
     if in_braces:
@@ -48,7 +51,7 @@ def add_before(text: str, sibling: Event, in_braces: bool, key: str, path: str) 
 
 
 def add_over(text: str, empty: Event, key: str, path: str) -> str:
-    """Takes the place of an empty member on a line of its own, which lives on as a comment."""
+    """Returns the text with `key: path` in place of an empty member, which is kept as a comment."""
     at = empty.start_mark.index
     return f"{text[:at]}{_block_member(key, path)}{_WAS}{text[at:]}"
 

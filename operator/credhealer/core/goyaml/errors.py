@@ -33,12 +33,15 @@ _AT_THE_START = ("end of stream", "document indicator", "expected ':'")
 
 
 def text_of(raw: bytes, errors: str = "replace") -> str:
-    """Less any byte-order mark, so that the parser's positions count in it."""
+    """Decodes the bytes and drops any byte-order mark, so that the parser's positions index the result."""
     return raw.decode(json.detect_encoding(raw), errors)
 
 
 def as_strict_as_go(next_event: Callable[[], Any], raw: bytes) -> Callable[[], Any]:
-    """Refuses two things that libyaml has come to allow since Go's parser was made from it."""
+    """Wraps `next_event` to refuse what libyaml accepts but Go's older port of it does not.
+
+    That is an escaped slash, and an unquoted question mark in a flow collection.
+    """
     text = text_of(raw)
     in_brackets = [False]
 

@@ -20,7 +20,7 @@ Event = Any
 
 
 class Limits(NamedTuple):
-    """Both `size`, in bytes, and `nodes` hold with aliases expanded too."""
+    """Limits on a YAML text. `size`, in bytes, and `nodes` also apply after aliases are expanded."""
 
     size: int
     nodes: int
@@ -87,7 +87,10 @@ def documents(raw: bytes, limits: Limits, keep_positions: bool = True) -> Iterat
 def _compose(
     next_event: Callable[[], Event], limits: Limits, nodes: int, size: int, keep_positions: bool
 ) -> tuple[Any, int, int, bool]:
-    """One document's root, the running counts, and whether it shares. One flat loop: this is the hot path."""
+    """Builds one document, and returns its root, the node and byte totals, and whether it shares nodes.
+
+    It is one flat loop because this is the hot path.
+    """
     anchors: dict[str, tuple[Any, int, int]] = {}
     outer: list[tuple[Any, Event, Any, Event, int, int]] = []
     parent: Any = None
@@ -201,7 +204,7 @@ def _unusual_key(value: Any, event: Event) -> Any:
 
 
 def _merge(target: Mapping, value: Any, event: Event) -> None:
-    """Unlike the YAML standard, Go lets a merge overwrite the keys that come before it."""
+    """Applies a `<<` merge. Unlike the YAML standard, Go lets it overwrite the keys that come before it."""
     for source in reversed(value) if type(event) is yaml.SequenceStartEvent else [value]:
         if type(source) is not Mapping:
             raise malformed("merges something that is not a mapping", "Correct the << key", _line(event))

@@ -1,4 +1,4 @@
-"""The error for text that is no usable kubeconfig, and the disguises that such text often wears."""
+"""The error for an unreadable kubeconfig, and detection of text that is encrypted or encoded."""
 
 import binascii
 import re
@@ -22,7 +22,10 @@ _MOST_LAYERS = 3
 
 
 class UnreadableKubeconfig(Exception):
-    """`reason` is a finding's. `message` gives the cause and the remedy, and never quotes the input."""
+    """The text is not a usable kubeconfig.
+
+    `reason` becomes the finding's reason. `message` gives the cause and the remedy, and quotes no input.
+    """
 
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
@@ -55,7 +58,7 @@ def encrypted(tool: str) -> UnreadableKubeconfig:
 
 
 def disguise(raw: bytes) -> UnreadableKubeconfig | None:
-    """A better explanation for bytes that could not be read, if they are encrypted or encoded."""
+    """Returns a more exact error if unreadable bytes are encrypted, gzipped or base64, or else None."""
     for mark, tool in _ENCRYPTION_MARKS.items():
         if mark in raw:
             return encrypted(tool)

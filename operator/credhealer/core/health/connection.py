@@ -21,8 +21,10 @@ def has_lost_connection(subject: Subject) -> bool:
 
 
 def connected(subject: Subject, findings: list[Finding], probed: Verdict | None) -> Verdict | None:
-    """Returns None without a Cluster. `probed` must come from a probe made after any loss of the
-    connection."""
+    """Returns the `Connected` condition, or None if there is no Cluster.
+
+    `probed` must come from a probe that was made after any loss of the connection.
+    """
     cluster = subject.cluster
     if cluster is None:
         return None

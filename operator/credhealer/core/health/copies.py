@@ -76,7 +76,10 @@ def matched(subjects: Sequence[Subject]) -> list[Subject]:
 
 
 def _as_stored(subject: Subject) -> Subject:
-    """Takes the link of a manifest for its own if it has no UID, from which the file's name would follow."""
+    """Treats the link in a manifest without a UID as that Secret's own.
+
+    The token file's name is derived from the UID, so it cannot be computed for such a manifest.
+    """
     credential, inspection = subject.credential, subject.inspection
     if not (subject.secret and inspection and credential and is_our_link(credential.token_file)):
         return subject

@@ -23,7 +23,10 @@ class Event(NamedTuple):
 
 
 def change_needing_reconnect(before: Status | None, after: Status) -> ChangeType | None:
-    """From the fingerprints, since a rotation that follows at once takes its place in `lastChange`."""
+    """Returns the change between two statuses that forces consumers to reconnect, or None.
+
+    It compares fingerprints, because a token rotation right afterwards would overwrite `lastChange`.
+    """
     if not (before and before.fingerprints and after.fingerprints):
         return None
     change = classify(Fingerprints(**vars(before.fingerprints)), Fingerprints(**vars(after.fingerprints)))
@@ -49,7 +52,7 @@ def transitions(before: Status | None, after: Status) -> Iterator[Event]:
 
 
 def is_news(before: Status | None, after: Status) -> bool:
-    """Whether more has changed than a rotation changes."""
+    """Returns whether the statuses differ by more than a routine token rotation."""
 
     def comparable(status: Status | None) -> object:
         return status and [(one.type, one.status, one.reason) for one in status.conditions]
@@ -59,7 +62,7 @@ def is_news(before: Status | None, after: Status) -> bool:
 
 
 def _is_recreated(before: Status | None, after: Status) -> bool:
-    """Where that matters, which is only to consumers of its token file."""
+    """Returns whether the Secret was deleted and recreated, and its token file has consumers."""
     if not (before and before.fingerprints and after.fingerprints):
         return False
     # InUse is absent while the Secret is gone, and then until the new one has its link.
@@ -70,7 +73,10 @@ def _is_recreated(before: Status | None, after: Status) -> bool:
 
 
 def _is_undecided(condition: Condition) -> bool:
-    """Whether a busy producer's consumers have yet to show if they are healed. That is no fault."""
+    """Returns whether the link is contested, and it is not yet known if consumers are healed.
+
+    That is not a fault.
+    """
     return (condition.status, condition.reason) == ("Unknown", Reason.CONTESTED)
 
 

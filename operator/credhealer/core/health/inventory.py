@@ -1,4 +1,4 @@
-"""What ends before a given time, for `credhealer check --expires-within`."""
+"""Lists what expires before a given time, for `credhealer check --expires-within`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Ending(NamedTuple):
 
 
 def endings(subject: Subject, history: History, until: float) -> Iterator[Ending]:
-    """Those that have passed too."""
+    """Yields each token, certificate and CA that expires by `until`, including those already expired."""
     has_habits = subject.secret and subject.secret.source.margin
     is_renewed = bool(subject.producer or subject.cluster_name or history.rotates or has_habits)
     for which, part in subject.parts():

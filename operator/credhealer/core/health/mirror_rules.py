@@ -22,7 +22,10 @@ _FATAL = {
 
 
 def is_requested(subject: Subject) -> bool:
-    """Whether a reader names the mirror, or the annotation on the Secret, or else on its Cluster, asks."""
+    """Returns whether a reader names the mirror, or an annotation asks for one.
+
+    The Secret's annotation takes precedence over its Cluster's.
+    """
     if any(use.is_of_mirror for use in subject.uses):
         return True
     own = subject.secret and subject.secret.mirror_annotation
@@ -52,7 +55,7 @@ def only_looks_expired(subject: Subject, findings: list[Finding], mirrors_end: f
 
 
 def obstacle(subject: Subject, findings: list[Finding], observe: bool, exists: bool) -> Verdict | None:
-    """Why a mirror that is wanted must not be written."""
+    """Returns the `Mirrored` condition that says why a mirror must not be written, or None if it may be."""
     name = subject.name + names.MIRROR_SUFFIX
     if observe:
         message = f"The operator only observes. Set its mode to heal to get {name}."

@@ -15,7 +15,10 @@ def _rotation(use: Use, consumers: Sequence[ReportedReader]) -> Rotation:
 
 
 def reported(use: Use, consumers: Sequence[ReportedReader], is_short_lived: bool) -> ReportedReader:
-    """Advice is given only for a short-lived token, since otherwise there is nothing to do."""
+    """Returns a reader's entry in the status.
+
+    It includes advice only for a short-lived token, since otherwise there is nothing to do.
+    """
     rotation = _rotation(use, consumers)
     return ReportedReader(
         kind=use.kind,

@@ -1,25 +1,28 @@
-"""`expiriesSurvived`: the reconnects of an unhealed twin, counted where the consumer went on reading."""
+"""Counts `expiriesSurvived`: the reconnects that a consumer would have needed without credhealer."""
 
 from typing import NamedTuple
 
 from credhealer.core.consumers.reads import REREAD
 
-# The API server remembers a success for 10 s, and Cluster API asks every 10 s.
+# The API server caches a successful authentication for 10 s, and Cluster API probes every 10 s.
 _TIME_TO_NOTICE = 15
 
 
 class UnhealedClient(NamedTuple):
-    """A connection that was made when the reads began, and that gets a new token only by reconnecting."""
+    """A simulated client that connected when the reads began, and gets a new token only by reconnecting."""
 
     held_end: float  # of the token that it holds
     stored_end: float  # of the one in the Secret
-    ran_out: float | None = None  # when one did, until the consumer is seen to have read since
+    ran_out: float | None = None  # when its token expired, until the consumer is seen to read after that
 
 
 def follow(
     twin: UnhealedClient | None, end: float | None, now: float, last_read: float | None
 ) -> tuple[UnhealedClient | None, bool]:
-    """The twin, and whether one more expiry was survived. That is only ever so at a rotation."""
+    """Advances the simulated client, and returns it with whether the consumer survived one more expiry.
+
+    An expiry is counted only at a rotation. The client is None if the expiry or the last read is unknown.
+    """
     if end is None or last_read is None:
         return None, False
     if twin is None or end == twin.stored_end:

@@ -1,4 +1,4 @@
-"""`credhealer.io/link: trial`: one link for a Cluster API that is newer than the ceiling, under watch."""
+"""`credhealer.io/link: trial`: links and monitors one Secret for a Cluster API newer than maxVersion."""
 
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
@@ -21,7 +21,10 @@ def is_on_trial(subject: Subject, history: History) -> bool:
 
 
 def follow(subject: Subject, history: History, previous: Status | None, now: float) -> History:
-    """A trial begins with its link. Its failure stands for as long as the annotation does."""
+    """Returns the history with its trial started, failed or cleared.
+
+    A trial starts when the Secret is linked. A failure is kept until the annotation is removed.
+    """
     trial, credential = history.trial, subject.credential
     if link_policy(subject, history) != TRIAL:
         # A Secret that is missing for a moment has not withdrawn its annotation.
@@ -37,7 +40,7 @@ def follow(subject: Subject, history: History, previous: Status | None, now: flo
 
 
 def objection(subject: Subject, history: History) -> Verdict | None:
-    """Why a credential that asks for a trial is not linked."""
+    """Returns why a Secret that asks for a trial must not be linked, or None if it may be."""
     if history.trial and history.trial.failure:
         message = (
             f"The trial has ended, because {history.trial.failure}, and the link stays out. To try again, "

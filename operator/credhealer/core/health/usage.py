@@ -14,7 +14,8 @@ from credhealer.core.link import is_our_link
 from credhealer.core.models import ReportedReader, Status, Verdict
 
 _LINK = "Link"
-# From a token's end to the report of a first read: the server's memory of a success, a probe, and a Lease.
+# Seconds from a token's expiry until a first read is reported. They cover the API server's authentication
+# cache, Cluster API's health probe and a Lease renewal.
 _TIME_TO_RECONNECT = 45
 _HEALED = "Its consumers reread the token file."
 _HEALED_FOR_NOW = "The link is out, but running consumers reread the token file until they next reconnect."
@@ -32,7 +33,7 @@ class Usage(NamedTuple):
         return self.verdict.reason if self.verdict else None
 
     def next_change(self, now: float) -> float | None:
-        """When the clock alone next changes it."""
+        """Returns the next time at which the condition changes by time passing alone, or None."""
         moments = (self.reconnect_due, self.reconnect_due + _TIME_TO_RECONNECT) if self.reconnect_due else ()
         return next((moment for moment in moments if moment > now), None)
 
@@ -45,7 +46,10 @@ def usage(
     now: float,
     is_intermittent: bool = False,
 ) -> Usage:
-    """A link that `is_intermittent` counts as present, so that the verdict does not come and go with it."""
+    """Returns the `InUse` condition and each consumer's state, or an empty Usage if neither applies.
+
+    With `is_intermittent` the link counts as present, so that the condition does not flap with it.
+    """
     credential = subject.credential
     if not (credential and credential.token_file_name) or (
         subject.secret and not subject.secret.source.allows_links
@@ -105,7 +109,10 @@ def _of_the_link(
 
 
 def _recalled(credential: CredentialFacts, previous: Status | None) -> Usage:
-    """Nothing, if that was said of another file, as after the Secret was recreated."""
+    """Returns the Usage in the previous status.
+
+    It is empty if that status was about another token file, as after the Secret was recreated.
+    """
     condition, fingerprints = previous and previous.condition("InUse"), recall(previous).fingerprints
     if not (previous and condition and fingerprints):
         return Usage()
@@ -129,7 +136,11 @@ def _readers(audience: ExpectedConsumers, sightings: Sightings, before: Usage) -
 
 
 def _is_read(leases: tuple[str, ...], sightings: Sightings, state_before: str | None) -> bool:
-    """One replica is enough, since the others stand by. One read carries a known reader over a restart."""
+    """Returns whether any of these agents sees the token file being reread.
+
+    One replica is enough, since the others are on standby. For a consumer that was already reloading, a
+    single read is enough, so that it keeps its state across a restart.
+    """
     seen = [sightings[lease] for lease in leases if lease in sightings]
     return any(one.is_steady or state_before == Reason.RELOADING for one in seen)
 

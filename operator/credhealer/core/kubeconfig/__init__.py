@@ -29,7 +29,10 @@ FILE_LIMITS = Limits(size=16 * 1024 * 1024, nodes=200_000, depth=64)
 
 @dataclass(slots=True, repr=False, eq=False)
 class Kubeconfig:
-    """`cluster` and `user` use the kubeconfig's own field names. Empty fields are absent; data is decoded."""
+    """A parsed kubeconfig, with its current context resolved.
+
+    `cluster` and `user` use the kubeconfig's own field names. Empty fields are absent, and data is decoded.
+    """
 
     raw: bytes
     cluster: Fields
@@ -49,7 +52,7 @@ class Kubeconfig:
 
     @property
     def is_plain_http(self) -> bool:
-        """Then client-go checks the form of the user and the CA, and uses neither."""
+        """Whether the server is not https. client-go then validates the user and CA, but uses neither."""
         return not self.cluster.get("server", "https://").lower().startswith("https://")
 
     @property
@@ -77,7 +80,7 @@ class Loaded(NamedTuple):
         return list(self.config.get("contexts", ()))
 
     def only(self, name: str) -> "Loaded":
-        """As `kubectl config view --minify --context NAME` leaves it."""
+        """Returns the kubeconfig reduced to one context, like `kubectl config view --minify`."""
         context = self.config.get("contexts", {}).get(name)
         if context is None:
             return self
@@ -88,7 +91,7 @@ class Loaded(NamedTuple):
         return self._replace(config=config)
 
     def merged_with(self, later: "Loaded") -> "Loaded":
-        """As kubectl merges files: the first to define anything wins."""
+        """Returns both kubeconfigs merged as kubectl does it: the first to define a name wins."""
         first = self if self.current else later
         parts = ("clusters", "users", "contexts")
         merged = {part: later.config.get(part, {}) | self.config.get(part, {}) for part in parts}
@@ -99,7 +102,10 @@ class Loaded(NamedTuple):
 
 
 def parse(raw: bytes, limits: Limits = SECRET_LIMITS) -> Kubeconfig:
-    """Raises UnreadableKubeconfig. As in client-go, only the first YAML document counts."""
+    """Parses a kubeconfig and resolves its current context. Raises UnreadableKubeconfig.
+
+    As in client-go, only the first YAML document counts.
+    """
     return follow(load(raw, limits))
 
 

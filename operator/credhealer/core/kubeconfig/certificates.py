@@ -101,14 +101,14 @@ def _flaw(certificate: "Certificate") -> str:
 
 
 def digests(pem: bytes) -> tuple[bytes, ...]:
-    """By which two bundles can be seen to share a certificate."""
+    """Returns a short digest of each certificate, to find out whether two CA bundles overlap."""
     return tuple({hashlib.sha256(der).digest()[:8]: None for der in _blocks(pem, b"CERTIFICATE")})[
         :_MOST_DIGESTS
     ]
 
 
 def client_certificate(pem: bytes, key_pem: bytes) -> ClientCertificate | None:
-    """Of the first certificate: any others are its chain."""
+    """Describes the first certificate in `pem`, or returns None if it is unreadable. Others are its chain."""
     loaded = next((_load(der) for der in _blocks(pem, b"CERTIFICATE")), None)
     if not loaded:
         return None
@@ -119,7 +119,10 @@ def client_certificate(pem: bytes, key_pem: bytes) -> ClientCertificate | None:
 
 
 def _purpose(certificate: "Certificate") -> tuple[bool, bool]:
-    """Whether its usages let a client show it, and whether it has the common name that becomes the user's."""
+    """Returns whether the certificate allows client authentication, and whether it has a common name.
+
+    The API server takes the common name as the user name.
+    """
     from cryptography import x509
     from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 

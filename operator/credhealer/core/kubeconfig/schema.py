@@ -173,7 +173,10 @@ _TYPE_FIELDS = {"apiversion": ("apiVersion", "v1", "/v1", "/"), "kind": ("kind",
 
 
 def normalise(root: Any) -> Fields:
-    """The whole kubeconfig, with `clusters`, `users` and `contexts` by name. Raises UnreadableKubeconfig."""
+    """Validates a kubeconfig, and returns it with `clusters`, `users` and `contexts` keyed by name.
+
+    Raises UnreadableKubeconfig.
+    """
     if type(root) is not Mapping:
         raise malformed("is not made of keys and values, as a kubeconfig is", "Store the kubeconfig itself")
     for key, value in root.items():

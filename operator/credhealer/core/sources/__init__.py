@@ -25,7 +25,11 @@ def selector_of(manifest: Manifest) -> str | None:
 
 
 def source_of(manifest: Manifest, among: list[Source] = SOURCES) -> Source | None:
-    """Of several that claim it, the first whose key it has. Cluster API reads a Cluster's in any case."""
+    """Returns the source that a Secret belongs to, or None.
+
+    If several match, the first whose key is present wins. A Cluster's Secret always belongs to Cluster API,
+    which reads it regardless.
+    """
     if cluster_api.SOURCE.marks(manifest):
         return cluster_api.SOURCE
     claiming = [source for source in among if source.marks(manifest) and source.holds(manifest)]

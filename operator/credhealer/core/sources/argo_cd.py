@@ -44,7 +44,10 @@ def _refuse(fault: str, remedy: str) -> NoReturn:
 
 
 def _decoded(value: Any, shape: Any, path: str) -> Any:
-    """Go matches a field's name in any case, and passes over null and the names that it does not know."""
+    """Decodes a JSON value into `shape` as Go does, or raises UnreadableKubeconfig.
+
+    Go matches field names case-insensitively, and ignores nulls and unknown fields.
+    """
     if isinstance(shape, dict):
         if not isinstance(value, dict):
             _refuse(f"{path or 'it'} is not a JSON object", "Write it between braces")

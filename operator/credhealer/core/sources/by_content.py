@@ -18,7 +18,7 @@ _USUAL_KEY = re.compile(r"f:((value|config)(\.ya?ml)?|.*\.conf)")
 
 
 def may_hold_kubeconfig(manifest: Manifest) -> bool:
-    """Judges a Secret by its metadata alone, in which `managedFields` lists its keys."""
+    """Guesses from a Secret's name, and the keys in its `managedFields`, whether it holds a kubeconfig."""
     metadata = manifest["metadata"]
     keys = (
         key
@@ -33,7 +33,10 @@ def may_hold_kubeconfig(manifest: Manifest) -> bool:
 
 
 def _is_kubeconfig(key: str, value: str | None) -> bool:
-    """A script or a chart's values may have one inside, and is not broken for that."""
+    """Returns whether a Secret's value is meant as a kubeconfig.
+
+    A script or a chart's values that merely embed one do not count, so they are not reported as broken.
+    """
     if key == "kubeconfig":
         return bool(value)
     try:
@@ -49,7 +52,11 @@ def _keys(manifest: Manifest) -> tuple[str, ...]:
 
 
 def _may_be_in_use(manifest: Manifest) -> bool:
-    """One for bootstrapping is used once, and is meant to expire. Cluster API's others are no clients'."""
+    """Returns False for Secrets that no long-running client uses.
+
+    A bootstrap kubeconfig is used once and is meant to expire. Cluster API's other Secrets are not for
+    clients.
+    """
     metadata = manifest["metadata"]
     is_cluster_apis = names.CLUSTER_NAME_LABEL in (metadata.get("labels") or ())
     return not (metadata["name"].startswith("bootstrap-") or is_cluster_apis)

@@ -6,7 +6,10 @@ from credhealer.core.extension.source import Source
 
 
 def _is_named_for_its_label(manifest: Manifest) -> bool:
-    """The label alone is also on CA keys and bootstrap data."""
+    """Returns whether the Secret is named `<cluster>-kubeconfig` for the cluster in its label.
+
+    The label alone is not enough, because CA keys and bootstrap data have it too.
+    """
     cluster = label(manifest, names.CLUSTER_NAME_LABEL)
     return bool(cluster and manifest["metadata"].get("name") == cluster + names.CLUSTER_SECRET_SUFFIX)
 

@@ -23,7 +23,10 @@ def has_key(manifest: Manifest, *keys: str) -> bool:
 
 
 def resembles_kubeconfig(value: str | None, may_be_disguised: bool = True) -> bool:
-    """`value` is as a Secret's `data` has it."""
+    """Returns whether a base64 value from a Secret's `data` looks like a kubeconfig.
+
+    With `may_be_disguised`, an encrypted or wrongly encoded value counts too.
+    """
     value = value or ""
     try:
         raw = base64_bytes(value)
@@ -43,7 +46,10 @@ def assembled(cluster: Fields, user: Fields) -> bytes:
 
 
 def as_rest_config(cluster: Fields, user: Fields) -> bytes:
-    """For a program that fills in client-go's config itself. Then any TLS setting implies https."""
+    """Builds the kubeconfig that matches a program which fills in client-go's rest.Config itself.
+
+    There, any TLS setting makes a server without a scheme use https.
+    """
     server, is_tls = cluster.get("server"), any((cluster | user).get(field) for field in _TLS)
     is_bare = server and "://" not in server
     return assembled(cluster | ({"server": f"https://{server}"} if is_bare and is_tls else {}), user)

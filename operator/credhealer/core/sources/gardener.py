@@ -12,7 +12,7 @@ _TARGET = "token-requestor.resources.gardener.cloud/target-secret-name"
 
 
 def _as_kubeconfig(key: str, data: Mapping[str, bytes], _cluster: Fields) -> bytes:
-    """A token is mounted as a file, which client-go trims."""
+    """Returns the kubeconfig, or builds one from the token, trimmed as client-go trims a token file."""
     return assembled({}, {"token": data[key].decode().strip()}) if key == "token" else data[key]
 
 

@@ -13,7 +13,10 @@ _LIKE_THE_LABEL = re.compile(r"x-?k8s.*/cluster.?name", re.IGNORECASE)
 
 
 def _may_be_a_clusters(manifest: Manifest) -> bool:
-    """Providers name a cluster's further kubeconfigs `<cluster>-<purpose>-kubeconfig`."""
+    """Returns whether the Secret's name could be that of a Cluster's main kubeconfig.
+
+    Providers name a cluster's other kubeconfigs `<cluster>-<purpose>-kubeconfig`, and those do not count.
+    """
     cluster, suffix, rest = manifest["metadata"]["name"].rpartition(names.CLUSTER_SECRET_SUFFIX)
     labelled = label(manifest, names.CLUSTER_NAME_LABEL)
     is_a_further_one = cluster.endswith(PEOPLES_SUFFIX) or (labelled and cluster.startswith(f"{labelled}-"))

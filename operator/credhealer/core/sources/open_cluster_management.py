@@ -1,4 +1,4 @@
-"""The Secret by which an Open Cluster Management agent or add-on reaches its hub, as a folder."""
+"""The Secret that an Open Cluster Management agent or add-on mounts to reach its hub."""
 
 import posixpath
 import re
@@ -40,7 +40,11 @@ def _as_kubeconfig(key: str, data: Mapping[str, bytes], _cluster: Fields) -> byt
 
 
 def _holds(manifest: Manifest) -> bool:
-    """Until an agent has registered, it has a placeholder. An add-on's name alone says too little."""
+    """Returns whether the Secret holds a hub kubeconfig.
+
+    An agent's Secret has only a placeholder until it registers. An add-on's name is too generic, so its
+    Secret must also hold a certificate or a token.
+    """
     is_agents = manifest["metadata"]["name"] == _AGENTS
     return has_key(manifest, "kubeconfig") and (is_agents or has_key(manifest, "tls.crt", "token"))
 

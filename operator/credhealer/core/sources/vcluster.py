@@ -11,7 +11,10 @@ def _is_labelled(manifest: Manifest) -> bool:
 
 
 def _holds_a_kubeconfig(manifest: Manifest) -> bool:
-    """The prefix alone is also on its settings, and on Secrets of other programs."""
+    """Returns whether the Secret holds vcluster's kubeconfig.
+
+    The `vc-` prefix is not enough, because vcluster's settings and other programs' Secrets have it too.
+    """
     is_its_own = _is_labelled(manifest) or has_key(manifest, "certificate-authority")
     return has_key(manifest, "config") and (is_its_own or resembles_kubeconfig(manifest["data"]["config"]))
 

@@ -27,7 +27,7 @@ SOURCE = Source(
 
 
 def cluster_of(manifest: Manifest, suffixes: tuple[str, ...] = SUFFIXES) -> str | None:
-    """The cluster of which this Secret is a CA, if it is one."""
+    """Returns the name of the cluster whose CA this Secret holds, or None if it is no CA Secret."""
     cluster, name = label(manifest, names.CLUSTER_NAME_LABEL), manifest["metadata"]["name"]
     is_one = cluster and name.startswith(cluster) and name.removeprefix(cluster) in suffixes
     return cluster if is_one and SOURCE.keys_in(manifest) else None
@@ -48,7 +48,7 @@ def inspect_authority(manifest: Manifest) -> Inspection:
 
 
 def authorities_in(manifest: Manifest) -> tuple[bytes, ...]:
-    """What a cluster's kubeconfig should trust, if this is that cluster's own CA."""
+    """Returns the digests of the certificates in a `<cluster>-ca` Secret, or () for any other Secret."""
     found = inspect_authority(manifest).credential if cluster_of(manifest, (CLUSTERS_OWN,)) else None
     return found.authorities if found else ()
 

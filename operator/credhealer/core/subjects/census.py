@@ -40,7 +40,7 @@ class Found(NamedTuple):
 
 
 class Census:
-    """Clusters and readers come first, and then the Secrets."""
+    """Collects the credentials to check. Add the Clusters and readers first, and then the Secrets."""
 
     def __init__(self, scope: Scope, is_from_files: bool = False) -> None:
         self.scope, self.kinds = scope, reader_kinds(scope.discover, scope.kueue_namespace)
@@ -71,7 +71,7 @@ class Census:
         self._mirrored.add(key + names.MIRROR_SUFFIX)
 
     def add_use(self, kind: Kind, reader: Reader, manifest: Manifest) -> bool:
-        """False if the object names no Secret."""
+        """Records the Secret that a reader's object names. Returns False if it names no valid one."""
         if (use := reader.use_by(kind, manifest)) and use.reference:
             self._uses[use.reference.secret].append(use)
         elif named := reader.read(manifest)[0]:
@@ -115,12 +115,12 @@ class Census:
             self._authorities[authority.kubeconfig_beside(key_of(manifest))] = trusted
 
     def awaited(self) -> list[str]:
-        """The Secrets that should exist, and have not come."""
+        """Returns the keys of the Secrets that a Cluster or a reader needs, and that have not been added."""
         named = [key for key in self._uses if self.scope.discover and key not in self._mirrored]
         return [key for key in dict.fromkeys([*self._clusters, *named]) if key not in self._present]
 
     def missing_mirrors(self) -> list[str]:
-        """The mirrors that a reader names, and that have not come although their sources have."""
+        """Returns the keys of the absent mirrors that a reader names and whose source exists."""
         return [key for key in self._uses if key in self._due and key not in self._present]
 
     def add_missing(self, key: str) -> None:
@@ -176,7 +176,7 @@ class Census:
 
 
 def _is_meant(manifest: Manifest, is_alone: bool) -> bool:
-    """Whether a Secret in a file was given to be checked, or only came along."""
+    """Returns whether a Secret in a file looks like one that the user wants checked as a kubeconfig."""
     metadata, data = manifest["metadata"], manifest["data"]
     if metadata["labels"].keys() & {names.CLUSTER_NAME_LABEL, names.MIRROR_LABEL}:
         return False
@@ -192,7 +192,10 @@ def _is_meant(manifest: Manifest, is_alone: bool) -> bool:
 
 
 def _only_came_along(manifest: Manifest, is_alone: bool) -> bool:
-    """As in a dump. Then it is judged as in a cluster, where nobody knows who reads it."""
+    """Returns whether a Secret is in the file only incidentally, as in a dump of a namespace.
+
+    It is then judged as it would be in a cluster, where its readers are unknown.
+    """
     metadata = manifest["metadata"]
     is_gardeners_template = metadata["name"].startswith("generic-token-kubeconfig")
     is_dumped = not is_alone and any(

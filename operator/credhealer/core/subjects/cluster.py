@@ -18,7 +18,10 @@ def _part(parent: Manifest, key: str) -> Manifest:
 
 
 def secret_name_of(cluster_name: str) -> str:
-    """The name of a Cluster's Secret and report. Where no Secret can have it, a short one for the report."""
+    """Returns the name of a Cluster's kubeconfig Secret, which is also the name of its report.
+
+    If that would be too long for a Secret, it returns a shortened name for the report.
+    """
     name = cluster_name + names.CLUSTER_SECRET_SUFFIX
     if len(name) <= names.LONGEST_NAME:
         return name
@@ -72,7 +75,10 @@ def _endpoint(endpoint: Manifest) -> str | None:
 
 
 def _provisioned(status: Manifest) -> bool:
-    """The phase turns Provisioned with the infrastructure, before a control plane has written its Secret."""
+    """Returns whether the Cluster's control plane is initialized.
+
+    The phase is only a fallback, because it turns Provisioned before the control plane writes its Secret.
+    """
     signs = [truth == "True" for truth in _truths(status, "ControlPlaneInitialized")]
     flags = (_part(status, "initialization").get("controlPlaneInitialized"), status.get("controlPlaneReady"))
     signs += [flag is True for flag in flags if flag is not None]

@@ -40,7 +40,7 @@ def read_kubeconfig(raw: bytes, uid: str = "", limits: Limits = SECRET_LIMITS) -
 
 
 def read_context(loaded: Loaded, uid: str = "") -> Read:
-    """Its current one."""
+    """Inspects the current context. The returned kubeconfig is None if that context cannot be resolved."""
     try:
         kubeconfig = follow(loaded)
     except UnreadableKubeconfig as error:
@@ -49,7 +49,7 @@ def read_context(loaded: Loaded, uid: str = "") -> Read:
 
 
 def every_context(loaded: Loaded) -> list[str]:
-    """With the current one, if that is not listed and so is a fault."""
+    """Returns the names of all contexts, including an undefined current one so that it gets reported."""
     return list(dict.fromkeys([*loaded.contexts, *filter(None, [loaded.current])])) or [""]
 
 
@@ -134,7 +134,10 @@ def _traits_of(cluster: Fields, user: Fields) -> Trait:
 
 
 def _credential(reading: Reading) -> tuple[AuthType, Validity, Validity | None]:
-    """The credential that counts, and a spare. Of a token and a certificate, what ends first counts."""
+    """Returns the type and validity of the main credential, and the validity of a second one or None.
+
+    If the user has both a token and a certificate, the one that expires first is the main one.
+    """
     user, token, certificate = reading.kubeconfig.user, reading.token, reading.certificate
     if "client-certificate-data" in user or "client-certificate" in user:
         validity = certificate.validity if certificate else UNKNOWN

@@ -33,7 +33,7 @@ class Piece(NamedTuple):
     lines_before: int
 
     def values(self) -> list[Any]:
-        """Several for a stream of JSON. Raises UnreadableKubeconfig."""
+        """Returns the parsed values: one, or several for a JSON stream. Raises UnreadableKubeconfig."""
         try:
             return _json_values(self.raw) or [one.root for one in documents(self.raw, MANIFEST_LIMITS, False)]
         except UnreadableKubeconfig as error:
@@ -42,7 +42,10 @@ class Piece(NamedTuple):
             raise (len(self.raw) <= FILE_LIMITS.size and disguise(self.raw)) or error from None
 
     def missing_separator(self) -> UnreadableKubeconfig | None:
-        """As after `>>`. Of equal keys the last wins, so all that comes before is lost without a word."""
+        """Returns an error if two objects have no `---` between them, as after `>>`, or else None.
+
+        The last of duplicate keys wins, so the earlier objects would be lost silently.
+        """
         seen = set()
         for key in _ONCE_IN_A_DOCUMENT.finditer(self.raw):
             if key[1] in seen:
@@ -53,7 +56,7 @@ class Piece(NamedTuple):
         return None
 
     def placed(self, message: str) -> str:
-        """With its lines counted from the start of the file."""
+        """Returns the message with its line numbers counted from the start of the file."""
         return _LINE.sub(lambda line: f"{line[1]} {int(line[2]) + self.lines_before}", message)
 
 
@@ -63,7 +66,7 @@ def too_large(excess: str = f"more than {in_units(MANIFEST_LIMITS.size)}") -> Un
 
 
 def pieces_of(raw: bytes) -> Iterator[Piece]:
-    """A lone document comes as the whole file, exactly as client-go would get it."""
+    """Yields each YAML document. A single one is yielded as the whole file, as client-go would get it."""
     if len(raw) > MANIFEST_LIMITS.size:
         raise too_large()
     text = raw if json.detect_encoding(raw).startswith("utf-8") else text_of(raw).encode()
@@ -85,7 +88,10 @@ def pieces_of(raw: bytes) -> Iterator[Piece]:
 
 
 def _json_values(raw: bytes) -> list[Any]:
-    """As kubectl reads JSON, which is not quite YAML: one value after another, with any escape."""
+    """Parses consecutive JSON values as kubectl does, or returns [] if the text is not JSON.
+
+    The YAML parser would refuse such a stream, and some of JSON's escapes.
+    """
     if json.detect_encoding(raw).startswith("utf-8") and not _STARTS_AS_JSON.match(raw):
         return []
     if sum(map(raw.count, (b",", b"{", b"["))) > _MOST_JSON_MARKS:

@@ -19,7 +19,10 @@ _NO_OBJECT = "document{s} of no kind"
 
 
 class Files:
-    """A Secret may be in one file and its Cluster in another, so Secrets wait for `finish`."""
+    """Reads files into a census.
+
+    Secrets are added only in `finish`, because a Secret's Cluster may be in a later file.
+    """
 
     def __init__(self, census: Census) -> None:
         self.has_met_the_context = False
@@ -44,7 +47,7 @@ class Files:
             census.notes.append(f"kubectl reads only the first document of {name}.")
 
     def merge(self, name: str, files: Sequence[tuple[str, bytes]]) -> None:
-        """A path list, as kubectl reads one."""
+        """Merges the kubeconfigs of a KUBECONFIG-style path list as kubectl does, and adds the result."""
         loaded = []
         for path, raw in files:
             try:
@@ -73,7 +76,7 @@ class Files:
             self._census.add_missing(key)
 
     def _read_piece(self, name: str, piece: Piece) -> bool:
-        """True if it is a List."""
+        """Reads the objects in one document, and returns whether the document is a List."""
         try:
             values, kubeconfigs = piece.values(), self._kubeconfigs
             for fields in manifests.objects_in(values):

@@ -25,7 +25,10 @@ _MOST_KEYS_NAMED = 5
 def inspect_secret(
     manifest: Manifest, source: Source | None = None, uses: Sequence[Use] = (), all_contexts: bool = False
 ) -> Read:
-    """Of several kubeconfigs, it returns the one that ends first."""
+    """Inspects each credential in the Secret, and returns the result with the parsed kubeconfig or None.
+
+    If there are several kubeconfigs, it returns the one that expires first.
+    """
     source = source or secret.layout_of(manifest, uses)
     keys = secret.credential_keys(manifest, source, uses)
     found = list(_missed_keys(manifest, source, uses))
@@ -73,7 +76,10 @@ def _end(credential: CredentialFacts | None) -> tuple[bool, float]:
 
 
 def _combined(first: CredentialFacts, every: list[CredentialFacts]) -> CredentialFacts:
-    """The fingerprints cover them all, so that it is no change when another comes to end first."""
+    """Returns the facts of `first`, with the fingerprints of all credentials and the earliest CA expiry.
+
+    That way no change is reported when a different credential becomes the first to expire.
+    """
     return first._replace(
         fingerprints=combined([one.fingerprints for one in every]),
         ca_validity=min((one.ca_validity for one in every), key=lambda validity: validity.end or math.inf),

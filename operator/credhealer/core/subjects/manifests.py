@@ -20,7 +20,7 @@ _NOT_TEXT = "?"
 def objects_in(
     value: Any, listed_as: Manifest | None = None, depth: int = MANIFEST_LIMITS.depth
 ) -> Iterator[Manifest]:
-    """Those in any lists, at any depth. Raises UnreadableKubeconfig."""
+    """Yields each object, unwrapping nested lists and List kinds. Raises UnreadableKubeconfig."""
     if not depth:
         raise too_large(f"more than {MANIFEST_LIMITS.depth} levels of nesting")
     if isinstance(value, list):
@@ -39,7 +39,7 @@ def objects_in(
 
 
 def type_of(fields: Manifest) -> tuple[str, str]:
-    """Its API group and kind. That is Config for what is meant as a kubeconfig, and empty for no object."""
+    """Returns the API group and kind. The kind is Config for a kubeconfig, and empty for a non-object."""
     group, kind = _text(fields.get("apiVersion")).rpartition("/")[0], _text(fields.get("kind"))
     is_untyped = not kind or "apiVersion" not in fields
     if "current-context" in fields or "contexts" in fields or (kind == "Config" and not group):

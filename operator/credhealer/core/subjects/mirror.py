@@ -21,7 +21,7 @@ SOURCE = Source(
 
 
 class Pair(NamedTuple):
-    """How a mirror stands to its source."""
+    """The result of comparing a mirror with its source."""
 
     source_key: str
     is_orphaned: bool = False  # no Secret is left for it to follow
@@ -56,14 +56,14 @@ class Mirrors:
         self._mirrors[key_of(manifest)] = _Mirror(_meaning(kubeconfig), is_whole, is_our_mirror(manifest))
 
     def leave_uncompared(self, key: str) -> None:
-        """For a mirror whose source may not be read, or that was written while the scan was under way."""
+        """Skips comparing a mirror whose source may not be read, or that was written during the scan."""
         self._uncompared.add(key)
 
     def behind(self) -> list[str]:
         return [key for key in self._mirrors if (pair := self.pair(key)) and pair.is_behind]
 
     def pair(self, key: str) -> Pair | None:
-        """Returns None for a Secret that is no mirror."""
+        """Compares a mirror with its source. Returns None if the Secret is not a mirror."""
         if (mirror := self._mirrors.get(key)) is None:
             return None
         pair = Pair(key.removesuffix(names.MIRROR_SUFFIX))

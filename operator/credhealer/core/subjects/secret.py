@@ -17,34 +17,34 @@ from credhealer.core.sources import DISCOVERED, LINKABLE, opted_in, selector_of,
 from credhealer.core.sources.by_content import BY_CONTENT
 from credhealer.core.subjects.client_side_apply import link_blocks_takeover
 
-# What the operator's watch on the other Secrets, and `check`, need not be sent.
+# A field selector that keeps Helm's release Secrets out of discovery, in the operator and in `check`.
 NO_HELM_RELEASES = "type!=helm.sh/release.v1"
 
 _WITH_A_READER = [source for source in DISCOVERED if source.reader]
 
 
 def in_scope(manifest: Manifest) -> bool:
-    """Without discovery."""
+    """Returns whether the Secret is labelled as one that the operator handles even without discovery."""
     return any(source.marks(manifest) for source in LINKABLE)
 
 
 def is_exempt(manifest: Manifest) -> bool:
-    """From discovery."""
+    """Returns whether discovery must skip the Secret, because it has opted out or is a mirror."""
     return label(manifest, names.WATCH_LABEL) == "false" or label(manifest, names.MIRROR_LABEL) == "true"
 
 
 def may_be_discovered(manifest: Manifest) -> bool:
-    """By its metadata alone."""
+    """Returns whether the Secret's metadata matches one of the discovered sources."""
     return any(source.marks(manifest) for source in DISCOVERED)
 
 
 def references(uses: Sequence[Use]) -> list[tuple[Use, Reference]]:
-    """Those to the Secret itself."""
+    """Returns the uses that refer to the Secret itself rather than its mirror, each with its reference."""
     return [(use, use.reference) for use in uses if use.reference and not use.is_of_mirror]
 
 
 def claimant(manifest: Manifest, uses: Sequence[Use] = ()) -> Source | None:
-    """By its markers, or else by the first object that names it."""
+    """Returns the source that the Secret matches, or else that of the first object naming it, or None."""
     named = references(uses)
     return source_of(manifest) or (_named_by(named[0][0].reader.name) if named else None)
 
@@ -61,7 +61,7 @@ def _named_by(reader: str) -> Source:
 
 
 def layout_of(manifest: Manifest, uses: Sequence[Use] = ()) -> Source:
-    """One that nobody claims is read as if it had opted in."""
+    """Returns the source by which to read the Secret. One that matches none is read as if it had opted in."""
     return claimant(manifest, uses) or opted_in.SOURCE
 
 
@@ -71,7 +71,10 @@ def key_read_by(reference: Reference, manifest: Manifest) -> str | None:
 
 
 def credential_keys(manifest: Manifest, source: Source, uses: Sequence[Use] = ()) -> list[str]:
-    """A Secret that may be linked has one, whatever else its readers name."""
+    """Returns the Secret's keys that hold a credential.
+
+    A linkable Secret has at most one, whatever other keys its readers name.
+    """
     keys = source.keys_in(manifest)
     if source.allows_links or source.as_kubeconfig:
         return keys
@@ -90,7 +93,7 @@ def _decoded(value: str | None) -> bytes:
 
 
 def kubeconfig_bytes(manifest: Manifest, key: str, source: Source, uses: Sequence[Use] = ()) -> bytes:
-    """Raises UnreadableKubeconfig."""
+    """Returns the kubeconfig under `key`, converted from the source's layout. Raises UnreadableKubeconfig."""
     if source.as_kubeconfig is None:
         return _decoded(manifest["data"][key])
     data = {name: _decoded(value) for name, value in manifest["data"].items()}

@@ -1,4 +1,4 @@
-"""Changes a key that a server-side applier owns, and leaves it that applier's."""
+"""Changes a key that another manager owns by server-side apply, without taking over its ownership."""
 
 import json
 from typing import Any
@@ -17,7 +17,10 @@ def _owned(value: Any, fields: Manifest) -> Any:
 
 
 def as_its_applier(secret: Manifest, key: str, encoded: str) -> tuple[str, dict[str, Any]] | None:
-    """The key's applier, and all that it last applied but with that value. None if it has no applier."""
+    """Returns the manager that applied the key, and its last apply with the key set to `encoded`.
+
+    Returns None if no manager owns the key by server-side apply.
+    """
     metadata = secret["metadata"]
     for entry in metadata.get("managedFields") or ():
         fields = entry.get("fieldsV1") or {}

@@ -1,10 +1,13 @@
-"""A budget of writes, so that nobody who undoes them can draw us into a fight."""
+"""Write budgets, which prevent a hot loop with another controller that reverts our writes."""
 
 from typing import NamedTuple
 
 
 class Budget(NamedTuple):
-    """A burst of writes, and then one each interval. What has been spent is one number, `repaid_at`."""
+    """A token bucket that allows a burst of writes, and then one each interval.
+
+    The caller keeps its only state, `repaid_at`: the time at which the bucket is full again.
+    """
 
     burst: int
     interval: float
@@ -19,7 +22,7 @@ class Budget(NamedTuple):
 
 LINK_BUDGET = Budget(burst=5, interval=30)
 REPORT_BUDGET = Budget(burst=5, interval=5)
-# It draws on the same account, so that routine reports never use up what a change of condition needs.
+# Shares its state with REPORT_BUDGET. The larger burst keeps writes in reserve for condition changes.
 NEWS_BUDGET = REPORT_BUDGET._replace(burst=25)
 # Each of these writes restarts the consumer.
 WIRING_BUDGET = Budget(burst=3, interval=30 * 60)

@@ -21,14 +21,17 @@ _KEY = re.compile(r"\w[-.\w]*", re.ASCII)
 
 
 def further_keys(uses: Iterable[Use]) -> tuple[str, ...]:
-    """For readers that do not take `value`, as Kueue takes only `kubeconfig`."""
+    """Returns the extra keys that a mirror needs for its readers, such as `kubeconfig` for Kueue."""
     wanted = (use.reference.keys for use in uses if use.reference)
     further = {keys[0] for keys in wanted if keys and set(keys).isdisjoint(_KEYS) and _KEY.fullmatch(keys[0])}
     return tuple(sorted(further)[:_MOST_FURTHER_KEYS])
 
 
 def mirror_data(kubeconfig: Kubeconfig, further: Iterable[str] = ()) -> dict[str, str]:
-    """The AWS provider's three keys, and copies of `value`. Raises CannotEdit."""
+    """Returns a mirror's `data`: the three keys that the AWS provider writes, and copies of `value`.
+
+    Raises CannotEdit.
+    """
     contents = {
         **dict.fromkeys(("value", *further), unlink(kubeconfig)),
         "relative": token_file_form(kubeconfig, f"./{TOKEN_KEY}"),
@@ -38,7 +41,10 @@ def mirror_data(kubeconfig: Kubeconfig, further: Iterable[str] = ()) -> dict[str
 
 
 def mirror_manifest(source: SecretFacts, data: dict[str, str], wake_labels: dict[str, str]) -> dict[str, Any]:
-    """It has none of the source's labels or annotations, so that nothing takes it for the source."""
+    """Returns the Secret manifest for a mirror.
+
+    It has none of the source's labels or annotations, so that no controller mistakes it for the source.
+    """
     waking = wake_labels and wake_labels | {names.MIRROR_WAKING_LABEL: "true"}  # marks them as ours
     owner = {"apiVersion": "v1", "kind": "Secret", "name": source.name, "uid": source.uid, "controller": True}
     return {
@@ -55,7 +61,10 @@ def mirror_manifest(source: SecretFacts, data: dict[str, str], wake_labels: dict
 
 
 def is_our_mirror(manifest: Mapping[str, Any]) -> bool:
-    """Two marks of three suffice, so that it is ours after one is edited away, and a copy never is."""
+    """Returns whether credhealer made this mirror, judging by its label, owner and field manager.
+
+    Two of the three are enough, so that a mirror is still recognised after one is removed, but a copy is not.
+    """
     metadata = manifest["metadata"]
     source = metadata["name"].removesuffix(names.MIRROR_SUFFIX)
     marks = (
@@ -70,7 +79,7 @@ def is_our_mirror(manifest: Mapping[str, Any]) -> bool:
 
 
 def is_made_on_request(manifest: Mapping[str, Any]) -> bool:
-    """Whether it is certain that something asked for this mirror, so that it may go when nothing does."""
+    """Returns whether the mirror was created on request, and so may be deleted once nothing asks for it."""
     return names.MIRROR_ON_REQUEST_ANNOTATION in (manifest["metadata"].get("annotations") or {})
 
 
@@ -104,7 +113,7 @@ def has_users_label(manifest: Mapping[str, Any], wake_labels: Collection[str]) -
 
 
 def content_digest(manifest: Mapping[str, Any]) -> bytes:
-    """Of all that we keep right in a mirror, so that the mirror itself need not stay in memory."""
+    """Returns a digest of the mirror's reconciled fields, so that the mirror need not stay in memory."""
     metadata = manifest["metadata"]
     content = (
         sorted((key, value or "") for key, value in (manifest.get("data") or {}).items()),
