@@ -53,7 +53,7 @@ def reason_cell(status: Status, condition_type: str) -> Cell:
 
 
 def grid(rows: Sequence[dict[str, Cell]], optional: Collection[str] = ()) -> list[str]:
-    """An `optional` column is left out if it is empty."""
+    """Returns the lines of a table with aligned columns. An empty `optional` column is left out."""
     headings = [h for h in rows[0] if h not in optional or any(row[h].text != ABSENT for row in rows)]
     columns = [_column([Cell(heading), *(row[heading] for row in rows)]) for heading in headings]
     return ["".join(line).rstrip() for line in zip(*columns, strict=True)]
@@ -68,7 +68,10 @@ def details(title: str, notes: Iterable[Note]) -> Iterator[str]:
 
 
 def read_by(status: Status) -> list[str]:
-    """For under a credential's notes. Consumers have a column of their own."""
+    """Returns the "Read by" line that follows a credential's notes, or [] if it has no readers.
+
+    Consumers are left out, because they have a column of their own.
+    """
     readers = [
         one.name
         if one.kind == "Controller"
@@ -90,7 +93,10 @@ def relative(moment: float | None, now: float) -> str:
 
 
 def wrapped(message: str) -> list[str]:
-    """Only for a terminal, so that grep finds a message whole. A command stays on one line, to be copied."""
+    """Returns the message as indented lines, wrapped only on a terminal so that grep finds it whole.
+
+    A command stays on one line, so that it can be copied.
+    """
     if not sys.stdout.isatty():
         return [_INDENT + message]
     prose, has_command, command = message.partition(_COMMAND)
@@ -100,13 +106,13 @@ def wrapped(message: str) -> list[str]:
 
 
 def painted(cell: Cell) -> str:
-    """click takes the colour out again unless the output is a terminal."""
+    """Returns the cell's text in its colour. click strips the colour unless the output is a terminal."""
     is_wanted = cell.tone and not os.environ.get("NO_COLOR")
     return click.style(cell.text, fg=_COLOURS[cell.tone]) if is_wanted else cell.text
 
 
 def _column(cells: list[Cell]) -> list[str]:
-    """Most of a fleet's cells are alike, so each is measured and painted once."""
+    """Returns the cells coloured and padded to one width. Equal cells, which are common, are done once."""
     widths = {cell: _width(cell.text) for cell in set(cells)}
     full = max(widths.values()) + 3
     padded = {cell: painted(cell) + " " * (full - width) for cell, width in widths.items()}

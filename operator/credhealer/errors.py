@@ -1,5 +1,5 @@
-"""The way a command gives up."""
+"""The error with which a command exits when it cannot run."""
 
 
 class CannotRun(Exception):
-    """Its text is one sentence with the cause and the remedy, safe to log and to print. It means exit 2."""
+    """Ends a command with exit code 2. Its text gives the cause and the remedy, and is safe to log."""

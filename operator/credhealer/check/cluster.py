@@ -1,4 +1,4 @@
-"""Finds in a cluster what the operator would, and the kubeconfigs that only their content gives away."""
+"""Scans a cluster for the credentials that the operator would find, and for unlabelled kubeconfigs."""
 
 import asyncio
 import time
@@ -36,7 +36,7 @@ _TIME_TO_FOLLOW = 2.0
 
 
 class Scan:
-    """`reported` has an operator's statuses, which give each credential's history."""
+    """One scan of a cluster. `reported` holds the operator's statuses, for each credential's history."""
 
     def __init__(self, scope: Scope) -> None:
         self.census = Census(scope)
@@ -50,7 +50,10 @@ class Scan:
         namespaces: Sequence[str] | None,
         wanted: Sequence[str],
     ) -> None:
-        """None is every namespace. With no Secret `wanted` by name, all are."""
+        """Scans the namespaces into `census`, or all namespaces if `namespaces` is None.
+
+        `wanted` names the Secrets to check. If it is empty, all are checked.
+        """
         async with connect(kubeconfig, context) as api:
             self.census.on_loopback = is_loopback(api.server)
             scopes = [None] if namespaces is None else [*dict.fromkeys(namespaces or [api.namespace])]
@@ -75,7 +78,7 @@ class Scan:
         self.census.suspended.update([ref for ref in refs if await is_suspended_by(api, ref)])
 
     def _add(self, manifest: Manifest, is_asked_for: bool = False) -> None:
-        """A mirror is added once, by however many ways it is found."""
+        """Adds a Secret to the census. A mirror that is found several times is added only once."""
         if is_mirror(manifest):
             if key_of(manifest) in self._mirror_versions:
                 return
@@ -83,7 +86,10 @@ class Scan:
         self.census.add_secret(manifest, is_asked_for=is_asked_for)
 
     async def _look_again_at_mirrors(self, api: Api) -> None:
-        """Gives the operator a moment, so that a rotation during the scan is not taken for a fault."""
+        """Waits briefly, and then refetches the mirrors that are outdated or missing.
+
+        This keeps a rotation during the scan from being reported as a fault.
+        """
         census = self.census
         behind, missing = census.mirrors.behind(), census.missing_mirrors()
         if behind or missing:
@@ -150,7 +156,7 @@ class Scan:
                 yield manifest
 
     async def _named(self, api: Api, namespace: str, wanted: Sequence[str]) -> None:
-        """Each name is a Secret's, or else a Cluster's."""
+        """Adds the Secrets given by name. A name that matches no Secret is tried as a Cluster's name."""
         census, awaited = self.census, self.census.awaited()
         for given in wanted:
             for name in (given, given + names.CLUSTER_SECRET_SUFFIX):

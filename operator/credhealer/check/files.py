@@ -42,7 +42,10 @@ def is_file(path: str) -> bool:
 
 
 def _path_list(text: str) -> list[str]:
-    """As in KUBECONFIG, where a file may be absent. Nothing, unless one of them exists."""
+    """Splits a KUBECONFIG-style list of paths, of which some may not exist.
+
+    Returns an empty list if `text` is a single path, or if none of the paths exists.
+    """
     paths = (
         [] if os.path.lexists(text) else [os.path.expanduser(one) for one in text.split(os.pathsep) if one]
     )
@@ -71,7 +74,10 @@ def _read(path: str) -> bytes:
 
 
 def _up_to_the_limit(file: IO[bytes]) -> bytes:
-    """A pipe does not tell its size, and asking it for the whole limit would reserve that much memory."""
+    """Reads a whole file, and raises UnreadableKubeconfig if it exceeds the size limit.
+
+    It reads in chunks, because a pipe has no size and one large read would allocate the whole limit.
+    """
     if os.fstat(file.fileno()).st_size > MANIFEST_LIMITS.size:
         raise too_large()
     raw = BytesIO()

@@ -8,7 +8,7 @@ from credhealer.core.api.text import printable
 
 
 def junit(rows: Sequence[Row], on_warning: bool, notes: Sequence[str]) -> str:
-    """`printable` leaves no character that XML cannot hold."""
+    """Returns the rows as JUnit XML. `printable` escapes every character that XML cannot hold."""
     counts = {
         "tests": str(len(rows)),
         "failures": str(sum(row.fails(on_warning) for row in rows)),

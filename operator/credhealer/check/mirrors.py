@@ -19,7 +19,7 @@ def mirror_findings(mirror: Subject, pair: Pair, own: list[Finding], is_source_u
 
 
 def _with_remedy(finding: Finding, mirror: Subject, source: str) -> Finding:
-    """The usual remedies do not suit a Secret that only the operator writes."""
+    """Rewords a SecretMissing finding for a mirror, because only the operator can create one."""
     if finding.reason is Reason.SECRET_MISSING:
         absent = "is not in these files" if mirror.is_from_files else "does not exist"
         message = f"{mirror.uses[0].by} names this mirror of {source}, which {absent}. {ASK_THE_OPERATOR}"

@@ -36,7 +36,7 @@ def table(rows: Sequence[Row], now: float, passed_over: Sequence[str], has_inven
 
 
 def passed_over(census: Census) -> list[str]:
-    """Nothing, if nothing was."""
+    """Returns the line that counts what was skipped, or an empty list if nothing was."""
     counted = [
         f"{count:,} {what.format(s='s' * (count != 1))}"
         for what, count in (+census.passed_over).most_common()

@@ -33,14 +33,14 @@ class NotOurs(Exception):
 
 
 def files_for(kubeconfig: Kubeconfig) -> Files:
-    """In the order in which to write them: a kubeconfig never appears before the file that it names."""
+    """Returns the files to export in writing order, with the token files before the kubeconfig."""
     own = f"{TOKEN_FILE}.{token_file_name('', kubeconfig).rpartition('-')[2]}"
     tokens = dict.fromkeys((own, TOKEN_FILE), kubeconfig.token.encode()) if kubeconfig.token else {}
     return tokens | {KUBECONFIG: _HEADER + token_file_form(kubeconfig, f"./{own}")}
 
 
 def write(folder: Path, files: Files) -> None:
-    """Raises NotOurs or OSError."""
+    """Writes the files, and retries if the folder is deleted meanwhile. Raises NotOurs or OSError."""
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
             _write(folder, files)
@@ -52,7 +52,10 @@ def write(folder: Path, files: Files) -> None:
 
 
 def is_whole(folder: Path) -> bool:
-    """Whether a client would find its files. Another export may have written them, from a newer Secret."""
+    """Returns whether the kubeconfig and the token files that it needs exist.
+
+    Contents are not compared, because another export may have written them from a newer Secret.
+    """
     try:
         named = _token_file_of((folder / KUBECONFIG).read_bytes())
     except OSError:

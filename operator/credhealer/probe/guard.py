@@ -28,7 +28,7 @@ def permitted(address: Address, allowed: Sequence[Network]) -> bool:
 
 
 def evident_address(host: str) -> Address | None:
-    """The address that a host stands for without any lookup, in whatever notation a proxy might take."""
+    """Returns the IP address that a host denotes without DNS, in any notation a proxy accepts, or None."""
     name = host.rstrip(".")
     if name == "localhost" or name.endswith(".localhost"):
         return IPv4Address("127.0.0.1")

@@ -1,4 +1,4 @@
-"""One probe from start to verdict, and the bounds on many at once."""
+"""Runs probes, with limits on their duration and concurrency."""
 
 import asyncio
 import errno

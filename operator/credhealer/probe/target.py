@@ -1,4 +1,4 @@
-"""What a probe dials and sends, taken from a kubeconfig that nobody vouches for."""
+"""Works out what a probe connects to and sends, from an untrusted kubeconfig."""
 
 import re
 from dataclasses import dataclass
@@ -106,7 +106,10 @@ def _is_host(text: str) -> bool:
 
 
 def _request(server: Endpoint, user: Fields) -> bytes:
-    """Kubernetes lets every signed-in user read /api, and no anonymous one. /version is open to all."""
+    """Returns the HTTP request for `GET /api`.
+
+    Kubernetes lets every authenticated user read /api, and no anonymous one, whereas /version is open to all.
+    """
     headers = [
         ("Host", server.authority.removesuffix(":443")),
         ("User-Agent", f"credhealer/{__version__}"),

@@ -1,4 +1,4 @@
-"""A probe's TLS, and why it failed."""
+"""Builds a probe's TLS context, and explains a failed handshake."""
 
 import functools
 import ssl

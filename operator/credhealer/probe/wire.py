@@ -21,7 +21,7 @@ MAX_ANSWER = 16 * 1024
 async def ask(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, target: Target, context: ssl.SSLContext
 ) -> tuple[int, bool]:
-    """The server's status code, and whether the answer is a Kubernetes API's."""
+    """Sends the request, and returns the status code and whether the response is from a Kubernetes API."""
     if proxy := target.proxy:
         if proxy.scheme == "https":
             await _start_tls(writer, context, proxy, target.tls_name)
@@ -89,7 +89,7 @@ async def _connect(
 async def _socks(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, proxy: Endpoint, server: Endpoint
 ) -> None:
-    """RFC 1928, with the login of RFC 1929."""
+    """Opens a SOCKS5 tunnel to the server (RFC 1928), with the password login of RFC 1929."""
     writer.write(b"\x05\x02\x00\x02" if proxy.login else b"\x05\x01\x00")
     method = await reader.readexactly(2)
     if method == b"\x05\x02" and proxy.login:

@@ -31,7 +31,7 @@ class Install(NamedTuple):
 
     @property
     def stale(self) -> str | None:
-        """Why its reports are not current, if that is known."""
+        """Why the install's reports are not current, or None if they are not known to be stale."""
         if self.is_leading is False:
             command = f"kubectl get pods -n {self.name.partition('/')[0]}"
             return f"no operator of {self.name} is leading. Run: {command}"

@@ -32,7 +32,7 @@ def _servers_named(name: str, report: Report) -> Iterator[str | None]:
 
 
 def _identity(url: str | None) -> Server | None:
-    """Returns None for an address that many different clusters can share."""
+    """Returns the host, port and path that identify a server, or None if many clusters can share them."""
     address = parse_address(url or "")
     if not address or address.private_path or is_loopback_host(address.host):
         return None
