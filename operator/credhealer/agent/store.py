@@ -210,7 +210,7 @@ class Store:
             for view in list(self.views):
                 self._lose_if_silent(view)
             if self._may_write():
-                self._tend_folder()
+                self._maintain_folder()
             complete = [view for view in self.views if view.listed and not view.missing]
             is_whole = len(complete) == self._watches and not self.folder.is_staging
             if not (is_whole and self._folder_is_sound) or self._closed:
@@ -244,7 +244,7 @@ class Store:
             )
         self._announced = over_share
 
-    def _tend_folder(self) -> None:
+    def _maintain_folder(self) -> None:
         is_due = self.files.pass_time() or time.monotonic() - self._audited > AUDIT_SECONDS
         if is_due or not self._folder_is_sound or self.folder.disturbed() or not self.folder.writable():
             self._audit()

@@ -53,7 +53,10 @@ class Export:
         self._warned: set[str] = set()
 
     async def once(self, api: Api) -> None:
-        """Reads again after writing, or a slow export could leave its older token over a quick one's."""
+        """Exports the Secret, and repeats until a fresh read matches what was written.
+
+        Otherwise a slow export could overwrite a concurrent export's newer token with an older one.
+        """
         for _ in range(_MOST_ROUNDS):
             self._wanted = self._files_of(await self._read(api))
             if self._wanted == self._written:
@@ -61,7 +64,7 @@ class Export:
             self._write()
 
     async def follow(self, api: Api) -> None:
-        """Once it has started, it outlasts any trouble and keeps the last good files."""
+        """Watches the Secret and keeps the files current. After a later error, the last good files stay."""
         named = f"metadata.name={self.name}"
         try:
             await api.look_up(SECRETS, self.namespace, named)
@@ -73,7 +76,7 @@ class Export:
         except KubeError:
             pass  # the watch waits that out
         informer = Informer(SECRETS, self.namespace, self._changed, fields=named)
-        await until_one_ends(informer.run(api), self._keep_whole())
+        await until_one_ends(informer.run(api), self._keep_repairing())
 
     async def _read(self, api: Api) -> Manifest:
         try:
@@ -138,7 +141,7 @@ class Export:
             self._warn(f"{refusal} The last good files stay.")
         self._repair()
 
-    async def _keep_whole(self) -> None:
+    async def _keep_repairing(self) -> None:
         while True:
             await asyncio.sleep(_REPAIR_SECONDS)
             self._repair()

@@ -45,29 +45,33 @@ def expected_consumers(
 ) -> ExpectedConsumers:
     agents = serving(namespace, all_agents)
     named = tuple(
-        _post_of(one, agents_of(one, agents))
+        _expected_consumer(one, agents_of(one, agents))
         for one in consumers
         if one.wiring not in (Wiring.ABSENT, Wiring.FORBIDDEN)
     )
-    spoken_for = {lease for one in named if one.is_cluster_api or not one.is_running for lease in one.leases}
-    others = [agent for agent in agents if agent.lease not in spoken_for]
+    assigned_leases = {
+        lease for one in named if one.is_cluster_api or not one.is_running for lease in one.leases
+    }
+    others = [agent for agent in agents if agent.lease not in assigned_leases]
     return ExpectedConsumers(
         named,
-        ExpectedConsumer(_live(others), _blindness(others) if others else NOBODY, is_running=bool(others)),
+        ExpectedConsumer(
+            _live(others), _why_unobserved(others) if others else NOBODY, is_running=bool(others)
+        ),
         _live(agents),
         has_changed or any(agent.is_new for agent in agents),
         providers_of(namespace, unwired),
     )
 
 
-def _post_of(state: ConsumerState, agents: list[Agent]) -> ExpectedConsumer:
-    is_beside_it = any(agent.pod_uid is None for agent in agents)
-    blind = _blindness(agents)
-    if not is_beside_it and state.running_uids - {agent.pod_uid for agent in agents}:
-        blind = f"A pod of {state.consumer} has no agent for this namespace: see Reloadable."
-    is_running = is_beside_it or bool(state.running_uids)
+def _expected_consumer(state: ConsumerState, agents: list[Agent]) -> ExpectedConsumer:
+    has_podless_agent = any(agent.pod_uid is None for agent in agents)
+    why_unobserved = _why_unobserved(agents)
+    if not has_podless_agent and state.running_uids - {agent.pod_uid for agent in agents}:
+        why_unobserved = f"A pod of {state.consumer} has no agent for this namespace: see Reloadable."
+    is_running = has_podless_agent or bool(state.running_uids)
     return ExpectedConsumer(
-        _live(agents), blind, state.consumer, state.is_cluster_api, is_running, state.restarts
+        _live(agents), why_unobserved, state.consumer, state.is_cluster_api, is_running, state.restarts
     )
 
 
@@ -75,7 +79,7 @@ def _live(agents: list[Agent]) -> tuple[str, ...]:
     return tuple(agent.lease for agent in agents if agent.state is AgentState.LIVE)
 
 
-def _blindness(agents: list[Agent]) -> str:
+def _why_unobserved(agents: list[Agent]) -> str:
     for agent in agents:
         if agent.state is not AgentState.LIVE:
             return f"The agent of the Lease {agent.lease} is not renewing it: see Reloadable."

@@ -11,7 +11,7 @@ from credhealer.core.facts import Finding, Severity, Subject
 # These trouble a controller, but not a person at a workstation.
 _CONTROLLER_ONLY = (*MAY_BE_PROVIDED, Reason.INTERACTIVE_LOGIN, Reason.LOOPBACK_SERVER)
 # Messages for Errors that are lowered to Warnings. The usual advice could remove what the reader relies on.
-_DOUBTS = {
+_WARNING_MESSAGES = {
     Reason.FILE_REFERENCE: "It refers to a file, which was not opened. It works only where that file is.",
     Reason.EXEC_PLUGIN: "It has an exec plugin, which was not run. It works only where that program is "
     "installed and allowed, as it is not by Cluster API or Flux.",
@@ -81,7 +81,7 @@ def _tolerated(subject: Subject) -> Iterator[Finding]:
             continue
         is_hopeless = reason is Reason.AUTH_PROVIDER and Trait.REMOVED_PLUGIN in traits
         if reason in doubtful and finding.severity is Severity.ERROR and not is_hopeless:
-            yield Finding(reason, Severity.WARNING, _DOUBTS.get(reason, finding.message))
+            yield Finding(reason, Severity.WARNING, _WARNING_MESSAGES.get(reason, finding.message))
         elif reason is Reason.LOOPBACK_SERVER and subject.management_on_loopback:
             yield finding._replace(severity=Severity.WARNING)
         else:

@@ -55,13 +55,13 @@ def usage(
         subject.secret and not subject.secret.source.allows_links
     ):
         return Usage()
-    found = _of_the_link(subject, credential, audience, sightings, previous, now, is_intermittent)
+    found = _usage_of_link(subject, credential, audience, sightings, previous, now, is_intermittent)
     providers = audience.unwired if subject.cluster else ()
     unwired = (_reader(one.consumer, "Secret", Reason.NO_AGENT) for one in providers)
     return found._replace(consumers=(*found.consumers, *unwired)) if providers else found
 
 
-def _of_the_link(
+def _usage_of_link(
     subject: Subject,
     credential: CredentialFacts,
     audience: ExpectedConsumers,
@@ -70,16 +70,21 @@ def _of_the_link(
     now: float,
     is_intermittent: bool,
 ) -> Usage:
-    before, is_linked = _recalled(credential, previous), is_intermittent or is_our_link(credential.token_file)
+    before, is_linked = (
+        _previous_usage(credential, previous),
+        is_intermittent or is_our_link(credential.token_file),
+    )
     readers = _readers(audience, sightings, before)
     cluster = subject.cluster
-    required = [post for post in audience.named if cluster and post.is_cluster_api and post.is_running]
+    required = [
+        expected for expected in audience.named if cluster and expected.is_cluster_api and expected.is_running
+    ]
     required += [
         ExpectedConsumer((), f"{one.consumer} has no agent: see Reloadable.")
         for one in audience.unwired
         if cluster and one.is_core
     ]
-    silent = [post for post in required if post not in readers]
+    silent = [expected for expected in required if expected not in readers]
     if not (required or _is_read(audience.leases, sightings, before.reason)):
         silent = [audience.others]
 
@@ -92,14 +97,14 @@ def _of_the_link(
         return before
     elif not is_linked:
         was_read = before.reason in (Reason.RELOADING, Reason.NOT_OBSERVED)
-        if not (was_read and all(post.why_unobserved and post.is_running for post in silent)):
+        if not (was_read and all(expected.why_unobserved and expected.is_running for expected in silent)):
             return Usage()
         found = _not_observed(silent[0].why_unobserved)
     elif cluster and (cluster.deleting or not cluster.provisioned):
         found = _not_observed(NOBODY)
-    elif watched := [post for post in silent if not post.why_unobserved]:
+    elif watched := [expected for expected in silent if not expected.why_unobserved]:
         due = before.reconnect_due or _last_end(credential, previous)
-        has_begun = all(sightings.keys() & post.leases for post in watched)
+        has_begun = all(sightings.keys() & expected.leases for expected in watched)
         found = _unread(
             watched, due, now, has_begun and before.reason != Reason.NOT_RELOADING, is_intermittent
         )
@@ -108,7 +113,7 @@ def _of_the_link(
     return found._replace(consumers=_listed(audience, readers, silent, found))
 
 
-def _recalled(credential: CredentialFacts, previous: Status | None) -> Usage:
+def _previous_usage(credential: CredentialFacts, previous: Status | None) -> Usage:
     """Returns the Usage in the previous status.
 
     It is empty if that status was about another token file, as after the Secret was recreated.
@@ -131,7 +136,9 @@ def _readers(audience: ExpectedConsumers, sightings: Sightings, before: Usage) -
         str(Consumer(one.namespace or "", one.name, kind=one.kind)): one.state for one in before.consumers
     }
     return [
-        post for post in audience.named if _is_read(post.leases, sightings, states.get(str(post.consumer)))
+        expected
+        for expected in audience.named
+        if _is_read(expected.leases, sightings, states.get(str(expected.consumer)))
     ]
 
 
@@ -155,9 +162,9 @@ def _not_observed(cause: str) -> Usage:
 
 
 def _unread(
-    posts: list[ExpectedConsumer], due: float | None, now: float, has_begun: bool, is_intermittent: bool
+    unread_by: list[ExpectedConsumer], due: float | None, now: float, has_begun: bool, is_intermittent: bool
 ) -> Usage:
-    who = " and ".join(str(post.consumer) for post in posts if post.consumer)
+    who = " and ".join(str(expected.consumer) for expected in unread_by if expected.consumer)
     unread = f"The token file is not being reread{who and f' by {who}'}"
     is_awaited = due is None or has_begun or now < due + _TIME_TO_RECONNECT
     if is_intermittent:
@@ -184,17 +191,19 @@ def _unread(
 def _listed(
     audience: ExpectedConsumers, readers: list[ExpectedConsumer], silent: list[ExpectedConsumer], found: Usage
 ) -> tuple[ReportedReader, ...]:
-    def state(post: ExpectedConsumer) -> str:
-        if post in readers:
+    def state(expected: ExpectedConsumer) -> str:
+        if expected in readers:
             return Reason.RELOADING
-        if not post.is_running:
+        if not expected.is_running:
             return "NotRunning"
-        if post.why_unobserved:
+        if expected.why_unobserved:
             return Reason.NOT_OBSERVED
-        is_awaited = post in silent or (audience.others in silent and not post.is_cluster_api)
+        is_awaited = expected in silent or (audience.others in silent and not expected.is_cluster_api)
         return found.reason if is_awaited and found.reason else "NotReading"
 
-    return tuple(_reader(post.consumer, _LINK, state(post)) for post in audience.named if post.consumer)
+    return tuple(
+        _reader(expected.consumer, _LINK, state(expected)) for expected in audience.named if expected.consumer
+    )
 
 
 def _reader(one: Consumer, via: str, state: str) -> ReportedReader:

@@ -9,7 +9,7 @@ from credhealer.core.kubeconfig import Fields, UnreadableKubeconfig
 from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config, has_key
 
 
-def _is_a_members(manifest: Manifest) -> bool:
+def _is_member_secret(manifest: Manifest) -> bool:
     metadata = manifest["metadata"]
     is_owned = any(
         api_group(owner) == "cluster.karmada.io" for owner in metadata.get("ownerReferences") or ()
@@ -32,7 +32,7 @@ def _as_kubeconfig(key: str, data: Mapping[str, bytes], cluster: Fields) -> byte
 SOURCE = Source(
     "Karmada",
     keys=lambda _: ("token",),
-    claims=_is_a_members,
+    claims=_is_member_secret,
     holds=lambda manifest: has_key(manifest, "token", "caBundle"),
     as_kubeconfig=_as_kubeconfig,
     no_key="The Secret has no key {keys}, which Karmada reads; {found}. Store the member's token there.",

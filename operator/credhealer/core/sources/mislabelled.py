@@ -12,7 +12,7 @@ _TYPE = "cluster.x-k8s.io/secret"
 _LIKE_THE_LABEL = re.compile(r"x-?k8s.*/cluster.?name", re.IGNORECASE)
 
 
-def _may_be_a_clusters(manifest: Manifest) -> bool:
+def _is_named_like_a_cluster_secret(manifest: Manifest) -> bool:
     """Returns whether the Secret's name could be that of a Cluster's main kubeconfig.
 
     Providers name a cluster's other kubeconfigs `<cluster>-<purpose>-kubeconfig`, and those do not count.
@@ -23,11 +23,15 @@ def _may_be_a_clusters(manifest: Manifest) -> bool:
     return bool(cluster and suffix and not rest and not is_a_further_one)
 
 
-def _is_cluster_apis(manifest: Manifest) -> bool:
+def _is_meant_for_cluster_api(manifest: Manifest) -> bool:
     has_such_a_label = any(map(_LIKE_THE_LABEL.search, manifest["metadata"].get("labels") or ()))
     return manifest.get("type") == _TYPE or (has_such_a_label and has_key(manifest, names.CLUSTER_SECRET_KEY))
 
 
 SOURCE = cluster_api.SOURCE._replace(
-    label="", claims=_may_be_a_clusters, holds=_is_cluster_apis, precedence=200, allows_links=False
+    label="",
+    claims=_is_named_like_a_cluster_secret,
+    holds=_is_meant_for_cluster_api,
+    precedence=200,
+    allows_links=False,
 )

@@ -94,8 +94,8 @@ class Census:
             facts = secret.secret_facts(manifest, authority.SOURCE)
             self.add(Subject(facts.namespace, facts.name, facts, None, authority.inspect_authority(manifest)))
             return
-        is_given = is_asked_for or (self._is_from_files and _is_meant(manifest, is_alone))
-        if is_given and not is_asked_for and self.scope.discover and _only_came_along(manifest, is_alone):
+        is_given = is_asked_for or (self._is_from_files and _is_meant_to_be_checked(manifest, is_alone))
+        if is_given and not is_asked_for and self.scope.discover and _is_incidental(manifest, is_alone):
             is_given = False
         if source := cluster_api.SOURCE if cluster else self._source_of(manifest, uses, is_given):
             inspection, kubeconfig = inspect_secret(manifest, source, uses, self.scope.all_contexts)
@@ -175,7 +175,7 @@ class Census:
         return BY_CONTENT if is_one else None
 
 
-def _is_meant(manifest: Manifest, is_alone: bool) -> bool:
+def _is_meant_to_be_checked(manifest: Manifest, is_alone: bool) -> bool:
     """Returns whether a Secret in a file looks like one that the user wants checked as a kubeconfig."""
     metadata, data = manifest["metadata"], manifest["data"]
     if metadata["labels"].keys() & {names.CLUSTER_NAME_LABEL, names.MIRROR_LABEL}:
@@ -191,7 +191,7 @@ def _is_meant(manifest: Manifest, is_alone: bool) -> bool:
     )
 
 
-def _only_came_along(manifest: Manifest, is_alone: bool) -> bool:
+def _is_incidental(manifest: Manifest, is_alone: bool) -> bool:
     """Returns whether a Secret is in the file only incidentally, as in a dump of a namespace.
 
     It is then judged as it would be in a cluster, where its readers are unknown.

@@ -32,7 +32,7 @@ def secret_name_of(cluster_name: str) -> str:
 def cluster_facts(manifest: Manifest, label_keys: tuple[str, ...] = ()) -> ClusterFacts:
     metadata, spec = manifest["metadata"], _part(manifest, "spec")
     control_plane, labels = _part(spec, "controlPlaneRef"), _part(metadata, "labels")
-    is_beside_it = control_plane.get("namespace") in (None, "", metadata.get("namespace"))
+    is_in_same_namespace = control_plane.get("namespace") in (None, "", metadata.get("namespace"))
     endpoint = _endpoint(_part(spec, "controlPlaneEndpoint"))
     return ClusterFacts(
         name=metadata.get("name", ""),
@@ -43,13 +43,13 @@ def cluster_facts(manifest: Manifest, label_keys: tuple[str, ...] = ()) -> Clust
         link_annotation=annotation(manifest, names.LINK_ANNOTATION),
         mirror_annotation=annotation(manifest, names.MIRROR_ANNOTATION),
         control_plane=kind_and_name(control_plane) if control_plane.get("name") else None,
-        control_plane_group=api_group(control_plane) if is_beside_it else None,
+        control_plane_group=api_group(control_plane) if is_in_same_namespace else None,
         is_connected=_is_connected(_part(manifest, "status")),
         labels=tuple((key, labels[key]) for key in label_keys if labels.get(key)),
     )
 
 
-def _truths(status: Manifest, type_: str) -> list[object]:
+def _condition_statuses(status: Manifest, type_: str) -> list[object]:
     conditions: Any = status.get("conditions")
     return [
         condition.get("status")
@@ -61,8 +61,8 @@ def _truths(status: Manifest, type_: str) -> list[object]:
 def _is_connected(status: Manifest) -> bool | None:
     """Reads RemoteConnectionProbe, which v1beta1 keeps under `status.v1beta2`."""
     parts = (status, _part(status, "v1beta2"))
-    truths = [truth for part in parts for truth in _truths(part, "RemoteConnectionProbe")]
-    return False if "False" in truths else True if "True" in truths else None
+    statuses = [value for part in parts for value in _condition_statuses(part, "RemoteConnectionProbe")]
+    return False if "False" in statuses else True if "True" in statuses else None
 
 
 def _endpoint(endpoint: Manifest) -> str | None:
@@ -79,7 +79,7 @@ def _provisioned(status: Manifest) -> bool:
 
     The phase is only a fallback, because it turns Provisioned before the control plane writes its Secret.
     """
-    signs = [truth == "True" for truth in _truths(status, "ControlPlaneInitialized")]
+    signs = [value == "True" for value in _condition_statuses(status, "ControlPlaneInitialized")]
     flags = (_part(status, "initialization").get("controlPlaneInitialized"), status.get("controlPlaneReady"))
     signs += [flag is True for flag in flags if flag is not None]
     return any(signs) if signs else status.get("phase") == "Provisioned"

@@ -48,12 +48,14 @@ class Mirrors:
         self._uncompared: set[str] = set()
 
     def add_source(self, key: str, kubeconfig: Kubeconfig | None) -> None:
-        self._sources[key + names.MIRROR_SUFFIX] = _meaning(kubeconfig)
+        self._sources[key + names.MIRROR_SUFFIX] = _comparable_fingerprints(kubeconfig)
 
     def add_mirror(self, manifest: Manifest, kubeconfig: Kubeconfig | None) -> None:
         token = (kubeconfig and kubeconfig.token) or ""
         is_whole = TOKEN_KEY not in (manifest.get("data") or ()) or mounted_token(manifest) == token
-        self._mirrors[key_of(manifest)] = _Mirror(_meaning(kubeconfig), is_whole, is_our_mirror(manifest))
+        self._mirrors[key_of(manifest)] = _Mirror(
+            _comparable_fingerprints(kubeconfig), is_whole, is_our_mirror(manifest)
+        )
 
     def leave_uncompared(self, key: str) -> None:
         """Skips comparing a mirror whose source may not be read, or that was written during the scan."""
@@ -75,6 +77,6 @@ class Mirrors:
         return pair._replace(is_behind=mirror.meaning != self._sources[key] or not mirror.is_whole)
 
 
-def _meaning(kubeconfig: Kubeconfig | None) -> Fingerprints | None:
+def _comparable_fingerprints(kubeconfig: Kubeconfig | None) -> Fingerprints | None:
     """Returns what a source and its current mirror have in common. A link is no part of it."""
     return fingerprints("", kubeconfig, "") if kubeconfig else None
