@@ -8,10 +8,14 @@ LOCK := $(BIN)/uv pip compile -q pyproject.toml --universal --python-version 3.1
 # Only the command line sets it: a variable that happens to be in the environment must not push a release.
 REGISTRY :=
 
-.PHONY: demo test lint e2e stack bench chaos soak release crd reference lock
+.PHONY: demo unit test lint e2e stack bench chaos soak release crd reference lock
 
 demo: $(READY)
 	@exec $(BIN)/python -m e2e.demo $(ARGS)
+
+# A test that asks for an external program (the API server, a Go client, sops) is skipped here.
+unit: $(READY)
+	E2E_NO_TOOLS=1 $(BIN)/pytest tests/unit -q -n 3 --dist worksteal $(ARGS)
 
 # The tests mostly wait for tokens to expire, so more workers than cores pay off.
 test: $(READY)

@@ -38,6 +38,10 @@ class MissingTool(Exception):
     """Says which program could not be had, and what to do."""
 
 
+class ToolsDisabled(MissingTool):
+    """A program was asked for while E2E_NO_TOOLS is set, as it is in `make unit`."""
+
+
 class Source(NamedTuple):
     package: str  # on conda-forge
     oldest: tuple[int, int] | None = None  # an installed copy serves from this version on; None: never
@@ -100,6 +104,8 @@ GROUPS = {
 @functools.cache
 def tool(name: str) -> Path:
     """A program of SOURCES, INSTALLED_ONLY, GO_PROGRAMS or CONTROLLERS."""
+    if os.environ.get("E2E_NO_TOOLS"):
+        raise ToolsDisabled(f"It needs {name}, and E2E_NO_TOOLS is set. `make test` runs it.")
     if name in GO_PROGRAMS:
         return _built(name, GO_MODULE, f"./{name}", "-l")
     if name in CONTROLLERS:
