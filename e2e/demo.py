@@ -8,7 +8,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,11 +16,17 @@ from typing import NoReturn
 from rich.console import Console
 from rich.text import Text
 
+from e2e.local.base import (
+    ENDING_SIGNALS,
+    LocalCluster,
+    LocalInstall,
+    ignore_ending_signals,
+    new_folder,
+)
 from e2e.local.consumers import Poller, Report
-from e2e.local.manifests import all_crds
 from e2e.local.plane import ControlPlane
 from e2e.local.provider import Provider, Rotation
-from e2e.local.services import CREDHEALER, Service, start_credhealer
+from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
 from e2e.tools import MissingTool, prefetch, tool
 
@@ -30,7 +35,6 @@ LIFETIME, ROTATION_PERIOD = 75, 5
 # The API server remembers a good token for 10 s; the rest is time to see the 401s add up.
 AFTER_EXPIRY = 20
 NAMESPACE = "fleet"
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -53,17 +57,10 @@ def show_status(plane: ControlPlane, healed: Provider) -> None:
     console.print(shown.stdout, end="")
 
 
-def start_services(stack: ExitStack, plane: ControlPlane, folder: Path) -> None:
-    plane.api.install_crds(all_crds())
-    own = plane.api.new_namespace("credhealer")
-    services: list[Service] = []
+def start_services(cluster: LocalCluster) -> None:
+    install = LocalInstall(cluster, cluster.folder / "tokens")
     # By default, a provider that erases the link every few seconds is taken to be fighting it.
-    for name, subcommand, flags in (("operator", "run", ["--link-interval=1"]), ("agent", "agent", [])):
-        access, log_file = plane.account(own, name).kubeconfig, folder / f"{name}.log"
-        service = start_credhealer(
-            subcommand, access, log_file, *flags, own_namespace=own, token_dir=folder / "tokens"
-        )
-        services.append(stack.enter_context(service))
+    services = [install.start("run", "--link-interval=1", name="operator"), install.start("agent")]
     for service in services:
         service.wait_until_ready()
 
@@ -143,11 +140,12 @@ def linger(plane: ControlPlane, folder: Path) -> NoReturn:
 def run(stack: ExitStack, keep: bool) -> bool:
     step("Getting etcd, kube-apiserver, kubectl and a client-go program (slow only the first time)")
     prefetch(["demo"])
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="credhealer-demo-")))
+    folder = new_folder("demo", stack)
     step("Starting a control plane on loopback, whose tokens expire")
-    plane = stack.enter_context(ControlPlane(folder / "plane"))
+    cluster = LocalCluster(folder, stack)
+    plane = cluster.plane
     step("Starting the operator and an agent")
-    start_services(stack, plane, folder)
+    start_services(cluster)
     step("Creating two Clusters: `healed`, and `plain`, which opts out")
     plain, healed = create_clusters(plane)
     show_health(plane)
@@ -170,13 +168,8 @@ def run(stack: ExitStack, keep: bool) -> bool:
     return shown
 
 
-def ignore_ending_signals() -> None:
-    for number in _ENDING_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-
-
 def interrupt(number: int, _frame: object) -> NoReturn:
-    ignore_ending_signals()  # a second Ctrl-C must not cut the cleaning up short
+    ignore_ending_signals()
     raise SystemExit(128 + number)
 
 
@@ -184,7 +177,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make demo", description=__doc__)
     parser.add_argument("--keep", action="store_true", help="keep running afterwards, to look around")
     keep = parser.parse_args().keep
-    for number in _ENDING_SIGNALS:
+    for number in ENDING_SIGNALS:
         signal.signal(number, interrupt)
     with ExitStack() as stack:
         try:

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import orjson
 
 from e2e.bench.fleet import Fleet, Member
-from e2e.bench.stage import OWN_NAMESPACE
+from e2e.bench.stage import Stage
 from e2e.local import webhook
-from e2e.local.api import Api
 from e2e.local.manifests import secret_value
 
 # The API server calls no webhook for the second field manager. The names are as long as each other.
@@ -32,8 +31,8 @@ class Write(NamedTuple):
 
 
 @contextmanager
-def registered(api: Api, port: int) -> Iterator[None]:
-    configuration = webhook.register(api, OWN_NAMESPACE, port)
+def registered(stage: Stage, port: int) -> Iterator[None]:
+    api, configuration = stage.api, stage.install.register_webhook(port)
     for hook in configuration["webhooks"]:
         hook.setdefault("matchConditions", []).append({"name": "not-direct", "expression": _NOT_DIRECT})
     api.update(configuration)

@@ -51,9 +51,10 @@ async def measure(stage: Stage, clusters: int, expiries: int) -> Figures:
     healed = fleets["healed"]
     stage.plane.api.new_namespace(_WORKLOAD)
     await in_parallel(healed.create, map(_config_map, range(CACHED_OBJECTS)))
-    await stage.start("agent", healed.namespaces)
+    served = [f"--namespace={namespace}" for namespace in healed.namespaces]
+    await stage.start("agent", *served)
     # The rotation is sped up, so the rate limit on links is too.
-    await stage.start("run", healed.namespaces, ["--link-interval=1"])
+    await stage.start("run", *served, "--link-interval=1")
     async with observing(stage.session, stage.token_dir) as seen:
         for fleet in fleets.values():
             await fleet.create_clusters()
@@ -65,7 +66,7 @@ async def measure(stage: Stage, clusters: int, expiries: int) -> Figures:
         consumer = CapiConsumer(
             stage.plane.kubeconfig, stage.logs / f"{name}.log", fleet.namespaces, _WORKLOAD
         )
-        consumers[name] = stage.stack.enter_context(consumer)
+        consumers[name] = stage.cleanup.enter_context(consumer)
     for consumer in consumers.values():
         await asyncio.to_thread(consumer.wait_until_ready)
         await _until_listed(consumer, clusters, 1)

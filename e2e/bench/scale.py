@@ -63,7 +63,7 @@ class Run:
     async def start(self) -> None:
         self.agent = await self.stage.start("agent")
         command = [sys.executable, "-m", "e2e.bench.reader", str(self.stage.token_dir)]
-        self.stage.stack.enter_context(Process(command, self.stage.logs / "reader.log", cwd=ROOT))
+        self.stage.run("reader", command, cwd=ROOT)
         started = time.monotonic()
         self.operator = await self.stage.start("run")
         await self._work_off("start", started, [(member, started) for member in self.fleet.members])
@@ -117,7 +117,12 @@ class Run:
         member, status_file = self.fleet.members[0], self.stage.folder / "status.json"
         health = self.stage.plane.api.get("CredentialHealth", member.namespace, member.secret_name)
         status_file.write_text(json.dumps(health["status"]))
-        command = [sys.executable, "-m", "e2e.bench.floor", str(self.stage.accounts["floor"].kubeconfig)]
+        command = [
+            sys.executable,
+            "-m",
+            "e2e.bench.floor",
+            str(self.stage.install.account("floor").kubeconfig),
+        ]
         with Process([*command, str(status_file)], self.stage.logs / "floor.log", cwd=ROOT) as floor:
             await asyncio.to_thread(floor.wait_for, lambda: "watching" in floor.log, "it was watching")
             return await self._steady(floor, "floor")
@@ -155,8 +160,8 @@ class Run:
             await delays(self.seen.reported_at, [(each.member, each.sent) for each in writes], "reported")
             return writes
 
-        with admission.registered(self.stage.plane.api, port):
-            self.operator = await self.stage.start("run", flags=[f"--webhook-listen=127.0.0.1:{port}"])
+        with admission.registered(self.stage, port):
+            self.operator = await self.stage.start("run", webhook_port=port)
             self._has_webhook = True  # the budget for memory is for default flags
             await self._until_all_reported()
             works = partial(self.operator.metric, "credhealer_webhook_working")

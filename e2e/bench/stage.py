@@ -3,21 +3,22 @@
 import asyncio
 import signal
 import sys
-import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import NoReturn
 
 import aiohttp
 
 from e2e.bench.fleet import Member, admin_session
-from e2e.local.manifests import all_crds
-from e2e.local.plane import ControlPlane
-from e2e.local.services import Service, start_credhealer
+from e2e.local.base import (
+    LocalCluster,
+    LocalInstall,
+    new_folder,
+)
+from e2e.local.services import Service
 
-OWN_NAMESPACE = "credhealer"
 _ETCD_QUOTA = f"--quota-backend-bytes={8 * 2**30}"
 # A backlog of 10,000 takes minutes on two cores, and is worked off in an order of its own.
 PATIENCE = 900
@@ -37,51 +38,39 @@ def run_to_end(work: Coroutine[None, None, int]) -> NoReturn:
     sys.exit(asyncio.run(work))
 
 
-class Stage:
-    def __init__(self, plane: ControlPlane, folder: Path, logs: Path, stack: AsyncExitStack) -> None:
-        self.plane, self.folder, self.logs, self.stack = plane, folder, logs, stack
-        self.session = admin_session(plane)
-        self.token_dir = folder / "tokens"
-        self.token_dir.mkdir()
-        plane.api.new_namespace(OWN_NAMESPACE)
-        self.accounts = {name: plane.account(OWN_NAMESPACE, name) for name in ("run", "agent", "floor")}
+class Stage(LocalCluster):
+    """A control plane with an audit log, and an install of credhealer in which nothing runs yet."""
 
-    async def start(
-        self, subcommand: str, namespaces: Iterable[str] = (), flags: Iterable[str] = ()
-    ) -> Service:
+    session: aiohttp.ClientSession  # the administrator's
+
+    def __init__(self, folder: Path, cleanup: ExitStack, logs: Path, token_dir: Path) -> None:
+        super().__init__(folder, cleanup, logs=logs, audit=True, etcd_args=[_ETCD_QUOTA])
+        self.token_dir = token_dir
+        self.token_dir.mkdir()
+        self.install = LocalInstall(self, self.token_dir)
+        self._users = {self.install.account(name).user for name in ("run", "agent")}
+
+    async def start(self, subcommand: str, *flags: str, webhook_port: int | None = None) -> Service:
         """Starts "run" or "agent", and waits until it is ready."""
-        service = start_credhealer(
-            subcommand,
-            self.accounts[subcommand].kubeconfig,
-            self.logs / f"{subcommand}.log",
-            *flags,
-            own_namespace=OWN_NAMESPACE,
-            token_dir=self.token_dir,
-            namespaces=list(namespaces),
-        )
-        self.stack.enter_context(service)
+        service = self.install.start(subcommand, *flags, webhook_port=webhook_port)
         await asyncio.to_thread(service.wait_for, service.ready, "it was ready", PATIENCE)
         return service
 
     async def writes(self) -> int:
         """How many writes the operator and the agent have tried, Leases apart, by the audit log."""
-        users = {self.accounts[name].user for name in ("run", "agent")}
         writes = await asyncio.to_thread(self.plane.writes, None, None)
-        return sum(write.user in users and write.resource != "leases" for write in writes)
+        return sum(write.user in self._users and write.resource != "leases" for write in writes)
 
 
 @asynccontextmanager
 async def new_stage(logs: Path) -> AsyncIterator[Stage]:
-    async with AsyncExitStack() as stack:
-        # In a pod the token folder is in memory.
-        memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="credhealer-", dir=memory)))
-        plane = await asyncio.to_thread(ControlPlane, audit=True, etcd_args=[_ETCD_QUOTA])
-        stack.enter_context(plane)
-        await asyncio.to_thread(plane.api.install_crds, all_crds())
-        stage = Stage(plane, folder, logs, stack)
-        await stack.enter_async_context(stage.session)
-        yield stage
+    with ExitStack() as cleanup:
+        # In a pod the token folder is in memory. The control plane's data is too large for that.
+        memory = Path("/dev/shm") if Path("/dev/shm").is_dir() else None
+        token_dir = new_folder("bench-tokens", cleanup, memory) / "tokens"
+        stage = await asyncio.to_thread(Stage, new_folder("bench", cleanup), cleanup, logs, token_dir)
+        async with admin_session(stage.plane) as stage.session:
+            yield stage
 
 
 async def delays(when: When, writes: Iterable[tuple[Member, float]], what: str) -> list[float]:

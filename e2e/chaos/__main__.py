@@ -1,17 +1,18 @@
 """python -m e2e.chaos [--seed N]... [--faults N]: exits 1 if an invariant was broken."""
 
 import shutil
-import signal
 import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import click
 
 from e2e.chaos.faults import FAULTS
 from e2e.chaos.rig import Rig
 from e2e.chaos.run import Run, Step, plan, webhook_plan
+from e2e.local.base import (
+    interrupt_on_ending_signals,
+    new_folder,
+)
 from e2e.tools import MissingTool, prefetch
 
 say = partial(print, flush=True)
@@ -46,7 +47,7 @@ def summary(run: Run) -> dict[str, str]:
 
 
 def run_one(seed: int, with_webhook: list[Step], without: list[Step], keep: bool) -> bool:
-    folder = Path(tempfile.mkdtemp(prefix=f"credhealer-chaos-{seed}-"))
+    folder = new_folder(f"chaos-{seed}")
     say(f"Seed {seed}: starting a control plane, two operators and an agent; logs are in {folder}")
     with Rig(folder, say) as rig:
         run = Run(rig)
@@ -77,7 +78,7 @@ def main(
     seeds: tuple[int, ...], faults: int, kinds: tuple[str, ...], webhook_faults: int, keep: bool
 ) -> None:
     """Injects seeded random faults into credhealer while tokens rotate, and checks its invariants."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_ending_signals()
     try:
         prefetch(["etcd", "kube-apiserver", "kubeclient", "helm"])
     except MissingTool as missing:

@@ -19,12 +19,14 @@ from e2e.chaos.proxy import Proxy
 from e2e.chaos.tokens import RotatingAccount
 from e2e.chaos.volume import Volume
 from e2e.local import webhook
+from e2e.local.base import (
+    LocalCluster,
+    LocalInstall,
+)
 from e2e.local.consumers import Poller
 from e2e.local.eks import eks_token
-from e2e.local.manifests import all_crds
-from e2e.local.plane import ControlPlane
 from e2e.local.process import free_port
-from e2e.local.services import CREDHEALER, Service, start_credhealer
+from e2e.local.services import CREDHEALER, Service
 
 FLEET, SYSTEM, TENANT = "fleet", "credhealer", "a-tenant"
 WEBHOOK = (webhook.KIND, None, f"credhealer.{SYSTEM}.credhealer")
@@ -45,7 +47,7 @@ class Part:
         self, rig: "Rig", name: str, subcommand: str, flags: Sequence[str], webhook_port: int = 0
     ) -> None:
         self.name = name
-        self.proxy = rig.stack.enter_context(Proxy(rig.plane))
+        self.proxy = rig.cleanup.enter_context(Proxy(rig.plane))
         self.proxy.echo = eks_token(marker=MARKER)
         self.account = RotatingAccount(rig.plane, SYSTEM, name, rig.folder / name, self.proxy.server)
         self.log_file = rig.folder / f"{name}.log"
@@ -55,19 +57,15 @@ class Part:
         self.start()
 
     def start(self) -> None:
-        listens = self._webhook_port and self._rig.has_webhook
-        service = start_credhealer(
+        self.service: Service = self._rig.install.start(
             self._subcommand,
-            self.account.kubeconfig,
-            self.log_file,
             "--log-level=debug",
             *self._flags,
-            *([f"--webhook-listen=127.0.0.1:{self._webhook_port}"] if listens else []),
-            own_namespace=SYSTEM,
-            token_dir=self._rig.token_dir,
+            name=self.name,
+            kubeconfig=self.account.kubeconfig,
             env=self.clock.environment,
+            webhook_port=self._webhook_port if self._rig.has_webhook else None,
         )
-        self.service: Service = self._rig.stack.enter_context(service)
 
     def glance(self, path: str) -> str | None:
         """The body of a prompt 200."""
@@ -80,7 +78,7 @@ class Part:
         return "\ncredhealer_leader 1" in (self.glance("/metrics") or "")
 
 
-class Rig:
+class Rig(LocalCluster):
     """It begins with the webhook, and is without it after `revert`."""
 
     def __init__(
@@ -90,7 +88,6 @@ class Rig:
         agent_flags: Sequence[str] = (),
         operator_flags: Sequence[str] = (),
     ) -> None:
-        self.folder = folder
         self.violations: dict[str, list[str]] = {}
         self.volume_is_read_only = False
         self.consumer: Poller | None = None
@@ -98,19 +95,18 @@ class Rig:
         self._began = time.monotonic()
         self._watcher: tuple[Service, psutil.Process] | None = None
         self._reporting = threading.RLock()
-        with ExitStack() as self.stack:
-            self.plane = self.stack.enter_context(ControlPlane(folder / "plane"))
-            self.api = self.plane.api
-            self.api.install_crds(all_crds())
-            for namespace in (FLEET, SYSTEM, TENANT):
+        with ExitStack() as cleanup:
+            super().__init__(folder, cleanup)
+            for namespace in (FLEET, TENANT):
                 self.api.new_namespace(namespace)
-            self.volume = self.stack.enter_context(Volume(folder / "volume"))
+            self.volume = cleanup.enter_context(Volume(folder / "volume"))
             self.token_dir = self.volume.path / "tokens"
+            self.install = LocalInstall(self, self.token_dir, SYSTEM)
             self.probe = LivenessProbe(self.token_dir)
             self.fleet = Fleet(self.plane, FLEET, self.report)
             self.agent = Part(self, "agent", "agent", [*AGENT_FLAGS, *agent_flags])
             ports = [free_port(), free_port()]
-            webhook.register(self.api, SYSTEM, self.stack.enter_context(Balancer(ports)).port)
+            self.install.register_webhook(cleanup.enter_context(Balancer(ports)).port)
             self.fleet.api.has_webhook = True
             self.replicas = [
                 Part(self, f"operator-{n}", "run", [*OPERATOR_FLAGS, *operator_flags], port)
@@ -123,13 +119,13 @@ class Rig:
                 for member in polled
                 if member.control
             }
-            self.stack = self.stack.pop_all()
+            self.cleanup = cleanup.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stack.close()
+        self.cleanup.close()
 
     @property
     def has_webhook(self) -> bool:
@@ -149,7 +145,7 @@ class Rig:
     def start_consumer(self) -> None:
         sources, access = [*self.pairs, *self.pairs.values()], self.plane.kubeconfig
         consumer = Poller(self.folder / "consumer.log", (), sources, access, rebuild=True, interval=0.5)
-        self.consumer = self.stack.enter_context(consumer)
+        self.consumer = self.cleanup.enter_context(consumer)
 
     def say(self, text: str) -> None:
         clock = time.strftime("%H:%M:%S", time.gmtime())

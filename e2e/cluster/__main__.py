@@ -7,7 +7,6 @@ import argparse
 import fcntl
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,10 @@ from e2e import ROOT, released
 from e2e.cluster import CLIENTS_IMAGE, DIST, REGISTRY_CAS, RELEASED_IMAGE, WORK
 from e2e.cluster.kind import Kind, answering_engine
 from e2e.cluster.one_node import OneNode
+from e2e.local.base import (
+    ignore_ending_signals,
+    interrupt_on_ending_signals,
+)
 from e2e.local.manifests import all_crds
 from e2e.packaging import artifacts, image
 from e2e.tools import MissingTool, prefetch, tool
@@ -55,8 +58,7 @@ def main() -> int:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             sys.exit("Another `make e2e` is using the cluster. Wait for it to finish.")
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.default_int_handler)
+        interrupt_on_ending_signals()
         try:
             if options.down:
                 return 0
@@ -65,8 +67,7 @@ def main() -> int:
                 return run_on(cluster, "playground", cluster.base or "", *cluster.command())
             return run_on(cluster, "suite", *pytest_args)
         finally:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                signal.signal(number, signal.SIG_IGN)
+            ignore_ending_signals()
             if options.keep and not options.down:
                 say(f"Kept. Look around with: {shlex.join(cluster.command('kubectl', 'get', 'pods', '-A'))}")
             else:

@@ -12,6 +12,9 @@ from e2e.cluster.consumer import Consumer
 from e2e.cluster.scene import Scene
 from e2e.cluster.suite import surroundings
 from e2e.local.api import Api
+from e2e.local.base import (
+    interrupt_on_ending_signals,
+)
 from e2e.local.manifests import cluster_crd
 from e2e.local.provider import Rotation
 from e2e.tools import tool
@@ -44,6 +47,6 @@ def main(address: str, base: str, enter: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_ending_signals()
     with suppress(KeyboardInterrupt):
         main(sys.argv[1], sys.argv[2], sys.argv[3:])

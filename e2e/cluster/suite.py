@@ -14,6 +14,9 @@ from os import environ
 from pathlib import Path
 
 from e2e.cluster import DIST, registry
+from e2e.local.base import (
+    interrupt_on_ending_signals,
+)
 from e2e.local.plane import ControlPlane
 from e2e.packaging import artifacts
 
@@ -77,7 +80,7 @@ def pump(source: socket.socket, sink: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_ending_signals()
     try:
         sys.exit(main(sys.argv[1], sys.argv[2:]))
     except KeyboardInterrupt:

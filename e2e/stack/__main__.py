@@ -2,13 +2,14 @@
 
 import argparse
 import shutil
-import signal
 import sys
-import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 
 from e2e import released
+from e2e.local.base import (
+    interrupt_on_ending_signals,
+    new_folder,
+)
 from e2e.stack import isolation, real_time, say, sped_up, upstream
 from e2e.stack.claims import report
 from e2e.stack.site import Site
@@ -33,10 +34,9 @@ def main() -> int:
             control.program()  # while it can still be installed
         isolation.restart_inside()
     isolation.bring_up_loopback()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, signal.default_int_handler)
+    interrupt_on_ending_signals()
 
-    folder = Path(tempfile.mkdtemp(prefix="credhealer-stack-"))
+    folder = new_folder("stack")
     say(f"Starting the stack. Its logs are in {folder}, and stay there if it fails")
     with ExitStack() as cleanup:
         claims = (real_time if options.real_time else sped_up).run(Site(folder, cleanup, release))

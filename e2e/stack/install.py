@@ -9,9 +9,12 @@ from e2e import ROOT, released
 from e2e.chaos.clock import Clock
 from e2e.local import webhook
 from e2e.local.api import path_of
+from e2e.local.base import (
+    LocalInstall,
+)
 from e2e.local.manifests import kubeconfig
 from e2e.local.process import free_port
-from e2e.local.services import CREDHEALER, Service, start_credhealer
+from e2e.local.services import CREDHEALER
 from e2e.stack.fleet import EksCluster
 from e2e.stack.site import Site
 from e2e.tools import tool
@@ -46,15 +49,15 @@ class Install:
     ) -> None:
         self._site, self.name, self._namespaces = site, name, namespaces
         self._source, self._program = (release.source(), release.program()) if release else (ROOT, CREDHEALER)
-        self.home = site.api.new_namespace(f"credhealer-{name}")
+        self.home = f"credhealer-{name}"
         self._folder = site.folder / self.home
         self._folder.mkdir()
         self.user = f"system:serviceaccount:{self.home}:{_RELEASE}"
         self._token_dir = (token_root or site.token_root) / name
         self._token_dir.mkdir()
+        self._local = LocalInstall(site, self._token_dir, self.home, namespaces, self._folder, self._program)
         self._install_chart([*values, "webhook.enabled=true"] if has_webhook else values)
-        if has_webhook:
-            flags = [*flags, f"--webhook-listen=127.0.0.1:{self._move_webhook_to_loopback()}"]
+        port = self._move_webhook_to_loopback() if has_webhook else None
         if not has_default_rate_limit:
             flags = [*flags, f"--link-interval={_SPED_UP_LINK_INTERVAL}"]
         self.start_agent()
@@ -63,11 +66,13 @@ class Install:
             clock = Clock(self._folder / "skew")
             clock.skew(skew)
             environment = clock.environment
-        self.operator = self._start("run", self._operator_kubeconfig(), environment, *flags)
+        self.operator = self._local.start(
+            "run", *flags, kubeconfig=self._operator_kubeconfig(), env=environment, webhook_port=port
+        )
         self.operator.wait_until_ready()
 
     def start_agent(self) -> None:
-        self.agent = self._start("agent", self._site.plane.account(self.home, "agent").kubeconfig, {})
+        self.agent = self._local.start("agent")
 
     def renewal_requests(self, cluster: EksCluster) -> int:
         """As the API server's audit log has them."""
@@ -105,7 +110,7 @@ class Install:
         """The chart's goes through a Service, which leads nowhere here."""
         api, port = self._site.api, free_port()
         api.delete(webhook.KIND, None, f"credhealer.{self.home}.{_RELEASE}")
-        webhook.register(api, self.home, port, self._namespaces)
+        self._local.register_webhook(port)
         return port
 
     def _operator_kubeconfig(self) -> Path:
@@ -114,17 +119,3 @@ class Install:
         issued = plane.api.request("POST", path, {"spec": {"expirationSeconds": 86400}})
         file.write_bytes(kubeconfig(plane.server, plane.ca, issued["status"]["token"]))
         return file
-
-    def _start(self, subcommand: str, access: Path, environment: dict[str, str], *flags: str) -> Service:
-        service = start_credhealer(
-            subcommand,
-            access,
-            self._folder / f"{subcommand}.log",
-            *flags,
-            own_namespace=self.home,
-            token_dir=self._token_dir,
-            namespaces=self._namespaces,
-            env=environment,
-            program=self._program,
-        )
-        return self._site.cleanup.enter_context(service)

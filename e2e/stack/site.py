@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from e2e.local.base import (
+    LocalCluster,
+)
 from e2e.local.manifests import credhealer_crds
 from e2e.local.pki import Authority
 from e2e.local.plane import ControlPlane
@@ -11,13 +14,11 @@ from e2e.local.process import Process
 from e2e.tools import ClusterApiRelease
 
 
-class Site:
+class Site(LocalCluster):
     def __init__(self, folder: Path, cleanup: ExitStack, release: ClusterApiRelease) -> None:
-        self.folder, self.cleanup, self.release = folder, cleanup, release
-        self.authority = Authority()
-        self.plane = self.new_plane("management", audit=True)
-        self.api = self.plane.api
-        self.api.install_crds(credhealer_crds())
+        self.release, self.authority = release, Authority()
+        crds = credhealer_crds()
+        super().__init__(folder, cleanup, crds, "management", audit=True, authority=self.authority)
         self.token_root, self.tls = folder / "tokens", folder / "tls"
         self.private_token_root = self.token_root / "private"  # out of the first manager's sight
         self.private_token_root.mkdir(parents=True)
@@ -31,9 +32,6 @@ class Site:
 
     def new_plane(self, name: str, audit: bool = False) -> ControlPlane:
         return self.cleanup.enter_context(ControlPlane(self.folder / name, audit, authority=self.authority))
-
-    def run(self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Process:
-        return self.cleanup.enter_context(Process(command, self.folder / f"{name}.log", env))
 
     def run_without_token_files(
         self, name: str, command: Sequence[str | Path], env: Mapping[str, str], root: Path | None = None
