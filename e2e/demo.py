@@ -16,13 +16,7 @@ from typing import NoReturn
 from rich.console import Console
 from rich.text import Text
 
-from e2e.local.base import (
-    ENDING_SIGNALS,
-    LocalCluster,
-    LocalInstall,
-    ignore_ending_signals,
-    new_folder,
-)
+from e2e.local.base import ENDING_SIGNALS, LocalCluster, LocalInstall, ignore_ending_signals, new_folder
 from e2e.local.consumers import Poller, Report
 from e2e.local.plane import ControlPlane
 from e2e.local.provider import Provider, Rotation

@@ -9,10 +9,7 @@ import click
 from e2e.chaos.faults import FAULTS
 from e2e.chaos.rig import Rig
 from e2e.chaos.run import Run, Step, plan, webhook_plan
-from e2e.local.base import (
-    interrupt_on_ending_signals,
-    new_folder,
-)
+from e2e.local.base import interrupt_on_ending_signals, new_folder
 from e2e.tools import MissingTool, prefetch
 
 say = partial(print, flush=True)

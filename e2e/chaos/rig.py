@@ -19,10 +19,7 @@ from e2e.chaos.proxy import Proxy
 from e2e.chaos.tokens import RotatingAccount
 from e2e.chaos.volume import Volume
 from e2e.local import webhook
-from e2e.local.base import (
-    LocalCluster,
-    LocalInstall,
-)
+from e2e.local.base import LocalCluster, LocalInstall
 from e2e.local.consumers import Poller
 from e2e.local.eks import eks_token
 from e2e.local.process import free_port

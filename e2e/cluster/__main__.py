@@ -18,10 +18,7 @@ from e2e import ROOT, released
 from e2e.cluster import CLIENTS_IMAGE, DIST, REGISTRY_CAS, RELEASED_IMAGE, WORK
 from e2e.cluster.kind import Kind, answering_engine
 from e2e.cluster.one_node import OneNode
-from e2e.local.base import (
-    ignore_ending_signals,
-    interrupt_on_ending_signals,
-)
+from e2e.local.base import ignore_ending_signals, interrupt_on_ending_signals
 from e2e.local.manifests import all_crds
 from e2e.packaging import artifacts, image
 from e2e.tools import MissingTool, prefetch, tool

@@ -12,9 +12,7 @@ from e2e.cluster.consumer import Consumer
 from e2e.cluster.scene import Scene
 from e2e.cluster.suite import surroundings
 from e2e.local.api import Api
-from e2e.local.base import (
-    interrupt_on_ending_signals,
-)
+from e2e.local.base import interrupt_on_ending_signals
 from e2e.local.manifests import cluster_crd
 from e2e.local.provider import Rotation
 from e2e.tools import tool

@@ -14,9 +14,7 @@ from os import environ
 from pathlib import Path
 
 from e2e.cluster import DIST, registry
-from e2e.local.base import (
-    interrupt_on_ending_signals,
-)
+from e2e.local.base import interrupt_on_ending_signals
 from e2e.local.plane import ControlPlane
 from e2e.packaging import artifacts
 

@@ -6,10 +6,7 @@ import sys
 from contextlib import ExitStack
 
 from e2e import released
-from e2e.local.base import (
-    interrupt_on_ending_signals,
-    new_folder,
-)
+from e2e.local.base import interrupt_on_ending_signals, new_folder
 from e2e.stack import isolation, real_time, say, sped_up, upstream
 from e2e.stack.claims import report
 from e2e.stack.site import Site

@@ -9,9 +9,7 @@ from e2e import ROOT, released
 from e2e.chaos.clock import Clock
 from e2e.local import webhook
 from e2e.local.api import path_of
-from e2e.local.base import (
-    LocalInstall,
-)
+from e2e.local.base import LocalInstall
 from e2e.local.manifests import kubeconfig
 from e2e.local.process import free_port
 from e2e.local.services import CREDHEALER

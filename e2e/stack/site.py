@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from e2e.local.base import (
-    LocalCluster,
-)
+from e2e.local.base import LocalCluster
 from e2e.local.manifests import credhealer_crds
 from e2e.local.pki import Authority
 from e2e.local.plane import ControlPlane
