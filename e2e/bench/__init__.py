@@ -7,5 +7,5 @@ the place of the clients reads every token file every 50 s.
 A delay runs from sending the provider's write until a watch sees the link, or inotify the token file. CPU
 is user and system time, and peak memory is the kernel's VmHWM, summed over the agent's two processes.
 Writes are counted in the audit log, Leases and dry runs apart. The p99 of 200 delays is the third slowest,
-and is noisy: `--rotations 2000` steadies it.
+and is noisy, so a fleet of 10,000 has 2,000 rotations timed. To add a measurement, add a file to `parts/`.
 """

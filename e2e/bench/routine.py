@@ -45,10 +45,10 @@ class TokenGuard:
     def check(self) -> None:
         if time.monotonic() - min(self._issued_at.values()) > self.limit:
             raise TooSlow(
-                f"These cores are too slow for these measures at {len(self._issued_at):,} clusters: a token"
+                f"These cores are too slow for these parts at {len(self._issued_at):,} clusters: a token"
                 f" grew over {self.limit} s old before a step had ended. Run smaller fleets, as with"
-                ' ARGS="--fleet 100 --fleet 1000", or fewer measures, as with'
-                f' ARGS="--fleet {len(self._issued_at)} --measure rotation".'
+                ' ARGS="--fleet 1000", or fewer parts, as with'
+                f' ARGS="--fleet {len(self._issued_at)} --part rotation".'
             )
 
     async def keep_checking(self) -> None:

@@ -7,16 +7,12 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import aiohttp
 
 from e2e.bench.fleet import Member, admin_session
-from e2e.local.base import (
-    LocalCluster,
-    LocalInstall,
-    new_folder,
-)
+from e2e.local.base import LocalCluster, LocalInstall, new_folder
 from e2e.local.services import Service
 
 _ETCD_QUOTA = f"--quota-backend-bytes={8 * 2**30}"
@@ -25,6 +21,17 @@ PATIENCE = 900
 _STARTED = time.monotonic()
 
 When = Callable[[Member, float], float | None]
+
+
+class Options(NamedTuple):
+    """The command line's settings: see `python -m e2e.bench --help`."""
+
+    expiries: int
+    rotations: int | None
+    webhook_writes: int
+    least_rate: float
+    helm_secrets: int
+    most_bootstrap_secrets: int
 
 
 def say(message: str) -> None:

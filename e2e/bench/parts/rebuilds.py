@@ -2,16 +2,18 @@
 
 import asyncio
 import itertools
+from collections.abc import Iterator
 
 from e2e.bench import usage
 from e2e.bench.fleet import Fleet, in_parallel
 from e2e.bench.observer import observing
-from e2e.bench.scale import Figures
-from e2e.bench.stage import Stage, delays, say
+from e2e.bench.parts import StandalonePart
+from e2e.bench.stage import Options, Stage, delays, say
+from e2e.bench.targets import Figures, Row, number
 from e2e.local.consumers import CapiConsumer
 from e2e.local.manifests import Manifest
 
-CACHED_OBJECTS = 1000
+CLUSTERS, CACHED_OBJECTS = 50, 1000
 # As short as can be: client-go keeps a token for 50 s, and it may be one period old when it is read.
 LIFETIME, PERIOD = 62, 5
 _WORKLOAD = "workload"
@@ -44,7 +46,8 @@ async def _until_listed(consumer: CapiConsumer, clusters: int, listings: int) ->
             await asyncio.sleep(1)
 
 
-async def measure(stage: Stage, clusters: int, expiries: int) -> Figures:
+async def measure(stage: Stage, options: Options) -> Figures:
+    clusters, expiries = CLUSTERS, options.expiries
     fleets = {
         name: Fleet(stage.plane, stage.session, clusters, name, LIFETIME) for name in ("healed", "control")
     }
@@ -87,3 +90,18 @@ async def measure(stage: Stage, clusters: int, expiries: int) -> Figures:
         for name, consumer in consumers.items()
         for figure, value in _totals(consumer).items()
     }
+
+
+def rows(figures: Figures) -> Iterator[Row]:
+    for key, measure, unit, limit in (
+        ("rebuilds", f"Cache rebuilds in {figures['expiries']:g} expiries", "", 0),
+        ("requests", "Consumer's requests", "", None),
+        ("relisted_mib", "Consumer's relisting", "MiB", None),
+        ("cpu_s", "Consumer's CPU", "s", None),
+    ):
+        control = f"control {number(figures[f'control_{key}'])}"
+        yield Row(int(figures["clusters"]), measure, figures[f"healed_{key}"], unit, control, limit)
+
+
+# The consumers mostly wait for tokens to expire, and no delay of theirs is measured.
+PART = StandalonePart(measure, rows, tools=["capiconsumer"], tolerates_load=True)
