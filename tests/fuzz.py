@@ -21,7 +21,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from credhealer.agent.reading import read_secret
 from credhealer.core.expiry import read_token
 from credhealer.core.facts import Subject
-from credhealer.core.health.verdict import judge
+from credhealer.core.health.verdict import assess, judge
 from credhealer.core.kubeconfig import FILE_LIMITS, SECRET_LIMITS, parse
 from credhealer.core.link import CannotEdit, link, token_file_form, unlink
 from credhealer.core.models import credential_health
@@ -95,7 +95,7 @@ def kubeconfig(user=EKS_TOKEN):
 
 
 def verdict(subject: Subject) -> str:
-    health = credential_health(subject, judge(subject, NOW))
+    health = credential_health(subject, judge(subject, assess(subject, NOW, None)))
     assert len(json.dumps(health, ensure_ascii=False).encode()) < 20_000
     return health["status"]["conditions"][0]["reason"]
 

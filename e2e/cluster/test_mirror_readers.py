@@ -71,6 +71,9 @@ def test_a_release_can_be_kept_after_a_refusal_and_is_uninstalled_once_the_reade
     assert fleet.helm_status() == ["deployed"]
     # Helm takes an upgrade again, and gets as far as the chart's own check.
     fleet.refusal(lambda: fleet.release.upgrade(namespaces=[fleet.other]), job="check")
+    # Helm now runs the hook of that failed upgrade, whose values leave the mirror's namespace out.
+    assert "helm history" in fleet.refusal(fleet.release.uninstall)
+    pods.run("helm", "rollback", fleet.release.name, "1", f"--namespace={fleet.release.namespace}")
 
     refusal = fleet.refusal(fleet.release.uninstall)
     moved = {"spec": {"kubeConfig": {"secretRef": {"name": fleet.provider.secret_name}}}}

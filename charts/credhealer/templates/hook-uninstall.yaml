@@ -29,6 +29,10 @@ To force the uninstall and leave them to fail, run:
     helm uninstall {{ $release }}
 To keep the release, which Helm now shows as uninstalling, run:
     helm rollback {{ .Release.Name }} {{ .Release.Revision }} -n {{ .Release.Namespace }}
+{{- if include "credhealer.abandonedScope" . | fromJson }}
+If revision {{ .Release.Revision }} was an upgrade that failed, roll back to the last one that succeeded instead. See:
+    helm history {{ $release }}
+{{- end }}
 If Helm has printed all this on one line, read it with:
     kubectl logs job/{{ include "credhealer.uninstallJob" . }} -n {{ .Release.Namespace }}
 {{- end }}

@@ -66,7 +66,7 @@ def revert(log_level: str, log_format: str, **flags: Any) -> None:
     logs.configure(log_level, log_format)
     if failures := asyncio.run(_revert(**flags)):
         raise click.ClickException(
-            f"{failures} objects were not reverted. Mend the cause, and run this again."
+            f"{failures} objects were not reverted. Fix the cause, and run this again."
         )
     click.echo("Nothing was written." if flags["dry_run"] or flags["check"] else "Reverted.")
 
@@ -86,11 +86,13 @@ async def _revert(
     # Imported here, so that --help does not wait for the client.
     from credhealer.controller.remedies.reversal import Reversal
     from credhealer.kube.client import connect
-    from credhealer.revert.run import find_blockers, is_forced_by_annotation, run
+    from credhealer.revert.run import cover_what_runs, find_blockers, is_forced_by_annotation, run
 
     async with connect(kubeconfig, context) as api:
         flags |= {"consumers": tuple(map(Consumer.parse, consumers)), "observe": mode == "observe"}
         reversal = Reversal(api, click.echo, own_namespace=own_namespace or api.namespace, **flags)
+        if stop_operator:
+            await cover_what_runs(reversal, stop_operator)
         if stop_operator and not force and (force := await is_forced_by_annotation(reversal, stop_operator)):
             click.echo(f"The annotation {names.FORCE_REVERT_ANNOTATION} forces this revert.")
         if not force and (blockers := await find_blockers(reversal)):

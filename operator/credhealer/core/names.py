@@ -55,6 +55,7 @@ WIRING_HASH_ANNOTATION = f"{GROUP}/wiring-hash"
 WIRING_WITHDRAWN_ANNOTATION = f"{GROUP}/wiring-withdrawn"
 WIRED_CONSUMERS_ANNOTATION = f"{GROUP}/wired-consumers"
 FORCE_REVERT_ANNOTATION = f"{GROUP}/force-revert"  # a user sets it on the operator's Deployment
+SCOPE_ANNOTATION = f"{GROUP}/scope"  # the chart sets it on the operator's Deployment
 SUMMARY_ANNOTATION = f"{GROUP}/summary"
 PROBE_ANNOTATION = f"{GROUP}/probed-by"  # only ever in the answer to a dry run
 

@@ -1,6 +1,7 @@
 """Undoes credhealer's work: it stops the operator, removes the webhook, reverts each remedy, and deletes
 reports."""
 
+import json
 from functools import partial
 
 from credhealer.controller.remedies import all_remedies
@@ -24,6 +25,21 @@ async def find_blockers(reversal: Reversal) -> list[Blocker]:
         return []
     await _find_own_reports(reversal)
     return [blocker for remedy in all_remedies() for blocker in await remedy.revert_blockers(reversal)]
+
+
+async def cover_what_runs(reversal: Reversal, operator: str) -> None:
+    """Widens the revert to all that the operator serves, as the chart has recorded it on the Deployment.
+
+    After an upgrade has failed, `helm uninstall` runs that upgrade's hook, while the operator still has the
+    settings from before.
+    """
+    deployment = await reversal.api.get(DEPLOYMENTS, reversal.own_namespace, operator)
+    recorded = deployment and annotation(deployment, names.SCOPE_ANNOTATION, None)
+    if recorded and reversal.install_name == operator:
+        scope = json.loads(recorded)
+        served = dict.fromkeys((*reversal.namespaces, *scope["namespaces"]))
+        reversal.namespaces = tuple(served) if reversal.namespaces and scope["namespaces"] else ()
+        reversal.observe &= scope["mode"] == "observe"
 
 
 async def is_forced_by_annotation(reversal: Reversal, operator: str) -> bool:

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from credhealer.controller.namespaces import Namespaces
+from credhealer.controller.consumers.namespaces import Namespaces
 from credhealer.core.consumers.state import Agent, AgentState, ReadTracking
 
 
@@ -22,7 +22,7 @@ def test_agents_that_never_stop_changing_count_as_settling_for_180_s_and_anew_af
             now += 1
             lease = f"agent-{now}" if second % replaced_every == 0 else lease
             namespaces.refresh()
-            settling += [second] * namespaces.of("fleet").audience.is_settling
+            settling += [second] * namespaces.of("fleet").consumers.is_settling
         return settling
 
     assert seconds_of_settling(60, replaced_every=60) == []  # the first agent replaces none

@@ -3,11 +3,10 @@
 import pytest
 
 from credhealer.core.facts import Subject
-from credhealer.core.health.verdict import judge
 from credhealer.core.subjects.cluster import cluster_facts
 from e2e.local import manifests
 from tests import samples
-from tests.unit.core.health.story import START, Story
+from tests.unit.core.health.story import START, Story, checked
 
 ENTRA = "https://sts.windows.net/00000000-0000-0000-0000-000000000000/"
 
@@ -114,6 +113,6 @@ def test_always_is_not_advised_against_a_producer_that_would_undo_it(owner, appl
 def test_a_rosa_cluster_may_have_no_secret():
     manifest = manifests.cluster("fleet", "prod")
     manifest["spec"]["controlPlaneRef"]["kind"] = "ROSAControlPlane"
-    status = judge(Subject("fleet", "prod-kubeconfig", None, cluster_facts(manifest), None), START)
+    status = checked(Subject("fleet", "prod-kubeconfig", None, cluster_facts(manifest), None), START)
     assert [(found.reason, found.severity) for found in status.findings] == [("SecretMissing", "Warning")]
     assert status.condition("Ready").status == "Unknown"

@@ -5,8 +5,9 @@ from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import Subject
 from credhealer.core.health.events import transitions
 from credhealer.core.health.link_rules import LinkContext
-from credhealer.core.health.usage import usage
-from credhealer.core.health.verdict import Observations, assess, conclude, next_change, plan
+from credhealer.core.health.token_file_status import decide, token_file_status
+from credhealer.core.health.usage import Usage, usage
+from credhealer.core.health.verdict import assess, build_status, judge, next_change
 from credhealer.core.models import Status
 from credhealer.core.subjects.cluster import cluster_facts
 from credhealer.core.subjects.inspection import inspect_secret
@@ -17,6 +18,11 @@ from tests import samples
 
 START = 1_800_000_000
 HEALING = LinkContext(observe=False, token_dir="/var/run/credhealer", coverage=Coverage(AgentState.LIVE))
+
+
+def checked(subject, now, previous=None):
+    """Returns the status that `credhealer check` would give."""
+    return judge(subject, assess(subject, now, previous))
 
 
 class Story:
@@ -60,8 +66,12 @@ class Story:
             self.now,
             bool(self.context and self.context.is_intermittent),
         )
-        assessment, observations = assess(subject, self.now, self.status), seen and Observations(seen)
-        manifest = conclude(subject, assessment, self.context, None, None, observations).manifest()
+        assessment = assess(subject, self.now, self.status)
+        if self.context:
+            part = token_file_status(subject, assessment, self.context, seen or Usage(None))
+            manifest = build_status(subject, assessment, [part]).manifest()
+        else:
+            manifest = judge(subject, assessment).manifest()
         check_status({"metadata": {}, "status": manifest})
         before, self.status = self.status, Status.model_validate(manifest)
         self.events += [(event.type, event.reason) for event in transitions(before, self.status)]
@@ -71,7 +81,7 @@ class Story:
         return self.judge(after).condition(type_).reason
 
     def plan(self):
-        return plan(self.subject(), assess(self.subject(), self.now, self.status), self.context)
+        return decide(self.subject(), assess(self.subject(), self.now, self.status), self.context)
 
     def until_next_change(self):
         moment = next_change(self.subject(), assess(self.subject(), self.now, self.judge()))

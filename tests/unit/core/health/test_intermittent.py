@@ -3,8 +3,7 @@
 import pytest
 
 from credhealer.core.consumers.state import AgentState, Coverage
-from credhealer.core.health.verdict import judge
-from tests.unit.core.health.story import HEALING, Story
+from tests.unit.core.health.story import HEALING, Story, checked
 from tests.unit.core.health.test_usage import STEADY, agent, seen_by
 
 
@@ -53,7 +52,7 @@ def test_a_consumer_that_turns_out_to_be_healed_costs_no_event():
 def test_check_agrees_with_the_operator_whichever_revision_it_reads(has_link):
     story = become_busy(a=STEADY).issue(after=10)
     reported = (story.link() if has_link else story).judge()
-    assert judge(story.subject(), story.now, reported).condition("Reloadable") == reported.condition(
+    assert checked(story.subject(), story.now, reported).condition("Reloadable") == reported.condition(
         "Reloadable"
     )
 

@@ -4,6 +4,7 @@ import pytest
 
 from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.extension.reader import Use
+from credhealer.core.health.link_messages import reloadable
 from credhealer.core.health.link_rules import Action
 from credhealer.core.readers import flux
 from credhealer.core.writes.budget import LINK_BUDGET, WIRING_BUDGET
@@ -56,7 +57,7 @@ def test_each_circumstance_has_its_action_and_always_waives_only_flux(
     def outcome(story):
         context = dict(circumstance)
         story.uses, story.context = context.pop("uses", ()), HEALING._replace(**context)
-        return story.plan().action, story.plan().verdict.reason
+        return story.plan().action, reloadable(story.plan()).reason
 
     assert outcome(Story().issue()) == for_a_plain_one
     assert outcome(linked_story()) == for_a_linked_one
@@ -66,7 +67,7 @@ def test_each_circumstance_has_its_action_and_always_waives_only_flux(
 def test_a_consumer_with_no_agent_makes_reloadable_false_but_the_others_get_their_link():
     story = linked_story()
     story.context = HEALING._replace(**covered(gap="One has none."))
-    assert story.plan()[:2] == (LINK, (False, "NoAgent", "One has none."))
+    assert (story.plan().action, reloadable(story.plan())) == (LINK, (False, "NoAgent", "One has none."))
 
 
 def test_after_a_restart_linked_stands_until_the_lease_shows_otherwise_but_not_without_the_link():

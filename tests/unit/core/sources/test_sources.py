@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from credhealer.core.health.verdict import judge
 from e2e.local import manifests
 from e2e.local.manifests import dump, encode, secret
 from tests import fleets, samples
 from tests.command import check, found_in, items_of
 from tests.samples import LINK, MARKER, certificate_user, exec_user, jwt, kubeconfig
+from tests.unit.core.health.story import checked
 
 CA = {"caData": encode(samples.authority().certificate)}
 PLUGIN = {"command": "argocd-k8s-auth", "apiVersion": samples.EXEC_VERSION, "env": {"A": MARKER}}
@@ -18,7 +18,7 @@ PLUGIN = {"command": "argocd-k8s-auth", "apiVersion": samples.EXEC_VERSION, "env
 
 def status_of(*objects, **scope):
     [found] = found_in(json.dumps(objects).encode(), **scope)
-    status = judge(found.subject, time.time())
+    status = checked(found.subject, time.time())
     assert MARKER not in repr(status)
     return status
 
@@ -125,7 +125,7 @@ def test_it_is_a_rotation_when_another_credential_comes_to_end_first():
     def status(east_ends, previous=None):
         east, west = kubeconfig(jwt(exp=east_ends)), kubeconfig(jwt(exp=5e9), "https://west.test")
         [found] = found_in(dump(fleets.istio("a", "s", east=east, west=west)))
-        return judge(found.subject, time.time(), previous)
+        return checked(found.subject, time.time(), previous)
 
     after = status(6e9, status(4e9))
     assert (after.server, after.last_change.type) == ("https://west.test", "TokenOnly")
@@ -260,5 +260,5 @@ def test_a_readers_complaint_does_not_unmake_a_clusters_secret():
 )
 def test_any_mistake_in_the_cluster_label_is_an_error(name, labels, is_a_row):
     found = found_in(dump(secret("a", name, {"value": kubeconfig()}, labels=labels)))
-    reasons = [judge(each.subject, time.time()).condition("Ready").reason for each in found]
+    reasons = [checked(each.subject, time.time()).condition("Ready").reason for each in found]
     assert reasons == ["MissingClusterLabel"] * is_a_row

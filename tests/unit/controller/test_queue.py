@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from credhealer.controller.state.queue import RECHECK, REPORT, WorkQueue
+from credhealer.controller.queue import RECHECK, REPORT, WorkQueue
 from credhealer.kube.throttle import Throttle
 
 
@@ -104,7 +104,7 @@ def test_the_soonest_delay_holds_and_an_alarm_rings_once_unless_it_is_cancelled(
         await asyncio.sleep(0.5)
         taken = {}
         for second in range(60):
-            queue.ring_alarms()
+            queue.add_due_alarms()
             taken |= {second: keys} if (keys := await drain(queue)) else {}
             await asyncio.sleep(1)
         return taken
