@@ -39,7 +39,7 @@ from tests.samples import LINK, base64url, exec_user, jwt, oke_token
 # Nothing here is left to chance or to the clock, so that a seed gives the same run again.
 NOW = 1_767_268_800
 EKS_URL = b"https://sts.test/?X-Amz-Date=20260101T120000Z&X-Amz-Expires=60"
-EKS_URL += b"&X-Amz-SignedHeaders=host%3Bx-k8s-aws-id"
+EKS_URL += b"&X-Amz-SignedHeaders=host%3Bx-k8s-aws-id&X-Amz-Signature=" + b"0" * 64
 EKS_TOKEN = PREFIX + base64url(EKS_URL.decode())
 # The operator's whole allowance for a fleet of 10,000.
 MEMORY = 160 * 1024 * 1024

@@ -45,7 +45,11 @@ def test_no_verdict_has_its_reason_as_bare_text():
     verdicts = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "Verdict"]
 
     assert len(verdicts) > 20
-    assert [ast.unparse(call) for call in verdicts if isinstance(call.args[1], ast.Constant)] == []
+    assert [
+        ast.unparse(call)
+        for call in verdicts
+        if any(isinstance(reason, ast.Constant) for reason in call.args[1:2])
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

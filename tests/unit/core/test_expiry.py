@@ -52,7 +52,7 @@ READABLE = {
 @pytest.mark.parametrize("name", READABLE)
 def test_a_token_gives_its_kind_and_only_the_dates_that_it_states(name):
     token, auth_type, validity = READABLE[name]
-    assert read_token(token) == (auth_type, validity, None)
+    assert read_token(token)[:3] == (auth_type, validity, None)
 
 
 DEFECTIVE = {

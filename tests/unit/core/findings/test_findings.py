@@ -76,7 +76,7 @@ def kubelogin(*args, **fields):
 HEALTHY = {
     "EKS": (lambda: kubeconfig(eks_token()), "EKSToken"),
     "EKS, linked": (lambda: kubeconfig({"token": eks_token(), "tokenFile": LINK}), "EKSToken"),
-    "ROSA, with no CA": (lambda: kubeconfig(f"sha256~{MARKER}", ca=None), "OpaqueToken"),
+    "an opaque token, with no CA": (lambda: kubeconfig(MARKER, ca=None), "OpaqueToken"),
     "OKE": (lambda: kubeconfig(samples.oke_token(time.time())), "OKEToken"),
     "Entra": (lambda: kubeconfig(jwt(exp=time.time() + 3600)), "JWT"),
     "Entra beside a certificate": (
@@ -146,7 +146,7 @@ FAULTY = {
     "another's tokenFile": (lambda: kubeconfig({"token": MARKER, "tokenFile": MARKER}), "FileReference?"),
     "only a tokenFile": (lambda: kubeconfig({"tokenFile": MARKER}), "FileReference"),
     "a password": (lambda: kubeconfig({"username": "admin", "password": MARKER}), "BasicAuth?"),
-    "a token from the future": (lambda: kubeconfig(jwt(nbf=time.time() + 900)), "TokenNotYetValid?"),
+    "a token from the future": (lambda: kubeconfig(jwt(nbf=time.time() + 900)), "TokenNotYetValid"),
     "an unknown plugin": (lambda: kubeconfig(exec_user(MARKER, MARKER)), "ExecPlugin"),
     "a plugin that insists on a terminal": (
         lambda: kubeconfig(exec_user("x", interactiveMode="Always")),

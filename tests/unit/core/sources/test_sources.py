@@ -131,9 +131,9 @@ def test_it_is_a_rotation_when_another_credential_comes_to_end_first():
     assert (after.server, after.last_change.type) == ("https://west.test", "TokenOnly")
 
 
-def test_past_100_keys_the_rest_are_counted():
+def test_past_100_keys_the_rest_are_checked_and_counted():
     status = status_of(fleets.istio("a", "s", **{f"c{n}": kubeconfig(ca=None) for n in range(103)}))
-    assert (len(status.credentials), "3 were not checked" in status.findings[0].message) == (100, True)
+    assert (len(status.credentials), status.credentials_omitted, status.findings) == (100, 3, [])
 
 
 def read_by(reader, value, status=None):
@@ -150,7 +150,7 @@ def read_by(reader, value, status=None):
 @pytest.mark.parametrize(
     ("value", "flux", "kueue", "istio", "sveltos"),
     [
-        (kubeconfig({"token": MARKER, "tokenFile": LINK}), *["FileReference"] * 3, ""),
+        (kubeconfig({"token": MARKER, "tokenFile": LINK}), *["FileReference CopiedLink?"] * 3, "CopiedLink?"),
         (kubeconfig() + b"- {name: other, user: {tokenFile: /t}}\n", *["FileReference"] * 3, ""),
         (kubeconfig(exec_user("aws")), *["ExecPlugin"] * 3, "ExecPlugin?"),
         (kubeconfig(exec_user("aws") | {"token": MARKER}), "ExecPlugin?", *["ExecPlugin"] * 2, "ExecPlugin?"),

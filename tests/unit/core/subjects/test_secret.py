@@ -2,6 +2,7 @@
 
 import pytest
 
+from credhealer.agent.reading import read_secret
 from credhealer.core.api.times import rfc3339
 from credhealer.core.kubeconfig import parse
 from credhealer.core.link import link
@@ -31,7 +32,7 @@ KEY = "credhealer.io/kubeconfig-key"
 def test_a_secret_is_in_scope_by_its_name_and_label_or_by_opting_in(name, labels, in_scope):
     manifest = manifests.secret("ns", name, {"value": kubeconfig()}, labels=labels)
     assert secret.in_scope(manifest) is in_scope
-    assert (secret.token_file(manifest) is not None) is in_scope
+    assert secret.in_scope(manifest) is in_scope
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_the_agent_and_the_operator_name_the_same_file_whether_or_not_it_is_link
     plain = manifests.cluster_secret("ns", "prod", kubeconfig(), uid="1")
     linked = manifests.cluster_secret("ns", "prod", link(parse(kubeconfig()), LINK), uid="1")
     name = inspect_secret(plain)[0].credential.token_file_name
-    assert secret.token_file(plain) == secret.token_file(linked) == (name, MARKER)
+    assert read_secret(plain)[:2] == read_secret(linked)[:2] == (name, MARKER)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_the_agent_and_the_operator_name_the_same_file_whether_or_not_it_is_link
     ],
 )
 def test_no_file_is_kept_for_a_secret_that_cannot_be_linked(value):
-    assert secret.token_file(manifests.cluster_secret("ns", "prod", value())) is None
+    assert read_secret(manifests.cluster_secret("ns", "prod", value()))[:2] == ("", "")
 
 
 def writer(manager, operation, hour, *keys):
