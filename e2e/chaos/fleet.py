@@ -51,7 +51,7 @@ class Fleet:
         self._add("steady-b", "gcp", lifetime=70, period=5, polled=True)
         # These hardly rotate, so that nothing covers up for a missed event.
         self._add(MIRRORED, "aws", annotations={"credhealer.io/mirror": "true"})
-        self._add(STRICT, "aws")
+        self._add(STRICT, "aws", annotations={"credhealer.io/mirror": "true"})
         self._add(MOVING, "gcp")
         self._add("passing-0", "aws")
         # These apply without force. The second leaves it to credhealer to take its link out.

@@ -7,10 +7,11 @@ import subprocess
 import pytest
 
 from e2e import released
-from e2e.local import manifests
+from e2e.local import manifests, webhook
 from e2e.local.eks import eks_token
+from e2e.local.process import free_port
 from e2e.local.services import CREDHEALER
-from tests import samples
+from tests import fleets, samples
 from tests.compatibility.facts import broken, flatten
 from tests.integration.rig import Site
 from tests.integration.workloads import deployment
@@ -52,7 +53,16 @@ def exported_labels(site, program):
     prod, expired = site.provider(), site.provider()
     settings = {"program": program, "token_dir": site.folder / site.namespace}
     agent = site.start(command="agent", account="agent", **settings)
-    operator = site.start(f"--consumer={site.namespace}/consumer", **settings)
+    hook = webhook.register(site.api, site.namespace, port := free_port(), [site.namespace])
+    site.cleanup.callback(site.api.delete, webhook.KIND, None, hook["metadata"]["name"])
+    site.api.create(
+        fleets.istio(site.namespace, "remote", east=samples.kubeconfig(samples.certificate_user()))
+    )
+    operator = site.start(
+        f"--consumer={site.namespace}/consumer", f"--webhook-listen=127.0.0.1:{port}", **settings
+    )
+    operator.wait_for(lambda: operator.metric("credhealer_webhook_working"), "its webhook worked")
+    site.becomes("remote", "Ready", "Valid")
     for provider in (prod, expired):
         provider.wait_for_condition("Ready", "Valid")
     prod.rotate()

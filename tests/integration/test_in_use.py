@@ -54,8 +54,10 @@ def test_in_use_and_the_count_agree_with_what_clients_do(
 def test_an_agent_of_the_first_release_is_not_observed(agent, operator, provider):
     agent(QUICK, program=released.OLDEST.program())
     operator()
-    message = condition(provider().wait_for_condition("InUse", "NotObserved"), "InUse")["message"]
-    assert "Upgrade it" in message
+    prod = provider()
+    prod.wait_for_condition("InUse", "NotObserved")
+    # Until its Lease is seen to be renewed, the same reason stands for having no agent at all.
+    wait_for(lambda: "Upgrade it" in condition(prod.health(), "InUse")["message"], "the advice")
 
 
 @pytest.mark.parametrize("fault", ["overflow", "no inotify"])

@@ -115,8 +115,8 @@ def test_without_the_right_to_review_a_provider_counts_only_for_its_own_namespac
     grant(site, (site.namespace, "operator"), listing)
     site.lease()
     site.start("--lease-duration=16", rules=EVERYTHING)
-    wait_for(lambda: "SubjectAccessReviews" in status(site).stdout, "the note")
     prod = site.linked()
+    wait_for(lambda: "SubjectAccessReviews" in status(site).stdout, "the note")
 
     install(site, cleanup, "local", "cluster-api", at=site.namespace)
     assert f"{site.namespace}/local" in site.becomes(prod.secret_name, "Reloadable", "NoAgent")["message"]
