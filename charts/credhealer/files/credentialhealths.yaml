@@ -61,6 +61,9 @@ spec:
     - name: Connected
       type: string
       jsonPath: .status.conditions[?(@.type=="Connected")].status
+    - name: Issued
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Issued")].reason
     schema:
       openAPIV3Schema:
         description: The state of one kubeconfig Secret, whose name it has. credhealer writes it, and
@@ -280,6 +283,45 @@ spec:
                 type: object
                 description: Present while the token is late or refused, and credhealer has asked for
                   a new one.
+              issuedToken:
+                properties:
+                  serviceAccount:
+                    description: credhealer's ServiceAccount in the workload cluster's kube-system namespace.
+                    type: string
+                  fingerprint:
+                    type: string
+                    description: A digest of the issued token, while it is known to work. It is keyed
+                      with the Secret's UID.
+                  expirationTime:
+                    format: date-time
+                    type: string
+                    description: When the issued token ends.
+                  renewalTime:
+                    format: date-time
+                    type: string
+                    description: When it is to be replaced.
+                  providerIssueTime:
+                    format: date-time
+                    type: string
+                    description: When the provider's latest token was issued. Fresh judges that token.
+                  providerExpirationTime:
+                    format: date-time
+                    type: string
+                    description: When the provider's latest token ends.
+                  needsProviderToken:
+                    type: boolean
+                    description: credhealer is waiting for the provider's token, so the webhook lets that
+                      through.
+                  withdrawalTime:
+                    format: date-time
+                    type: string
+                    description: When the provider's token was back in the Secret for good. The ServiceAccount
+                      is deleted soon after.
+                required:
+                - serviceAccount
+                type: object
+                description: Present while credhealer may have a ServiceAccount in the workload cluster
+                  for an issued token.
               linkIsIntermittent:
                 type: boolean
                 description: Its producer writes so often that the Secret has its link only now and then.
@@ -328,8 +370,8 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable
-                  and Mirrored.
+                description: Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable,
+                  Mirrored and Issued.
                 items:
                   properties:
                     type:
@@ -337,7 +379,8 @@ spec:
                         Reloadable: a rotation needs no reconnect. InUse: every reader is seen to take
                         new tokens without reconnecting. Connected, for a Cluster: Cluster API says that
                         it is connected. Reachable, when probing: the server accepts it. Mirrored, when
-                        a mirror is wanted: the mirror is current.'
+                        a mirror is wanted: the mirror is current. Issued, when issuing is on: the Secret
+                        holds a long-lived token in place of the provider''s.'
                       type: string
                     status:
                       description: True, False, or Unknown.

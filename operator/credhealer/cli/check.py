@@ -17,12 +17,10 @@ from credhealer.check.table import passed_over, table
 from credhealer.cli import options
 from credhealer.cli.options import DNS_NAME, NAMESPACE, option
 from credhealer.core.api.text import printable
+from credhealer.core.api.times import duration
 from credhealer.core.models import Status, credential_health
 from credhealer.core.subjects.census import Scope
 from credhealer.errors import CannotRun
-
-_UNITS = {"y": 365 * 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
-_DURATION = options.Shaped("TIME", r"([0-9]{1,9}[ywdhms]){1,6}", "a time with its unit, such as 30d or 12h")
 
 
 @click.command()
@@ -40,7 +38,7 @@ _DURATION = options.Shaped("TIME", r"([0-9]{1,9}[ywdhms]){1,6}", "a time with it
     "--all-contexts", is_flag=True, help="Check every context of each kubeconfig, not only the current one."
 )
 @options.discovery_options
-@option("--expires-within", type=_DURATION, help="List, and warn of, what ends within this time: 30d.")
+@option("--expires-within", type=options.DURATION, help="List, and warn of, what ends within this time: 30d.")
 @option(
     "--fail-on", type=click.Choice(["error", "warning"]), default="error", help="The least that gives exit 1."
 )
@@ -71,11 +69,7 @@ def check(
     any is not or fails its probe, and 2 if it could not run. A Secret that the files only name is a Warning.
     """
     logs.configure(log_level, log_format)
-    within = (
-        sum(int(n) * _UNITS[unit] for n, unit in re.findall(r"(\d+)(.)", expires_within))
-        if expires_within
-        else None
-    )
+    within = duration(expires_within) if expires_within else None
     scope = Scope(discover, kueue_namespace, None, all_contexts, within is not None, keep_kubeconfigs=probe)
     reported: dict[str, Status] = {}
     reads_files = bool(arguments) and not _are_secrets(arguments, namespaces)

@@ -9,6 +9,7 @@ from credhealer import logs
 from credhealer.cli import options
 from credhealer.cli.options import option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME
+from credhealer.cli.workload_options import workload_options
 from credhealer.core import names
 from credhealer.core.consumers.deployments import Consumer
 
@@ -52,11 +53,12 @@ class Refused(click.ClickException):
 @option("--advice", metavar="TEXT", help="What to print after a refusal, in place of the hint about --force.")
 @option("--discover/--no-discover", default=True, help="Also look for readers that only discovery watches.")
 @option("--kueue-namespace", type=options.NAMESPACE, default="kueue-system", help="Where Kueue runs.")
+@workload_options
 @options.own_namespace_option
 @options.access_options
 @options.log_options
 def revert(log_level: str, log_format: str, **flags: Any) -> None:
-    """Remove the webhook, every link, then all wiring.
+    """Remove the webhook, issued tokens, every link, and then all wiring.
 
     It changes nothing, and exits 3, while an object or a pod reads a mirror, or while readers cannot be
     listed. See that with --check, and then stop the operator, or it puts everything back. Exits 1 if the

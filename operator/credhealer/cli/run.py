@@ -1,7 +1,6 @@
 """`credhealer run`."""
 
 import asyncio
-import ipaddress
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from credhealer import logs
 from credhealer.cli import options
 from credhealer.cli.options import Command, Shaped, option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME, agent_options, take_agent_settings
+from credhealer.cli.workload_options import issuing_options, workload_options
 from credhealer.core.consumers.deployments import TESTED_CAPI, Consumer
 from credhealer.core.names import series_label
 from credhealer.core.writes.budget import LINK_BUDGET
@@ -24,14 +24,6 @@ _LABEL_KEY = Shaped(
     f"({options.DNS_NAME}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?",
     "a label's key, such as team or example.com/team",
 )
-_NETWORK = Shaped("CIDR", r"\S+", "an address or a network")
-
-
-def _networks(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> list[object]:
-    try:
-        return [ipaddress.ip_network(text, strict=False) for text in texts]
-    except ValueError:
-        raise click.BadParameter("give addresses or networks, such as 127.0.0.1 or 169.254.0.0/24.") from None
 
 
 def _distinct_on_series(_ctx: click.Context, _param: click.Parameter, keys: tuple[str, ...]) -> list[str]:
@@ -72,14 +64,9 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
     help="Ask a late provider for a new token, by an annotation on the Cluster's control plane.",
 )
 @option("--probe", is_flag=True, help="Try each credential against its server.")
-@option(
-    "--probe-allow",
-    type=_NETWORK,
-    multiple=True,
-    callback=_networks,
-    help="A loopback or link-local network that may be probed; repeatable.",
-)
 @_seconds("--probe-interval", 300, "Between probes of one credential.")
+@issuing_options
+@workload_options
 @_seconds("--agent-timeout", 60, "An agent whose Lease goes unrenewed for this long is stuck.")
 @_seconds("--wiring-timeout", 120, "Wiring that keeps a pod unready for this long is taken back.")
 @_seconds(

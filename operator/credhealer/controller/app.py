@@ -28,6 +28,7 @@ from credhealer.controller.settings import Settings
 from credhealer.controller.store import Store
 from credhealer.controller.watches import Watches
 from credhealer.controller.webhook.admitter import Admitter
+from credhealer.controller.webhook.swapper import Swapper
 from credhealer.controller.webhook.webhook import Webhook
 from credhealer.controller.workers import run_workers
 from credhealer.kube.admission import AdmissionServer
@@ -59,7 +60,8 @@ async def run_operator(api: Api, settings: Settings) -> None:
     context = Context(leader_api, settings, store, watches, namespaces, election, defaultdict(Counter))
 
     remedies, probing = [remedy(context) for remedy in all_remedies()], Probing(context)
-    memo = Memo(context, Admitter(context), AdmissionServer(), KopfSession(watch_api, {}))
+    swapper = Swapper(api.with_own_throttle(), context)
+    memo = Memo(context, Admitter(context, swapper), AdmissionServer(), KopfSession(watch_api, {}))
     webhook = (
         Webhook(api.with_own_throttle(), context, memo.admission_server) if settings.webhook_listen else None
     )
@@ -86,7 +88,7 @@ async def run_operator(api: Api, settings: Settings) -> None:
                 probing.run(),
                 scanner.run(),
                 *(remedy.run() for remedy in remedies),
-                *([webhook.run()] if webhook else []),
+                *([webhook.run(), swapper.run()] if webhook else []),
             )
         finally:
             await election.resign()

@@ -13,6 +13,7 @@ from credhealer.controller.record import LeaderState
 from credhealer.controller.snapshot import Snapshot
 from credhealer.controller.store import Store
 from credhealer.core.api.metrics import OF_CREDENTIALS, type_of
+from credhealer.core.api.times import seconds
 from credhealer.core.facts import ChangeType, Validity
 from credhealer.core.health.events import change_needing_reconnect
 from credhealer.core.health.freshness import lifetime, renewal_due
@@ -34,6 +35,7 @@ class _Readings(NamedTuple):
     expiry_timestamp_seconds: float | None
     issued_timestamp_seconds: float | None
     renewal_due_timestamp_seconds: float | None
+    token_renewal_timestamp_seconds: float | None
     ca_expiry_timestamp_seconds: float | None
     ca_issued_timestamp_seconds: float | None
     conditions: tuple[str, ...]
@@ -49,6 +51,9 @@ def _ending(value: int = 1, **labels: str) -> str:
 def record(snapshot: Snapshot, status: Status) -> None:
     subject, history = snapshot.subject, snapshot.history
     life, owner_kind = lifetime(subject, history), (subject.producer or "").partition("/")[0]
+    if subject.credential and subject.holds_issued_token:
+        life = subject.credential.validity
+    renewal = seconds(status.issued_token.renewal_time) if status.issued_token else None
     ca = subject.credential.ca_validity if subject.credential else Validity()
     # Kubernetes allows nothing in these names and labels that would need an escape.
     cluster, labels = subject.cluster_name or "", subject.cluster.labels if subject.cluster else ()
@@ -58,7 +63,7 @@ def record(snapshot: Snapshot, status: Status) -> None:
         + "".join(f',{series_label(key)}="{value}"' for key, value in labels),
         sys.intern(_ending(auth_type=status.auth_type or "", owner_kind=owner_kind)),
         sys.intern(_ending(source=status.source or "")) if is_discovered else None,
-        *(life.end, life.start, renewal_due(subject, history), ca.end, ca.start),
+        *(life.end, life.start, renewal_due(subject, history), renewal, ca.end, ca.start),
         tuple(sys.intern(_ending(type=c.type, status=c.status, reason=c.reason)) for c in status.conditions),
         history.rotations,
         status.expiries_survived,

@@ -19,6 +19,7 @@ from credhealer.controller.status_writer import delete_status, write_status
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.health import trial, verdict
+from credhealer.core.health.history import count_swapped, recall
 from credhealer.core.health.verdict import StatusPart
 
 # Seconds. Long enough for a reader's informer to have listed, once its CRD has been found.
@@ -100,6 +101,9 @@ class Reconciler:
         subject = await with_related_objects(self._context, record, leader, previous, requeue)
         if record.is_stale or record.revision != revision:
             raise Superseded
+        if note := record.swapped:
+            record.swapped = ""
+            leader.history = count_swapped(leader.history or recall(previous), subject, note, time.time())
         assessment = verdict.assess(
             subject, time.time(), previous, leader.history, self._probing.latest(leader)
         )

@@ -57,6 +57,7 @@ class Report(NamedTuple):
     install: str | None  # the install that writes it
     mode: str | None
     status: str  # packed
+    swapped: str | None = None  # the annotation that a standby's webhook sets
 
     @property
     def claim(self) -> tuple[str | None, ...]:
@@ -93,6 +94,7 @@ class Record:
     report: Report | None = None
     contention: Contention | None = None  # over the link; None unless the Secret could have one
     loop: LoopDetector | None = None  # None unless the webhook has seen its writes
+    swapped: str = ""  # a note on a provider's token that the webhook has replaced, until the next pass
     neglected_since: float | None = None  # since when another install's status of it has been wrong
     leader: LeaderState | None = None
     memos: Memos = field(default_factory=Memos)  # objects that remedies have made; any keeps the record alive
@@ -161,4 +163,8 @@ class Record:
             and self.admission(webhook) in (Admission.WORKING, Admission.UNPROVEN, Admission.PAUSED)
         ):
             self.loop = self.loop or LoopDetector()
-            self.loop.note_revision(old.has_link, new.has_link, has_new_token, now)
+            # A producer that keeps a link may still chase an issued token.
+            was, is_now = (
+                bool(one.issued_to) if old.issued_to or new.issued_to else one.has_link for one in (old, new)
+            )
+            self.loop.note_revision(was, is_now, has_new_token, now)

@@ -58,7 +58,9 @@ async def _write(context: Context, snapshot: Snapshot, edits: Sequence[Edit]) ->
     text = None
     for change in (edit.change for edit in edits if edit.change):
         text = change(parse(text) if text else snapshot.kubeconfig())
-    request = next((edit.webhook_request for edit in edits if edit.webhook_request), "")
+    request = (
+        edits[0].webhook_request if len(edits) == 1 else ""
+    )  # the webhook makes only one edit on request
     can_ask = snapshot.admission in (Admission.WORKING, Admission.UNPROVEN)
     record.is_being_written = True
     try:

@@ -6,8 +6,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, IPvAnyNetwork
 
+from credhealer.core.api.selectors import Selector
 from credhealer.core.consumers.deployments import Consumer, Version
 from credhealer.core.consumers.wiring import AgentSettings
+from credhealer.core.health.issuing_rules import Policy
 from credhealer.core.writes.budget import LINK_BUDGET, Budget
 
 
@@ -41,6 +43,14 @@ class Settings(BaseModel):
     probe: bool
     probe_allow: tuple[IPvAnyNetwork, ...]
     probe_interval: float
+    issue_tokens: bool
+    issue_selector: Selector
+    issued_token_life: float
+    issued_token_drain: float
+
+    @property
+    def issuing(self) -> Policy:
+        return Policy(self.issue_tokens, self.issue_selector, self.issued_token_life, self.observe)
 
     @property
     def observe(self) -> bool:

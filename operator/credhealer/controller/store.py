@@ -193,7 +193,12 @@ class Store:
         claim = (spec.get("secretName"), spec.get("clusterName"), install, mode)
         status, sent = pack(manifest.get("status")), record.leader and record.leader.sent_status
         is_ours = status == sent
-        record.report = Report(metadata["uid"], version, *claim, sent if sent and is_ours else status)
+        swapped = annotation(manifest, names.SWAPPED_ANNOTATION, 200)
+        record.report = Report(
+            metadata["uid"], version, *claim, sent if sent and is_ours else status, swapped
+        )
+        if swapped and swapped != (before and before.swapped):
+            record.swapped, is_ours = swapped, False
         if not (before and before.claim == claim and is_ours):
             self.enqueue(record.key)
 

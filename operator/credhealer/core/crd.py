@@ -30,6 +30,7 @@ _COLUMNS = [
     {"name": "In Use", "type": "string", "jsonPath": _condition("InUse", "reason")},
     {"name": "Source", "type": "string", "jsonPath": ".status.source"},
     {"name": "Connected", "type": "string", "jsonPath": _condition("Connected", "status")},
+    {"name": "Issued", "type": "string", "jsonPath": _condition("Issued", "reason")},
 ]
 
 

@@ -7,6 +7,7 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
+from credhealer.core import names
 from credhealer.core.api.times import bounded, seconds
 from credhealer.core.facts import AuthType, Validity
 
@@ -29,6 +30,10 @@ _SIGNATURE_BYTES = {
 }
 _RSA = re.compile(r"[RP]S(256|384|512)")
 _ENTRA_ISSUER = re.compile(r"https://(sts|login)\.(windows|microsoftonline|chinacloudapi)\.[a-z]+/")
+_OUR_SUBJECT = re.compile(
+    f"system:serviceaccount:{names.ACCOUNT_NAMESPACE}:"
+    f"((?:{names.ISSUED_ACCOUNT_PREFIX}|{names.GRANT_ACCOUNT_PREFIX})[0-9a-f]{{12}})"
+)
 _OKE_DATE = re.compile(r"[?&]date=([^&#]{1,100})")
 _PLACEHOLDER = re.compile(r"REDACTED|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|<.*>")
 _FROM_URL_SAFE = bytes.maketrans(b"-_+/=", b"+/!!!")
@@ -43,6 +48,7 @@ class Token(NamedTuple):
     validity: Validity = UNKNOWN
     defect: str | None = None  # why no server will take it, and what to do
     not_before: float | None = None  # a JWT's `nbf`, which servers enforce
+    account: str = ""  # the ServiceAccount, if credhealer had this token issued
 
 
 def read_token(token: str) -> Token:
@@ -151,7 +157,9 @@ def _jwt(token: str) -> Token:
         start = None
     is_cut_short = _is_cut_short(parts[2], str(header["alg"]))
     defect = f"The JWT's signature is cut short. {_RENEW}" if is_cut_short else None
-    return Token(AuthType.JWT, Validity(start, end), defect, _claimed_time(claims.get("nbf")))
+    ours = _OUR_SUBJECT.fullmatch(str(claims.get("sub")))
+    not_before = _claimed_time(claims.get("nbf"))
+    return Token(AuthType.JWT, Validity(start, end), defect, not_before, ours[1] if ours else "")
 
 
 def _is_cut_short(signature: str, algorithm: str) -> bool:

@@ -87,6 +87,7 @@ class CredentialFacts(NamedTuple):
     is_login_token: bool = False  # of a person who signed in to OpenShift
     unused_traits: Trait = NO_TRAITS  # of the users and clusters that the current context does not name
     server_digest: bytes = b""  # of the whole URL, of which `server` may hide the path
+    issued_to: str = ""  # our ServiceAccount in the workload cluster, if the token is that account's
 
 
 class Inspection(NamedTuple):
@@ -140,6 +141,8 @@ class ClusterFacts(NamedTuple):
     control_plane_group: str | None  # None if it is in another namespace
     is_connected: bool | None = None  # by its RemoteConnectionProbe; None if that is Unknown or absent
     labels: tuple[tuple[str, str], ...] = ()  # only those that the user wants on its series
+    uid: str = ""
+    all_labels: tuple[tuple[str, str], ...] = ()  # kept only while a selector may need them
 
     @property
     def cannot_connect(self) -> bool:
@@ -177,6 +180,11 @@ class Subject(NamedTuple):
     def is_paused(self) -> bool:
         """Whether its Cluster or that Cluster's control plane is paused, so that nothing renews it."""
         return self.cluster is not None and (self.cluster.paused or self.is_suspended)
+
+    @property
+    def holds_issued_token(self) -> bool:
+        """Whether it is a Cluster's Secret, with an issued token in place of the provider's."""
+        return bool(self.cluster and (credential := self.credential) and credential.issued_to)
 
     @property
     def is_hibernated(self) -> bool:

@@ -16,3 +16,6 @@ MOST_REPORTS = 13_000
 MOST_CREDENTIALS_IN_A_SECRET = 1_000
 # Of one Secret's credentials, and of its findings, in a status. All of them are checked.
 MOST_LISTED = 100
+
+# Of one Cluster, in alphabetical order, that a selector sees.
+MOST_CLUSTER_LABELS = 100

@@ -153,6 +153,23 @@ def unlink(kubeconfig: Kubeconfig, folder: str | None = None) -> bytes:
     return _without_links(kubeconfig, folder).raw
 
 
+def with_token(kubeconfig: Kubeconfig, token: str) -> bytes:
+    """Returns the text with the current user's token replaced, and nothing else changed. Raises
+    CannotEdit."""
+    entry, text = _current_entry(kubeconfig), _text(kubeconfig)
+    if "token" not in entry["user"].members:
+        raise CannotEdit(_SHARED)
+    value = entry["user"].members["token"][1]
+    start, end = value.start_mark.index, value.end_mark.index
+    # The producer's own style is kept, so that a swap in the webhook gives the same bytes each time.
+    is_plain = text[start:end] == kubeconfig.token and scalars.plain(token) == token
+    raw = _encoded(kubeconfig, text[:start] + (token if is_plain else json.dumps(token)) + text[end:])
+    users = {**kubeconfig.config["users"], entry.get("name") or "": {**kubeconfig.user, "token": token}}
+    if _reread(kubeconfig, raw).config != {**kubeconfig.config, "users": users}:
+        raise CannotEdit(_SHARED)
+    return raw
+
+
 def _without_links(kubeconfig: Kubeconfig, folder: str | None = None) -> Kubeconfig:
     if not has_link(kubeconfig, folder):
         return kubeconfig

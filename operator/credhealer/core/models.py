@@ -41,7 +41,8 @@ class Condition(Model):
     """Ready: no finding is an Error. Fresh: its producer renews it on time. Reloadable: a rotation needs
     no reconnect. InUse: every reader is seen to take new tokens without reconnecting. Connected, for a
     Cluster: Cluster API says that it is connected. Reachable, when probing: the server accepts it.
-    Mirrored, when a mirror is wanted: the mirror is current."""
+    Mirrored, when a mirror is wanted: the mirror is current. Issued, when issuing is on: the Secret holds
+    a long-lived token in place of the provider's."""
     status: Truth
     """True, False, or Unknown."""
     reason: str
@@ -142,6 +143,25 @@ class ReportedCopy(Model):
     """The copy names this Secret's token file, but another server, proxy or certificate authority."""
 
 
+class IssuedToken(Model):
+    service_account: str
+    """credhealer's ServiceAccount in the workload cluster's kube-system namespace."""
+    fingerprint: str | None = None
+    """A digest of the issued token, while it is known to work. It is keyed with the Secret's UID."""
+    expiration_time: Time | None = None
+    """When the issued token ends."""
+    renewal_time: Time | None = None
+    """When it is to be replaced."""
+    provider_issue_time: Time | None = None
+    """When the provider's latest token was issued. Fresh judges that token."""
+    provider_expiration_time: Time | None = None
+    """When the provider's latest token ends."""
+    needs_provider_token: bool | None = None
+    """credhealer is waiting for the provider's token, so the webhook lets that through."""
+    withdrawal_time: Time | None = None
+    """When the provider's token was back in the Secret for good. The ServiceAccount is deleted soon after."""
+
+
 class Digests(Model):
     secret: str
     """Of the Secret's UID."""
@@ -205,6 +225,8 @@ class Status(Model):
     """The token has been seen to rotate, here or before the Secret was moved, so it is short-lived."""
     renewal_requests: RenewalRequests | None = None
     """Present while the token is late or refused, and credhealer has asked for a new one."""
+    issued_token: IssuedToken | None = None
+    """Present while credhealer may have a ServiceAccount in the workload cluster for an issued token."""
     link_is_intermittent: bool | None = None
     """Its producer writes so often that the Secret has its link only now and then."""
     trial: ReportedTrial | None = None
@@ -217,7 +239,7 @@ class Status(Model):
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    """Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable and Mirrored."""
+    """Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable, Mirrored and Issued."""
     fingerprints: Digests | None = None
     """One-way digests of the last kubeconfig that could be read, by which a change is classified after a
     restart. Neither a credential nor the name of a token file can be had from them."""
@@ -238,12 +260,8 @@ class CredentialHealth(Model):
     """What credhealer found."""
 
 
-def cluster_name(subject: Subject) -> str | None:
-    return subject.cluster_name
-
-
 def spec_of(subject: Subject) -> dict[str, str]:
-    cluster = cluster_name(subject)
+    cluster = subject.cluster_name
     return {"secretName": subject.name, **({"clusterName": cluster} if cluster else {})}
 
 

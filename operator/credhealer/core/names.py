@@ -1,5 +1,6 @@
 """The labels, annotations and other names that are stored in a cluster, and so never change."""
 
+import hashlib
 import re
 
 GROUP = "credhealer.io"
@@ -61,6 +62,17 @@ PROBE_ANNOTATION = f"{GROUP}/probed-by"  # only ever in the answer to a dry run
 
 WEBHOOK_SELECTOR = f"{GROUP}/webhook=true"
 
+# A standby's webhook sets it on a CredentialHealth, to tell the leader of a provider's token that it
+# replaced.
+SWAPPED_ANNOTATION = f"{GROUP}/swapped-token"
+
+# Our objects in workload clusters.
+ACCOUNT_NAMESPACE = "kube-system"
+ISSUED_ACCOUNT_PREFIX, GRANT_ACCOUNT_PREFIX = "credhealer-issued-", "credhealer-grant-"
+ISSUED_ACCOUNT = re.compile(ISSUED_ACCOUNT_PREFIX + "[0-9a-f]{12}")
+ACCOUNT_LABEL = f"{GROUP}/account"
+INSTALL_LABEL = f"{GROUP}/install"
+
 FIELD_MANAGER = "credhealer"
 # Of the empty patches by which the operator asks its webhook for a change.
 LINK_MANAGER, UNLINK_MANAGER = "credhealer-link", "credhealer-unlink"
@@ -76,3 +88,13 @@ def series_label(cluster_label: str) -> str:
 
 def webhook_configuration(own_namespace: str, install_name: str) -> str:
     return f"credhealer.{own_namespace}.{install_name}"
+
+
+def short_digest(*parts: str) -> str:
+    """Returns 12 hexadecimal digits that stand for those names, in a label or in another name."""
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]
+
+
+def issued_account(install: str, secret_key: str) -> str:
+    """Returns the name of the ServiceAccount whose token that install puts into that Secret."""
+    return ISSUED_ACCOUNT_PREFIX + short_digest(install, secret_key)

@@ -18,6 +18,7 @@ class Producer(NamedTuple):
     watches_its_secret: bool = False  # and so undoes a link at once
     may_write_no_secret: bool = False
     margin: int = 0  # how much of a credential's life is left when it is overdue, if it renews near the end
+    token_life: int = 0  # where its tokens do not state their end
     renews_login_tokens: bool = False  # it signs in to OpenShift as a person would
 
 
@@ -28,8 +29,8 @@ _KAMAJI = _WATCHER._replace(margin=12 * 3600)
 _BY_KIND = {
     "AWSManagedControlPlane": Producer(CONTROL_PLANES),
     # Its token lasts an hour, so a pause is excused for four fifths of that.
-    "GCPManagedControlPlane": Producer(INFRASTRUCTURE, period=600, longest_pause=48 * 60),
-    "OCIManagedControlPlane": Producer(INFRASTRUCTURE, period=180, longest_pause=30 * 60),
+    "GCPManagedControlPlane": Producer(INFRASTRUCTURE, period=600, longest_pause=48 * 60, token_life=3600),
+    "OCIManagedControlPlane": Producer(INFRASTRUCTURE, period=180, longest_pause=30 * 60, token_life=240),
     "ROSAControlPlane": Producer(period=600, may_write_no_secret=True, margin=1800, renews_login_tokens=True),
     "HostedControlPlane": Producer(margin=15 * 86400),
     "AzureManagedControlPlane": Producer(INFRASTRUCTURE, renews_late=True),

@@ -49,7 +49,13 @@ def _review(old: Manifest, new: Manifest, patch: kopf.Patch, writer: str, dryrun
         if sum(len((name + value).encode()) for name, value in annotations.items()) > _NEARLY_FULL:
             patch["metadata"] = {"annotations": dict.fromkeys(annotations)}  # a dry run stores nothing
         patch.metadata.annotations[names.PROBE_ANNOTATION] = writer
-    elif text := admitter.edit(old, new, writer):
+    elif text := admitter.edit(old, new, writer, dryrun):
         patch["data"] = {names.CLUSTER_SECRET_KEY: base64.b64encode(text).decode()}
-        return "linked" if admitter.has_link(text) else "unlinked"
+        if admitter.has_link(text):
+            return "linked"
+        return (
+            "unlinked"
+            if admitter.has_link(base64.b64decode(new["data"][names.CLUSTER_SECRET_KEY]))
+            else "swapped"
+        )
     return "unchanged"

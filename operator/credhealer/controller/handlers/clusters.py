@@ -14,6 +14,6 @@ from credhealer.kube.watch import WatchEvent, present
 async def on_cluster(event: WatchEvent, memo: Memo, **_: Any) -> None:
     metadata, cluster, context = event["object"]["metadata"], present(event), memo.context
     key = f"{metadata['namespace']}/{secret_name_of(metadata['name'])}"
-    context.store.put_cluster(
-        key, cluster_facts(cluster, context.settings.cluster_labels) if cluster else None
-    )
+    settings = context.settings
+    facts = cluster_facts(cluster, settings.cluster_labels, settings.issue_tokens) if cluster else None
+    context.store.put_cluster(key, facts)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -10,6 +10,7 @@ from credhealer.core.consumers.deployments import Consumer, has_ended, selects
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Conflict, KubeError, NotFound
 from credhealer.kube.resources import PODS, Manifest, Resource
+from credhealer.probe.guard import Network
 
 # Each conflict means that somebody else's write came between our read and ours.
 _ATTEMPTS = 10
@@ -69,6 +70,8 @@ class Reversal:
     still_healed: tuple[str, ...]
     discover: bool
     kueue_namespace: str
+    probe_allow: Sequence[Network]
+    issued_token_drain: float
     failures: int = 0
     of_other_installs: set[str] = field(default_factory=set)  # the keys of credentials to leave alone
 

@@ -1,17 +1,19 @@
-"""Decides what the webhook changes in one write of a Secret. It uses only memory, and changes none of it."""
+"""Decides what the webhook changes in one write of a Secret. It makes no request."""
 
 import base64
 import time
 
 from credhealer.controller.context import Context
+from credhealer.controller.record import Record
 from credhealer.controller.remedies.token_file.remedy import link_context
+from credhealer.controller.webhook.swapper import Swapper
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, key_of
 from credhealer.core.facts import Subject
 from credhealer.core.health import verdict
 from credhealer.core.health.link_rules import Action, Admission, Cause, needed_write
 from credhealer.core.health.token_file_status import decide
-from credhealer.core.kubeconfig import parse
+from credhealer.core.kubeconfig import Kubeconfig, parse
 from credhealer.core.link import link, unlink
 from credhealer.core.sources import cluster_api
 from credhealer.core.subjects.inspection import inspect_secret
@@ -28,8 +30,8 @@ def _token_digest(subject: Subject) -> str | None:
 
 
 class Admitter:
-    def __init__(self, context: Context) -> None:
-        self._context, self._settings = context, context.settings
+    def __init__(self, context: Context, swapper: Swapper) -> None:
+        self._context, self._settings, self._swapper = context, context.settings, swapper
         self._start_of_a_link = f"{context.settings.token_dir}/credhealer-".encode()
 
     def has_link(self, kubeconfig: bytes) -> bool:
@@ -45,7 +47,7 @@ class Admitter:
             and self._context.watches.are_healthy_for(record.subject.namespace)
         )
 
-    def edit(self, old: Manifest, new: Manifest, writer: str) -> bytes | None:
+    def edit(self, old: Manifest, new: Manifest, writer: str, dryrun: bool) -> bytes | None:
         """Returns the kubeconfig to store in place of the one that was sent, or None to leave it.
 
         A link is carried over, or made when the operator asks. So one that the operator took out stays out.
@@ -55,19 +57,27 @@ class Admitter:
         record = self._context.store.records[key_of(old)]
         had_link = self.has_link(_content(old))
         is_wanted = writer == names.LINK_MANAGER or had_link
-        awaits_next_token = record.loop and record.loop.awaits_next_token(time.monotonic())
-        if writer == names.FIELD_MANAGER or not (is_wanted or awaits_next_token):
+        may_link = is_wanted or (record.loop and record.loop.awaits_next_token(time.monotonic()))
+        if writer == names.FIELD_MANAGER or not (may_link or self._settings.issue_tokens):
             return None
         secret = {**new, "metadata": {**new["metadata"], "uid": old["metadata"]["uid"]}}
         inspection, kubeconfig = inspect_secret(secret, cluster_api.SOURCE, record.subject.uses)
         subject = record.subject._replace(
             secret=secret_facts(secret, cluster_api.SOURCE), inspection=inspection
         )
-        if not cluster_api.SOURCE.marks(secret) or record.loop_phase is Phase.PAUSED:
+        if not (kubeconfig and cluster_api.SOURCE.marks(secret)) or record.loop_phase is Phase.PAUSED:
             return None
+        swapped = (
+            self._swapper.swap(record, old, subject, kubeconfig, dryrun)
+            if self._settings.issue_tokens
+            else None
+        )
         # In a test for a loop we left the link out ourselves, and a new token shows that it is none.
-        if not is_wanted and _token_digest(subject) == _token_digest(record.subject):
-            return None
+        if not (is_wanted or (may_link and _token_digest(subject) != _token_digest(record.subject))):
+            return swapped
+        return self._link(record, subject, parse(swapped) if swapped else kubeconfig, had_link) or swapped
+
+    def _link(self, record: Record, subject: Subject, kubeconfig: Kubeconfig, had_link: bool) -> bytes | None:
         past = record.leader.history if record.leader else None
         assessment = verdict.assess(subject, time.time(), record.previous_status(), past)
         # That this was called shows that the webhook works.
@@ -76,7 +86,7 @@ class Admitter:
         )
         decision = decide(subject, assessment, context)
         action = needed_write(subject, decision)
-        if not (kubeconfig and decision.path):
+        if not decision.path:
             return None
         if action is Action.UNLINK and decision.cause in (Cause.SECRET_TOO_LARGE, Cause.TOKEN_TOO_LONG):
             return unlink(kubeconfig)  # its producer has kept the link, which could now cost it this write

@@ -18,6 +18,7 @@ OF_CREDENTIALS = {
     "expiry_timestamp_seconds": Family("", "When the credential ends."),
     "issued_timestamp_seconds": Family("", "When it was issued."),
     "renewal_due_timestamp_seconds": Family("", "When Fresh stops being True."),
+    "token_renewal_timestamp_seconds": Family("", "When credhealer is to replace its issued token."),
     "ca_expiry_timestamp_seconds": Family("", "When its CA ends."),
     "ca_issued_timestamp_seconds": Family("", "When its CA began."),
     "condition": Family("type status reason", "The present status and reason of each condition."),
@@ -35,7 +36,7 @@ OF_REPLICAS = {
     "watch_healthy": Family("resource scope", "Whether a watch is listed and current."),
     "api_requests_total": Family("verb resource code", "Answers from the API server."),
     "webhook_reviews_total": Family(
-        "result", "Writes that the webhook has linked, unlinked, left or doubted."
+        "result", "Writes that the webhook has linked, unlinked, swapped, left or doubted."
     ),
 }
 OF_THE_LEADER = {
@@ -43,6 +44,9 @@ OF_THE_LEADER = {
     "consumer_wired": Family("consumer_namespace deployment reason", "Whether a consumer has the agent."),
     "queue_depth": Family("", "Credentials waiting to be reconciled."),
     "renewal_requests_total": Family("result", "Requests to providers for a new token, sent or failed."),
+    "token_requests_total": Family(
+        "result", "Attempts to get a token from a workload cluster, issued or failed."
+    ),
     "webhook_working": Family("", "Whether a dry run passes through the webhook."),
 }
 OF_AGENTS = {

@@ -126,7 +126,8 @@ class Reason(StrEnum):
     """True. The Secret has its link, and each consumer has an agent. With a producer that writes very often,
     it means that the consumers connected while the link was there."""
     NOT_NEEDED = "NotNeeded"
-    """True. It has no inline token, or one that lasts over a day and has not rotated."""
+    """True. It has no inline token, or one that lasts over a day and has not rotated, or an issued token.
+    It is also a reason of `Issued`, for a certificate or a token that lasts long enough."""
     OPTED_OUT = "OptedOut"
     """False. It has `credhealer.io/link: never` or a `tokenFile` of its own; or it is not a Cluster's,
     and needs `always`."""
@@ -137,8 +138,8 @@ class Reason(StrEnum):
     MANAGED_BY_APPLY = "ManagedByApply"
     """False. A link would conflict with its producer's server-side apply. Turn on the webhook."""
     STRICT_CONSUMER = "StrictConsumer"
-    """False. A reader of the Secret, or of a copy of it, rejects `tokenFile`. Point it at the mirror.
-    Unknown if readers cannot be listed."""
+    """False. A reader of the Secret, or of a copy of it, rejects `tokenFile`. Turn on issued tokens, or point
+    it at the mirror. Unknown if readers cannot be listed."""
     TOKEN_FILE_WITHHELD = "TokenFileWithheld"
     """False. A copy of the Secret named its token file beside another server, so the agents keep no file
     for it. Delete the copy, and then restart the consumers."""
@@ -196,6 +197,21 @@ class Reason(StrEnum):
     MIRROR_ORPHANED = "MirrorOrphaned"
     """Only from `credhealer check`, as a finding on the mirror. It has no source left to follow. That is an
     Error if a reader in the cluster names it, and otherwise a Warning."""
+
+    # Issued.
+    TOKEN_ISSUED = "TokenIssued"
+    """True. The Secret holds a ServiceAccount token from the workload cluster in place of the provider's."""
+    ISSUING = "Issuing"
+    """Unknown. The request to the workload cluster is under way."""
+    ISSUE_FAILED = "IssueFailed"
+    """False. The workload cluster cannot be reached, or refuses. The provider's token stays in place."""
+    RENEWAL_FAILING = "RenewalFailing"
+    """False. The issued token still works, but it is past half of its life and could not be replaced."""
+    CANNOT_ISSUE = "CannotIssue"
+    """False. The kubeconfig is not one that credhealer issues tokens for. The message says why."""
+    WITHDRAWING = "Withdrawing"
+    """Unknown. The Cluster no longer gets a token. credhealer waits for the provider's token, and then
+    deletes its ServiceAccount."""
 
     # Reachable.
     ACCEPTED = "Accepted"

@@ -1,9 +1,11 @@
 """Converts between the API's timestamps and seconds since the epoch."""
 
+import re
 from datetime import UTC, datetime
 
 # What a status can hold, with room for arithmetic: the years 1970 to 9999.
 LATEST = 253_402_300_799.0
+_UNITS = {"y": 365 * 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 def seconds(timestamp: object) -> float | None:
@@ -21,3 +23,8 @@ def bounded(moment: float) -> float:
 
 def rfc3339(moment: float) -> str:
     return datetime.fromtimestamp(bounded(moment), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def duration(text: str) -> int:
+    """Returns the seconds in such text as `1h30m`, whose form the caller has checked."""
+    return sum(int(number) * _UNITS[unit] for number, unit in re.findall(r"(\d+)(.)", text))

@@ -17,6 +17,8 @@ _YEAR = 365 * 24 * 3600
 _USUAL_MARGIN = 180
 # 12 of an EKS token's 15 minutes: the AWS provider takes 11 at worst.
 _TOKEN_SHARE = 0.8
+# credhealer renews at half of a token's life.
+_OUR_TOKENS_SHARE = 0.6
 # A producer that always renews late is given at least this share of a token's life.
 _LATEST_TOKEN_SHARE = 0.95
 # A month after kubeadm should have renewed a one-year certificate.
@@ -45,11 +47,11 @@ class Schedule(NamedTuple):
 
 
 def lifetime(subject: Subject, history: History) -> Validity:
-    """When the credential was issued, as best we know, and when it ends."""
+    """Returns when the producer's credential was issued, as best we know, and when it ends."""
     credential = subject.credential
     if not credential:
         return Validity()
-    start, end = credential.validity
+    start, end = (history.provided or Validity()) if subject.holds_issued_token else credential.validity
     if start is None:
         is_renewed = end or secrets_producer(subject).period
         first_seen = subject.secret.written if subject.secret and is_renewed else None
@@ -72,7 +74,9 @@ def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
     if end is None:
         return _without_an_end(start, history, producer) if credential.has_inline_token else None
     life = max(end - start, 0)
-    if margin := subject.secret and subject.secret.source.margin:
+    if credential.issued_to and not subject.cluster:
+        due = start + life * _OUR_TOKENS_SHARE
+    elif margin := subject.secret and subject.secret.source.margin:
         due = end - margin(life)
     elif own_margin := producer_of(subject.producer).margin:
         due = end - min(life / 10, own_margin)
@@ -143,10 +147,11 @@ def freshness(subject: Subject, history: History, now: float) -> Verdict:
         return Verdict(
             None, Reason.NO_EXPIRY, "The credential does not say when it ends, and no period is learned."
         )
-    due, end, asked = rfc3339(schedule.due), credential.validity.end, _requests_made(subject, history)
+    due, end, asked = rfc3339(schedule.due), lifetime(subject, history).end, _requests_made(subject, history)
+    it = "The provider's token" if subject.holds_issued_token else "It"
     if now < schedule.due:
-        return Verdict(True, Reason.ON_TIME, f"It should be renewed by {due}.{asked}")
-    late = f"It should have been renewed by {due}" + (f", and ends at {rfc3339(end)}." if end else ".")
+        return Verdict(True, Reason.ON_TIME, f"{it} should be renewed by {due}.{asked}")
+    late = f"{it} should have been renewed by {due}" + (f", and ends at {rfc3339(end)}." if end else ".")
     if cluster and cluster.deleting:
         return Verdict(None, Reason.DELETING, "Its Cluster is being deleted, so nothing renews it.")
     if subject.is_hibernated:

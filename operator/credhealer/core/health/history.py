@@ -1,10 +1,11 @@
 """What a credential has done so far. All of it is kept in the status, and so survives a restart."""
 
+import json
 from typing import NamedTuple
 
-from credhealer.core.api.times import seconds
+from credhealer.core.api.times import bounded, seconds
 from credhealer.core.classify import classify
-from credhealer.core.facts import ChangeType, Fingerprints, Subject
+from credhealer.core.facts import ChangeType, CredentialFacts, Fingerprints, Inspection, Subject, Validity
 from credhealer.core.link import is_our_link
 from credhealer.core.models import Status
 
@@ -45,6 +46,8 @@ class History(NamedTuple):
     expiries_survived: int = 0
     trial: Trial | None = None
     is_locked_out: bool = False  # Cluster API has lost its connection, or a probe was refused
+    provided: Validity | None = None  # of the provider's latest token, which an issued one may have replaced
+    needs_token: bool = False  # a remedy is waiting for the provider to write one
 
 
 def _spelt(policy: str | None) -> str | None:
@@ -67,6 +70,7 @@ def recall(status: Status | None) -> History:
     if status is None:
         return History()
     change, asked, trial = status.last_change, status.renewal_requests, status.trial
+    issued = status.issued_token
     return History(
         fingerprints=Fingerprints(**vars(status.fingerprints)) if status.fingerprints else None,
         last_change=change.type if change else None,
@@ -83,6 +87,10 @@ def recall(status: Status | None) -> History:
         trial=Trial(seconds(trial.start_time) or 0, trial.failure or "", trial.rotations_survived or 0)
         if trial
         else None,
+        provided=Validity(seconds(issued.provider_issue_time), seconds(issued.provider_expiration_time))
+        if issued
+        else None,
+        needs_token=bool(issued and issued.needs_provider_token),
     )
 
 
@@ -93,6 +101,12 @@ def advance(past: History, subject: Subject, now: float) -> History:
     credential = subject.credential
     if not credential:
         return past
+    if not subject.holds_issued_token:
+        past = past if past.provided is credential.validity else past._replace(provided=credential.validity)
+    elif past.fingerprints:  # the history is the provider's, so a token of ours is no rotation
+        credential = credential._replace(
+            fingerprints=credential.fingerprints._replace(token=past.fingerprints.token)
+        )
     if credential.fingerprints == past.fingerprints:
         return past._replace(fingerprints=credential.fingerprints)  # so that memory holds one copy
     if past.fingerprints is None:
@@ -116,3 +130,27 @@ def advance(past: History, subject: Subject, now: float) -> History:
     interval = (max(round(when - past.rotated), 1),) if past.rotated else ()
     intervals = (past.intervals + interval)[-INTERVALS_KEPT:]
     return present._replace(rotated=when, rotations=past.rotations + 1, intervals=intervals, rotates=True)
+
+
+def describe_swapped(provided: CredentialFacts, now: float) -> str:
+    """Returns a note on a provider's token that the webhook has replaced. It holds no credential."""
+    return json.dumps([provided.fingerprints.token, *provided.validity, now])
+
+
+def count_swapped(past: History, subject: Subject, note: str, now: float) -> History:
+    """Returns the history with that token's rotation, which no revision of the Secret has shown."""
+    try:
+        digest, *times = json.loads(note)
+        start, end, seen = (moment and bounded(float(moment)) for moment in times)
+    except (ValueError, TypeError, OverflowError):  # anybody may have edited the annotation
+        return past
+    secret, credential = subject.secret, subject.credential
+    if not (secret and credential and subject.holds_issued_token and (seen or 0) > (past.rotated or 0)):
+        return past
+    fingerprints = credential.fingerprints._replace(token=str(digest)[:16])
+    provided = credential._replace(issued_to="", validity=Validity(start, end), fingerprints=fingerprints)
+    return advance(
+        past,
+        subject._replace(secret=secret._replace(written=int(seen or 0)), inspection=Inspection(provided)),
+        now,
+    )

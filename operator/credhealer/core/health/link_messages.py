@@ -24,6 +24,7 @@ WEBHOOK_ADVICE = {
     ),
 }
 _TO_FORCE = f"To link it now, annotate the Secret with {names.LINK_ANNOTATION}=always."
+_ISSUE_INSTEAD = "To heal every reader without a link, set the chart's issuing.enabled=true. "
 _NOT_SOUND = "Only a sound kubeconfig is linked: see Ready."
 
 _FIXED = {
@@ -189,13 +190,15 @@ def _who_rejects_it(case: Case) -> str:
     reader, others = uses[0].reader, f" (and {len(uses) - 1} more)" if len(uses) > 1 else ""
     if not uses[0].reference:
         return (
-            f"{reader.name} finds this Secret by its label, and rejects any tokenFile. To allow a link, give "
-            f"{reader.name} a Secret of its own, and take its label off this one."
+            f"{reader.name} finds this Secret by its label, and rejects any tokenFile. "
+            f"{_ISSUE_INSTEAD * bool(case.subject.cluster)}To allow a link, give {reader.name} a Secret of "
+            "its own, and take its label off this one."
         )
     return (
-        f"{uses[0].by}{others} reads this Secret, and {reader.name} rejects any tokenFile. To allow a link, "
-        f"set its {reader.field} to {case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps "
-        "(its readers depend on the operator being up)."
+        f"{uses[0].by}{others} reads this Secret, and {reader.name} rejects any tokenFile. "
+        f"{_ISSUE_INSTEAD * bool(case.subject.cluster)}To allow a link, set its {reader.field} to "
+        f"{case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps (its readers depend on the "
+        "operator being up)."
     )
 
 
@@ -204,8 +207,9 @@ def _who_rejects_a_copy(case: Case) -> str:
     others = f" (and {len(copies) - 1} more)" if len(copies) > 1 else ""
     return (
         f"The Secret {copies[0].key}{others} is a copy of this one. {copies[0].rejected_by} reads it, and "
-        f"rejects any tokenFile. To allow a link, annotate this Secret with {names.MIRROR_ANNOTATION}=true, "
-        f"have the copy made from {case.secret.name}{names.MIRROR_SUFFIX}, and delete the old copy."
+        f"rejects any tokenFile. {_ISSUE_INSTEAD * bool(case.subject.cluster)}To allow a link, annotate "
+        f"this Secret with {names.MIRROR_ANNOTATION}=true, have the copy made from "
+        f"{case.secret.name}{names.MIRROR_SUFFIX}, and delete the old copy."
     )
 
 

@@ -16,6 +16,7 @@ _AFTER_AZURES_CACHE = 270
 _BACK_OFF = (15, 30, 60, 120, 240, 480, 900)
 # For a token that is only late. For EKS the last of these leaves two minutes.
 _MOST_WHILE_LATE = 4
+_AT_ONCE = 1.0  # a moment that has long passed
 _OBJECT_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
@@ -30,7 +31,7 @@ def control_plane_to_ask(subject: Subject, history: History) -> ControlPlane | N
     secret, cluster, group = subject.secret, subject.cluster, secrets_producer(subject).asked_in
     if not (secret and secret.owner and cluster and group):
         return None
-    if subject.is_paused or cluster.deleting or opts_out(subject, history):
+    if subject.is_paused or cluster.deleting or (opts_out(subject, history) and not history.needs_token):
         return None
     kind, _, name = secret.owner.partition("/")
     is_its_own = secret.owner == cluster.control_plane and cluster.control_plane_group in ("", group)
@@ -58,20 +59,23 @@ def late_from(subject: Subject, history: History) -> float | None:
 
 def forget_answered_requests(subject: Subject, history: History, now: float) -> History:
     """A new token that is late as it comes is no answer, or a wrong clock would have us ask without end."""
-    if history.requests and not history.is_locked_out and now < (late_from(subject, history) or 0):
+    is_waiting = history.is_locked_out or history.needs_token
+    if history.requests and not is_waiting and now < (late_from(subject, history) or 0):
         return history._replace(requests=None)
     return history
 
 
 def next_request(subject: Subject, history: History) -> float | None:
     """Returns when to ask for a new token. Returns None if nobody may be asked, or asking has not helped."""
-    late = late_from(subject, history) if control_plane_to_ask(subject, history) else None
-    if late is None:
+    if not control_plane_to_ask(subject, history):
+        return None
+    late, is_urgent = late_from(subject, history), history.is_locked_out or history.needs_token
+    if late is None and not history.needs_token:
         return None
     if (requests := history.requests) is None:
-        return min(late, lifetime(subject, history).start or late) if history.is_locked_out else late
+        return _AT_ONCE if is_urgent else late
     retry = requests.last + _BACK_OFF[min(requests.made, len(_BACK_OFF)) - 1]
-    if history.is_locked_out:
+    if is_urgent:
         # A long back-off must not let the token run out as well.
-        return min(retry, late) if late > requests.last + _BACK_OFF[0] else retry
+        return min(retry, late) if late and late > requests.last + _BACK_OFF[0] else retry
     return retry if requests.made < _MOST_WHILE_LATE else None

@@ -9,7 +9,7 @@ from credhealer.core.api.times import rfc3339
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import AuthType, CredentialFacts, Finding, Part, Severity, Subject
 from credhealer.core.findings import in_context
-from credhealer.core.health import copies, renewal, trial
+from credhealer.core.health import copies, issuing_messages, renewal, trial
 from credhealer.core.health.connection import connected, has_lost_connection
 from credhealer.core.health.freshness import HIBERNATED, freshness, lifetime, renewal_schedule
 from credhealer.core.health.history import SHORT_LIFE, History, advance, recall
@@ -69,7 +69,13 @@ def judge(subject: Subject, assessment: Assessment, reachable: Verdict | None = 
     """Returns the status as it looks from outside the operator, with no knowledge of agents or remedies."""
     findings, history, previous, now = assessment
     reloadable = reloadable_from_outside(subject, findings, history, previous, now)
-    part = StatusPart({"Reloadable": reloadable}, {"expiriesSurvived": history.expiries_survived or None})
+    part = StatusPart(
+        {"Reloadable": reloadable, "Issued": issuing_messages.seen_from_outside(subject, previous)},
+        {
+            "expiriesSurvived": history.expiries_survived or None,
+            "issuedToken": previous and previous.issued_token,
+        },
+    )
     return build_status(subject, assessment, [part], reachable)
 
 
@@ -94,6 +100,9 @@ def build_status(
         "Reachable": reachable,
     }
     verdicts |= {type_: verdict for part in remedies for type_, verdict in part.conditions.items()}
+    verdicts["Reloadable"] = issuing_messages.reloadable_beside(
+        verdicts.get("Issued"), verdicts["Reloadable"]
+    )
     consumers = [consumer for part in remedies for consumer in part.consumers]
     parts = subject.inspection.parts if subject.inspection else ()
     start, end = lifetime(subject, history)
@@ -215,6 +224,8 @@ def _validity(
 ) -> Verdict:
     end = subject.credential.validity.end if subject.credential else None
     said = [f"It is valid until {rfc3339(end)}." if end else "The kubeconfig is sound."]
+    if subject.holds_issued_token:
+        said.append("Its token was issued by credhealer: see Issued.")
     said *= all(found.reason not in _ENDED for found in findings)  # what is left of it may still work
     if fresh.status is False:
         said.append("Its renewal is late: see Fresh.")

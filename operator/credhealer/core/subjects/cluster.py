@@ -1,12 +1,14 @@
 """Reads a Cluster API Cluster, v1beta1 or v1beta2."""
 
 import hashlib
+import sys
 from typing import Any
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, annotation, api_group, kind_and_name
 from credhealer.core.facts import ClusterFacts
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
+from credhealer.core.limits import MOST_CLUSTER_LABELS
 
 # Rancher gives this to every Cluster, and reaches them through its own proxy.
 _PLACEHOLDER_ENDPOINT = "localhost:6443"
@@ -29,7 +31,9 @@ def secret_name_of(cluster_name: str) -> str:
     return f"{cluster_name[:200].rstrip('.')}{digest}{names.CLUSTER_SECRET_SUFFIX}"
 
 
-def cluster_facts(manifest: Manifest, label_keys: tuple[str, ...] = ()) -> ClusterFacts:
+def cluster_facts(
+    manifest: Manifest, label_keys: tuple[str, ...] = (), keep_labels: bool = False
+) -> ClusterFacts:
     metadata, spec = manifest["metadata"], _part(manifest, "spec")
     control_plane, labels = _part(spec, "controlPlaneRef"), _part(metadata, "labels")
     is_in_same_namespace = control_plane.get("namespace") in (None, "", metadata.get("namespace"))
@@ -46,7 +50,13 @@ def cluster_facts(manifest: Manifest, label_keys: tuple[str, ...] = ()) -> Clust
         control_plane_group=api_group(control_plane) if is_in_same_namespace else None,
         is_connected=_is_connected(_part(manifest, "status")),
         labels=tuple((key, labels[key]) for key in label_keys if labels.get(key)),
+        uid=metadata.get("uid", "") if keep_labels else "",
+        all_labels=_interned(labels) if keep_labels else (),
     )
+
+
+def _interned(labels: Manifest) -> tuple[tuple[str, str], ...]:
+    return tuple((sys.intern(key), sys.intern(labels[key])) for key in sorted(labels)[:MOST_CLUSTER_LABELS])
 
 
 def _condition_statuses(status: Manifest, type_: str) -> list[object]:

@@ -87,6 +87,7 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         is_login_token=user.get("token", "").startswith("sha256~"),
         unused_traits=_unused_traits(kubeconfig),
         server_digest=server_digest(cluster.get("server", "")),
+        issued_to=reading.token.account if reading.token else "",
     )
     checks = CHECKS_FOR_PLAIN_HTTP if is_plain_http else CHECKS
     return Inspection(facts, tuple([finding for check in checks for finding in check(reading)]))

@@ -1,0 +1,84 @@
+"""The flags about requests to workload clusters."""
+
+import ipaddress
+
+import click
+
+from credhealer.cli.options import DURATION, Command, NumberRange, Shaped, option
+from credhealer.core.api.selectors import Selector, parse_selector
+from credhealer.core.api.times import duration
+from credhealer.core.health.issuing_rules import DRAIN
+
+# The TokenRequest API refuses a shorter life, and takes no longer one than 2**32 seconds.
+_SHORTEST_LIFE, _LONGEST_LIFE = 600, 365 * 86400
+_NETWORK = Shaped("CIDR", r"\S+", "an address or a network")
+
+
+def _networks(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> list[object]:
+    try:
+        return [ipaddress.ip_network(text, strict=False) for text in texts]
+    except ValueError:
+        raise click.BadParameter("give addresses or networks, such as 127.0.0.1 or 169.254.0.0/24.") from None
+
+
+def _selector(_ctx: click.Context, _param: click.Parameter, text: str) -> Selector:
+    try:
+        return parse_selector(text)
+    except ValueError:
+        raise click.BadParameter(
+            "give a label selector as for kubectl -l, such as env=prod,tier!=edge."
+        ) from None
+
+
+def _token_life(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
+    if not _SHORTEST_LIFE <= duration(text) <= _LONGEST_LIFE:
+        raise click.BadParameter("give a time between 10m and 365d.")
+    return duration(text)
+
+
+def issuing_options(command: Command) -> Command:
+    for add in (
+        option(
+            "--issued-token-life",
+            type=DURATION,
+            default="24h",
+            callback=_token_life,
+            help="How long an issued token should last. A workload cluster may grant less.",
+        ),
+        option(
+            "--issue-selector",
+            metavar="LABELS",
+            default="",
+            callback=_selector,
+            help="Issue tokens only for the Clusters that match this label selector. Default: all.",
+        ),
+        option(
+            "--issue-tokens",
+            is_flag=True,
+            help="Replace each provider's short-lived token with a ServiceAccount token from its cluster.",
+        ),
+    ):
+        command = add(command)
+    return command
+
+
+def workload_options(command: Command) -> Command:
+    """Adds the flags that `run` and `revert` share."""
+    for add in (
+        option(
+            "--issued-token-drain",
+            type=NumberRange(min=0, max=86400),
+            metavar="SECONDS",
+            default=DRAIN,
+            help="How long clients get to pick up the provider's token before an issued one is revoked.",
+        ),
+        option(
+            "--probe-allow",
+            type=_NETWORK,
+            multiple=True,
+            callback=_networks,
+            help="A loopback or link-local network in which a workload cluster may be contacted; repeatable.",
+        ),
+    ):
+        command = add(command)
+    return command

@@ -1,0 +1,131 @@
+"""Reverts issued tokens: gets the providers' tokens back, waits for clients, and deletes our accounts."""
+
+import asyncio
+import contextlib
+import time
+from dataclasses import dataclass
+
+from credhealer.controller.remedies.mirror.refresh import refresh_mirror
+from credhealer.controller.remedies.reversal import Reversal, in_parallel
+from credhealer.core import names
+from credhealer.core.api.metadata import key_of
+from credhealer.core.facts import Subject
+from credhealer.core.health.history import History
+from credhealer.core.health.renewal import control_plane_to_ask
+from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.subjects.cluster import cluster_facts
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.secret import secret_facts
+from credhealer.kube.errors import KubeError
+from credhealer.kube.renewal import RenewalClient
+from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, SECRETS
+from credhealer.workload import accounts
+from credhealer.workload.accounts import Account
+from credhealer.workload.client import WorkloadError
+from credhealer.workload.login import Unsupported, login_of
+
+# Seconds. A provider answers a request within a few, and Helm waits 5 minutes for the whole revert.
+_PROVIDERS_PATIENCE = 45.0
+_AT_ONCE = 48
+
+
+@dataclass
+class _Issued:
+    key: str
+    account: str
+    failure: str = ""
+
+
+async def revert_issued_tokens(reversal: Reversal) -> None:
+    found = await _find(reversal)
+    if reversal.dry_run:
+        for one in found:
+            reversal.tell("withdraw", "withdrew", f"the issued token of {one.key}")
+        return
+    renewals = RenewalClient(reversal.api)
+    await in_parallel(found, lambda one: _ask_provider(reversal, renewals, one))
+    deadline = time.monotonic() + _PROVIDERS_PATIENCE
+    await in_parallel(found, lambda one: _await_provider(reversal, one, deadline), _AT_ONCE)
+    if restored := [one for one in found if not one.failure]:
+        reversal.say(
+            f"Waiting {reversal.issued_token_drain:g} s for clients to pick up the providers' tokens."
+        )
+        await asyncio.sleep(reversal.issued_token_drain)
+        await in_parallel(restored, lambda one: _delete_account(reversal, one), _AT_ONCE)
+    for one in (one for one in found if one.failure):
+        reversal.say(
+            f"The workload cluster of {one.key} keeps the ServiceAccount {one.account}. {one.failure} Once "
+            "the Secret has the provider's token, run in that cluster: "
+            f"{accounts.clean_up_command(one.account)}"
+        )
+
+
+async def _find(reversal: Reversal) -> list[_Issued]:
+    """Returns the clusters that have an account of ours, by their reports and by their Secrets."""
+    by_key: dict[str, str] = {}
+    async for health in reversal.objects(CREDENTIAL_HEALTHS):
+        if issued := health.get("status", {}).get("issuedToken"):
+            by_key[key_of(health)] = issued["serviceAccount"]
+    async for secret in reversal.objects(SECRETS, names.CLUSTER_SECRET_SELECTOR):
+        if key_of(secret).endswith(names.CLUSTER_SECRET_SUFFIX):
+            credential = inspect_secret(secret)[0].credential
+            if credential and credential.issued_to:
+                by_key[key_of(secret)] = credential.issued_to
+
+    def is_ours(key: str, account: str) -> bool:
+        if reversal.stamp:
+            return account == names.issued_account(reversal.stamp, key)
+        return names.ISSUED_ACCOUNT.fullmatch(account) is not None
+
+    return [_Issued(*one) for one in by_key.items() if is_ours(*one) and reversal.is_abandoned(one[0])]
+
+
+async def _read(reversal: Reversal, key: str) -> tuple[Subject, Kubeconfig | None]:
+    namespace, _, name = key.partition("/")
+    if secret := await reversal.api.get(SECRETS, namespace, name):
+        inspection, kubeconfig = inspect_secret(secret)
+        return Subject(namespace, name, secret_facts(secret), None, inspection), kubeconfig
+    return Subject(namespace, name, None, None, None), None
+
+
+async def _ask_provider(reversal: Reversal, renewals: RenewalClient, issued: _Issued) -> None:
+    """Makes a renewal request if it can. Otherwise the provider may still write by itself."""
+    with contextlib.suppress(KubeError):
+        subject, _ = await _read(reversal, issued.key)
+        served, name = await reversal.api.discover(CLUSTERS), subject.cluster_name
+        cluster = served and name and await reversal.api.get(served, subject.namespace, name)
+        if not cluster:  # it is a copy, or its Cluster has been moved and may be using the token
+            issued.failure = "There is no such Cluster here."
+            return
+        subject = subject._replace(cluster=cluster_facts(cluster))
+        if subject.holds_issued_token and (asked := control_plane_to_ask(subject, History(needs_token=True))):
+            await renewals.ask(subject.namespace, asked)
+
+
+async def _await_provider(reversal: Reversal, issued: _Issued, deadline: float) -> None:
+    try:
+        while not issued.failure:
+            subject, kubeconfig = await _read(reversal, issued.key)
+            if subject.secret and kubeconfig and subject.credential and not subject.credential.issued_to:
+                await refresh_mirror(reversal.api, subject.secret, kubeconfig)
+                return
+            if time.monotonic() > deadline:
+                issued.failure = "Its provider wrote no token."
+            await asyncio.sleep(1)
+    except KubeError as error:
+        issued.failure = str(error)
+
+
+async def _delete_account(reversal: Reversal, issued: _Issued) -> None:
+    account = Account(issued.account, names.short_digest(reversal.stamp) if reversal.stamp else "")
+    try:
+        subject, kubeconfig = await _read(reversal, issued.key)
+        if not (kubeconfig and subject.credential) or subject.credential.issued_to:
+            raise Unsupported(
+                "The provider's token has left the Secret again. Is the operator still running?"
+            )
+        await accounts.delete(login_of(kubeconfig), reversal.probe_allow, account)
+    except (KubeError, WorkloadError, Unsupported) as error:
+        issued.failure = str(error)
+    else:
+        reversal.tell("withdraw", "withdrew", f"the issued token of {issued.key}")

@@ -1,0 +1,1 @@
+"""Requests to workload clusters, for the ServiceAccounts behind issued tokens and grants."""
