@@ -112,11 +112,20 @@ webhook:
   # Or have it injected, as by `cert-manager.io/inject-ca-from`.
   annotations: {}
 
+issuing:
+  # Replace each provider's short-lived token with a ServiceAccount token from its workload cluster. That
+  # ServiceAccount has cluster-admin. Read docs/security.md first.
+  enabled: false
+  # Only for the Clusters that match: text such as `env=prod`, or a LabelSelector. Empty means every Cluster.
+  clusterSelector: ""
+  # How long a token should last. It is renewed at half of that. A workload cluster may grant less.
+  tokenLife: 24h
+
 probing:
   # Try each credential against its server, and report `Reachable`.
   enabled: false
   intervalSeconds: 300
-  # Loopback and link-local CIDRs that may be dialled all the same.
+  # Loopback and link-local CIDRs in which a workload cluster may be contacted. Issuing and grants obey it too.
   allow: []
 
 log:
@@ -183,7 +192,7 @@ networkPolicy:
   enabled: false
   # Peers that may scrape. Empty means any.
   metricsFrom: []
-  # Empty means DNS and TCP 443 and 6443, or everything when probing. In a mesh, add its control plane.
+  # Empty means DNS and TCP 443 and 6443, or everything with probing, issuing or grants. In a mesh, add its control plane.
   egress: []
 
 # The requests cover 1,000 clusters. At 10,000, request 350m and 220Mi.

@@ -217,18 +217,23 @@ def test_namespace_rights_suffice_to_install_and_the_notes_say_that_no_policy_is
     becomes("allowed", operator_of(plane, namespace), namespace, "prod", request())
 
 
-def test_reused_values_that_lack_the_key_get_the_defaults_and_no_job_gets_the_right(deploy, tmp_path):
-    older = shutil.copytree(CHART, tmp_path / "older")
-    values = manifests.load((older / "values.yaml").read_text())
+def test_reused_values_that_lack_defaults_are_refused_with_the_remedy(deploy, tmp_path):
+    older = tmp_path / "older"
+    older.mkdir()
+    shutil.copy(CHART / "Chart.yaml", older)
+    values = manifests.load((CHART / "values.yaml").read_text())
     del values["renewalRequests"]
     (older / "values.yaml").write_bytes(manifests.dump(values))
     deploy(chart=older)
 
-    upgraded = deploy("--reuse-values")
-    assert (len(renewal_rights(upgraded)), len(upgraded.of(*POLICY))) == (3, 2)
-    assert "--no-renewal-requests" not in upgraded.args()
+    with pytest.raises(ChildProcessError, match="use --reset-then-reuse-values"):
+        deploy("--reuse-values")
+    assert "--no-renewal-requests" not in deploy("--reset-then-reuse-values").args()
 
-    narrowed = deploy("--reuse-values", namespaces=["default"])
-    assert (None, "patch", "secrets", None) in narrowed.rights("post-upgrade")
-    assert renewal_rights(narrowed, "post-upgrade") == set()
-    assert "--no-renewal-requests" in deploy("--reuse-values", renewalRequests={"enabled": False}).args()
+
+def test_a_job_gets_the_right_only_to_withdraw_issued_tokens(deploy):
+    for issues, expected in ((False, 0), (True, 5)):
+        deploy(issuing={"enabled": issues})
+        narrowed = deploy(namespaces=["default"])
+        assert (None, "patch", "secrets", None) in narrowed.rights("post-upgrade")
+        assert len(renewal_rights(narrowed, "post-upgrade")) == expected

@@ -222,6 +222,23 @@ groups:
   - name: credhealer-healing
     interval: 2m
     rules:
+      # With the default life, the issued token has 11 hours left when this fires.
+      - alert: CredhealerIssuingFails
+        expr: |
+          group by (cluster_namespace, cluster_name, secret, reason) (
+            credhealer_credential_condition{type="Issued", status="False"}
+          )
+        for: 20m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A token cannot be issued or renewed.
+          description: >-
+            credhealer cannot keep an issued token in {{ $labels.cluster_namespace }}/{{ $labels.secret }}, for
+            the reason {{ $labels.reason }}. Its readers fall back on the provider's token.
+          runbook_url: docs/runbooks.md#credhealerissuingfails
+
       # Two hours take in hourly tokens. The reasons left out are choices, or have an alert of their own.
       - alert: CredhealerNotReloadable
         expr: |

@@ -33,21 +33,17 @@
 - apiGroups: [infrastructure.cluster.x-k8s.io]
   resources: [azureasomanagedcontrolplanes, azuremanagedcontrolplanes, gcpmanagedcontrolplanes, ocimanagedcontrolplanes]
   verbs: [get]
-{{- if and (include "credhealer.discovers" .root) (not .namespace) }}
+{{- if and .root.Values.discovery.enabled (not .namespace) }}
 - apiGroups: [extensions.gardener.cloud]
   resources: [clusters]
   verbs: [get]
 {{- end }}
 {{- end }}
 
-{{- define "credhealer.discovers" -}}
-{{- if dig "enabled" true (.Values.discovery | default dict) }}true{{ end }}
-{{- end }}
-
 {{/* Takes {root, namespace}. Kueue's, Karmada's and Crossplane's kinds have no namespace, so no Role can cover them. */}}
 {{- define "credhealer.readerRules" -}}
 {{- $kinds := ternary (list "kueue.x-k8s.io/multikueueclusters") list (empty .namespace) }}
-{{- if include "credhealer.discovers" .root }}
+{{- if .root.Values.discovery.enabled }}
   {{- $kinds = concat $kinds (list "lib.projectsveltos.io/sveltosclusters" "config.projectsveltos.io/clustersummaries" "fleet.cattle.io/clusters") }}
   {{- if not .namespace }}{{ $kinds = concat $kinds (list "cluster.karmada.io/clusters" "kubernetes.crossplane.io/providerconfigs") }}{{ end }}
 {{- end }}
@@ -64,7 +60,7 @@ The version decides, because `helm template` knows no kinds unless it is told of
 A policy is cluster-scoped, and whoever installs with `namespaces` may have no right to make one.
 */}}
 {{- define "credhealer.makesPolicies" -}}
-{{- $choice := dig "admissionPolicy" "auto" (.Values.renewalRequests | default dict) }}
+{{- $choice := .Values.renewalRequests.admissionPolicy }}
 {{- $served := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- if or (eq $choice "always") (and (eq $choice "auto") $served (not .Values.namespaces)) }}true{{ end }}
 {{- end }}

@@ -34,10 +34,10 @@ env: {{- toYaml . | nindent 2 }}
 {{- end }}
 
 {{- define "credhealer.discoveryArguments" -}}
-{{- if not (include "credhealer.discovers" .) }}
+{{- if not .Values.discovery.enabled }}
 - --no-discover
 {{- end }}
-{{- with without (list (dig "kueueNamespace" "" (.Values.discovery | default dict))) "" "kueue-system" }}
+{{- with without (list .Values.discovery.kueueNamespace) "" "kueue-system" }}
 - --kueue-namespace={{ first . }}
 {{- end }}
 {{- end }}
@@ -51,5 +51,8 @@ env: {{- toYaml . | nindent 2 }}
 - --log-format={{ .root.Values.log.format }}
 {{- range .scope.namespaces }}
 - --namespace={{ . }}
+{{- end }}
+{{- range .root.Values.probing.allow }}
+- {{ printf "--probe-allow=%s" . | quote }}
 {{- end }}
 {{- end }}

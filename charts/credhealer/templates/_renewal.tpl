@@ -1,13 +1,8 @@
-{{/* Renewal requests. After `helm upgrade --reuse-values` from 0.1.0 their values are absent, so the defaults are here too. */}}
-
-{{/* Prints something unless they are switched off. */}}
-{{- define "credhealer.renewalEnabled" -}}
-{{- if dig "enabled" true (.Values.renewalRequests | default dict) }}true{{ end }}
-{{- end }}
+{{/* Renewal requests. */}}
 
 {{/* Prints something if the operator is to have the right to ask. */}}
 {{- define "credhealer.mayRequestRenewal" -}}
-{{- if eq .Values.mode "heal" }}{{ include "credhealer.renewalEnabled" . }}{{ end }}
+{{- if and (eq .Values.mode "heal") .Values.renewalRequests.enabled }}true{{ end }}
 {{- end }}
 
 {{/* Prints something if an admission policy is to narrow that right. */}}

@@ -58,7 +58,7 @@ metadata:
     helm.sh/hook: {{ . }}
     # A Job that failed stays, for its log.
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-    helm.sh/hook-output-log-policy: hook-failed
+    helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
   {{- end }}
 spec:
   backoffLimit: 2

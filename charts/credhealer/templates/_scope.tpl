@@ -32,6 +32,9 @@ So a consumer that needs a Role is skipped while its namespace is absent. A Clus
 */}}
 {{- define "credhealer.scope" -}}
 {{- $values := .Values }}
+{{- if not (and $values.discovery $values.renewalRequests $values.webhook) }}
+  {{- fail "Some of the chart's default values are missing. In place of --reuse-values, use --reset-then-reuse-values." }}
+{{- end }}
 {{- range $values.namespaces }}
   {{- if and (ne . $.Release.Namespace) (include "credhealer.isAbsent" .) }}
     {{- fail (printf "The namespace %q does not exist. Create it, or take it out of `namespaces`." .) }}
@@ -91,7 +94,7 @@ So a consumer that needs a Role is skipped while its namespace is absent. A Clus
   {{- end }}
 {{- end }}
 
-{{- dict "mode" $values.mode "namespaces" $values.namespaces "consumers" $consumers "wired" $wired "former" $former "skipped" $skipped | toJson }}
+{{- dict "mode" $values.mode "namespaces" $values.namespaces "consumers" $consumers "wired" $wired "former" $former "skipped" $skipped "issues" (not (empty (include "credhealer.issues" .))) | toJson }}
 {{- end }}
 
 {{/* The consumers that are a Cluster API over the ceiling, as {reference, version}. The operator has the same rule. */}}
@@ -175,7 +178,7 @@ Going from all namespaces to a few gives up all of them: the operator links the 
     {{- $namespaces = list .Release.Namespace }}
   {{- end }}
   {{- if or $all $namespaces }}
-    {{- $abandoned = dict "mode" $previous.mode "namespaces" $namespaces "consumers" list "wired" list "former" $wired }}
+    {{- $abandoned = dict "mode" $previous.mode "namespaces" $namespaces "consumers" list "wired" list "former" $wired "issues" $previous.issues }}
   {{- end }}
 {{- end }}
 {{- toJson $abandoned }}

@@ -1,9 +1,6 @@
-{{/*
-The webhook's values as JSON, or {} if there is none.
-After `helm upgrade --reuse-values` from 0.1.0 they are absent, so the defaults are here too.
-*/}}
+{{/* The webhook's values as JSON, or {} if there is none. */}}
 {{- define "credhealer.webhook" -}}
-{{- $webhook := merge (deepCopy (.Values.webhook | default dict)) (dict "port" 9443 "timeoutSeconds" 2) }}
+{{- $webhook := deepCopy .Values.webhook }}
 {{- if and $webhook.enabled $webhook.caBundle (not $webhook.certSecretName) }}
   {{- fail "webhook.caBundle is for a certificate of your own: set webhook.certSecretName too, or leave it out." }}
 {{- end }}

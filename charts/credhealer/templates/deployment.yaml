@@ -9,7 +9,7 @@ metadata:
   labels: {{- include "credhealer.labels" . | nindent 4 }}
   annotations:
     # The next upgrade reads this to learn what has left the values.
-    credhealer.io/scope: {{ pick $scope "mode" "namespaces" "wired" "former" | toJson | quote }}
+    credhealer.io/scope: {{ pick $scope "mode" "namespaces" "wired" "former" "issues" | toJson | quote }}
 spec:
   {{- /*
   With revert.uninstall, one replica runs until the Job has found nothing in its way and scales it to 0.
@@ -76,8 +76,8 @@ spec:
             - --agent-image={{ include "credhealer.agentImage" . }}
             - --agent-image-pull-policy={{ .Values.agent.image.pullPolicy | default .Values.image.pullPolicy }}
             - {{ printf "--agent-resources=%s" (.Values.agent.resources | default dict | toJson) | quote }}
-            {{- if dig "metrics" "enabled" false .Values.agent }}
-            - --agent-metrics-port={{ dig "metrics" "port" 9811 .Values.agent | int }}
+            {{- if .Values.agent.metrics.enabled }}
+            - --agent-metrics-port={{ int .Values.agent.metrics.port }}
             {{- end }}
             {{- range .Values.agent.imagePullSecrets }}
             - --agent-pull-secret={{ .name }}
@@ -86,16 +86,14 @@ spec:
             - --agent-namespace={{ . }}
             {{- end }}
             {{- end }}
-            {{- if not (include "credhealer.renewalEnabled" .) }}
+            {{- if not .Values.renewalRequests.enabled }}
             - --no-renewal-requests
             {{- end }}
             {{- if .Values.probing.enabled }}
             - --probe
             - --probe-interval={{ int .Values.probing.intervalSeconds }}
-            {{- range .Values.probing.allow }}
-            - {{ printf "--probe-allow=%s" . | quote }}
             {{- end }}
-            {{- end }}
+            {{- include "credhealer.issuingArguments" . | trim | nindent 12 }}
             {{- with $webhook }}
             - --webhook-listen=:{{ int .port }}
             {{- if .certSecretName }}

@@ -48,7 +48,7 @@ metadata:
 {{- $role := print (include "credhealer.rbacName" .) ":narrow" }}
 {{- $shared := dict "root" . "hook" "post-upgrade" "account" $name "scope" $scope }}
 {{- include "credhealer.hookAccount" $shared }}
-{{- include "credhealer.access" (merge (dict "name" $role) $shared) }}
+{{- include "credhealer.access" (merge (dict "name" $role "renews" (and $scope.issues .Values.renewalRequests.enabled)) $shared) }}
 {{- include "credhealer.revertAccess" (merge (dict "name" (print $role ":readers")) $shared) }}
 {{- include "credhealer.grant" (merge (dict
   "name" (print $role ":leases") "namespace" .Release.Namespace

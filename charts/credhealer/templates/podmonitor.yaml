@@ -1,5 +1,5 @@
-{{- $monitor := dig "metrics" "podMonitor" dict .Values.agent }}
-{{- if and $monitor.enabled (not (dig "metrics" "enabled" false .Values.agent)) }}
+{{- $monitor := .Values.agent.metrics.podMonitor }}
+{{- if and $monitor.enabled (not .Values.agent.metrics.enabled) }}
   {{- fail "agent.metrics.podMonitor would have nothing to scrape. Set agent.metrics.enabled=true too." }}
 {{- end }}
 {{- $namespaces := list }}

@@ -1,0 +1,38 @@
+{{/* Issued tokens and grants, which both make ServiceAccounts in workload clusters. */}}
+
+{{/* Prints something if either is on. */}}
+{{- define "credhealer.issues" -}}
+{{- if and (eq .Values.mode "heal") (or (.Values.issuing).enabled (.Values.grants).enabled) }}true{{ end }}
+{{- end }}
+
+{{/* Takes text as for `kubectl -l`, or a LabelSelector, and prints the text. */}}
+{{- define "credhealer.selectorText" -}}
+{{- if kindIs "map" . }}
+  {{- $terms := list }}
+  {{- range $key, $value := .matchLabels }}{{ $terms = append $terms (printf "%s=%s" $key $value) }}{{ end }}
+  {{- range .matchExpressions }}
+    {{- if has .operator (list "In" "NotIn") }}
+      {{- $terms = append $terms (printf "%s %s (%s)" .key (lower .operator) (join "," .values)) }}
+    {{- else if has .operator (list "Exists" "DoesNotExist") }}
+      {{- $terms = append $terms (print (ternary "" "!" (eq .operator "Exists")) .key) }}
+    {{- else }}
+      {{- fail (printf "issuing.clusterSelector has the operator %q. Use In, NotIn, Exists or DoesNotExist." .operator) }}
+    {{- end }}
+  {{- end }}
+  {{- join "," $terms }}
+{{- else }}
+  {{- . | default "" }}
+{{- end }}
+{{- end }}
+
+{{- define "credhealer.issuingArguments" -}}
+{{- with .Values.issuing }}
+{{- if .enabled }}
+- --issue-tokens
+- --issued-token-life={{ .tokenLife | default "24h" }}
+{{- with include "credhealer.selectorText" .clusterSelector }}
+- {{ print "--issue-selector=" . | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

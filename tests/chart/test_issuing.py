@@ -1,0 +1,35 @@
+"""The values of issued tokens."""
+
+import pytest
+
+from credhealer.core.api.selectors import parse_selector, selector_from
+
+SELECTOR = {
+    "matchLabels": {"env": "prod"},
+    "matchExpressions": [
+        {"key": "tier", "operator": "NotIn", "values": ["a", "b"]},
+        {"key": "example.test/old", "operator": "DoesNotExist"},
+    ],
+}
+
+
+def test_it_is_off_by_default_and_the_uninstall_may_reach_the_same_addresses(render):
+    assert not [arg for arg in render().args() if "issue" in arg]
+    chart = render(issuing={"enabled": True, "tokenLife": "12h"}, probing={"allow": ["127.0.0.1"]})
+    assert {"--issue-tokens", "--issued-token-life=12h", "--probe-allow=127.0.0.1"} <= set(chart.args())
+    assert "--probe-allow=127.0.0.1" in chart.args("pre-delete")
+
+
+@pytest.mark.parametrize("given", [SELECTOR, "env=prod,tier notin (a,b),!example.test/old"])
+def test_the_selector_is_text_or_a_label_selector(render, given):
+    args = render(issuing={"enabled": True, "clusterSelector": given}).args()
+    (text,) = (arg.removeprefix("--issue-selector=") for arg in args if arg.startswith("--issue-selector"))
+    assert parse_selector(text) == selector_from(SELECTOR)
+
+
+def test_egress_stays_open_for_the_release_that_withdraws_the_tokens(deploy):
+    def egress(enabled):
+        chart = deploy(issuing={"enabled": enabled}, networkPolicy={"enabled": True})
+        return chart.of("NetworkPolicy")[0]["spec"]["egress"] == [{}]
+
+    assert [egress(enabled) for enabled in (False, True, False, False)] == [False, True, True, False]
