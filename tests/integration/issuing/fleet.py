@@ -1,0 +1,102 @@
+"""Clusters in a management cluster's namespace that point at a separate workload cluster."""
+
+import json
+import re
+import threading
+
+from e2e.local import manifests
+from e2e.local.api import Api, ApiError
+from e2e.local.provider import Provider
+from e2e.local.wait import wait_for
+
+LONGEST_LIFE = 3600
+CONTROL_PLANE = f"{manifests.AWS_CONTROL_PLANE_VERSION}/AWSManagedControlPlane"
+ALLOW = "--probe-allow=127.0.0.1"
+_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "RoleBinding")
+
+
+def token_in(provider):
+    return manifests.user_of(provider.value())["token"]
+
+
+def answer_to(kubeconfig, path="/api/v1/namespaces/kube-system/secrets"):
+    """Returns the HTTP status that this kubeconfig gets for that request."""
+    try:
+        Api.from_kubeconfig(kubeconfig).request("GET", path)
+    except ApiError as error:
+        return error.status
+    return 200
+
+
+class Fleet:
+    def __init__(self, site, workload):
+        self.site, self.workload, self._operators = site, workload, []
+
+    def start(self, *flags, issuing=True, **settings):
+        flags = (ALLOW, "--issued-token-drain=2", "--link-interval=1", *["--issue-tokens"] * issuing, *flags)
+        self._operators.append(self.site.start(*flags, **settings))
+        return self._operators[-1]
+
+    def cluster(self, kind=Provider, at=None, labels=None, name=None, **settings):
+        site, at = self.site, at or self.workload
+        made = kind(site.api, site.namespace, name or site.new_name(), at.server, at.ca, **settings)
+        site.api.create(manifests.aws_control_plane(site.namespace, f"{made.name}-control-plane"))
+        made.create(cluster=False, ownerReferences=[manifests.control_plane_owner(made.name)])
+        cluster = made.cluster()
+        cluster["metadata"]["labels"] = labels or {}
+        site.api.create(cluster)
+        return made
+
+    def issued(self, provider, other_than=None):
+        """Waits until the Secret holds an issued token that the status vouches for, and returns it."""
+
+        def found():
+            token = token_in(provider)
+            return token if token not in (other_than, *provider.tokens) else None
+
+        token = wait_for(found, "an issued token")
+        provider.wait_for_condition("Issued", "TokenIssued")
+        return token
+
+    def account(self, provider):
+        return wait_for(lambda: self.site.status(provider.secret_name).get("issuedToken"))["serviceAccount"]
+
+    def objects(self, account, at=None):
+        """Returns the kinds of the workload cluster's objects that have that name."""
+        api = (at or self.workload).api
+        return [kind for kind in _KINDS for _ in api.items(kind, fieldSelector=f"metadata.name={account}")]
+
+    def token_requests(self, account):
+        return sum(
+            one[2:5] == ("serviceaccounts/token", "kube-system", account) for one in self.workload.writes()
+        )
+
+    def answer_to_token(self, token):
+        return answer_to(manifests.kubeconfig(self.workload.server, self.workload.ca, token))
+
+    def asked_at(self, provider):
+        metadata = self.site.get(CONTROL_PLANE, f"{provider.name}-control-plane")["metadata"]
+        return metadata.get("annotations", {}).get("credhealer.io/renewal-requested-at")
+
+    def answer_renewal_requests(self, provider):
+        """From now on the provider writes a token after each renewal request, as the real ones do."""
+        stopping, answered = threading.Event(), self.asked_at(provider)
+
+        def follow():
+            nonlocal answered
+            while not stopping.wait(0.2):
+                if (asked := self.asked_at(provider)) != answered:
+                    answered = asked
+                    provider.rotate()
+
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        self.site.cleanup.callback(thread.join)
+        self.site.cleanup.callback(stopping.set)
+
+    def assert_no_token_has_leaked(self):
+        api, namespace = self.site.api, self.site.namespace
+        said = json.dumps([api.items(kind, namespace) for kind in ("Event", "CredentialHealth")])
+        logs = "".join(operator.log for operator in self._operators)
+        assert not re.search(r"eyJ[\w-]{8,}\.eyJ|k8s-aws-v1\.\w", said + logs)
+        assert '"level": "ERROR", "logger": "credhealer' not in logs
