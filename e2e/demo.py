@@ -1,4 +1,5 @@
-"""Shows two long-lived client-go clients outliving a token: one plain, one healed by credhealer."""
+"""Shows three client-go clients outliving a token: one plain, one with a token file, one with an issued
+token."""
 
 import argparse
 import base64
@@ -9,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn
@@ -16,6 +18,7 @@ from typing import NoReturn
 from rich.console import Console
 from rich.text import Text
 
+from e2e.local import manifests
 from e2e.local.base import ENDING_SIGNALS, LocalCluster, LocalInstall, ignore_ending_signals, new_folder
 from e2e.local.consumers import Poller, Report
 from e2e.local.plane import ControlPlane
@@ -54,12 +57,18 @@ def show_status(plane: ControlPlane, healed: Provider) -> None:
 def start_services(cluster: LocalCluster) -> None:
     install = LocalInstall(cluster, cluster.folder / "tokens")
     # By default, a provider that erases the link every few seconds is taken to be fighting it.
-    services = [install.start("run", "--link-interval=1", name="operator"), install.start("agent")]
+    flags = [
+        "--link-interval=1",
+        "--issue-tokens",
+        "--issue-selector=tokens=issued",
+        "--probe-allow=127.0.0.1",
+    ]
+    services = [install.start("run", *flags, name="operator"), install.start("agent")]
     for service in services:
         service.wait_until_ready()
 
 
-def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider]:
+def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider, Provider]:
     def issue(lifetime: float) -> str:
         """A JWT, since an EKS token with so short a life would rightly be called overdue."""
         now = int(time.time())
@@ -72,15 +81,21 @@ def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider]:
         return plane.tokens.allow(b".".join(encoded).decode(), lifetime)
 
     plane.api.new_namespace(NAMESPACE)
-    plain, healed = (
+    plain, healed, issued = (
         Provider(plane.api, NAMESPACE, name, plane.server, plane.ca, lifetime=LIFETIME, issue=issue)
-        for name in ("plain", "healed")
+        for name in ("plain", "healed", "issued")
     )
     plain.create(annotations={"credhealer.io/link": "never"})
     healed.create()
+    # Flux rejects a token file, so a Secret that Flux reads gets none.
+    plane.api.create(manifests.flux_object(NAMESPACE, "apps", issued.secret_name))
+    issued.create()
+    plane.api.patch("Cluster", NAMESPACE, issued.name, {"metadata": {"labels": {"tokens": "issued"}}})
+    issued.wait_for_condition("Issued", "TokenIssued")
+    wait_for(lambda: not issued.link(), "the Secret that Flux reads to have no token file")
     plain.wait_for_condition("Reloadable", "OptedOut")
     healed.wait_for_condition("Reloadable", "Linked")
-    return plain, healed
+    return plain, healed, issued
 
 
 def source(provider: Provider) -> str:
@@ -94,24 +109,32 @@ def cell(report: Report) -> Text:
     return Text(f"{text:20}", style="red" if failures else "green")
 
 
-def watch_clients(clients: Poller, plain: Provider, healed: Provider, expiry: float) -> None:
-    console.print(f"{'first token':18}{'rotations':12}{'plain client':20}healed client", style="bold")
+def watch_clients(clients: Poller, providers: Sequence[Provider], expiry: float) -> None:
+    console.print(
+        f"{'first token':18}{'rotations':12}{'plain':20}{'token file':20}issued token", style="bold"
+    )
     while True:
         left = expiry - time.time()
         state = f"{left:3.0f} s left" if left > 0 else "expired"
-        cells = [cell(clients.latest(source(provider))) for provider in (plain, healed)]
-        console.print(Text.assemble(f"{state:18}{len(healed.tokens) - 1:<12}", *cells))
+        cells = [cell(clients.latest(source(provider))) for provider in providers]
+        console.print(Text.assemble(f"{state:18}{len(providers[0].tokens) - 1:<12}", *cells))
         if left < -AFTER_EXPIRY:
             return
         time.sleep(ROTATION_PERIOD)
 
 
-def conclude(plain: Report, healed: Report) -> bool:
+def conclude(plain: Report, healed: Report, issued: Report) -> bool:
     step("Result")
-    for name, report in (("plain", plain), ("healed", healed)):
+    for name, report in (
+        ("plain client", plain),
+        ("client with a token file", healed),
+        ("client with an issued token", issued),
+    ):
         requests = report["ok"] + report["unauthorized"] + report["failed"]
-        console.print(f"The {name} client got a 401 for {report['unauthorized']} of {requests} requests.")
-    shown = plain["unauthorized"] > 0 and healed["ok"] > 0 and not healed["unauthorized"] + healed["failed"]
+        console.print(f"The {name} got a 401 for {report['unauthorized']} of {requests} requests.")
+    shown = plain["unauthorized"] > 0 and all(
+        one["ok"] > 0 and not one["unauthorized"] + one["failed"] for one in (healed, issued)
+    )
     if not shown:
         console.print("That is not as it should be. Run make demo ARGS=--keep to see the logs.", style="red")
     return shown
@@ -140,23 +163,23 @@ def run(stack: ExitStack, keep: bool) -> bool:
     plane = cluster.plane
     step("Starting the operator and an agent")
     start_services(cluster)
-    step("Creating two Clusters: `healed`, and `plain`, which opts out")
-    plain, healed = create_clusters(plane)
+    step("Creating three Clusters: `plain` opts out, `healed` gets a token file, and Flux reads `issued`")
+    providers = create_clusters(plane)
     show_health(plane)
 
     step(f"Starting a client for each. Tokens live {LIFETIME} s and rotate every {ROTATION_PERIOD} s")
-    sources = [source(plain), source(healed)]
+    sources = [source(provider) for provider in providers]
     clients = stack.enter_context(
         Poller(folder / "clients.log", secrets=sources, kubeconfig=plane.kubeconfig)
     )
     for one in sources:
         clients.latest(one)
-    expiry = max(plane.tokens.end_of(provider.token) for provider in (plain, healed))
-    stack.enter_context(Rotation([plain, healed], ROTATION_PERIOD))
-    watch_clients(clients, plain, healed, expiry)
+    expiry = max(plane.tokens.end_of(provider.token) for provider in providers)
+    stack.enter_context(Rotation(providers, ROTATION_PERIOD))
+    watch_clients(clients, providers, expiry)
     show_health(plane)
     shown = conclude(*map(clients.latest, sources))
-    show_status(plane, healed)
+    show_status(plane, providers[1])
     if keep:
         linger(plane, folder)
     return shown

@@ -62,15 +62,16 @@ class Fleet:
         size: int,
         prefix: str = "fleet",
         lifetime: float = LIFETIME,
+        server: str | None = None,
     ) -> None:
         self.members = [Member(f"{prefix}-{n // _CLUSTERS_PER_NAMESPACE}", f"c{n}") for n in range(size)]
         self.namespaces = sorted({member.namespace for member in self.members})
-        self._plane, self._session, self._lifetime = plane, session, lifetime
+        self._server, self._session, self._lifetime = server or plane.server, session, lifetime
         self.issued_at: dict[Member, float] = {}  # of each present token, on the monotonic clock
         # Filling in a template is far cheaper than writing YAML, and leaves the cores to what is measured.
-        self._value = manifests.kubeconfig(plane.server, plane.ca, "$token", "$name").decode()
+        self._value = manifests.kubeconfig(self._server, plane.ca, "$token", "$name").decode()
         relative = {"tokenFile": "./token-file"}
-        self._relative = manifests.kubeconfig(plane.server, plane.ca, relative, "$name").decode()
+        self._relative = manifests.kubeconfig(self._server, plane.ca, relative, "$name").decode()
 
     async def create_clusters(self) -> None:
         for namespace in self.namespaces:
@@ -141,7 +142,7 @@ class Fleet:
         await self._send("POST", path_of(manifest["kind"], manifest["metadata"].get("namespace")), manifest)
 
     async def _create_cluster(self, member: Member) -> None:
-        cluster = manifests.cluster(*member, self._plane.server)
+        cluster = manifests.cluster(*member, self._server)
         created = orjson.loads(await self._send("POST", path_of("Cluster", member.namespace), cluster))
         await self._send(
             "PUT", path_of("Cluster", *member, "status"), created | {"status": cluster["status"]}

@@ -6,8 +6,9 @@ from functools import partial
 
 import click
 
+from e2e.chaos import issuing
 from e2e.chaos.faults import FAULTS
-from e2e.chaos.rig import Rig
+from e2e.chaos.rig import BaseRig, Rig
 from e2e.chaos.run import Run, Step, plan, webhook_plan
 from e2e.local.base import interrupt_on_ending_signals, new_folder
 from e2e.tools import MissingTool, prefetch
@@ -55,11 +56,25 @@ def run_one(seed: int, with_webhook: list[Step], without: list[Step], keep: bool
                 run.play(without)
             if not rig.violations:
                 run.usage.settle()
-    say("".join(f"  {name:48}{value}\n" for name, value in summary(run).items()))
+    return conclude(rig, seed, summary(run), keep)
+
+
+def run_issuing(seed: int, keep: bool) -> bool:
+    folder = new_folder(f"chaos-issuing-{seed}")
+    say(f"Seed {seed}: issued tokens, with a workload cluster and two operators; logs are in {folder}")
+    with issuing.IssuingRig(folder, say) as rig:
+        issuing.play(rig, seed)
+    figures = {name.capitalize(): str(count) for name, count in rig.counts.items()}
+    figures["Longest stay of a revoked token"] = f"{rig.longest_refusal:.0f} s"
+    return conclude(rig, seed, figures | {"Broken invariants": ", ".join(rig.violations) or "none"}, keep)
+
+
+def conclude(rig: BaseRig, seed: int, figures: dict[str, str], keep: bool) -> bool:
+    say("".join(f"  {name:48}{value}\n" for name, value in figures.items()))
     if rig.violations:
-        say(f"Seed {seed} FAILED. The logs are kept in {folder}")
+        say(f"Seed {seed} FAILED. The logs are kept in {rig.folder}")
     elif not keep:
-        shutil.rmtree(folder)
+        shutil.rmtree(rig.folder)
     return not rig.violations
 
 
@@ -70,9 +85,15 @@ def run_one(seed: int, with_webhook: list[Step], without: list[Step], keep: bool
     "--kind", "kinds", type=click.Choice(list(FAULTS)), multiple=True, help="Only these, without it."
 )
 @click.option("--webhook-faults", type=click.IntRange(0), default=0, help="With it, after the first four.")
+@click.option("--only", type=click.Choice(["token-files", "issuing"]), help="Run for only this remedy.")
 @click.option("--keep", is_flag=True, help="Keep the logs of a run that passes too.")
 def main(
-    seeds: tuple[int, ...], faults: int, kinds: tuple[str, ...], webhook_faults: int, keep: bool
+    seeds: tuple[int, ...],
+    faults: int,
+    kinds: tuple[str, ...],
+    webhook_faults: int,
+    only: str | None,
+    keep: bool,
 ) -> None:
     """Injects seeded random faults into credhealer while tokens rotate, and checks its invariants."""
     interrupt_on_ending_signals()
@@ -83,7 +104,9 @@ def main(
     passed = [
         run_one(seed, webhook_plan(seed, webhook_faults), plan(seed, faults, kinds or tuple(FAULTS)), keep)
         for seed in seeds
+        if only != "issuing"
     ]
+    passed += [run_issuing(seed, keep) for seed in seeds if only != "token-files"]
     sys.exit(0 if all(passed) else 1)
 
 

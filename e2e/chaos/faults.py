@@ -18,7 +18,7 @@ import psutil
 from e2e.chaos.fleet import APPLIED, MARKER, MIRRORED, MOVING
 from e2e.chaos.invariants import ALLOWANCE
 from e2e.chaos.proxy import Request, anything, watches
-from e2e.chaos.rig import STALE_AFTER, SYSTEM, TENANT, WEBHOOK, Part, Rig, state_of
+from e2e.chaos.rig import STALE_AFTER, SYSTEM, TENANT, WEBHOOK, BaseRig, Part, Rig, state_of
 from e2e.chaos.tokens import token_files
 from e2e.local import manifests
 from e2e.local.api import path_of
@@ -45,7 +45,7 @@ _chosen: set[Part] = set()
 
 
 @contextmanager
-def _replica(rig: Rig, leader: bool) -> Iterator[Part]:
+def _replica(rig: BaseRig, leader: bool) -> Iterator[Part]:
     """The replica in that role or, during an election, whichever is free."""
     with _choosing:
         free = [replica for replica in rig.replicas if replica not in _chosen]
@@ -57,14 +57,14 @@ def _replica(rig: Rig, leader: bool) -> Iterator[Part]:
         _chosen.remove(chosen)
 
 
-def kill_replica(leader: bool, rig: Rig, _: random.Random, seconds: float) -> None:
+def kill_replica(leader: bool, rig: BaseRig, _: random.Random, seconds: float) -> None:
     with _replica(rig, leader) as replica:
         replica.service.close()
         time.sleep(seconds / 2)
         replica.start()
 
 
-def freeze_replica(leader: bool, rig: Rig, _: random.Random, seconds: float) -> None:
+def freeze_replica(leader: bool, rig: BaseRig, _: random.Random, seconds: float) -> None:
     with _replica(rig, leader) as replica:
         replica.service.freeze()
         time.sleep(seconds)
@@ -200,40 +200,36 @@ def deleted_folder(rig: Rig, chance: random.Random, seconds: float) -> None:
         time.sleep(seconds / 6)
 
 
-def _side(rig: Rig, agent: bool) -> list[Part]:
-    return [rig.agent] if agent else rig.replicas
-
-
-def dropped_watch(agent: bool, rig: Rig, _: random.Random, seconds: float) -> None:
-    for part in _side(rig, agent):
+def dropped_watch(agent: bool, rig: BaseRig, _: random.Random, seconds: float) -> None:
+    for part in rig.side(agent):
         part.proxy.swallow(watches)
     time.sleep(seconds / 2)
 
 
-def partition(agent: bool, rig: Rig, chance: random.Random, seconds: float) -> None:
+def partition(agent: bool, rig: BaseRig, chance: random.Random, seconds: float) -> None:
     match = chance.choice((anything, watches))
     with ExitStack() as fault:
-        for part in _side(rig, agent):
+        for part in rig.side(agent):
             fault.enter_context(part.proxy.partitioned(match))
         time.sleep(seconds * (2 if agent else 1))
 
 
-def burst(status: int, agent: bool, rig: Rig, chance: random.Random, seconds: float) -> None:
+def burst(status: int, agent: bool, rig: BaseRig, chance: random.Random, seconds: float) -> None:
     share, retry_after = chance.choice((0.5, 1, 1)), chance.choice((1, 2)) if status == 429 else None
 
     def match(request: Request) -> bool:
         return (status != 409 or request.method != "GET") and chance.random() < share
 
     with ExitStack() as fault:
-        for part in _side(rig, agent):
+        for part in rig.side(agent):
             fault.enter_context(part.proxy.refusing(status, match, retry_after))
             if status != 409:
                 part.proxy.cut(watches)
         time.sleep(seconds)
 
 
-def skewed_clock(agent: bool, rig: Rig, chance: random.Random, seconds: float) -> None:
-    parts = _side(rig, agent)
+def skewed_clock(agent: bool, rig: BaseRig, chance: random.Random, seconds: float) -> None:
+    parts = rig.side(agent)
     for part in parts:
         part.clock.skew(chance.choice((-1, 1)) * chance.choice((90, 1200, 86400)))
     time.sleep(seconds)

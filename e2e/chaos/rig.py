@@ -41,7 +41,7 @@ class Part:
     """An operator replica or the agent, with a proxy, an account and a clock that outlast its restarts."""
 
     def __init__(
-        self, rig: "Rig", name: str, subcommand: str, flags: Sequence[str], webhook_port: int = 0
+        self, rig: "BaseRig", name: str, subcommand: str, flags: Sequence[str], webhook_port: int = 0
     ) -> None:
         self.name = name
         self.proxy = rig.cleanup.enter_context(Proxy(rig.plane))
@@ -75,48 +75,16 @@ class Part:
         return "\ncredhealer_leader 1" in (self.glance("/metrics") or "")
 
 
-class Rig(LocalCluster):
-    """It begins with the webhook, and is without it after `revert`."""
+class BaseRig(LocalCluster):
+    """A management cluster with two replicas of the operator, and a record of the invariants that broke."""
 
-    def __init__(
-        self,
-        folder: Path,
-        say: Callable[[str], None],
-        agent_flags: Sequence[str] = (),
-        operator_flags: Sequence[str] = (),
-    ) -> None:
+    install: LocalInstall
+    replicas: list[Part]
+
+    def __init__(self, folder: Path, cleanup: ExitStack, say: Callable[[str], None]) -> None:
+        super().__init__(folder, cleanup)
         self.violations: dict[str, list[str]] = {}
-        self.volume_is_read_only = False
-        self.consumer: Poller | None = None
-        self._say = say
-        self._began = time.monotonic()
-        self._watcher: tuple[Service, psutil.Process] | None = None
-        self._reporting = threading.RLock()
-        with ExitStack() as cleanup:
-            super().__init__(folder, cleanup)
-            for namespace in (FLEET, TENANT):
-                self.api.new_namespace(namespace)
-            self.volume = cleanup.enter_context(Volume(folder / "volume"))
-            self.token_dir = self.volume.path / "tokens"
-            self.install = LocalInstall(self, self.token_dir, SYSTEM)
-            self.probe = LivenessProbe(self.token_dir)
-            self.fleet = Fleet(self.plane, FLEET, self.report)
-            self.agent = Part(self, "agent", "agent", [*AGENT_FLAGS, *agent_flags])
-            ports = [free_port(), free_port()]
-            self.install.register_webhook(cleanup.enter_context(Balancer(ports)).port)
-            self.fleet.api.has_webhook = True
-            self.replicas = [
-                Part(self, f"operator-{n}", "run", [*OPERATOR_FLAGS, *operator_flags], port)
-                for n, port in enumerate(ports, 1)
-            ]
-            self.parts = [self.agent, *self.replicas]
-            polled = [member for member in self.fleet.members.values() if member.control]
-            self.pairs = {
-                f"{FLEET}/{member.provider.secret_name}": f"{FLEET}/{member.control.secret_name}"
-                for member in polled
-                if member.control
-            }
-            self.cleanup = cleanup.pop_all()
+        self._say, self._began, self._reporting = say, time.monotonic(), threading.RLock()
 
     def __enter__(self) -> Self:
         return self
@@ -126,23 +94,26 @@ class Rig(LocalCluster):
 
     @property
     def has_webhook(self) -> bool:
-        return self.fleet.api.has_webhook
+        raise NotImplementedError
 
-    def revert(self) -> None:
-        """Kills the operator and undoes its work, so that no webhook answers while the links come out."""
+    def side(self, agent: bool) -> list[Part]:
+        """Returns the parts that a fault on the agent's side, or on the operator's, is aimed at."""
+        return [] if agent else self.replicas
+
+    def start_replicas(self, flags: Sequence[str]) -> None:
+        ports = [free_port(), free_port()]
+        self.install.register_webhook(self.cleanup.enter_context(Balancer(ports)).port)
+        self.replicas = [Part(self, f"operator-{n}", "run", flags, port) for n, port in enumerate(ports, 1)]
+
+    def run_revert(self, *flags: str) -> None:
+        """Kills the operator and undoes its work, so that no webhook answers meanwhile."""
         for replica in self.replicas:
             replica.service.close()
-        flags = [f"--kubeconfig={self.plane.kubeconfig}", f"--own-namespace={SYSTEM}"]
-        command = [*CREDHEALER, "revert", "--install-name=credhealer", *flags]
+        access = [f"--kubeconfig={self.plane.kubeconfig}", f"--own-namespace={SYSTEM}"]
+        command = [*CREDHEALER, "revert", "--install-name=credhealer", *access, *flags]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             self.report("revert", f"it exited with {done.returncode}: {done.stdout}{done.stderr}")
-        self.fleet.api.has_webhook = False
-
-    def start_consumer(self) -> None:
-        sources, access = [*self.pairs, *self.pairs.values()], self.plane.kubeconfig
-        consumer = Poller(self.folder / "consumer.log", (), sources, access, rebuild=True, interval=0.5)
-        self.consumer = self.cleanup.enter_context(consumer)
 
     def say(self, text: str) -> None:
         clock = time.strftime("%H:%M:%S", time.gmtime())
@@ -154,6 +125,57 @@ class Rig(LocalCluster):
             if text not in self.violations.setdefault(invariant, []):
                 self.violations[invariant].append(text)
                 self.say(f"BROKEN {invariant}: {text}")
+
+
+class Rig(BaseRig):
+    """It begins with the webhook, and is without it after `revert`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        say: Callable[[str], None],
+        agent_flags: Sequence[str] = (),
+        operator_flags: Sequence[str] = (),
+    ) -> None:
+        self.volume_is_read_only = False
+        self.consumer: Poller | None = None
+        self._watcher: tuple[Service, psutil.Process] | None = None
+        with ExitStack() as cleanup:
+            super().__init__(folder, cleanup, say)
+            for namespace in (FLEET, TENANT):
+                self.api.new_namespace(namespace)
+            self.volume = cleanup.enter_context(Volume(folder / "volume"))
+            self.token_dir = self.volume.path / "tokens"
+            self.install = LocalInstall(self, self.token_dir, SYSTEM)
+            self.probe = LivenessProbe(self.token_dir)
+            self.fleet = Fleet(self.plane, FLEET, self.report)
+            self.agent = Part(self, "agent", "agent", [*AGENT_FLAGS, *agent_flags])
+            self.fleet.api.has_webhook = True
+            self.start_replicas([*OPERATOR_FLAGS, *operator_flags])
+            self.parts = [self.agent, *self.replicas]
+            polled = [member for member in self.fleet.members.values() if member.control]
+            self.pairs = {
+                f"{FLEET}/{member.provider.secret_name}": f"{FLEET}/{member.control.secret_name}"
+                for member in polled
+                if member.control
+            }
+            self.cleanup = cleanup.pop_all()
+
+    @property
+    def has_webhook(self) -> bool:
+        return self.fleet.api.has_webhook
+
+    def side(self, agent: bool) -> list[Part]:
+        return [self.agent] if agent else self.replicas
+
+    def revert(self) -> None:
+        self.run_revert()
+        self.fleet.api.has_webhook = False
+
+    def start_consumer(self) -> None:
+        sources, access = [*self.pairs, *self.pairs.values()], self.plane.kubeconfig
+        consumer = Poller(self.folder / "consumer.log", (), sources, access, rebuild=True, interval=0.5)
+        self.consumer = self.cleanup.enter_context(consumer)
 
     def watcher(self) -> psutil.Process | None:
         """The newest that the present supervisor has had, which may be dead."""

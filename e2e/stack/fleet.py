@@ -20,6 +20,7 @@ class EksCluster:
     workload: ControlPlane
     link: str | None = None  # the annotation credhealer.io/link
     has_role: bool = False  # the provider assumes an IAM role for it
+    has_agent: bool = True  # and so gets a link, unless it opts out
 
     @property
     def secret_name(self) -> str:

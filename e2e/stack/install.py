@@ -44,6 +44,7 @@ class Install:
         token_root: Path | None = None,
         has_webhook: bool = False,
         has_default_rate_limit: bool = False,
+        has_agent: bool = True,
     ) -> None:
         self._site, self.name, self._namespaces = site, name, namespaces
         self._source, self._program = (release.source(), release.program()) if release else (ROOT, CREDHEALER)
@@ -58,7 +59,8 @@ class Install:
         port = self._move_webhook_to_loopback() if has_webhook else None
         if not has_default_rate_limit:
             flags = [*flags, f"--link-interval={_SPED_UP_LINK_INTERVAL}"]
-        self.start_agent()
+        if has_agent:
+            self.start_agent()
         environment: dict[str, str] = {}
         if skew:
             clock = Clock(self._folder / "skew")

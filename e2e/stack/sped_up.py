@@ -15,6 +15,7 @@ from e2e.stack.scenarios.flux_retry import FluxRetry
 from e2e.stack.scenarios.flux_wiring import FluxWiring
 from e2e.stack.scenarios.healthy_fleet import HealthyFleet
 from e2e.stack.scenarios.in_use import InUse
+from e2e.stack.scenarios.issued_token import IssuedToken
 from e2e.stack.scenarios.late_provider import LateProvider
 from e2e.stack.scenarios.role_session import RoleSession
 from e2e.stack.scenarios.stand_in import StandIn
@@ -38,6 +39,7 @@ def run(site: Site) -> dict[str, list[Claim]]:
         Admission(expiries),
         Trial(),
         RoleSession(site),
+        IssuedToken(site, flux),
         WideOutage(),
         HealthyFleet(expiries, in_use.clusters),
     ]
@@ -46,7 +48,7 @@ def run(site: Site) -> dict[str, list[Claim]]:
     for scenario in scenarios:
         scenario.prepare(stack)
     stack.connect_once_linked()
-    say("Cluster API is connected. The scenarios take about six minutes")
+    say("Cluster API is connected. The scenarios take about seven minutes")
 
     def play(scenario: Scenario) -> tuple[str, list[Claim]]:
         claims: list[Claim] = []

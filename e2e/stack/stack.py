@@ -27,7 +27,7 @@ class Stack:
 
     def connect_once_linked(self) -> None:
         """Restarts Cluster API, as wiring does, so that it owes no last reconnect from before the link."""
-        linkable = [cluster for cluster in self.clusters if cluster.link != "never"]
+        linkable = [cluster for cluster in self.clusters if cluster.has_agent and cluster.link != "never"]
         wait_for(lambda: all(self.secrets.latest(cluster).linked for cluster in linkable), "the links")
         manager = self.cluster_api
         manager.process.close()

@@ -1,0 +1,84 @@
+"""What issued tokens cost: 1,000 clusters that answer, beside 100 that never do."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Iterator
+
+from e2e.bench import usage
+from e2e.bench.fleet import Fleet
+from e2e.bench.parts import StandalonePart
+from e2e.bench.stage import Options, Stage, say
+from e2e.bench.targets import Figures, Row, number
+from e2e.bench.workload import ALLOW, new_workload, requests_made, until
+from e2e.local.services import Service
+
+CLUSTERS, SILENT, ROTATED = 1000, 100, 200
+# The operator checks each token just under every 2 minutes.
+_IDLE_SECONDS = 119
+
+
+def _count(operator: Service, **labels: str) -> float:
+    return operator.metric("credhealer_credential_condition", **labels) or 0
+
+
+async def measure(stage: Stage, _options: Options) -> Figures:
+    workload = await new_workload(stage)
+    silent = stage.cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
+    fleet = Fleet(workload, stage.session, CLUSTERS)
+    dead = Fleet(
+        workload, stage.session, SILENT, "dead", server=f"https://127.0.0.1:{silent.getsockname()[1]}"
+    )
+    for one in (dead, fleet):
+        await one.create_clusters()
+        await one.create_secrets()
+
+    with await stage.start("run") as plain:
+        await until(lambda: _count(plain, type="Ready") == CLUSTERS + SILENT)
+        await fleet.rotate_steadily(fleet.members[:ROTATED], 20)
+        figures = {"plain_mib": usage.peak_mib(plain)}
+        plain.stop()
+
+    say("issuing: all tokens")
+    started = time.monotonic()
+    operator = await stage.start("run", "--issue-tokens", ALLOW)
+    await until(lambda: _count(operator, reason="TokenIssued") == CLUSTERS)
+    figures["all_issued_s"] = time.monotonic() - started
+
+    async def counts() -> tuple[int, int]:
+        writes = await asyncio.to_thread(stage.plane.writes, stage.install.account("run").user)
+        return sum(write.resource == "secrets" for write in writes), requests_made(workload)
+
+    say("issuing: an idle fleet")
+    before = await counts()
+    await asyncio.sleep(_IDLE_SECONDS)
+    idle = await counts()
+    figures |= {"idle_writes": idle[0] - before[0], "idle_requests": (idle[1] - before[1]) / CLUSTERS}
+
+    # A rotation's check takes the place of the next routine one. So this counts all requests in the span.
+    rotated = fleet.members
+    await fleet.rotate_steadily(rotated, 40)
+    await asyncio.sleep(15)
+    after = await counts()
+    return figures | {
+        "writes_per_rotation": (after[0] - idle[0]) / len(rotated),
+        "requests_per_rotation": (after[1] - idle[1]) / len(rotated),
+        "issuing_mib": usage.peak_mib(operator),
+        "without_token": CLUSTERS - await asyncio.to_thread(_count, operator, reason="TokenIssued"),
+    }
+
+
+def rows(figures: Figures) -> Iterator[Row]:
+    yield Row(
+        CLUSTERS, "Start to all tokens issued", figures["all_issued_s"], "s", f"{SILENT} more are silent", 300
+    )
+    yield Row(CLUSTERS, "Secret writes a rotation, issuing", figures["writes_per_rotation"], "", limit=1)
+    yield Row(CLUSTERS, "Workload requests a rotation", figures["requests_per_rotation"], "", limit=1)
+    yield Row(CLUSTERS, "Workload requests an idle cluster", figures["idle_requests"], "", "in 119 s", 1)
+    yield Row(CLUSTERS, "Secret writes while idle, issuing", figures["idle_writes"], "", limit=0)
+    yield Row(CLUSTERS, "Left without an issued token", figures["without_token"], "", limit=0)
+    more = figures["issuing_mib"] - figures["plain_mib"]
+    yield Row(CLUSTERS, "More memory with issuing", more, "MiB", f"over {number(figures['plain_mib'])}", 25)
+
+
+PART = StandalonePart(measure, rows)

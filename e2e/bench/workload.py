@@ -1,0 +1,35 @@
+"""One API server that stands in for all of a fleet's workload clusters."""
+
+import asyncio
+from collections.abc import Callable
+
+from e2e.bench.stage import PATIENCE, Stage
+from e2e.local.manifests import dump
+from e2e.local.plane import ControlPlane
+
+ALLOW = "--probe-allow=127.0.0.1"
+_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "None", "users": ["system:apiserver", "admin"]}, {"level": "Metadata"}],
+}
+
+
+async def new_workload(stage: Stage) -> ControlPlane:
+    (policy := stage.folder / "workload-audit.yaml").write_bytes(dump(_POLICY))
+    args = [f"--audit-policy-file={policy}", "--audit-log-path=requests.log", "--audit-log-maxsize=100000"]
+    plane = await asyncio.to_thread(ControlPlane, stage.folder / "workload", args=args)
+    return stage.cleanup.enter_context(plane)
+
+
+def requests_made(workload: ControlPlane) -> int:
+    """Returns how many requests credhealer has made there, by the audit log."""
+    return (workload.folder / "requests.log").read_text().count('"userAgent":"credhealer/')
+
+
+async def until(condition: Callable[[], object]) -> None:
+    """Looks every few seconds, since each look is a scrape of the operator that is being measured."""
+    async with asyncio.timeout(2 * PATIENCE):
+        while not await asyncio.to_thread(condition):
+            await asyncio.sleep(4)
