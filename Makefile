@@ -51,7 +51,8 @@ reference: $(READY)
 
 crd: $(READY)
 	$(BIN)/credhealer crd > crds/credentialhealths.yaml
-	cp crds/credentialhealths.yaml charts/credhealer/files/
+	$(BIN)/credhealer crd --grants > crds/credentialgrants.yaml
+	cp crds/*.yaml charts/credhealer/files/
 
 lock: $(READY)
 	$(LOCK) -o operator/requirements.txt

@@ -322,6 +322,33 @@ spec:
                 type: object
                 description: Present while credhealer may have a ServiceAccount in the workload cluster
                   for an issued token.
+              grants:
+                items:
+                  properties:
+                    name:
+                      description: The CredentialGrant.
+                      type: string
+                    secret:
+                      type: string
+                      description: Its Secret for this Cluster, as namespace/name.
+                    serviceAccount:
+                      type: string
+                      description: Its ServiceAccount in the workload cluster's kube-system namespace,
+                        if that may exist.
+                    version:
+                      type: string
+                      description: A digest of the version of the grant whose rights that ServiceAccount
+                        has.
+                    reason:
+                      description: Granted, or why not.
+                      type: string
+                  required:
+                  - name
+                  - reason
+                  type: object
+                type: array
+                description: The CredentialGrants that cover this Cluster, and those that have yet to
+                  be revoked.
               linkIsIntermittent:
                 type: boolean
                 description: Its producer writes so often that the Secret has its link only now and then.
@@ -371,7 +398,7 @@ spec:
                 type: array
               conditions:
                 description: Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable,
-                  Mirrored and Issued.
+                  Mirrored, Issued and Granted.
                 items:
                   properties:
                     type:
@@ -380,7 +407,8 @@ spec:
                         new tokens without reconnecting. Connected, for a Cluster: Cluster API says that
                         it is connected. Reachable, when probing: the server accepts it. Mirrored, when
                         a mirror is wanted: the mirror is current. Issued, when issuing is on: the Secret
-                        holds a long-lived token in place of the provider''s.'
+                        holds a long-lived token in place of the provider''s. Granted, when a CredentialGrant
+                        covers the Cluster: its Secret is current.'
                       type: string
                     status:
                       description: True, False, or Unknown.

@@ -6,6 +6,7 @@ from credhealer.core.crd import definition_text
 
 
 @click.command()
-def crd() -> None:
+@click.option("--grants", is_flag=True, help="Print the CredentialGrant CRD instead.")
+def crd(grants: bool) -> None:
     """Print the CredentialHealth CRD, for `kubectl apply -f -`."""
-    click.echo(definition_text(), nl=False)
+    click.echo(definition_text(grants), nl=False)

@@ -26,7 +26,11 @@ class Refused(click.ClickException):
 @options.token_dir_option(None, "Take out only the links into this folder. Default: all.")
 @option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
 @option("--check", is_flag=True, help="Only look for what would stop the revert.")
-@option("--force", is_flag=True, help="Go ahead even if that locks out the readers of a mirror.")
+@option(
+    "--force",
+    is_flag=True,
+    help="Go ahead even if that locks out the readers of a mirror or of a grant's Secret.",
+)
 @option(
     "--consumer", "consumers", type=CONSUMER, multiple=True, help="Look only at this consumer; repeatable."
 )
@@ -58,12 +62,12 @@ class Refused(click.ClickException):
 @options.access_options
 @options.log_options
 def revert(log_level: str, log_format: str, **flags: Any) -> None:
-    """Remove the webhook, issued tokens, every link, and then all wiring.
+    """Remove the webhook, issued tokens, grants, every link, and then all wiring.
 
-    It changes nothing, and exits 3, while an object or a pod reads a mirror, or while readers cannot be
-    listed. See that with --check, and then stop the operator, or it puts everything back. Exits 1 if the
-    API server refused a change, and 2 if it could not run.
-    A link that cannot be edited out, as in an immutable Secret, is named and left.
+    It changes nothing, and exits 3, while an object or a pod reads a mirror, while a grant has a Secret, or
+    while readers cannot be listed. See that with --check, and then stop the operator, or it puts everything
+    back. Exits 1 if the API server refused a change, and 2 if it could not run. A link that cannot be edited
+    out, as in an immutable Secret, is named and left.
     """
     logs.configure(log_level, log_format)
     if failures := asyncio.run(_revert(**flags)):

@@ -66,6 +66,7 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
 @option("--probe", is_flag=True, help="Try each credential against its server.")
 @_seconds("--probe-interval", 300, "Between probes of one credential.")
 @issuing_options
+@option("--grants", is_flag=True, help="Keep the Secrets that CredentialGrants ask for.")
 @workload_options
 @_seconds("--agent-timeout", 60, "An agent whose Lease goes unrenewed for this long is stuck.")
 @_seconds("--wiring-timeout", 120, "Wiring that keeps a pod unready for this long is taken back.")
@@ -113,6 +114,10 @@ def run(log_level: str, log_format: str, **flags: Any) -> None:
     if flags["webhook_cert_dir"] and not flags["webhook_listen"]:
         raise click.UsageError(
             "--webhook-cert-dir is for the webhook: add --webhook-listen, or leave it out."
+        )
+    if flags["grants"] and (flags["namespaces"] or flags["mode"] == "observe"):
+        raise click.UsageError(
+            "Grants write in any namespace: leave out --grants, or --namespace and --mode=observe."
         )
     flags["agent"] = take_agent_settings(flags)
     flags["max_capi_version"] = flags["max_capi_version"].lstrip("v").split(".")

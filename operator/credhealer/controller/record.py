@@ -112,7 +112,8 @@ class Record:
     def is_in_scope(self, discover: bool) -> bool:
         """Returns whether it should have a CredentialHealth."""
         is_labelled = self.selector and not is_for_people(self.subject)
-        return bool(self.subject.cluster or is_labelled or (discover and self.is_discoverable))
+        is_granted = self.subject.secret and self.subject.secret.granted
+        return bool(self.subject.cluster or is_labelled or is_granted or (discover and self.is_discoverable))
 
     def stored_status(self) -> Status | None:
         return unpack(self.report.status) if self.report else None

@@ -47,6 +47,7 @@ class Settings(BaseModel):
     issue_selector: Selector
     issued_token_life: float
     issued_token_drain: float
+    grants: bool
 
     @property
     def issuing(self) -> Policy:

@@ -128,6 +128,11 @@ class Store:
             record.is_candidate = is_candidate or (record.is_candidate and not is_gone)
             self.mark_stale(key)
 
+    def drop_grant_marks(self, key: str) -> None:
+        """Forgets that a Secret is a grant's, without waiting for it to be fetched again."""
+        if (record := self.records.get(key)) and (secret := record.subject.secret):
+            self._update(record, record.subject._replace(secret=secret._replace(granted=None)))
+
     async def fetch_secret(self, record: Record) -> bytes | None:
         """Brings the Secret up to date, and returns its kubeconfig. A watch event that comes meanwhile
         wins."""

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from credhealer.controller.record import Record
 from credhealer.controller.settings import Settings
+from credhealer.core import names
 from credhealer.core.extension.reader import Reader
 from credhealer.core.sources import ALL_OTHERS
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
 from credhealer.kube.informer import Informer
-from credhealer.kube.resources import CREDENTIAL_HEALTHS, LEASES, PODS, SECRETS, Resource
+from credhealer.kube.resources import CREDENTIAL_GRANTS, CREDENTIAL_HEALTHS, LEASES, PODS, SECRETS, Resource
 from credhealer.kube.tasks import until_one_ends
 from credhealer.kube.watch import Phase, Watch
 from credhealer.kube.wiring import WORKLOADS
@@ -95,7 +96,7 @@ class Watches:
         counts."""
 
         def is_far_enough(watch: Watch) -> bool:
-            is_others = watch in self._readers or watch.resource in _OF_CONSUMERS
+            is_others = watch in self._readers or watch.resource in (*_OF_CONSUMERS, CREDENTIAL_GRANTS)
             return _is_for_discovery(watch) or (watch.was_attempted if is_others else watch.has_synced)
 
         has_tried_consumers = all(
@@ -154,6 +155,10 @@ class Watches:
         found = [f"cannot watch {watch}" for watch in down if while_starting or watch.was_attempted]
         if not self.has_crd:
             found.append("the CredentialHealth CRD is missing: run `credhealer crd | kubectl apply -f -`")
+        if self._settings.grants and self.get(CREDENTIAL_GRANTS, None).phase is Phase.ABSENT:
+            found.append(
+                "the CredentialGrant CRD is missing: run `credhealer crd --grants | kubectl apply -f -`"
+            )
         return found
 
     def are_healthy_for(self, namespace: str) -> bool:
@@ -177,7 +182,8 @@ class Watches:
         is_discovered = (
             self._settings.discover and subject.secret and record.is_discoverable and not subject.cluster
         )
-        selector = record.selector or (is_discovered and ALL_OTHERS)
+        is_granted = self._settings.grants and subject.secret and subject.secret.granted
+        selector = record.selector or (is_granted and names.GRANT_LABEL) or (is_discovered and ALL_OTHERS)
         return self.get(SECRETS, subject.namespace, selector) if selector else None
 
     def _over(self, namespace: str | None) -> list[Watch]:

@@ -26,6 +26,12 @@ def renewal_advice(subject: Subject, has_expired: bool) -> str:
     namespace, secret, cluster = subject.namespace, subject.secret, subject.cluster
     kind, _, name = (subject.producer or "").partition("/")
     describe = kubectl("describe", kind, name, namespace)
+    if secret and secret.granted:
+        describe = kubectl("describe", "credentialgrant", secret.granted.grant, "")
+        return (
+            "credhealer renews it for a CredentialGrant. See that the operator runs, with grants "
+            f"on.{describe}"
+        )
     if cluster and cluster.paused:
         patch = ("--type=merge", "-p", json.dumps(_UNPAUSE, separators=(",", ":")))
         command = kubectl("patch", "clusters.cluster.x-k8s.io", cluster.name, namespace, *patch)

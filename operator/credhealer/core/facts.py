@@ -105,6 +105,20 @@ class Part(NamedTuple):
     inspection: Inspection
 
 
+class GrantMarks(NamedTuple):
+    """What a grant has noted on the Secret that it made."""
+
+    grant: str
+    source: str  # "namespace/name" of the Cluster's own kubeconfig Secret
+    digest: str  # see `Grant.content_digest`
+    renew_at: int
+    keys: tuple[str, ...]  # those of its keys that are ours
+    labels: tuple[tuple[str, str | None], ...]  # those that are ours, with the values that they have now
+    is_whole: bool = True  # none of those keys is missing
+    is_disposable: bool = False  # by the grant's deletionPolicy
+    has_ended: bool = False  # its token was revoked, or its Cluster is gone
+
+
 class SecretFacts(NamedTuple):
     namespace: str
     name: str
@@ -127,6 +141,7 @@ class SecretFacts(NamedTuple):
     size: int = 0  # of all its values, in bytes, which is what the API server limits
     link_blocks_takeover: bool = False  # by `kubectl apply --server-side`, after a plain `kubectl apply`
     registered_as: str = ""  # what the tool that reads it calls the cluster
+    granted: GrantMarks | None = None
 
 
 class ClusterFacts(NamedTuple):

@@ -42,7 +42,8 @@ class Condition(Model):
     no reconnect. InUse: every reader is seen to take new tokens without reconnecting. Connected, for a
     Cluster: Cluster API says that it is connected. Reachable, when probing: the server accepts it.
     Mirrored, when a mirror is wanted: the mirror is current. Issued, when issuing is on: the Secret holds
-    a long-lived token in place of the provider's."""
+    a long-lived token in place of the provider's. Granted, when a CredentialGrant covers the Cluster: its
+    Secret is current."""
     status: Truth
     """True, False, or Unknown."""
     reason: str
@@ -162,6 +163,19 @@ class IssuedToken(Model):
     """When the provider's token was back in the Secret for good. The ServiceAccount is deleted soon after."""
 
 
+class ReportedGrant(Model):
+    name: str
+    """The CredentialGrant."""
+    secret: str | None = None
+    """Its Secret for this Cluster, as namespace/name."""
+    service_account: str | None = None
+    """Its ServiceAccount in the workload cluster's kube-system namespace, if that may exist."""
+    version: str | None = None
+    """A digest of the version of the grant whose rights that ServiceAccount has."""
+    reason: str
+    """Granted, or why not."""
+
+
 class Digests(Model):
     secret: str
     """Of the Secret's UID."""
@@ -227,6 +241,8 @@ class Status(Model):
     """Present while the token is late or refused, and credhealer has asked for a new one."""
     issued_token: IssuedToken | None = None
     """Present while credhealer may have a ServiceAccount in the workload cluster for an issued token."""
+    grants: list[ReportedGrant] | None = None
+    """The CredentialGrants that cover this Cluster, and those that have yet to be revoked."""
     link_is_intermittent: bool | None = None
     """Its producer writes so often that the Secret has its link only now and then."""
     trial: ReportedTrial | None = None
@@ -239,7 +255,8 @@ class Status(Model):
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    """Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable, Mirrored and Issued."""
+    """Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable, Mirrored, Issued and
+    Granted."""
     fingerprints: Digests | None = None
     """One-way digests of the last kubeconfig that could be read, by which a change is classified after a
     restart. Neither a credential nor the name of a token file can be had from them."""

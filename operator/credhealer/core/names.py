@@ -66,10 +66,15 @@ WEBHOOK_SELECTOR = f"{GROUP}/webhook=true"
 # replaced.
 SWAPPED_ANNOTATION = f"{GROUP}/swapped-token"
 
+GRANT_KIND, GRANT_PLURAL = "CredentialGrant", "credentialgrants"
+GRANT_LABEL = GRANT_ANNOTATION = f"{GROUP}/grant"  # on each Secret that a grant keeps
+ADOPT_ANNOTATION = f"{GROUP}/adopt-by-grant"  # a user sets it on a Secret that the named grant may take over
+
 # Our objects in workload clusters.
 ACCOUNT_NAMESPACE = "kube-system"
 ISSUED_ACCOUNT_PREFIX, GRANT_ACCOUNT_PREFIX = "credhealer-issued-", "credhealer-grant-"
 ISSUED_ACCOUNT = re.compile(ISSUED_ACCOUNT_PREFIX + "[0-9a-f]{12}")
+GRANT_ACCOUNT = re.compile(GRANT_ACCOUNT_PREFIX + "[0-9a-f]{12}")
 ACCOUNT_LABEL = f"{GROUP}/account"
 INSTALL_LABEL = f"{GROUP}/install"
 
@@ -98,3 +103,8 @@ def short_digest(*parts: str) -> str:
 def issued_account(install: str, secret_key: str) -> str:
     """Returns the name of the ServiceAccount whose token that install puts into that Secret."""
     return ISSUED_ACCOUNT_PREFIX + short_digest(install, secret_key)
+
+
+def grant_account(install: str, source_key: str, grant: str) -> str:
+    """Returns the name of a grant's ServiceAccount in the cluster whose kubeconfig Secret has that key."""
+    return GRANT_ACCOUNT_PREFIX + short_digest(install, source_key, grant)

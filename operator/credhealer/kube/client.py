@@ -170,7 +170,7 @@ class Api:
         return await self._call("create", resource, path, {"fieldManager": FIELD_MANAGER}, body)
 
     async def update(self, resource: Resource, body: Manifest, subresource: str = "") -> Manifest:
-        path = resource.path(body["metadata"]["namespace"], body["metadata"]["name"], subresource)
+        path = resource.path(body["metadata"].get("namespace"), body["metadata"]["name"], subresource)
         return await self._call("update", resource, path, {"fieldManager": FIELD_MANAGER}, body)
 
     async def patch(

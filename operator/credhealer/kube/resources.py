@@ -35,6 +35,7 @@ LEASES = Resource("coordination.k8s.io", "v1", "leases")
 WEBHOOK_CONFIGURATIONS = Resource("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations")
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "subjectaccessreviews")
 CREDENTIAL_HEALTHS = Resource(names.GROUP, names.VERSION, names.PLURAL)
+CREDENTIAL_GRANTS = Resource(names.GROUP, names.VERSION, names.GRANT_PLURAL)
 CLUSTERS = Resource("cluster.x-k8s.io", "", "clusters")
 
 

@@ -9,9 +9,10 @@ from e2e import ROOT
 
 
 @pytest.mark.parametrize("folder", ["crds", "charts/credhealer/files"])
-def test_the_shipped_crd_has_not_drifted_from_the_models(folder):
-    printed = CliRunner().invoke(main, ["crd"]).stdout
-    assert (ROOT / folder / "credentialhealths.yaml").read_text() == printed, "run `make crd`"
+@pytest.mark.parametrize(("file", "flags"), [("credentialhealths", []), ("credentialgrants", ["--grants"])])
+def test_the_shipped_crd_has_not_drifted_from_the_models(folder, file, flags):
+    printed = CliRunner().invoke(main, ["crd", *flags]).stdout
+    assert (ROOT / folder / f"{file}.yaml").read_text() == printed, "run `make crd`"
 
 
 def test_kubectl_explain_describes_every_field():

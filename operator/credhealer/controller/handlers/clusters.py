@@ -15,5 +15,9 @@ async def on_cluster(event: WatchEvent, memo: Memo, **_: Any) -> None:
     metadata, cluster, context = event["object"]["metadata"], present(event), memo.context
     key = f"{metadata['namespace']}/{secret_name_of(metadata['name'])}"
     settings = context.settings
-    facts = cluster_facts(cluster, settings.cluster_labels, settings.issue_tokens) if cluster else None
+    facts = (
+        cluster_facts(cluster, settings.cluster_labels, settings.issue_tokens or settings.grants)
+        if cluster
+        else None
+    )
     context.store.put_cluster(key, facts)

@@ -20,11 +20,18 @@ from credhealer.workload.login import Login, login_of
 _BACK_OFF = (5, 10, 20, 40, 80, 120)
 # Seconds of life that a remembered token must have left, for the requests that follow.
 _MARGIN = 30
+# Seconds that a renewal may wait for the provider's token before it counts as failing: one slow resync.
+PROVIDERS_PATIENCE = 15 * 60
 # A cluster that does not answer holds a worker for one timeout, and then moves to the second lane.
 _WORKERS, _WORKERS_FOR_FAILING = 48, 8
 _JOBS_A_SECOND = 25
 
 Binding = tuple[object, ...]
+
+
+def renewal_time(start: float, life: float) -> float:
+    """Returns a moment just before half of a token's life. The spread keeps a fleet from renewing at once."""
+    return int(start + life * random.uniform(0.48, 0.5))
 
 
 def binding_of(subject: Subject) -> Binding:

@@ -71,6 +71,8 @@ class Reason(StrEnum):
     Error if the copy names another server, because a consumer would send the source's token there."""
     DUPLICATE_SERVER = "DuplicateServer"
     """Warning. Two of Argo CD's Secrets name one server, and Argo CD uses only one of them."""
+    GRANT_ENDED = "GrantEnded"
+    """A CredentialGrant made the Secret, and no longer keeps it. Restore the grant, or delete the Secret."""
     LOOPBACK_SERVER = "LoopbackServer"
     """In a pod, its server is that pod. For kind: `kind get kubeconfig --internal`."""
     INSECURE_TRANSPORT = "InsecureTransport"
@@ -187,7 +189,8 @@ class Reason(StrEnum):
     SOURCE_NOT_READY = "SourceNotReady"
     """False. The mirror keeps its last good content."""
     NAME_TAKEN = "NameTaken"
-    """False. Somebody else's Secret has the mirror's name. Rename or delete it."""
+    """False. Somebody else's object has the name of the mirror, of a grant's Secret, or of our
+    ServiceAccount. Rename or delete it."""
     NAME_TOO_LONG = "NameTooLong"
     """False. The source's name leaves no room for `-mirror`."""
     DELETE_FAILED = "DeleteFailed"
@@ -212,6 +215,16 @@ class Reason(StrEnum):
     WITHDRAWING = "Withdrawing"
     """Unknown. The Cluster no longer gets a token. credhealer waits for the provider's token, and then
     deletes its ServiceAccount."""
+
+    # Granted, and a CredentialGrant's Ready.
+    GRANTED = "Granted"
+    """True. Each grant's Secret is current, and its ServiceAccount has the rights that the grant names.
+    Otherwise the reason is one of `Issued`, or `NameTaken`, `DuplicateServer`, `Contested` or the next."""
+    REVOKE_FAILED = "RevokeFailed"
+    """False. A token or a right should be taken away, and the workload cluster cannot be reached or
+    refuses."""
+    NO_CLUSTERS = "NoClusters"
+    """False, only of a CredentialGrant. No Cluster matches: check its namespaces and its selector."""
 
     # Reachable.
     ACCEPTED = "Accepted"

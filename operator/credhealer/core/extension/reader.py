@@ -146,4 +146,4 @@ def in_order(own: Iterable[Use], of_mirror: Iterable[Use]) -> tuple[Use, ...]:
     return tuple(sorted(uses, key=lambda use: (use.is_of_mirror, use[:3])))
 
 
-LONG_LIVED_TOKEN = "Give it a Secret of its own, with a token that lasts longer."
+LONG_LIVED_TOKEN = "Give it a Secret of its own with a token that lasts longer, as a CredentialGrant does."

@@ -120,6 +120,16 @@ def server_is_registered_once(subject: Subject, now: float) -> Findings:
         yield Finding(Reason.DUPLICATE_SERVER, Severity.WARNING, printable(message))
 
 
+def grant_is_in_force(subject: Subject, now: float) -> Findings:
+    if subject.secret and (marks := subject.secret.granted) and marks.has_ended:
+        message = (
+            f"The CredentialGrant {marks.grant} no longer covers this Secret's Cluster, so its token is "
+            "revoked or no longer renewed. Restore the grant, or delete the Secret. If an ApplicationSet "
+            "selects the Secret, deleting it also deletes that cluster's Applications."
+        )
+        yield Finding(Reason.GRANT_ENDED, Severity.ERROR, message)
+
+
 def token_is_not_a_persons(subject: Subject, now: float) -> Findings:
     credential = subject.credential
     if credential and credential.is_login_token and not producer_of(subject.producer).renews_login_tokens:
@@ -231,6 +241,7 @@ _OF_THE_SECRET: tuple[Check, ...] = (
     named_secret_exists,
     secret_has_the_cluster_label,
     server_is_registered_once,
+    grant_is_in_force,
 )
 _OF_EACH_CREDENTIAL: tuple[Check, ...] = (
     text_is_sound,
@@ -267,7 +278,7 @@ def findings(subject: Subject, now: float) -> list[Finding]:
         )
     )
     if left_out := len(found[MOST_LISTED:]):
-        message = f"{left_out:,} more findings are not listed. Mend these, and look again."
+        message = f"{left_out:,} more findings are not listed. Fix these, and look again."
         found[MOST_LISTED:] = [Finding(Reason.TOO_LARGE, Severity.WARNING, message)]
     return found
 

@@ -107,6 +107,7 @@ def build_status(
     parts = subject.inspection.parts if subject.inspection else ()
     start, end = lifetime(subject, history)
     is_short_lived = bool(end - start <= SHORT_LIFE if start and end else history.rotates)
+    is_short_lived &= not (subject.secret and subject.secret.granted)
     readers = [*consumers, *(reported(use, consumers, is_short_lived) for use in subject.readers)]
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
     asked = history.requests

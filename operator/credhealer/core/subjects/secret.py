@@ -16,6 +16,7 @@ from credhealer.core.goyaml.unreadable import SOPS_MARK, encrypted, malformed
 from credhealer.core.sources import DISCOVERED, LINKABLE, opted_in, selector_of, source_of
 from credhealer.core.sources.by_content import BY_CONTENT
 from credhealer.core.subjects.client_side_apply import link_blocks_takeover
+from credhealer.core.subjects.grant_marks import marks_in
 
 # A field selector that keeps Helm's release Secrets out of discovery, in the operator and in `check`.
 NO_HELM_RELEASES = "type!=helm.sh/release.v1"
@@ -139,6 +140,7 @@ def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequenc
         size=sum(len(value) for value in values if isinstance(value, str)) * 3 // 4,  # they are in base64
         link_blocks_takeover=bool(key and source.allows_links and link_blocks_takeover(manifest, key)),
         registered_as=printable(source.registered_as(manifest)[: names.LONGEST_NAME]),
+        granted=marks_in(manifest),
     )
 
 

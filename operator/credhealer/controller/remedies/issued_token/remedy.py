@@ -32,9 +32,6 @@ from credhealer.workload.login import Login, Unsupported
 
 log = logging.getLogger(__name__)
 
-# Seconds that a renewal may wait for the provider's token before it counts as failing: one slow resync.
-_PATIENCE = 15 * 60
-
 
 @dataclass(slots=True)
 class IssuePlan(Plan):
@@ -127,7 +124,9 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
         else:
             plan.needs_token = True
             snapshot.requeue.at(
-                token.renew_at + _PATIENCE if token and now < token.renew_at + _PATIENCE else None
+                token.renew_at + remote.PROVIDERS_PATIENCE
+                if token and now < token.renew_at + remote.PROVIDERS_PATIENCE
+                else None
             )
         if token and token.works is not False and not plan.job:
             plan.check = token
@@ -152,7 +151,9 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
     def _verdict(self, snapshot: Snapshot, plan: IssuePlan, is_in_place: bool) -> Verdict:
         token, attempts, now = plan.state.token, plan.state.attempts, snapshot.assessment.now
         if token and token.works is not False and is_in_place:
-            is_late = now > token.renew_at + _PATIENCE or (now >= token.renew_at and attempts.error)
+            is_late = now > token.renew_at + remote.PROVIDERS_PATIENCE or (
+                now >= token.renew_at and attempts.error
+            )
             return (
                 messages.renewal_failing(token.end, attempts.failure)
                 if is_late

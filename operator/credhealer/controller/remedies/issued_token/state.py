@@ -1,10 +1,9 @@
 """What the leader remembers of one cluster's issued token, and the part of that which the status keeps."""
 
-import random
 import time
 from dataclasses import dataclass, field
 
-from credhealer.controller.remedies.remote import Attempts, Binding, binding_of
+from credhealer.controller.remedies.remote import Attempts, Binding, binding_of, renewal_time
 from credhealer.controller.snapshot import Snapshot
 from credhealer.core.api.times import rfc3339, seconds
 from credhealer.core.classify import token_fingerprint
@@ -17,11 +16,6 @@ from credhealer.workload.login import Login, login_of
 CHECK_INTERVAL = 119.0
 # Seconds. A provider that rotates all the time does not bring a check each time.
 SHORTEST_CHECK_INTERVAL = 10.0
-
-
-def renewal_time(start: float, life: float) -> float:
-    """Returns a moment just before half of a token's life. The spread keeps a fleet from renewing at once."""
-    return int(start + life * random.uniform(0.48, 0.5))
 
 
 @dataclass(slots=True)

@@ -1,0 +1,93 @@
+"""Reverts grants: revokes each token. No Secret is deleted, since an ApplicationSet would follow suit."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from credhealer.controller.remedies.grant import secrets
+from credhealer.controller.remedies.reversal import Blocker, Reversal, in_parallel
+from credhealer.core import names
+from credhealer.core.api.metadata import key_of
+from credhealer.core.subjects.grant_marks import marks_in
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.kube.errors import KubeError
+from credhealer.kube.resources import CREDENTIAL_HEALTHS, SECRETS
+from credhealer.workload import accounts
+from credhealer.workload.accounts import Account
+from credhealer.workload.client import WorkloadError
+from credhealer.workload.login import Unsupported, login_of
+
+_MOST_NAMED = 3
+_AT_ONCE = 48
+
+
+class _Granted(NamedTuple):
+    grant: str
+    source: str  # the key of the Cluster's own Secret
+    account: str
+    secret: str | None
+
+
+async def _find(reversal: Reversal) -> list[_Granted]:
+    """Returns each grant in each Cluster, by the reports and by the Secrets."""
+    found: dict[tuple[str, str], _Granted] = {}
+    async for health in reversal.objects(CREDENTIAL_HEALTHS):
+        for one in health.get("status", {}).get("grants", ()):
+            if account := one.get("serviceAccount"):
+                secret = one.get("secret") if one.get("version") else None
+                found[one["name"], key_of(health)] = _Granted(one["name"], key_of(health), account, secret)
+    async for manifest in reversal.objects(SECRETS, names.GRANT_LABEL):
+        marks, credential = marks_in(manifest), inspect_secret(manifest)[0].credential
+        if marks and credential and not marks.has_ended:
+            found[marks.grant, marks.source] = _Granted(
+                marks.grant, marks.source, credential.issued_to, key_of(manifest)
+            )
+
+    def is_ours(one: _Granted) -> bool:
+        if reversal.stamp:
+            return one.account == names.grant_account(reversal.stamp, one.source, one.grant)
+        return one.source.count("/") == 1 and names.GRANT_ACCOUNT.fullmatch(one.account) is not None
+
+    return list(filter(is_ours, found.values()))
+
+
+async def blockers(reversal: Reversal) -> list[Blocker]:
+    by_grant: dict[str, list[str]] = defaultdict(list)
+    for one in await _find(reversal):
+        by_grant[one.grant] += [one.secret] if one.secret else []
+    return [_blocker(grant, sorted(keys)) for grant, keys in sorted(by_grant.items()) if keys]
+
+
+def _blocker(grant: str, keys: list[str]) -> Blocker:
+    more = f" and {len(keys) - _MOST_NAMED:,} more" if len(keys) > _MOST_NAMED else ""
+    return Blocker(
+        f"Only the operator renews the tokens of the CredentialGrant {grant}, so their readers would be "
+        "locked out.",
+        (
+            f"Its Secrets are {', '.join(keys[:_MOST_NAMED])}{more}. Give their readers other credentials, "
+            f"and then run: kubectl delete credentialgrant {grant}",
+        ),
+    )
+
+
+async def revoke_all(reversal: Reversal) -> None:
+    await in_parallel(await _find(reversal), lambda one: _revoke(reversal, one), _AT_ONCE)
+
+
+async def _revoke(reversal: Reversal, one: _Granted) -> None:
+    account = Account(one.account, names.short_digest(reversal.stamp) if reversal.stamp else "")
+    try:
+        source = await reversal.api.get(SECRETS, *one.source.split("/"))
+        inspection, kubeconfig = inspect_secret(source) if source else (None, None)
+        if not (kubeconfig and inspection and inspection.credential) or inspection.credential.issued_to:
+            raise Unsupported("That Secret does not hold the provider's credential.")
+        if not reversal.dry_run:
+            await accounts.delete(login_of(kubeconfig), reversal.probe_allow, account)
+            if one.secret:
+                await secrets.end(reversal.api, one.secret, one.grant, one.source, may_delete=False)
+    except (KubeError, WorkloadError, Unsupported) as error:
+        reversal.say(
+            f"The workload cluster of {one.source} may keep the ServiceAccount of the grant {one.grant}. "
+            f"{error} Run in that cluster: {accounts.clean_up_command(one.account)}"
+        )
+    else:
+        reversal.tell("revoke", "revoked", f"the grant {one.grant} of {one.source}")

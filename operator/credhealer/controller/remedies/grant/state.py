@@ -1,0 +1,146 @@
+"""The grants that exist, and what the leader knows of each in one Cluster."""
+
+import logging
+import random
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from credhealer.controller.context import Context
+from credhealer.controller.remedies.grant import registrations
+from credhealer.controller.remedies.remote import Attempts
+from credhealer.core import names
+from credhealer.core.api.metadata import key_of
+from credhealer.core.facts import GrantMarks, Subject
+from credhealer.core.grants.grant import Grant, grant_of
+from credhealer.core.models import Verdict
+from credhealer.kube.informer import Informer
+from credhealer.kube.resources import CLUSTERS, CREDENTIAL_GRANTS, SECRETS, Manifest
+from credhealer.kube.watch import Phase, WatchEvent, present
+
+log = logging.getLogger(__name__)
+
+# Seconds between checks that a grant's token is still accepted.
+CHECK_INTERVAL = 300.0
+# Anybody can write a Secret that claims to be granted for a Cluster, so only this many are followed.
+_MOST_SECRETS_OF_A_CLUSTER = 32
+
+
+@dataclass(slots=True)
+class Progress:
+    """One grant in one Cluster."""
+
+    secret: str | None = None  # "namespace/name"
+    has_account: bool = False  # or may have
+    version: str | None = None  # of the grant whose rights the account has
+    attempts: Attempts = field(default_factory=Attempts)
+    # On the monotonic clock. After a restart, first checks are spread out.
+    check_at: float = field(default_factory=lambda: time.monotonic() + CHECK_INTERVAL * random.random())
+    is_refused: bool = False  # the workload cluster no longer accepts the token
+    repaid_at: float = 0  # of the rate limit on writes to the Secret
+    verdict: Verdict | None = None
+    judged_version: str = ""  # of the grant that the verdict is about
+
+
+class ProgressByGrant(dict[str, Progress]):
+    """A Cluster's memo."""
+
+    __slots__ = ()
+
+
+class Grants:
+    """Watches CredentialGrants, their Secrets, and the registrations that those must not clash with."""
+
+    def __init__(self, context: Context) -> None:
+        self.by_name: dict[str, Grant] = {}
+        self.stored: dict[str, Manifest] = {}  # each one's resourceVersion and status
+        self.registrations = registrations.Registrations()
+        self.has_changed = True  # since the grants' statuses were last worked out
+        self._unreadable: set[str] = set()
+        self._secrets_of: dict[str, set[str]] = defaultdict(set)  # by the key of the Cluster's Secret
+        self._context, self._store = context, context.store
+        self._watches = [
+            Informer(CREDENTIAL_GRANTS, None, self._on_grant),
+            Informer(SECRETS, None, self._on_secret, names.GRANT_LABEL),
+            *(Informer(SECRETS, None, self._on_registration, one) for one in registrations.SELECTORS),
+        ]
+        for watch in self._watches:
+            context.watches.add(watch)
+
+    @property
+    def are_known(self) -> bool:
+        """Whether the absence of a grant or a Cluster can be trusted. Until then, nothing is changed."""
+        watches = (*self._watches, self._context.watches.get(CLUSTERS, None))
+        return not self._unreadable and all(one.is_healthy and one.phase is Phase.LISTED for one in watches)
+
+    def covering(self, subject: Subject) -> dict[str, Grant]:
+        return {name: grant for name, grant in self.by_name.items() if grant.covers(subject)}
+
+    def marks_of(self, key: str | None) -> GrantMarks | None:
+        record = self._store.records.get(key or "")
+        return record.subject.secret.granted if record and record.subject.secret else None
+
+    def secrets_of(self, source_key: str) -> dict[str, GrantMarks]:
+        """Returns the Secrets that say that they are kept for that Cluster."""
+        found = {key: self.marks_of(key) for key in self._secrets_of.get(source_key, ())}
+        kept = {
+            key: marks
+            for key, marks in found.items()
+            if marks and marks.source == source_key and not marks.has_ended
+        }
+        if len(kept) < len(found):
+            self._secrets_of[source_key] = set(kept)
+            if not kept:
+                del self._secrets_of[source_key]
+        return kept
+
+    def put_secret(self, secret: Manifest) -> None:
+        key, before = key_of(secret), self.marks_of(key_of(secret))
+        self._store.put_secret(secret)
+        self._watches[1].expect(key)
+        after = self.marks_of(key)
+        if after and len(self._secrets_of[after.source]) < _MOST_SECRETS_OF_A_CLUSTER:
+            self._secrets_of[after.source].add(key)
+        for marks in filter(None, (before, after)):
+            self._store.enqueue(marks.source)
+
+    async def _on_secret(self, event: WatchEvent) -> None:
+        if secret := present(event):
+            self.put_secret(secret)
+            return
+        # It is deleted, or has lost its label. Either way it is no longer a grant's.
+        key = key_of(event["object"])
+        if marks := self.marks_of(key):
+            self._store.drop_grant_marks(key)
+            self._store.enqueue(marks.source)
+        self._store.notice_secret(event["object"], is_gone=True)
+
+    async def _on_registration(self, event: WatchEvent) -> None:
+        self.registrations.put(key_of(event["object"]), present(event))
+
+    async def _on_grant(self, event: WatchEvent) -> None:
+        name, manifest = event["object"]["metadata"]["name"], present(event)
+        before, self.has_changed = self.by_name.pop(name, None), True
+        self.stored.pop(name, None)
+        self._unreadable.discard(name)
+        if manifest:
+            try:
+                self.by_name[name] = grant_of(manifest)
+            except ValidationError:
+                log.error(
+                    "cannot read the CredentialGrant %s, so no grant is served: apply this release's CRD",
+                    name,
+                )
+                self._unreadable.add(name)
+                return
+            self.stored[name] = {
+                "version": manifest["metadata"]["resourceVersion"],
+                "status": manifest.get("status"),
+            }
+        after = self.by_name.get(name)
+        if (before and before.version) != (after and after.version):
+            for key, record in self._store.records.items():
+                if any(grant.covers(record.subject) for grant in (before, after) if grant):
+                    self._store.enqueue(key)

@@ -1,0 +1,1 @@
+"""CredentialGrants: the resource, and the Secrets that a grant asks for."""

@@ -1,0 +1,50 @@
+"""The annotation by which a grant's Secret says what credhealer has put into it."""
+
+import json
+import sys
+
+from credhealer.core import names
+from credhealer.core.api.metadata import Manifest, annotation, key_of, label
+from credhealer.core.facts import GrantMarks
+
+_LONGEST_ANNOTATION = 24 * 1024
+_MOST_KEYS, _MOST_LABELS = 4, 66
+
+
+def marks_in(secret: Manifest) -> GrantMarks | None:
+    """Returns None unless a grant has made this very Secret. A copy has the annotation, but another name."""
+    if (grant := label(secret, names.GRANT_LABEL)) is None:
+        return None
+    labels, data = secret["metadata"]["labels"], secret.get("data") or {}
+    try:
+        noted = json.loads(annotation(secret, names.GRANT_ANNOTATION, _LONGEST_ANNOTATION) or "")
+        keys = tuple(sys.intern(key) for key in noted["keys"][:_MOST_KEYS])
+        ours = tuple(sys.intern(key) for key in noted["labels"][:_MOST_LABELS])
+        marks = GrantMarks(
+            sys.intern(grant),
+            sys.intern(noted["source"][: 2 * names.LONGEST_NAME]),
+            str(noted["digest"])[:12],
+            int(noted["renewAt"]),
+            keys,
+            tuple((key, labels.get(key) and sys.intern(labels[key])) for key in ours),
+            is_whole=all(key in data for key in keys),
+            is_disposable=noted.get("delete") is True,
+            has_ended=noted.get("ended") is True,
+        )
+        return marks if noted["secret"] == key_of(secret) else None
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        return None
+
+
+def annotation_for(secret_key: str, marks: GrantMarks) -> dict[str, str]:
+    noted = {
+        "secret": secret_key,
+        "source": marks.source,
+        "digest": marks.digest,
+        "renewAt": marks.renew_at,
+        "keys": marks.keys,
+        "labels": [key for key, _ in marks.labels],
+        "delete": marks.is_disposable,
+        "ended": marks.has_ended,
+    }
+    return {names.GRANT_ANNOTATION: json.dumps(noted, separators=(",", ":"))}
