@@ -121,6 +121,11 @@ issuing:
   # How long a token should last. It is renewed at half of that. A workload cluster may grant less.
   tokenLife: 24h
 
+grants:
+  # Serve CredentialGrants, which give tools such as Argo CD their own Secrets. It cannot be used with
+  # `namespaces`. Delete every grant before you turn it off, or their tokens run out.
+  enabled: false
+
 probing:
   # Try each credential against its server, and report `Reachable`.
   enabled: false
@@ -179,7 +184,7 @@ revert:
   enabled: true
   # Run it now, which stops the operator, for a tool that runs no pre-delete hook.
   uninstall: false
-  # Go ahead even if that locks out the readers of a mirror.
+  # Go ahead even if that locks out the readers of a mirror or of a grant's Secret.
   force: false
   # For thousands of clusters, raise it and Helm's `--timeout`: each takes three requests.
   timeoutSeconds: 280

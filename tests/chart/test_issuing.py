@@ -33,3 +33,18 @@ def test_egress_stays_open_for_the_release_that_withdraws_the_tokens(deploy):
         return chart.of("NetworkPolicy")[0]["spec"]["egress"] == [{}]
 
     assert [egress(enabled) for enabled in (False, True, False, False)] == [False, True, True, False]
+
+
+def test_grants_are_off_by_default_and_refused_with_namespaces(render):
+    def kinds(chart):
+        return [crd["spec"]["names"]["kind"] for crd in chart.of("CustomResourceDefinition")]
+
+    plain, granting = render(), render(grants={"enabled": True})
+    assert ("--grants" in plain.args(), kinds(plain)) == (False, ["CredentialHealth"])
+    assert ("--grants" in granting.args(), kinds(granting)) == (True, ["CredentialHealth", "CredentialGrant"])
+    assert {right[1:3] for right in granting.rights() - plain.rights()} == {
+        *((verb, "credentialgrants") for verb in ("get", "list", "watch")),
+        ("update", "credentialgrants/status"),
+    }
+    with pytest.raises(ChildProcessError, match="a CredentialGrant is cluster-scoped"):
+        render(grants={"enabled": True}, namespaces=["fleet"])

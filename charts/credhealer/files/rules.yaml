@@ -239,6 +239,23 @@ groups:
             the reason {{ $labels.reason }}. Its readers fall back on the provider's token.
           runbook_url: docs/runbooks.md#credhealerissuingfails
 
+      # If a renewal goes on failing, CredhealerRotationOverdue pages for the grant's Secret at 60% of its life.
+      - alert: CredhealerGrantFails
+        expr: |
+          group by (cluster_namespace, cluster_name, secret, reason) (
+            credhealer_credential_condition{type="Granted", status="False"}
+          )
+        for: 20m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A CredentialGrant cannot be kept for a cluster.
+          description: >-
+            A grant's Secret for {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} cannot be written,
+            renewed or revoked, for the reason {{ $labels.reason }}.
+          runbook_url: docs/runbooks.md#credhealergrantfails
+
       # Two hours take in hourly tokens. The reasons left out are choices, or have an alert of their own.
       - alert: CredhealerNotReloadable
         expr: |

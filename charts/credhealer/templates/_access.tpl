@@ -148,7 +148,7 @@ namespace uses its ClusterRole where a policy narrows that, or where the namespa
 {{- end }}
 
 {{/* Takes {root, name, account, accountNamespace, hook, namespace, rules}; an empty namespace gives a ClusterRole. */}}
-{{- define "credhealer.grant" -}}
+{{- define "credhealer.role" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 {{- $metadata := dict "name" .name "labels" (include "credhealer.labels" .root | fromYaml) }}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
@@ -193,6 +193,6 @@ subjects:
     {{- end }}
     {{- $rules = print (include "credhealer.servedRules" $.scope.mode) $rules }}
   {{- end }}
-  {{- include "credhealer.grant" (merge (dict "namespace" . "rules" $rules) (omit $ "scope")) }}
+  {{- include "credhealer.role" (merge (dict "namespace" . "rules" $rules) (omit $ "scope")) }}
 {{- end }}
 {{- end }}

@@ -25,7 +25,27 @@
 {{- end }}
 {{- end }}
 
+{{/* Prints something if grants are on. */}}
+{{- define "credhealer.grants" -}}
+{{- if and (.Values.grants).enabled .Values.namespaces }}
+  {{- fail "grants.enabled cannot be used with `namespaces`: a CredentialGrant is cluster-scoped, and writes Secrets in any namespace. Unset one of the two." }}
+{{- end }}
+{{- if and (.Values.grants).enabled (eq .Values.mode "heal") }}true{{ end }}
+{{- end }}
+
+{{- define "credhealer.grantRules" -}}
+- apiGroups: [credhealer.io]
+  resources: [credentialgrants]
+  verbs: [get, list, watch]
+- apiGroups: [credhealer.io]
+  resources: [credentialgrants/status]
+  verbs: [update]
+{{- end }}
+
 {{- define "credhealer.issuingArguments" -}}
+{{- if include "credhealer.grants" . }}
+- --grants
+{{- end }}
 {{- with .Values.issuing }}
 {{- if .enabled }}
 - --issue-tokens

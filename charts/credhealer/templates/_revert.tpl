@@ -25,7 +25,7 @@ consumer's pods stop.
       "kustomize.toolkit.fluxcd.io/kustomizations" "helm.toolkit.fluxcd.io/helmreleases")) }}
     {{- $rules = print $rules (include "credhealer.readerRules" (dict "root" $.root "namespace" .)) }}
   {{- end }}
-  {{- include "credhealer.grant" (merge (dict "namespace" . "rules" $rules) (omit $ "scope")) }}
+  {{- include "credhealer.role" (merge (dict "namespace" . "rules" $rules) (omit $ "scope")) }}
 {{- end }}
 {{- end }}
 

@@ -7,7 +7,7 @@
 
 {{- range (include "credhealer.scope" . | fromJson).consumers }}
 {{- if and .account (eq $.Values.mode "heal") }}
-{{- include "credhealer.grant" (dict
+{{- include "credhealer.role" (dict
   "root" $ "name" (printf "%s:agent:%s" (include "credhealer.rbacName" $) .name) "namespace" .namespace
   "account" .account "accountNamespace" .namespace "rules" (include "credhealer.agentRules" $)) }}
 {{- end }}

@@ -22,7 +22,7 @@
 {{- define "credhealer.uninstallAdvice" -}}
 {{- $release := printf "%s -n %s" .Release.Name .Release.Namespace -}}
 The operator is still running. Choose one of these.
-To uninstall safely, move those readers, and then run:
+To uninstall safely, do what is listed above, and then run:
     helm uninstall {{ $release }}
 To force the uninstall and leave them to fail, run:
     kubectl annotate --overwrite deployment {{ include "credhealer.fullname" . }} -n {{ .Release.Namespace }} credhealer.io/force-revert=true
@@ -39,7 +39,7 @@ If Helm has printed all this on one line, read it with:
 
 {{- define "credhealer.uninstallValueAdvice" -}}
 The operator is still running. Choose one of these.
-To uninstall safely, move those readers, run this, and then sync again:
+To uninstall safely, do what is listed above, run this, and then sync again:
     kubectl delete job {{ include "credhealer.fullname" . }}-uninstall -n {{ .Release.Namespace }}
 To force the uninstall and leave them to fail, set revert.force=true and sync.
 To keep the release, set revert.uninstall=false and sync.
@@ -50,7 +50,7 @@ To keep the release, set revert.uninstall=false and sync.
 {{- /* With revert.uninstall these are ordinary objects, for a tool that runs no pre-delete hook. */}}
 {{- $hook := ternary "pre-delete" "" (empty .Values.revert.uninstall) }}
 {{- $shared := dict "root" . "hook" $hook "account" (include "credhealer.serviceAccountName" .) }}
-{{- include "credhealer.grant" (merge (dict
+{{- include "credhealer.role" (merge (dict
   "name" (print (include "credhealer.rbacName" .) ":uninstall") "namespace" .Release.Namespace
   "rules" (include "credhealer.uninstallRules" .)) $shared) }}
 {{- $scope := include "credhealer.scope" . | fromJson }}
@@ -59,7 +59,7 @@ To keep the release, set revert.uninstall=false and sync.
 {{- $arguments := list (print "--stop-operator=" $operator) }}
 {{- if .Values.revert.force }}{{ $arguments = append $arguments "--force" }}{{ end }}
 {{- with include "credhealer.webhook" . | fromJson }}
-  {{- include "credhealer.grant" (merge (dict
+  {{- include "credhealer.role" (merge (dict
     "name" (print (include "credhealer.rbacName" $) ":uninstall-webhook") "namespace" ""
     "rules" (include "credhealer.webhookRules" (dict "name" .name "verbs" (list "get" "delete")))) $shared) }}
 {{- else }}

@@ -11,7 +11,7 @@ That is too late to refuse, so another Job first checks that the upgrade locks o
 {{- end }}
 
 {{- define "credhealer.upgradeAdvice" -}}
-The upgrade gives up those mirrors, so it was stopped, and the operator runs as before.
+The upgrade gives up what is listed above, so it was stopped, and the operator runs as before.
 Move those readers, and upgrade again. To go ahead and leave them to fail, upgrade with --set revert.force=true.
 {{- end }}
 
@@ -50,7 +50,7 @@ metadata:
 {{- include "credhealer.hookAccount" $shared }}
 {{- include "credhealer.access" (merge (dict "name" $role "renews" (and $scope.issues .Values.renewalRequests.enabled)) $shared) }}
 {{- include "credhealer.revertAccess" (merge (dict "name" (print $role ":readers")) $shared) }}
-{{- include "credhealer.grant" (merge (dict
+{{- include "credhealer.role" (merge (dict
   "name" (print $role ":leases") "namespace" .Release.Namespace
   "rules" (include "credhealer.leaderLeaseRules" .)) $shared) }}
 {{- include "credhealer.revertJob" (merge (dict

@@ -26,13 +26,18 @@
 {{- $scope := include "credhealer.scope" . | fromJson }}
 {{- include "credhealer.access" (dict
   "root" . "name" $name "account" $account "scope" $scope "renews" (include "credhealer.mayRequestRenewal" .)) }}
-{{- include "credhealer.grant" (dict
+{{- include "credhealer.role" (dict
   "root" . "name" (print $name ":leases") "account" $account "namespace" .Release.Namespace
   "rules" (include "credhealer.ownNamespaceRules" .)) }}
 {{- if include "credhealer.findsProviders" . }}
-{{- include "credhealer.grant" (dict
+{{- include "credhealer.role" (dict
   "root" . "name" (print $name ":providers") "account" $account "namespace" ""
   "rules" (include "credhealer.providerRules" .)) }}
+{{- end }}
+{{- if include "credhealer.grants" . }}
+{{- include "credhealer.role" (dict
+  "root" . "name" (print $name ":grants") "account" $account "namespace" ""
+  "rules" (include "credhealer.grantRules" .)) }}
 {{- end }}
 {{- if and .Values.rbac.aggregateToView (not .Values.namespaces) }}
 ---

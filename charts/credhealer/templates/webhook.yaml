@@ -49,7 +49,7 @@ webhooks:
       - name: is-the-clusters-kubeconfig
         expression: request.name == object.metadata.labels['cluster.x-k8s.io/cluster-name'] + '-kubeconfig'
 {{- if not .certSecretName }}
-{{- include "credhealer.grant" (dict
+{{- include "credhealer.role" (dict
   "root" $ "name" (print (include "credhealer.rbacName" $) ":webhook")
   "account" (include "credhealer.serviceAccountName" $) "namespace" ""
   "rules" (include "credhealer.webhookRules" (dict "name" .name "verbs" (list "get" "patch")))) }}
