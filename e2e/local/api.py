@@ -22,6 +22,7 @@ _RBAC = "rbac.authorization.k8s.io/v1"
 _VERSIONS = FLUX_VERSIONS | {
     "AWSManagedControlPlane": AWS_CONTROL_PLANE_VERSION,
     "Cluster": "cluster.x-k8s.io/v1beta2",
+    "CredentialGrant": "credhealer.io/v1alpha1",
     "CredentialHealth": "credhealer.io/v1alpha1",
     "CustomResourceDefinition": "apiextensions.k8s.io/v1",
     "Deployment": "apps/v1",

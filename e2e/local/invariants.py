@@ -14,6 +14,7 @@ _TRUE_REASONS = {
     "Connected": {"ProbeSucceeded"},
     "Reachable": {"Accepted"},
     "Mirrored": {"Current"},
+    "Granted": {"Granted"},
     "Issued": {"TokenIssued", "NotNeeded"},
 }
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
