@@ -30,6 +30,7 @@ CONTROLLERS = {
     "cluster-api": f"{_CLUSTER_API}/core",
     "aws-provider": "sigs.k8s.io/cluster-api-provider-aws/v2",
     "kustomize-controller": "github.com/fluxcd/kustomize-controller",
+    "argocd": "github.com/argoproj/argo-cd/v3/cmd",
 }
 _UNOPTIMISED = "-N -l"  # no benchmark runs the controllers
 
@@ -70,6 +71,7 @@ SOURCES = {
     "go": Source("go-nocgo=1.26.3", (1, 26), ("version",)),
     "tofu": Source("opentofu=1.11.5", (1, 9)),
     "actionlint": Source("actionlint=1.7.12", (1, 7)),
+    "redis-server": Source("redis-server=7.2", (6, 2)),
     "oras": Source("oras=1.2.3", (1, 2), ("version",)),
     "syft": Source("syft=1.44.0", (1, 20)),
     "terraform-provider-helm": Source("terraform-provider-helm=3.1.2"),
@@ -96,7 +98,7 @@ GROUPS = {
         "prometheus",
         "prometheus-alertmanager",
         "capiconsumer",
-        *CONTROLLERS,
+        *(name for name in CONTROLLERS if name != "argocd"),
     ),
 }
 
@@ -239,6 +241,7 @@ def _unpacked(path: str, module: Path) -> Path:
 
 def _go(module: Path, *args: str) -> str:
     environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off"}
+    environment["GOTOOLCHAIN"] = "auto"  # Argo CD needs a newer Go, which Go then fetches
     environment.pop("GOROOT", None)  # it may belong to a Go that was too old
     done = subprocess.run([tool("go"), *args], cwd=module, env=environment, stdout=subprocess.PIPE, text=True)
     if done.returncode:

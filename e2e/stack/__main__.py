@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from e2e import released
 from e2e.local.base import interrupt_on_ending_signals, new_folder
-from e2e.stack import isolation, real_time, say, sped_up, upstream
+from e2e.stack import argo_cd, grants, isolation, real_time, say, sped_up, upstream
 from e2e.stack.claims import report
 from e2e.stack.site import Site
 from e2e.tools import MissingTool, cluster_api, prefetch
@@ -21,12 +21,16 @@ def main() -> int:
     parser.add_argument(
         "--cluster-api", metavar="VERSION", help="another release than the pinned one: 1.13.6"
     )
+    parser.add_argument("--grants", action="store_true", help="run Flux through a CredentialGrant instead")
+    parser.add_argument("--argo-cd", action="store_true", help="the same with Argo CD too, for 11 minutes")
     parser.add_argument("--keep", action="store_true", help="keep the logs even if all passes")
     options = parser.parse_args()
     release = cluster_api(options.cluster_api)
     if not isolation.is_inside():
         prefetch(["stack"])
         upstream.download()
+        if options.argo_cd:
+            argo_cd.download()
         for control in (released.LATEST, released.OLDEST):
             control.program()  # while it can still be installed
         isolation.restart_inside()
@@ -36,7 +40,11 @@ def main() -> int:
     folder = new_folder("stack")
     say(f"Starting the stack. Its logs are in {folder}, and stay there if it fails")
     with ExitStack() as cleanup:
-        claims = (real_time if options.real_time else sped_up).run(Site(folder, cleanup, release))
+        site = Site(folder, cleanup, release)
+        if options.grants or options.argo_cd:
+            claims = grants.run(site, options.argo_cd)
+        else:
+            claims = (real_time if options.real_time else sped_up).run(site)
     passed = report(claims)
     if passed and not options.keep:
         shutil.rmtree(folder)

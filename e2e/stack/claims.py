@@ -1,6 +1,6 @@
 """Claims, each with a control that must fail the same test."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 Figure = TypeVar("Figure")
@@ -23,7 +23,7 @@ def premise(text: str, passed: bool, figure: object) -> Claim:
     return Claim(text, passed, str(figure))
 
 
-def report(scenarios: dict[str, Sequence[Claim]]) -> bool:
+def report(scenarios: Mapping[str, Sequence[Claim]]) -> bool:
     """Prints them, and returns whether all passed."""
     for title, claims in scenarios.items():
         print(f"\n{title}")

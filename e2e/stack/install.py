@@ -97,7 +97,8 @@ class Install:
         return subprocess.run([*self._program, *args], env=environment, capture_output=True, text=True)
 
     def _install_chart(self, values: Sequence[str]) -> None:
-        settings = ["crds.install=false", f"namespaces={{{','.join(self._namespaces)}}}", *values]
+        settings = ["crds.install=false", *values]
+        settings += [f"namespaces={{{','.join(self._namespaces)}}}"] if self._namespaces else []
         target = [f"--namespace={self.home}", f"--kubeconfig={self._site.plane.kubeconfig}"]
         helm = [str(tool("helm")), "install", _RELEASE, str(self._source / "charts/credhealer"), *target]
         environment = os.environ | {"KUBECACHEDIR": str(self._folder / "cache")}
