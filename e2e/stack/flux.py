@@ -57,11 +57,9 @@ class Flux:
         version = FLUX_VERSIONS["Kustomization"]
         self._api.create({"apiVersion": version, "kind": "Kustomization", "metadata": metadata, "spec": spec})
 
-    def push(
-        self, namespace: str, name: str, manifests: list[Manifest], files: dict[str, bytes] | None = None
-    ) -> Manifest:
+    def push(self, namespace: str, name: str, manifests: list[Manifest]) -> Manifest:
         """Publishes a new revision, and returns the Ready condition after Flux's first try at it."""
-        archive = _archive({"manifests.yaml": b"---\n".join(map(dump, manifests))} | (files or {}))
+        archive = _archive({"manifests.yaml": b"---\n".join(map(dump, manifests))})
         digest = hashlib.sha256(archive).hexdigest()
         (self._archives / digest).write_bytes(archive)
         artifact = {

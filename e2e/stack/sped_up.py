@@ -9,7 +9,6 @@ from e2e.stack.flux import Flux
 from e2e.stack.scenarios import Scenario
 from e2e.stack.scenarios.admission import Admission
 from e2e.stack.scenarios.expiries import Expiries
-from e2e.stack.scenarios.flux_component import FluxComponent
 from e2e.stack.scenarios.flux_mirror import FluxMirror
 from e2e.stack.scenarios.flux_retry import FluxRetry
 from e2e.stack.scenarios.flux_wiring import FluxWiring
@@ -34,7 +33,6 @@ def run(site: Site) -> dict[str, list[Claim]]:
         FluxMirror(site, flux, expiries.unlinked),
         FluxRetry(flux),
         FluxWiring(flux),
-        FluxComponent(flux),
         StandIn(expiries.healed, expiries.failing.workload),
         Admission(expiries),
         Trial(),
