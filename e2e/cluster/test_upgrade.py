@@ -12,6 +12,7 @@ from e2e.cluster import RELEASED_IMAGE, pods
 from e2e.cluster.consumer import AGENT
 from e2e.cluster.release import QUICK_LINKS, Release, pushed_chart, pushed_image
 from e2e.cluster.scene import SHORT_LIFETIME
+from e2e.local.manifests import secret_value
 from e2e.local.wait import wait_for
 
 AGENTS = {"pinned": ":".join(RELEASED_IMAGE.values()), "upgraded": None}
@@ -21,7 +22,9 @@ def upgrade(scene, agent):
     namespace = scene.namespace("fleet")
     capi, control = scene.consumer(namespace), scene.consumer(namespace)
     # A provider that keeps the link, so that a restarted consumer cannot connect between two of them.
-    provider = scene.provider(namespace, "prod", "gcp", SHORT_LIFETIME, cluster=False)
+    provider = scene.provider(
+        namespace, "prod", "gcp", SHORT_LIFETIME, cluster=False, annotations={"credhealer.io/mirror": "true"}
+    )
     old_chart = str(released.source() / "charts" / "credhealer")
     release = Release(scene.api, scene.namespace("credhealer"), chart=old_chart)
     values = {
@@ -36,7 +39,8 @@ def upgrade(scene, agent):
     control.wait_for_pod(wired=False)
     scene.connect_on_link(provider, capi, control)
     scene.keep_rotating(provider)
-    before = provider.health()
+    before = provider.wait_for_condition("Mirrored", "Current")
+    mirror = mirror_of(provider)
 
     release.chart = pushed_chart()
     pin = {"agent": {"image": RELEASED_IMAGE}} if agent == "pinned" else {}
@@ -52,8 +56,13 @@ def upgrade(scene, agent):
         provider=provider,
         pod=pod,
         before=before,
+        mirror=mirror,
         connected=time.monotonic(),
     )
+
+
+def mirror_of(provider):
+    return provider.api.get("Secret", provider.namespace, f"{provider.secret_name}-mirror")
 
 
 def agent_image(pod):
@@ -83,5 +92,10 @@ def test_a_client_stays_connected_through_an_expiry(upgrades, agent, record_prop
     after = it.provider.wait_for_condition("Reloadable", "Linked")
     assert after["metadata"]["uid"] == it.before["metadata"]["uid"]
     assert after["status"]["tokenRotations"] > it.before["status"]["tokenRotations"]
+    assert mirror_of(it.provider)["metadata"]["uid"] == it.mirror["metadata"]["uid"]
+    wait_for(
+        lambda: secret_value(mirror_of(it.provider), "token-file").decode() == it.provider.token,
+        "the mirror to have the latest token",
+    )
     control = it.control.counts(it.provider)["disconnects"]
     record_property(f"Disconnects with the agent {agent}", f"0 healed, {control} in the control")

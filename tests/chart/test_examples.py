@@ -1,14 +1,11 @@
 """The examples fit their projects' real CRDs, and the chart takes their values."""
 
-import os
 import re
 
 import pytest
-import yaml
 
 from credhealer import __version__
 from e2e.cluster import EXAMPLES
-from e2e.local import manifests
 from e2e.local.api import ApiError
 from e2e.stack.upstream import crds, documents
 from e2e.tools import module_folder
@@ -65,24 +62,5 @@ def test_to_uninstall_without_a_hook_runs_the_hooks_job_and_leaves_it_to_stop_th
     assert ending.of("MutatingWebhookConfiguration") == ending.of("Job", hook="pre-delete") == []
 
 
-def test_the_component_points_only_those_with_a_kubeconfig_at_mirrors(plane, tmp_path):
-    remote = [
-        manifests.flux_object("fleet", "a", "prod-kubeconfig", kind) for kind in manifests.FLUX_VERSIONS
-    ]
-    local = manifests.flux_object("fleet", "local", "")
-    del local["spec"]["kubeConfig"]
-    (tmp_path / "fleet.yaml").write_text(yaml.safe_dump_all([*remote, local]))
-    component = os.path.relpath(EXAMPLES / "flux-mirrors", tmp_path)
-    kustomization = {"resources": ["fleet.yaml"], "components": [component]}
-    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
-
-    built = documents(plane.kubectl("kustomize", str(tmp_path)))
-
-    for manifest in remote:
-        manifest["spec"]["kubeConfig"]["secretRef"]["name"] = "prod-kubeconfig-mirror"
-    assert sorted(built, key=repr) == sorted(documents(yaml.safe_dump_all([*remote, local])), key=repr)
-
-
-@pytest.mark.parametrize("name", ["flux.yaml", "argo-cd.yaml", "terraform/main.tf"])
 def test_each_names_the_present_version(name):
     assert re.findall(r"\d+\.\d+\.\d+", (EXAMPLES / name).read_text()) == [__version__]
