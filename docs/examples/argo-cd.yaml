@@ -1,4 +1,4 @@
-# Replace YOUR_REGISTRY with the one that `make release` pushed to.
+# Replace YOUR_REGISTRY with the registry that `make release` pushed to.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
@@ -10,7 +10,7 @@ spec:
   source:
     repoURL: YOUR_REGISTRY/charts
     chart: credhealer
-    targetRevision: 0.2.0
+    targetRevision: 0.3.0
     helm:
       valuesObject:
         consumers:

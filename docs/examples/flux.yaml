@@ -1,10 +1,10 @@
-# Replace YOUR_REGISTRY with the one that `make release` pushed to.
+# Replace YOUR_REGISTRY with the registry that `make release` pushed to.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: credhealer
   annotations:
-    # The uninstall's hook runs here, and cannot in a namespace that is being deleted.
+    # The uninstall Job runs in this namespace, so Flux must not delete it.
     kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 apiVersion: source.toolkit.fluxcd.io/v1
@@ -16,7 +16,7 @@ spec:
   interval: 1h
   url: oci://YOUR_REGISTRY/charts/credhealer
   ref:
-    tag: 0.2.0
+    tag: 0.3.0
   layerSelector:
     mediaType: application/vnd.cncf.helm.chart.content.v1.tar+gzip
     operation: copy

@@ -8,7 +8,7 @@ terraform {
 provider "helm" {}
 
 variable "registry" {
-  description = "The one that `make release` pushed to."
+  description = "The registry that `make release` pushed to."
   type        = string
 }
 
@@ -28,6 +28,6 @@ resource "helm_release" "credhealer" {
   create_namespace = true
   repository       = "oci://${var.registry}/charts"
   chart            = "credhealer"
-  version          = "0.2.0"
+  version          = "0.3.0"
   values           = [yamlencode(var.values)]
 }
