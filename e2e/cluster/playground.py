@@ -13,8 +13,8 @@ from e2e.cluster.scene import Scene
 from e2e.cluster.suite import surroundings
 from e2e.local.api import Api
 from e2e.local.base import interrupt_on_ending_signals
-from e2e.local.manifests import cluster_crd
-from e2e.local.provider import Rotation
+from e2e.local.manifests import aws_control_plane, aws_control_plane_crd, cluster_crd
+from e2e.local.provider import RenewalAnswers, Rotation
 from e2e.tools import tool
 
 _SYNC_PERIOD = 600  # the AWS provider's
@@ -25,9 +25,11 @@ def main(address: str, base: str, enter: list[str]) -> None:
     api = Api.from_kubeconfig(Path(os.environ["KUBECONFIG"]))
     with surroundings(address), ExitStack() as cleanup:
         scene = Scene(api, ExitStack())  # its namespaces go with the cluster
-        api.install_crds([cluster_crd()])
+        api.install_crds([cluster_crd(), aws_control_plane_crd()])
         prod = scene.provider(scene.namespace("fleet", exact=True), "prod")
         cleanup.enter_context(Rotation([prod], _SYNC_PERIOD))
+        api.create(aws_control_plane("fleet", "prod-control-plane"))
+        cleanup.enter_context(RenewalAnswers(prod))
         capi = Consumer(api, scene.namespace("capi-system", exact=True), "capi-controller-manager", [])
         capi.wait_for_pod(wired=False)
         settings = {

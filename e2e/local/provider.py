@@ -166,11 +166,15 @@ class Rotation:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
+    def _is_due(self, provider: Provider) -> bool:
+        return True
+
     def _run(self) -> None:
         while not self._stopping.wait(self.period):
             for provider in self.providers:
                 try:
-                    provider.rotate()
+                    if self._is_due(provider):
+                        provider.rotate()
                 except (ApiError, urllib3.exceptions.HTTPError) as error:
                     self.failures.append(error)
 
@@ -181,3 +185,23 @@ class Rotation:
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._thread.join()
+
+
+class RenewalAnswers(Rotation):
+    """Rotates a token after each renewal request on its AWSManagedControlPlane, as the real provider does."""
+
+    def __init__(self, provider: Provider) -> None:
+        super().__init__([provider], period=0.2)
+        self._answered = self.asked_at(provider)
+
+    @staticmethod
+    def asked_at(provider: Provider) -> str | None:
+        found = provider.api.get(
+            "AWSManagedControlPlane", provider.namespace, f"{provider.name}-control-plane"
+        )
+        asked: str | None = found["metadata"].get("annotations", {}).get("credhealer.io/renewal-requested-at")
+        return asked
+
+    def _is_due(self, provider: Provider) -> bool:
+        answered, self._answered = self._answered, self.asked_at(provider)
+        return answered != self._answered

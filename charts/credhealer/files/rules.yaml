@@ -222,11 +222,12 @@ groups:
   - name: credhealer-healing
     interval: 2m
     rules:
-      # With the default life, the issued token has 11 hours left when this fires.
+      # With the default life, the issued token has 11 hours left when this fires. The reasons left out are
+      # facts about a kubeconfig, and CredhealerNotReloadable fires if they do any harm.
       - alert: CredhealerIssuingFails
         expr: |
           group by (cluster_namespace, cluster_name, secret, reason) (
-            credhealer_credential_condition{type="Issued", status="False"}
+            credhealer_credential_condition{type="Issued", status="False", reason!~"CannotIssue|Immutable"}
           )
         for: 20m
         keep_firing_for: 5m

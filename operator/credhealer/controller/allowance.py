@@ -12,6 +12,8 @@ log = logging.getLogger(__name__)
 
 # The facts of an ordinary credential take about half of this, as text.
 _ONE_CREDENTIAL = 2048
+# And an ordinary kubeconfig about half of this.
+_ONE_KUBECONFIG = 8192
 _NOT_READ = unreadable(
     Reason.TOO_LARGE,
     "This Secret was not read, because its namespace already holds the equivalent of "
@@ -44,10 +46,13 @@ class Allowances:
             self._warned.discard(namespace)
 
     def admit(
-        self, namespace: str, inspection: Inspection | None, before: int
+        self, namespace: str, inspection: Inspection | None, before: int, held: int
     ) -> tuple[Inspection | None, int]:
-        """Returns what may be kept of a Secret, and its weight. Its last version weighed `before`."""
-        weight = 1 + len(repr(inspection)) // _ONE_CREDENTIAL if inspection else 0
+        """Returns what may be kept of a Secret, and its weight. Its last version weighed `before`.
+
+        `held` is how many bytes of it a remedy may keep besides the facts.
+        """
+        weight = 1 + len(repr(inspection)) // _ONE_CREDENTIAL + held // _ONE_KUBECONFIG if inspection else 0
         if weight > before and self._weights[namespace] + weight - before > MOST_CREDENTIALS_READ:
             inspection, weight = _NOT_READ, 0
         self._weights[namespace] += weight - before

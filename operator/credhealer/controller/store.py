@@ -33,7 +33,7 @@ class Store:
         self.on_trial: set[str] = set()
         self.webhook = Admission.UNPROVEN if settings.webhook_listen else Admission.OFF
         self._api, self._discover, self._budget = api, settings.discover, settings.link_budget
-        self._on_loopback = is_loopback(api.server)
+        self._on_loopback, self._issues_tokens = is_loopback(api.server), settings.issue_tokens
         self._authorities: dict[str, tuple[bytes, ...]] = {}  # by the key of the kubeconfig that they are for
         self._allowances = Allowances()
         self._held = 0
@@ -220,7 +220,8 @@ class Store:
             source = cluster_api.SOURCE if subject.cluster else by_content(manifest, subject.uses)
             facts = secret_facts(manifest, source, subject.uses)
             inspection, kubeconfig = inspect_secret(manifest, facts.source, subject.uses)
-        inspection, record.weight = self._allowances.admit(subject.namespace, inspection, record.weight)
+        held = len(kubeconfig.raw) if kubeconfig and self._issues_tokens else 0
+        inspection, record.weight = self._allowances.admit(subject.namespace, inspection, record.weight, held)
         self.take_kubeconfig(record)
         self._update(record, subject._replace(secret=facts, inspection=inspection))
         return kubeconfig.raw if kubeconfig else None

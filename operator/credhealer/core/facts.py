@@ -114,6 +114,7 @@ class GrantMarks(NamedTuple):
     renew_at: int
     keys: tuple[str, ...]  # those of its keys that are ours
     labels: tuple[tuple[str, str | None], ...]  # those that are ours, with the values that they have now
+    proof: str = ""  # a digest of its name and the Cluster's UID, which another tenant cannot make up
     is_whole: bool = True  # none of those keys is missing
     is_disposable: bool = False  # by the grant's deletionPolicy
     has_ended: bool = False  # its token was revoked, or its Cluster is gone

@@ -166,6 +166,8 @@ class IssuedToken(Model):
 class ReportedGrant(Model):
     name: str
     """The CredentialGrant."""
+    uid: str | None = None
+    """Its UID. A grant that is made again under the same name gets new tokens."""
     secret: str | None = None
     """Its Secret for this Cluster, as namespace/name."""
     service_account: str | None = None

@@ -117,6 +117,8 @@ def _cells(report: Report, now: float, common: Collection[Note] = ()) -> dict[st
         "AVOIDED": Cell(ABSENT if survived is None else f"{survived:,}"),
         "REACHABLE": display.reason_cell(status, "Reachable"),
         "MIRRORED": display.reason_cell(status, "Mirrored"),
+        "ISSUED": display.reason_cell(status, "Issued"),
+        "GRANTED": display.reason_cell(status, "Granted"),
         "SOURCE": Cell(
             ABSENT if status.source in (None, CLUSTER_API_SOURCE) else printable(status.source or "")
         ),

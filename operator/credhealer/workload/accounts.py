@@ -5,6 +5,7 @@ Only an object with both of an account's labels is ours. No other is ever change
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
@@ -12,13 +13,14 @@ from urllib.parse import quote
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.expiry import read_token
-from credhealer.core.limits import LONGEST_TOKEN
 from credhealer.probe.guard import Network
 from credhealer.workload.client import WorkloadCluster, WorkloadError, connect
 from credhealer.workload.login import Login
 
 _RBAC = "rbac.authorization.k8s.io"
 _ACCOUNTS = f"/api/v1/namespaces/{names.ACCOUNT_NAMESPACE}/serviceaccounts"
+# A ServiceAccount's token has about 1 KiB, and the leader keeps one in memory for each cluster.
+_LONGEST_TOKEN = 4096
 # Bindings first, so that rights go before the role does.
 _RIGHTS = ("ClusterRoleBinding", "RoleBinding", "ClusterRole")
 # Seconds between tries of a new token. The API server's caches take a moment to learn of new objects.
@@ -82,10 +84,12 @@ async def issue(
             text: str = answer["status"]["token"]
             read = read_token(text)
         start, end = read.validity
-        if read.defect or read.account != account.name or not (start and end) or len(text) > LONGEST_TOKEN:
+        if read.defect or read.account != account.name or not (start and end) or len(text) > _LONGEST_TOKEN:
             raise WorkloadError(
                 "The workload cluster issued something that is not this ServiceAccount's token."
             )
+        if end < time.time() + (end - start) / 4:
+            raise WorkloadError("The workload cluster issued a token that is about to end. Check the clocks.")
         token = Token(provider.with_token(text), end - start, end)
         for pause in _SETTLING:
             if await works(token.login, allowed, account, access):

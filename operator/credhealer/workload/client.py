@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # Seconds for each request. Cluster API gives its own health check as long.
 TIMEOUT = 5.0
+# Seconds for all the requests of one connection, so that no server can hold a worker for long.
+_DEADLINE = 30.0
 # Our largest answer is a list of one ServiceAccount's RoleBindings, at about 1 KiB each.
 _LARGEST_ANSWER = 256 * 1024
 _GUARDED = (
@@ -155,7 +157,12 @@ async def connect(login: Login, allowed: Sequence[Network]) -> AsyncIterator[Wor
     }
     try:
         async with connector, ApiClient(configuration) as client:
-            yield (cluster := WorkloadCluster(client, login))
+            cluster = WorkloadCluster(client, login)
+            try:
+                async with asyncio.timeout(_DEADLINE):
+                    yield cluster
+            except TimeoutError:
+                raise WorkloadError(f"The workload cluster took over {_DEADLINE:g} s in all.") from None
     except WorkloadError as error:
         error.may_have_written = cluster.has_sent_a_write
         if was_guarded and not error.status:

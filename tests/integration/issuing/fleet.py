@@ -2,15 +2,13 @@
 
 import json
 import re
-import threading
 
 from e2e.local import manifests
 from e2e.local.api import Api, ApiError
-from e2e.local.provider import Provider
+from e2e.local.provider import Provider, RenewalAnswers
 from e2e.local.wait import wait_for
 
 LONGEST_LIFE = 3600
-CONTROL_PLANE = f"{manifests.AWS_CONTROL_PLANE_VERSION}/AWSManagedControlPlane"
 ALLOW = "--probe-allow=127.0.0.1"
 _KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "RoleBinding")
 
@@ -74,25 +72,10 @@ class Fleet:
     def answer_to_token(self, token):
         return answer_to(manifests.kubeconfig(self.workload.server, self.workload.ca, token))
 
-    def asked_at(self, provider):
-        metadata = self.site.get(CONTROL_PLANE, f"{provider.name}-control-plane")["metadata"]
-        return metadata.get("annotations", {}).get("credhealer.io/renewal-requested-at")
+    asked_at = staticmethod(RenewalAnswers.asked_at)
 
     def answer_renewal_requests(self, provider):
-        """From now on the provider writes a token after each renewal request, as the real ones do."""
-        stopping, answered = threading.Event(), self.asked_at(provider)
-
-        def follow():
-            nonlocal answered
-            while not stopping.wait(0.2):
-                if (asked := self.asked_at(provider)) != answered:
-                    answered = asked
-                    provider.rotate()
-
-        thread = threading.Thread(target=follow, daemon=True)
-        thread.start()
-        self.site.cleanup.callback(thread.join)
-        self.site.cleanup.callback(stopping.set)
+        self.site.cleanup.enter_context(RenewalAnswers(provider))
 
     def assert_no_token_has_leaked(self):
         api, namespace = self.site.api, self.site.namespace

@@ -216,6 +216,41 @@ def test_a_list_that_fails_revokes_nothing_and_a_cluster_that_is_gone_is_not_con
     assert "ServiceAccount" in fleet.objects(account)
 
 
+def test_a_grant_that_is_made_again_revokes_the_tokens_of_the_first(fleet, site):
+    prod = fleet.cluster()
+    fleet.grant()
+    operator = fleet.start()
+    fleet.status(matched=1, ready=1)
+    prod.wait_for_condition("Granted", "Granted")
+    first = site.value(f"{prod.name}-tool")
+    assert operator.stop() == 0
+    site.api.delete(KIND, None, "tool")
+    fleet.grant(access={"clusterRole": "cluster-admin"}, secret_name="{cluster}-admin")
+
+    fleet.start()
+    fleet.status(matched=1, ready=1)
+    site.becomes(f"{prod.name}-tool", "Ready", "GrantEnded")
+    assert answer_to(site.value(f"{prod.name}-admin")) == 200
+    wait_for(lambda: answer_to(first) == 401, "the first token to be refused")
+
+
+def test_a_secret_that_claims_to_be_granted_for_a_cluster_has_no_say_in_it(fleet, site):
+    prod = fleet.cluster()
+    fleet.grant()
+    fleet.start()
+    fleet.status(matched=1, ready=1)
+    real = site.get("Secret", f"{prod.name}-tool")
+    noted = json.loads(real["metadata"]["annotations"]["credhealer.io/grant"])
+    claim = {"credhealer.io/grant": json.dumps(noted | {"secret": f"{site.namespace}/forged"})}
+    metadata = {"labels": {"credhealer.io/grant": "made-up"}, "annotations": claim}
+    site.api.create(manifests.secret(site.namespace, "forged", {"value": secret_value(real)}, **metadata))
+
+    site.becomes("forged", "Ready", "Valid")
+    site.settle()
+    assert [one["name"] for one in site.status(prod.secret_name)["grants"]] == ["tool"]
+    assert site.writes("forged").count("patch secrets") == 0
+
+
 def test_a_deleted_or_edited_secret_is_put_right(fleet, site):
     prod = fleet.cluster()
     fleet.grant()
@@ -280,7 +315,10 @@ def test_argo_cd_gets_each_server_once_and_a_copied_secret_can_be_adopted_in_pla
     site.api.delete(KIND, None, "other-name")
 
     site.annotate("Secret", "cluster-prod", "credhealer.io/adopt-by-grant", "tool")
+    site.write("cluster-prod", "https://elsewhere.test", "server")
     fleet.grant(format="ArgoCD", secret_name="cluster-{cluster}", copyClusterLabels=["env"])
+    assert "another server" in fleet.status(1, 0, 1)["failures"][0]["message"]
+    site.write("cluster-prod", prod.server + "/", "server")
     fleet.status(matched=1, ready=1)
     adopted = site.get("Secret", "cluster-prod")
     assert adopted["metadata"]["uid"] == copied["metadata"]["uid"]
@@ -342,6 +380,17 @@ def test_a_revert_stops_for_a_grant_unless_it_is_forced_and_then_deletes_no_secr
     assert site.revert(*flags, "--force").returncode == 0
     assert (fleet.objects(account), bool(site.find("Secret", f"{prod.name}-tool"))) == ([], True)
     assert site.revert(*flags).returncode == 0
+
+
+def test_rights_that_were_deleted_come_back_at_the_next_check(fleet, site):
+    prod = fleet.cluster()
+    fleet.grant()
+    fleet.start("--probe-interval=2")
+    fleet.status(matched=1, ready=1)
+    account, before = fleet.account_of(prod), site.get("Secret", f"{prod.name}-tool")
+    fleet.workload.api.delete("ClusterRoleBinding", None, account)
+    wait_for(lambda: "ClusterRoleBinding" in fleet.objects(account), "the binding")
+    assert site.get("Secret", f"{prod.name}-tool") == before
 
 
 @pytest.mark.parametrize(

@@ -135,6 +135,7 @@ def test_a_revoked_token_is_replaced_after_the_next_rotation(fleet, kind, namesp
     prod.rotate()
     second = fleet.issued(prod, other_than=first)
     assert (fleet.answer_to_token(second), fleet.objects(account)) == (200, EVERYTHING)
+    wait_for(lambda: fleet.answer_to_token(first) == 401, "the revoked token to stay dead")
 
 
 def test_somebody_elses_account_is_never_adopted_and_the_providers_token_comes_back(fleet, site):

@@ -12,6 +12,7 @@ from credhealer.controller.record import LeaderState
 from credhealer.controller.snapshot import Snapshot
 from credhealer.controller.store import Store
 from credhealer.core.facts import Subject
+from credhealer.core.producers import secrets_producer
 from credhealer.kube.throttle import Throttle
 from credhealer.workload.client import WorkloadError
 from credhealer.workload.login import Login, login_of
@@ -22,6 +23,8 @@ _BACK_OFF = (5, 10, 20, 40, 80, 120)
 _MARGIN = 30
 # Seconds that a renewal may wait for the provider's token before it counts as failing: one slow resync.
 PROVIDERS_PATIENCE = 15 * 60
+# Seconds for which a refusal of the provider's token is a failure, and not just that token's age.
+_STILL_NEW = 60
 # A cluster that does not answer holds a worker for one timeout, and then moves to the second lane.
 _WORKERS, _WORKERS_FOR_FAILING = 48, 8
 _JOBS_A_SECOND = 25
@@ -47,7 +50,8 @@ class _Remembered(NamedTuple):
     login: Login
     binding: Binding
     fingerprint: str
-    end: float | None
+    end: float
+    seen_at: float  # on the monotonic clock
 
 
 class WaitsForProvider:
@@ -60,7 +64,8 @@ def remember_provider(snapshot: Snapshot) -> Login:
     assert credential
     identity = binding_of(snapshot.subject), credential.fingerprints.token
     if not (known and (known.binding, known.fingerprint) == identity):
-        known = _Remembered(login_of(snapshot.kubeconfig()), *identity, credential.validity.end)
+        end = credential.validity.end or time.time() + secrets_producer(snapshot.subject).token_life
+        known = _Remembered(login_of(snapshot.kubeconfig()), *identity, end, time.monotonic())
         snapshot.leader.memos[_Remembered] = known
     return known.login
 
@@ -74,7 +79,7 @@ def provider_login(snapshot: Snapshot) -> Login | None:
     if credential and not credential.issued_to:
         return login_of(snapshot.kubeconfig())
     if known and known.binding == binding_of(snapshot.subject):
-        return known.login if known.end is None or known.end > time.time() + _MARGIN else None
+        return known.login if known.end > time.time() + _MARGIN else None
     return None
 
 
@@ -133,7 +138,8 @@ class Lanes:
         """Runs `work` soon, unless the cluster has a job or is backing off. `provider` is the login it
         uses."""
         record, leader, binding = snapshot.record, snapshot.leader, binding_of(snapshot.subject)
-        is_from_memory = provider is not None and snapshot.subject.holds_issued_token
+        known = leader.memos.of(_Remembered) if snapshot.subject.holds_issued_token else None
+        is_old = provider and known and time.monotonic() - known.seen_at > _STILL_NEW
 
         async def job() -> None:
             await self._throttle.wait()
@@ -145,7 +151,7 @@ class Lanes:
                 if error.status == 401 and provider:
                     forget_provider(leader, provider)
                 # A remembered EKS token often ends early, with its role session. The next will do.
-                if not (error.status == 401 and is_from_memory):
+                if not (error.status == 401 and is_old):
                     attempts.fail(error)
             else:
                 attempts.error, attempts.failures = None, 0

@@ -32,6 +32,7 @@ class Endpoint(NamedTuple):
 
 class Grant(NamedTuple):
     name: str
+    uid: str
     generation: int
     version: str  # changes with the spec, and when the grant is made again
     spec: GrantSpec
@@ -119,5 +120,11 @@ def grant_of(manifest: Manifest) -> Grant:
     selector = selector_from(spec.clusters.selector.manifest()) if spec.clusters.selector else ()
     version = names.short_digest(metadata["uid"], str(metadata["generation"]))
     return Grant(
-        metadata["name"], metadata["generation"], version, spec, selector, duration(spec.token_life or "24h")
+        metadata["name"],
+        metadata["uid"],
+        metadata["generation"],
+        version,
+        spec,
+        selector,
+        duration(spec.token_life or "24h"),
     )

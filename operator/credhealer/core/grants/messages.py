@@ -16,6 +16,11 @@ BAD_NAME = Verdict(
 CONTESTED = Verdict(
     False, Reason.CONTESTED, "Something keeps changing its Secret, so that is put right only now and then."
 )
+BLIND = Verdict(
+    False,
+    Reason.NOT_OBSERVED,
+    "The operator cannot watch or read all grants, so it renews and revokes none. Read its log.",
+)
 _ISSUING = Verdict(None, Reason.ISSUING, "A token is being requested from the workload cluster.")
 _NO_PROVIDER = Verdict(
     False, Reason.RENEWAL_FAILING, "The provider has written no token with which to renew it: see Fresh."

@@ -5,7 +5,7 @@ import sys
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, annotation, key_of, label
-from credhealer.core.facts import GrantMarks
+from credhealer.core.facts import GrantMarks, Subject
 
 _LONGEST_ANNOTATION = 24 * 1024
 _MOST_KEYS, _MOST_LABELS = 4, 66
@@ -27,9 +27,10 @@ def marks_in(secret: Manifest) -> GrantMarks | None:
             int(noted["renewAt"]),
             keys,
             tuple((key, labels.get(key) and sys.intern(labels[key])) for key in ours),
+            proof=str(noted["proof"])[:12],
             is_whole=all(key in data for key in keys),
             is_disposable=noted.get("delete") is True,
-            has_ended=noted.get("ended") is True,
+            has_ended=noted.get("ended") is True or "deletionTimestamp" in secret["metadata"],
         )
         return marks if noted["secret"] == key_of(secret) else None
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
@@ -41,6 +42,7 @@ def annotation_for(secret_key: str, marks: GrantMarks) -> dict[str, str]:
         "secret": secret_key,
         "source": marks.source,
         "digest": marks.digest,
+        "proof": marks.proof,
         "renewAt": marks.renew_at,
         "keys": marks.keys,
         "labels": [key for key, _ in marks.labels],
@@ -48,3 +50,7 @@ def annotation_for(secret_key: str, marks: GrantMarks) -> dict[str, str]:
         "ended": marks.has_ended,
     }
     return {names.GRANT_ANNOTATION: json.dumps(noted, separators=(",", ":"))}
+
+
+def proof_for(secret_key: str, source: Subject) -> str:
+    return names.short_digest(secret_key, source.cluster.uid if source.cluster else "")

@@ -1,6 +1,7 @@
 """Decides the next step for each grant that bears on a Cluster, and reports `Granted`."""
 
 import asyncio
+import random
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -25,11 +26,9 @@ from credhealer.core.grants import messages
 from credhealer.core.grants.grant import Grant
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.models import ReportedGrant, Verdict
+from credhealer.core.subjects.grant_marks import proof_for
 from credhealer.workload.accounts import NameTaken, clean_up_command
 from credhealer.workload.login import Login, Unsupported
-
-# Seconds between looks while the watches are not up to date.
-_WHILE_UNKNOWN = 3.0
 
 
 class _Job(NamedTuple):
@@ -44,6 +43,10 @@ class GrantPlan(Plan):
     jobs: list[_Job] = field(default_factory=list)  # the most urgent first
     needs_provider: bool = False
     orphan: GrantMarks | None = None  # this Secret is a grant's, and its Cluster is gone
+
+
+def _has_error(snapshot: Snapshot) -> bool:
+    return any(finding.severity is Severity.ERROR for finding in snapshot.assessment.findings)
 
 
 class GrantRemedy(Remedy[GrantPlan]):
@@ -62,14 +65,16 @@ class GrantRemedy(Remedy[GrantPlan]):
         if not subject.cluster:
             return self._plan_without_cluster(snapshot, grants)
         if not grants.are_known:
-            snapshot.requeue.after(_WHILE_UNKNOWN, RECHECK)
+            grants.has_skipped = True
             return GrantPlan()
-        wanted, kept = grants.covering(subject), grants.secrets_of(snapshot.key)
+        wanted, claimed = grants.covering(subject), grants.secrets_of(snapshot.key)
+        kept = {key: marks for key, marks in claimed.items() if marks.proof == proof_for(key, subject)}
         if not (wanted or kept or reported or ProgressByGrant in snapshot.leader.memos):
             return None
         if (progress := snapshot.leader.memos.of(ProgressByGrant)) is None:
             recalled = {
-                one.name: Progress(one.secret, bool(one.service_account), one.version) for one in reported
+                one.name: Progress(one.secret, bool(one.service_account), one.version, one.uid)
+                for one in reported
             }
             progress = snapshot.leader.memos[ProgressByGrant] = ProgressByGrant(recalled)
         for key, marks in kept.items():  # in case the status was lost
@@ -102,6 +107,8 @@ class GrantRemedy(Remedy[GrantPlan]):
                 else snapshot.assessment.previous
             )
             said = snapshot.assessment.said_before("Granted") if self._grants else None
+            if said and self._grants and self._grants.is_blind:
+                said = messages.BLIND
             return StatusPart({"Granted": said}, {"grants": previous and previous.grants})
         for job in plan.jobs:  # a Cluster runs one at a time, and each ends with another pass
             self._lanes.submit(snapshot, *job)
@@ -123,7 +130,9 @@ class GrantRemedy(Remedy[GrantPlan]):
         await revert.revoke_all(reversal)
 
     async def run(self) -> None:
-        statuses = [keep_statuses(self.context, self._grants)] if self._grants else []
+        statuses = (
+            [keep_statuses(self.context, self._grants), self._grants.follow_watches()] if self._grants else []
+        )
         await asyncio.gather(super().run(), self._lanes.run(), *statuses)
 
     def _plan_without_cluster(self, snapshot: Snapshot, grants: Grants) -> GrantPlan | None:
@@ -140,7 +149,7 @@ class GrantRemedy(Remedy[GrantPlan]):
         if (source := store.records.get(marks.source)) and source.subject.cluster:
             return None
         if not grants.are_known:
-            snapshot.requeue.after(_WHILE_UNKNOWN, RECHECK)
+            grants.has_skipped = True
             return None
         return GrantPlan(orphan=marks)
 
@@ -150,19 +159,20 @@ class GrantRemedy(Remedy[GrantPlan]):
         """Adds the next step of one grant to the plan, and returns how that grant stands."""
         progress, now = steps.progress, snapshot.assessment.now
         queue = partial(self._queue_with_provider, snapshot, plan, progress)
-        if grant is None:
+        key = grant.secret_key(snapshot.subject) if grant else None
+        # A grant that was made again under the same name is another grant.
+        if not (grant and progress.uid in (None, grant.uid) and progress.secret in (None, key)):
             marks = steps.grants.marks_of(progress.secret)
-            has_secret = marks and (marks.grant, marks.source, marks.has_ended) == (
-                steps.grant_name,
-                snapshot.key,
-                False,
-            )
-            if not (progress.has_account or has_secret):
-                return None
-            wait = queue(steps.revoke)
-            return messages.revoking(progress.attempts.failure, clean_up_command(steps.account.name), wait)
+            is_ours = marks and (marks.grant, marks.source) == (steps.grant_name, snapshot.key)
+            if progress.has_account or (marks and is_ours and not marks.has_ended):
+                wait = queue(partial(steps.revoke, progress.secret != key))
+                return messages.revoking(
+                    progress.attempts.failure, clean_up_command(steps.account.name), wait
+                )
+        if grant is None:
+            return None
 
-        key = progress.secret = grant.secret_key(snapshot.subject)
+        progress.secret, progress.uid = key, grant.uid
         if progress.has_account and progress.version != grant.version:
             wait = queue(partial(steps.set_rights, grant))
             return messages.changing_rights(progress.attempts.failure, wait)
@@ -190,10 +200,17 @@ class GrantRemedy(Remedy[GrantPlan]):
         if has_other_labels:
             plan.jobs.append(_Job(progress.attempts, partial(steps.relabel, grant, key), None))
             return self._failure(progress, is_renewal=False) or messages.GRANTED
+        # After a restart, a fleet's first checks are spread out.
+        interval = self.context.settings.probe_interval
+        progress.check_at = progress.check_at or time.monotonic() + interval * random.random()
         if (delay := progress.check_at - time.monotonic()) > 0:
             snapshot.requeue.after(delay, RECHECK)
         else:
-            plan.jobs.append(_Job(progress.attempts, partial(steps.check, grant, key), None))
+            is_sound = (
+                snapshot.subject.credential and not _has_error(snapshot) and snapshot.key not in self._lanes
+            )
+            provider = remote.provider_login(snapshot) if is_sound else None
+            plan.jobs.append(_Job(progress.attempts, partial(steps.check, grant, key, provider), None))
         return messages.GRANTED
 
     def _usable_marks(self, snapshot: Snapshot, steps: Steps, grant: Grant, key: str) -> GrantMarks | None:
@@ -223,7 +240,7 @@ class GrantRemedy(Remedy[GrantPlan]):
     ) -> Verdict | None:
         """Adds a step that takes the provider's credential. Returns what it waits for, if it cannot start."""
         subject, findings = snapshot.subject, snapshot.assessment.findings
-        if not subject.credential or (findings and findings[0].severity is Severity.ERROR):
+        if not subject.credential or _has_error(snapshot):
             is_new = not findings and subject.cluster and not subject.cluster.provisioned
             return messages.PROVISIONING if is_new else messages.SOURCE_NOT_READY
         if wait := progress.attempts.wait(subject):
@@ -250,6 +267,7 @@ class GrantRemedy(Remedy[GrantPlan]):
         account = names.grant_account(self.context.settings.stamp, snapshot.key, name)
         return ReportedGrant(
             name=name,
+            uid=progress.uid,
             secret=progress.secret,
             service_account=account if progress.has_account else None,
             version=progress.version,

@@ -29,32 +29,32 @@ class _Granted(NamedTuple):
 
 async def _find(reversal: Reversal) -> list[_Granted]:
     """Returns each grant in each Cluster, by the reports and by the Secrets."""
-    found: dict[tuple[str, str], _Granted] = {}
+    claimed: list[_Granted] = []
     async for health in reversal.objects(CREDENTIAL_HEALTHS):
         for one in health.get("status", {}).get("grants", ()):
             if account := one.get("serviceAccount"):
-                secret = one.get("secret") if one.get("version") else None
-                found[one["name"], key_of(health)] = _Granted(one["name"], key_of(health), account, secret)
+                claimed.append(_Granted(one["name"], key_of(health), account, one.get("secret")))
     async for manifest in reversal.objects(SECRETS, names.GRANT_LABEL):
         marks, credential = marks_in(manifest), inspect_secret(manifest)[0].credential
         if marks and credential and not marks.has_ended:
-            found[marks.grant, marks.source] = _Granted(
-                marks.grant, marks.source, credential.issued_to, key_of(manifest)
-            )
+            claimed.append(_Granted(marks.grant, marks.source, credential.issued_to, key_of(manifest)))
 
     def is_ours(one: _Granted) -> bool:
         if reversal.stamp:
             return one.account == names.grant_account(reversal.stamp, one.source, one.grant)
         return one.source.count("/") == 1 and names.GRANT_ACCOUNT.fullmatch(one.account) is not None
 
-    return list(filter(is_ours, found.values()))
+    # Anybody can write a Secret, so what a report says comes first.
+    return list({(one.grant, one.source): one for one in reversed(claimed) if is_ours(one)}.values())
 
 
 async def blockers(reversal: Reversal) -> list[Blocker]:
     by_grant: dict[str, list[str]] = defaultdict(list)
-    for one in await _find(reversal):
-        by_grant[one.grant] += [one.secret] if one.secret else []
-    return [_blocker(grant, sorted(keys)) for grant, keys in sorted(by_grant.items()) if keys]
+    ours = {(one.grant, one.source) for one in await _find(reversal)}
+    async for secret in reversal.objects(SECRETS, names.GRANT_LABEL):
+        if (marks := marks_in(secret)) and not marks.has_ended and (marks.grant, marks.source) in ours:
+            by_grant[marks.grant].append(key_of(secret))
+    return [_blocker(grant, sorted(keys)) for grant, keys in sorted(by_grant.items())]
 
 
 def _blocker(grant: str, keys: list[str]) -> Blocker:

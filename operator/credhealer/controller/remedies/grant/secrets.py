@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 from credhealer.controller.remedies.grant.registrations import Clash
 from credhealer.core import names
-from credhealer.core.api.metadata import annotation
+from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import GrantMarks, Subject
 from credhealer.core.grants.grant import Grant
 from credhealer.core.subjects.grant_marks import annotation_for, marks_in
+from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import in_scope
 from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS, Manifest
@@ -36,6 +37,16 @@ async def read_own(api: Api, key: str, grant: str, source_key: str) -> Manifest 
             f"over, stop whatever writes it, and annotate it with {names.ADOPT_ANNOTATION}={grant}.",
         )
     return found
+
+
+def check_adoption(found: Manifest, source: Subject) -> None:
+    """Raises Clash unless a Secret that may be adopted is for this cluster. Two Clusters can fill in one
+    name."""
+    theirs, ours = inspect_secret(found)[0].credential, source.credential
+    if not (theirs and ours and theirs.server_digest == ours.server_digest):
+        raise Clash(
+            Reason.NAME_TAKEN, f"The Secret {key_of(found)} is for another server, so it is not adopted."
+        )
 
 
 def desired(

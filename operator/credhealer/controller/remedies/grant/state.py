@@ -1,7 +1,7 @@
 """The grants that exist, and what the leader knows of each in one Cluster."""
 
+import asyncio
 import logging
-import random
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -22,8 +22,8 @@ from credhealer.kube.watch import Phase, WatchEvent, present
 
 log = logging.getLogger(__name__)
 
-# Seconds between checks that a grant's token is still accepted.
-CHECK_INTERVAL = 300.0
+# Seconds. Longer than an API server takes to restart.
+_PATIENCE = 60.0
 # Anybody can write a Secret that claims to be granted for a Cluster, so only this many are followed.
 _MOST_SECRETS_OF_A_CLUSTER = 32
 
@@ -35,9 +35,9 @@ class Progress:
     secret: str | None = None  # "namespace/name"
     has_account: bool = False  # or may have
     version: str | None = None  # of the grant whose rights the account has
+    uid: str | None = None  # of the grant that the account was made for
     attempts: Attempts = field(default_factory=Attempts)
-    # On the monotonic clock. After a restart, first checks are spread out.
-    check_at: float = field(default_factory=lambda: time.monotonic() + CHECK_INTERVAL * random.random())
+    check_at: float = 0  # on the monotonic clock; 0 until a check is scheduled
     is_refused: bool = False  # the workload cluster no longer accepts the token
     repaid_at: float = 0  # of the rate limit on writes to the Secret
     verdict: Verdict | None = None
@@ -58,6 +58,8 @@ class Grants:
         self.stored: dict[str, Manifest] = {}  # each one's resourceVersion and status
         self.registrations = registrations.Registrations()
         self.has_changed = True  # since the grants' statuses were last worked out
+        self.has_skipped = False  # a pass has left a credential alone, because the grants were not known
+        self.is_blind = False  # they have not been known for some time
         self._unreadable: set[str] = set()
         self._secrets_of: dict[str, set[str]] = defaultdict(set)  # by the key of the Cluster's Secret
         self._context, self._store = context, context.store
@@ -74,6 +76,18 @@ class Grants:
         """Whether the absence of a grant or a Cluster can be trusted. Until then, nothing is changed."""
         watches = (*self._watches, self._context.watches.get(CLUSTERS, None))
         return not self._unreadable and all(one.is_healthy and one.phase is Phase.LISTED for one in watches)
+
+    async def follow_watches(self) -> None:
+        """Has every credential reconciled when the grants have been unknown for long, or are known again."""
+        known_at = time.monotonic()
+        while True:
+            await asyncio.sleep(1)
+            are_known, was_blind = self.are_known, self.is_blind
+            known_at = time.monotonic() if are_known else known_at
+            self.is_blind = time.monotonic() - known_at > _PATIENCE
+            if self.is_blind != was_blind or (are_known and self.has_skipped):
+                self.has_skipped = False
+                self._store.enqueue_all()
 
     def covering(self, subject: Subject) -> dict[str, Grant]:
         return {name: grant for name, grant in self.by_name.items() if grant.covers(subject)}

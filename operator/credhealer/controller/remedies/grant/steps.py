@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from credhealer.controller.context import Context
 from credhealer.controller.remedies import remote
 from credhealer.controller.remedies.grant import secrets
-from credhealer.controller.remedies.grant.state import CHECK_INTERVAL, Grants, Progress
+from credhealer.controller.remedies.grant.state import Grants, Progress
 from credhealer.core import names
 from credhealer.core.facts import GrantMarks, Subject
 from credhealer.core.grants.grant import Endpoint, Grant
-from credhealer.core.subjects.grant_marks import marks_in
+from credhealer.core.subjects.grant_marks import marks_in, proof_for
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.kube.errors import KubeError, NotFound
 from credhealer.kube.resources import SECRETS, Manifest
@@ -40,7 +40,7 @@ def _in_the_management_cluster(secret_key: str) -> Iterator[None]:
 
 def _access(grant: Grant) -> Access:
     access = grant.spec.access
-    rules = [rule.manifest() for rule in access.rules or ()]
+    rules = tuple(rule.manifest() for rule in access.rules or ())
     return Access(access.cluster_role or "", rules, access.namespaces or ())
 
 
@@ -60,17 +60,17 @@ class Steps:
             names.grant_account(stamp, self.source_key, self.grant_name), names.short_digest(stamp)
         )
 
-    async def revoke(self, provider: Login) -> None:
+    async def revoke(self, may_delete: bool, provider: Login) -> None:
         if self.progress.has_account:
             self.progress.version = None
             await accounts.delete(provider, self.context.settings.probe_allow, self.account)
         if key := self.progress.secret:
             with _in_the_management_cluster(key):
-                await secrets.end(self.context.api, key, self.grant_name, self.source_key)
+                await secrets.end(self.context.api, key, self.grant_name, self.source_key, may_delete)
                 if record := self.context.store.records.get(key):
                     await self.context.store.fetch_secret(record)
                     self.context.store.enqueue(key)
-        self.progress.has_account, self.progress.secret = False, None
+        self.progress.has_account, self.progress.secret, self.progress.uid = False, None, None
         log.info("revoked the grant %s of %s", self.grant_name, self.source_key)
 
     async def set_rights(self, grant: Grant, provider: Login) -> None:
@@ -111,7 +111,10 @@ class Steps:
                 found,
                 GrantMarks(grant.name, self.source_key, digest, renew_at, tuple(data), ()),
             )
-        progress.is_refused, progress.check_at = False, time.monotonic() + CHECK_INTERVAL
+        progress.is_refused, progress.check_at = (
+            False,
+            time.monotonic() + self.context.settings.probe_interval,
+        )
         log.info("wrote %s for the grant %s", key, grant.name)
 
     async def relabel(self, grant: Grant, key: str) -> None:
@@ -120,16 +123,26 @@ class Steps:
             if found and (marks := marks_in(found)):
                 await self._write(grant, key, secret, found, marks)
 
-    async def check(self, grant: Grant, key: str) -> None:
-        """Asks whether the token is still accepted. A cluster that does not answer is left to the renewal."""
-        self.progress.check_at = time.monotonic() + CHECK_INTERVAL
-        with contextlib.suppress(KubeError, WorkloadError, Unsupported):
+    async def check(self, grant: Grant, key: str, provider: Login | None) -> None:
+        """Asks whether the token is still accepted. With the provider's login, it also repairs the rights.
+
+        A cluster that does not answer is left to the renewal, and is no reason to touch the Secret.
+        """
+        progress, allowed = self.progress, self.context.settings.probe_allow
+        progress.check_at = time.monotonic() + self.context.settings.probe_interval
+        try:
             secret = await self.context.api.get(SECRETS, *key.split("/"))
             if secret and (kubeconfig := inspect_secret(secret)[1]):
-                allowed = self.context.settings.probe_allow
-                self.progress.is_refused = not await accounts.works(
+                progress.is_refused = not await accounts.works(
                     login_of(kubeconfig), allowed, self.account, _access(grant)
                 )
+            if provider and not progress.is_refused:
+                await accounts.set_rights(provider, allowed, self.account, _access(grant))
+        except WorkloadError as error:
+            if error.may_have_written:  # the rights were wrong, and still are
+                progress.version = None
+        except (KubeError, Unsupported) as error:
+            log.debug("cannot check %s. %s", key, error)
 
     async def _prepare(
         self, grant: Grant, key: str, data: dict[str, bytes]
@@ -137,6 +150,8 @@ class Steps:
         """Returns the Secret to write, and the one that is there. Raises Clash."""
         found = await secrets.read_own(self.context.api, key, grant.name, self.source_key)
         secret = secrets.desired(key, found, grant, self.source, data)
+        if found and not marks_in(found):
+            secrets.check_adoption(found, self.source)
         self.grants.registrations.check(secret)
         return secret, found
 
@@ -144,7 +159,11 @@ class Steps:
         self, grant: Grant, key: str, secret: Manifest, found: Manifest | None, marks: GrantMarks
     ) -> None:
         is_disposable = grant.spec.secret.deletion_policy == "Delete"
-        marks = marks._replace(labels=tuple(grant.labels(self.source).items()), is_disposable=is_disposable)
+        marks = marks._replace(
+            labels=tuple(grant.labels(self.source).items()),
+            is_disposable=is_disposable,
+            proof=proof_for(key, self.source),
+        )
         self.progress.repaid_at = self.context.settings.link_budget.spend(
             self.progress.repaid_at, time.monotonic()
         )

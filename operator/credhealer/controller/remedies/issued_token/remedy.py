@@ -221,6 +221,9 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
         account, secret = self._account(snapshot), snapshot.subject.secret
         assert secret
         try:
+            if state.token and state.token.is_revoked:
+                # Only its binding may be gone, and binding the same account again would revive the token.
+                await accounts.delete(provider, self._allowed, account)
             token = await accounts.issue(provider, self._allowed, account, ADMINISTRATOR, self._policy.life)
         except WorkloadError as error:
             self._results["failed"] += 1
@@ -247,6 +250,7 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
             token.works = None
             raise
         if not token.works:
+            token.is_revoked = token.end > time.time()
             log.warning("the workload cluster no longer accepts the issued token of %s", snapshot.key)
 
     async def _delete(self, key: str, state: Issuance, provider: Login, account: Account) -> None:

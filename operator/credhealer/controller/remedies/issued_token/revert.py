@@ -95,7 +95,9 @@ async def _ask_provider(reversal: Reversal, renewals: RenewalClient, issued: _Is
         served, name = await reversal.api.discover(CLUSTERS), subject.cluster_name
         cluster = served and name and await reversal.api.get(served, subject.namespace, name)
         if not cluster:  # it is a copy, or its Cluster has been moved and may be using the token
-            issued.failure = "There is no such Cluster here."
+            issued.failure = (
+                "There is no such Cluster here. If it was moved, leave the account to its new install."
+            )
             return
         subject = subject._replace(cluster=cluster_facts(cluster))
         if subject.holds_issued_token and (asked := control_plane_to_ask(subject, History(needs_token=True))):

@@ -28,6 +28,7 @@ class HeldToken:
     checked_at: float  # on the monotonic clock
     checked_rotation: int | None = None  # how many rotations there had been at the last check
     attempts: Attempts = field(default_factory=Attempts)  # of the checks
+    is_revoked: bool = False
 
     def seconds_until_check(self, rotations: int) -> float:
         is_routine = self.works and self.checked_rotation in (None, rotations)
