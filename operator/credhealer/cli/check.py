@@ -12,6 +12,7 @@ from click.core import ParameterSource
 
 from credhealer import logs
 from credhealer.check import files
+from credhealer.check.recommendation import recommendation
 from credhealer.check.rows import Row, judged
 from credhealer.check.table import passed_over, table
 from credhealer.cli import options
@@ -88,6 +89,9 @@ def check(
     rows = judged(census, reported, probe, within)
     notes, left = [printable(note) for note in dict.fromkeys(census.notes)], passed_over(census)
     _show(rows, output, fail_on == "warning", notes, left, within is not None)
+    if output == "table" and all_namespaces and not arguments:
+        advice = recommendation(rows, time.time(), is_partial=bool(notes) or not discover)
+        click.echo(f"\n{advice}" if rows else advice)
     for line in [
         *(f"Note: {note}" for note in notes),
         *([] if rows else [_nothing_found(reads_files, all_namespaces), *left]),
