@@ -1,3 +1,3 @@
 """Heals and diagnoses the credentials in kubeconfig Secrets."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
