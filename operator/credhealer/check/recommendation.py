@@ -70,7 +70,8 @@ _TEXTS = {
         "Use a CredentialGrant",
         "Argo CD and Istio rebuild their caches whenever a token changes, and cannot use a token file. "
         "Create a CredentialGrant, and credhealer writes and renews a Secret with a longer-lived token for "
-        "each Cluster API Cluster that it selects. Those Secrets take the place of these, which you remove.",
+        "each Cluster API Cluster that it selects. Those Secrets replace the ones named here. Take care "
+        "when you remove an old one: an ApplicationSet that selects it deletes its Applications.",
     ),
     Need.ATTENTION: (
         "Look more closely",
