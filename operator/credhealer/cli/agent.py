@@ -40,13 +40,17 @@ class _NeverExitsInAContainer(click.Command):
 @options.token_dir_option(purpose="Where to keep the token files.")
 @options.own_namespace_option
 @options.listen_option("Serve /healthz, /readyz and /metrics here. Default: nowhere.")
-@option("--pod-name", type=options.Shaped("NAME", options.DNS_NAME, "a pod's name"), help="Names its Lease.")
+@option(
+    "--pod-name",
+    type=options.Shaped("NAME", options.DNS_NAME, "a pod's name"),
+    help="The name of the agent's pod, after which its Lease is named.",
+)
 @option("--pod-uid", metavar="UID", help="With --pod-name, makes that pod the Lease's owner.")
 @option(
     "--memory-limit",
     type=click.IntRange(0, 2**62),
     metavar="BYTES",
-    help="The container's limit. The watcher and the files are each held to a share of it.",
+    help="The container's memory limit. The Secret watcher and the token files each get a share of it.",
 )
 @option(
     "--lease-interval",
@@ -60,12 +64,12 @@ class _NeverExitsInAContainer(click.Command):
     type=click.IntRange(2, 3600),
     metavar="SECONDS",
     default=_DEFAULTS.stale_after,
-    help="Withdraw the files when the API server or the watcher has been silent this long.",
+    help="Remove the token files when the API server or the watcher has been silent this long.",
 )
 @options.access_options
 @options.log_options
 def agent(namespaces: tuple[str, ...], **settings: Any) -> None:
-    """Keep a token file for each kubeconfig Secret, beside a consumer.
+    """Run the sidecar that keeps each kubeconfig Secret's current token in a file, for a controller to read.
 
     It runs until SIGTERM or SIGINT, whatever else goes wrong.
     """

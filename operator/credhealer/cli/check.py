@@ -39,9 +39,16 @@ from credhealer.errors import CannotRun
     "--all-contexts", is_flag=True, help="Check every context of each kubeconfig, not only the current one."
 )
 @options.discovery_options
-@option("--expires-within", type=options.DURATION, help="List, and warn of, what ends within this time: 30d.")
 @option(
-    "--fail-on", type=click.Choice(["error", "warning"]), default="error", help="The least that gives exit 1."
+    "--expires-within",
+    type=options.DURATION,
+    help="List, and warn about, whatever expires within this time, such as 30d.",
+)
+@option(
+    "--fail-on",
+    type=click.Choice(["error", "warning"]),
+    default="error",
+    help="The lowest severity that makes it exit 1.",
 )
 @option("--output", "-o", type=click.Choice(["table", "json", "junit"]), default="table")
 @option("--probe", is_flag=True, help="Also send each credential to its own server, in one request.")
@@ -65,9 +72,14 @@ def check(
 ) -> None:
     """Say what is wrong with cluster credentials, and what to do.
 
-    A FILE holds kubeconfigs or manifests; - is standard input, and A:B is merged as in KUBECONFIG. With
-    files, --context is the one to check. With none it reads the cluster. It exits 0 if all are Ready, 1 if
-    any is not or fails its probe, and 2 if it could not run. A Secret that the files only name is a Warning.
+    With no FILE, it reads the Secrets in the cluster, and changes nothing. With -A, it also says whether the
+    cluster needs credhealer, which remedy fits, and the Helm values for that remedy.
+
+    A FILE holds kubeconfigs or manifests. Use - for standard input, and A:B to merge files as KUBECONFIG
+    does. With files, --context selects the context to check, and a Secret that they refer to but do not
+    contain is a Warning.
+
+    It exits 0 if every credential is Ready, 1 if any is not or fails its probe, and 2 if it could not run.
     """
     logs.configure(log_level, log_format)
     within = duration(expires_within) if expires_within else None

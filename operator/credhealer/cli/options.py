@@ -85,7 +85,7 @@ def discovery_options(command: Command) -> Command:
     return option(
         "--discover/--no-discover",
         default=True,
-        help="Also report on other tools' cluster credentials, which have no label of ours.",
+        help="Also report on other tools' cluster credentials, which have no credhealer label.",
     )(command)
 
 
@@ -104,14 +104,16 @@ def namespaces_option(command: Command) -> Command:
         "namespaces",
         type=NAMESPACE,
         multiple=True,
-        help="Serve only this namespace; repeatable. Default: all.",
+        help="Work only in this namespace; repeatable. Default: all.",
     )(command)
 
 
 def own_namespace_option(command: Command) -> Command:
     """Adds `own_namespace`."""
     return option(
-        "--own-namespace", type=NAMESPACE, help="Where its Lease lives. Default: the pod's or the context's."
+        "--own-namespace",
+        type=NAMESPACE,
+        help="The namespace of its Lease. Default: the pod's or the context's.",
     )(command)
 
 
@@ -119,7 +121,7 @@ def token_dir_option(
     default: str | None = DEFAULT_TOKEN_DIR, purpose: str = ""
 ) -> Callable[[Command], Command]:
     """Adds `token_dir`, as an absolute path."""
-    purpose = purpose or "The folder of token files, as consumers see it."
+    purpose = purpose or "The folder of token files, as the controllers that read them see it."
     return option("--token-dir", metavar="DIR", default=default, callback=_absolute, help=purpose)
 
 

@@ -23,9 +23,11 @@ class Refused(click.ClickException):
 
 @click.command()
 @options.namespaces_option
-@options.token_dir_option(None, "Take out only the links into this folder. Default: all.")
+@options.token_dir_option(
+    None, "Remove only the tokenFile entries that point into this folder. Default: all."
+)
 @option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
-@option("--check", is_flag=True, help="Only look for what would stop the revert.")
+@option("--check", is_flag=True, help="Only report what would block the revert.")
 @option(
     "--force",
     is_flag=True,
@@ -34,9 +36,14 @@ class Refused(click.ClickException):
 @option(
     "--consumer", "consumers", type=CONSUMER, multiple=True, help="Look only at this consumer; repeatable."
 )
-@option("--keep-wiring", is_flag=True, help="Touch no Deployment or StatefulSet.")
-@option("--keep-webhook", is_flag=True, help="Touch no webhook configuration.")
-@option("--mode", type=click.Choice(["heal", "observe"]), default="heal", help="observe: only delete status.")
+@option("--keep-wiring", is_flag=True, help="Leave the agent sidecar in every Deployment and StatefulSet.")
+@option("--keep-webhook", is_flag=True, help="Leave the webhook configuration in place.")
+@option(
+    "--mode",
+    type=click.Choice(["heal", "observe"]),
+    default="heal",
+    help="With observe, delete only the status objects.",
+)
 @option(
     "--install-name",
     type=OBJECT_NAME,
@@ -52,7 +59,7 @@ class Refused(click.ClickException):
     "--still-healed",
     type=options.NAMESPACE,
     multiple=True,
-    help="A namespace that the operator goes on healing, so that its mirrors stop nothing; repeatable.",
+    help="A namespace that the operator still heals, whose mirrors do not block the revert; repeatable.",
 )
 @option("--advice", metavar="TEXT", help="What to print after a refusal, in place of the hint about --force.")
 @option("--discover/--no-discover", default=True, help="Also look for readers that only discovery watches.")
@@ -62,12 +69,16 @@ class Refused(click.ClickException):
 @options.access_options
 @options.log_options
 def revert(log_level: str, log_format: str, **flags: Any) -> None:
-    """Remove the webhook, issued tokens, grants, every link, and then all wiring.
+    """Undo credhealer's changes to the cluster.
 
-    It changes nothing, and exits 3, while an object or a pod reads a mirror, while a grant has a Secret, or
-    while readers cannot be listed. See that with --check, and then stop the operator, or it puts everything
-    back. Exits 1 if the API server refused a change, and 2 if it could not run. A link that cannot be edited
-    out, as in an immutable Secret, is named and left.
+    It removes the webhook, issued tokens, grants, every link (the tokenFile entry that credhealer adds to a
+    kubeconfig), and then the agent sidecars. Run it with --check first. Then stop the operator, which would
+    otherwise put everything back. A link that cannot be removed, as in an immutable Secret, is reported and
+    left in place.
+
+    It changes nothing, and exits 3, while an object or a pod reads a mirror (credhealer's copy of a Secret),
+    while a grant has a Secret, or while it cannot list the objects that read Secrets. It exits 1 if the API
+    server refused a change, and 2 if it could not run.
     """
     logs.configure(log_level, log_format)
     if failures := asyncio.run(_revert(**flags)):

@@ -39,11 +39,26 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
 
 
 @click.command()
-@option("--mode", type=click.Choice(["heal", "observe"]), default="heal", help="observe writes only status.")
-@options.namespaces_option
-@option("--consumer", "consumers", type=CONSUMER, multiple=True, help="A workload to heal; repeatable.")
 @option(
-    "--former-consumer", "former_consumers", type=CONSUMER, multiple=True, help="One to unwire; repeatable."
+    "--mode",
+    type=click.Choice(["heal", "observe"]),
+    default="heal",
+    help="With observe, it only reports, and changes no Secret or workload.",
+)
+@options.namespaces_option
+@option(
+    "--consumer",
+    "consumers",
+    type=CONSUMER,
+    multiple=True,
+    help="A workload to add the agent sidecar to, called a consumer; repeatable.",
+)
+@option(
+    "--former-consumer",
+    "former_consumers",
+    type=CONSUMER,
+    multiple=True,
+    help="A workload to remove the agent sidecar from; repeatable.",
 )
 @option(
     "--find-providers/--no-find-providers",
@@ -56,7 +71,7 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
     "--max-capi-version",
     type=_VERSION,
     default="{}.{}".format(*TESTED_CAPI),
-    help="Link nothing while a consumer is a newer Cluster API than this.",
+    help="Give no kubeconfig a token file while Cluster API is newer than this version.",
 )
 @option(
     "--renewal-requests/--no-renewal-requests",
@@ -64,16 +79,16 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
     help="Ask a late provider for a new token, by an annotation on the Cluster's control plane.",
 )
 @option("--probe", is_flag=True, help="Try each credential against its server.")
-@_seconds("--probe-interval", 300, "Between probes of one credential.")
+@_seconds("--probe-interval", 300, "The time between probes of one credential.")
 @issuing_options
-@option("--grants", is_flag=True, help="Keep the Secrets that CredentialGrants ask for.")
+@option("--grants", is_flag=True, help="Write and renew the Secrets that CredentialGrants ask for.")
 @workload_options
-@_seconds("--agent-timeout", 60, "An agent whose Lease goes unrenewed for this long is stuck.")
-@_seconds("--wiring-timeout", 120, "Wiring that keeps a pod unready for this long is taken back.")
+@_seconds("--agent-timeout", 60, "An agent whose Lease goes unrenewed for this long counts as stuck.")
+@_seconds("--wiring-timeout", 120, "Remove the agent again if it keeps a pod unready for this long.")
 @_seconds(
     "--link-interval",
     LINK_BUDGET.interval,
-    f"Between writes to one Secret, after {LINK_BUDGET.burst} at once.",
+    f"The least time between writes to one Secret, after a burst of {LINK_BUDGET.burst}.",
 )
 @_seconds("--lease-duration", 15, "A standby takes over this long after the leader's last renewal.")
 @option(
@@ -81,9 +96,14 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
     type=_POSITIVE,
     metavar="N",
     default=200,
-    help="The most requests a second that reconciling makes.",
+    help="The most requests per second to the API server while reconciling.",
 )
-@option("--install-name", type=OBJECT_NAME, default="credhealer", help="Replicas of one install share it.")
+@option(
+    "--install-name",
+    type=OBJECT_NAME,
+    default="credhealer",
+    help="The name of this install, which all its replicas share.",
+)
 @options.token_dir_option()
 @options.own_namespace_option
 @options.listen_option("Serve /metrics, /healthz and /readyz here.")
@@ -95,19 +115,25 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
     callback=_distinct_on_series,
     help="Copy this label of each Cluster onto its series, as label_KEY; repeatable.",
 )
-@options.listen_option("Serve the admission webhook here, which links inside a write.", "--webhook-listen")
-@option("--webhook-cert-dir", metavar="DIR", help="Has its tls.crt and tls.key. Default: it makes its own.")
+@options.listen_option(
+    "Serve the admission webhook here. It heals a Secret while the provider writes it.", "--webhook-listen"
+)
+@option(
+    "--webhook-cert-dir",
+    metavar="DIR",
+    help="The folder with the webhook's tls.crt and tls.key. Default: the operator creates its own.",
+)
 @option(
     "--webhook-cert-lifetime",
     type=options.NumberRange(min=20, max=10**9),
     metavar="SECONDS",
     default=30 * 86400,
-    help="Of its own certificate, which is renewed at half of that.",
+    help="How long the operator's own webhook certificate lasts. It is renewed halfway through.",
 )
 @options.access_options
 @options.log_options
 def run(log_level: str, log_format: str, **flags: Any) -> None:
-    """Run the operator: link kubeconfig Secrets, keep their mirrors, and report on every credential."""
+    """Run the operator, which heals kubeconfig Secrets with short-lived tokens and reports on them all."""
     logs.configure(log_level, log_format)
     if flags["webhook_listen"] and flags["mode"] == "observe":
         raise click.UsageError("The webhook writes links: leave out --webhook-listen, or --mode=observe.")

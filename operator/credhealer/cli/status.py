@@ -34,7 +34,7 @@ def status(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Show what the operator reports, starting with the problems that will bite first. It reads no Secret.
+    """Show what the operator reports, starting with the most urgent problems. It reads no Secret.
 
     With the NAME of a cluster or a Secret, it explains every credential for that cluster, in all namespaces
     unless you give -n. It exits 0 if all is well, 1 if a credential or the install has a problem, and 2 if it

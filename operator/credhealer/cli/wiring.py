@@ -13,10 +13,15 @@ from credhealer.errors import CannotRun
 
 @click.command()
 @agent_options
-@option("--container", type=OBJECT_NAME, default="manager", help="The consumer's own container.")
+@option(
+    "--container",
+    type=OBJECT_NAME,
+    default="manager",
+    help="The controller's container, which mounts the token files.",
+)
 @token_dir_option()
 def wiring(container: str, **flags: Any) -> None:
-    """Print the wiring as a strategic-merge patch, for a consumer that is kept in Git."""
+    """Print the strategic-merge patch that adds the agent sidecar to a workload that you keep in Git."""
     agent = take_agent_settings(flags)
     if agent is None:
         raise CannotRun("The patch needs the agent's image: pass --agent-image.")

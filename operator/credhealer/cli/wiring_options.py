@@ -39,7 +39,7 @@ def agent_options(command: Command) -> Command:
             "--agent-metrics-port",
             type=click.IntRange(1024, 65535),
             metavar="PORT",
-            help="Have the agent serve /metrics on this port of its pod. Default: on none.",
+            help="Have the agent serve /metrics on this port of its pod. Default: no metrics.",
         ),
         option(
             "--agent-namespace",
@@ -52,10 +52,18 @@ def agent_options(command: Command) -> Command:
             "--agent-resources", metavar="JSON", default=json.dumps(DEFAULT_RESOURCES), callback=_resources
         ),
         option(
-            "--agent-pull-secret", "agent_pull_secrets", type=OBJECT_NAME, multiple=True, help="Repeatable."
+            "--agent-pull-secret",
+            "agent_pull_secrets",
+            type=OBJECT_NAME,
+            multiple=True,
+            help="A pull Secret for the agent's image; repeatable.",
         ),
         option("--agent-image-pull-policy", type=policies, default="IfNotPresent"),
-        option("--agent-image", metavar="IMAGE", help="The agent's image. Without it, nothing is wired."),
+        option(
+            "--agent-image",
+            metavar="IMAGE",
+            help="The agent's image. Without it, no workload gets the agent sidecar.",
+        ),
     ):
         command = decorate(command)
     return command
