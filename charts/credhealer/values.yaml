@@ -1,17 +1,19 @@
 # A value that is not listed here fails the install. `make reference` makes a page of these comments.
 
-# `observe` only reports, and gets no right to write a Secret, a Deployment or a control plane.
+# `heal` or `observe`. In `observe` mode credhealer only reports, and gets no permission to write a Secret, a
+# Deployment or a control plane. `credhealer check -A` prints the values that fit your cluster.
 mode: heal
 
-# Serve only these, which must exist, with Roles and no ClusterRole. Empty means all.
+# Work only in these namespaces, which must exist. The chart then creates Roles and no ClusterRole. Empty means
+# all namespaces.
 namespaces: []
 
 image:
   # `make release` sets this, and the digest when it pushes.
   repository: credhealer
-  # With no digest either, the chart's appVersion.
+  # If both the tag and the digest are empty, the chart's appVersion is used.
   tag: ""
-  # Wins over the tag.
+  # If set, it is used instead of the tag.
   digest: ""
   pullPolicy: IfNotPresent
 # For the operator and its Jobs.
@@ -19,9 +21,13 @@ imagePullSecrets: []
 
 consumers:
   clusterAPI:
-    # Wire Cluster API's three controllers, which restarts them. Any may be absent.
+    # Heal Cluster API with token files. credhealer adds its agent, a sidecar that keeps each current token in a
+    # file, to Cluster API's three controllers, which restarts them once. It then links each kubeconfig that has
+    # a short-lived token, which means that it adds a `tokenFile` entry for that file. A controller that gets
+    # the agent is called a consumer. Any that is not installed is skipped.
     enabled: false
-    # The ceiling. "1.14" covers its patch releases, and "1.14.2" stops there. Quote it.
+    # The newest Cluster API version for which credhealer links kubeconfigs. "1.14" includes its patch releases,
+    # and "1.14.2" includes no later one. Quote the value.
     maxVersion: "1.14"
     core:
       enabled: true
@@ -35,7 +41,8 @@ consumers:
       enabled: true
       namespace: capi-kubeadm-control-plane-system
       name: capi-kubeadm-control-plane-controller-manager
-  # Other layouts and controllers, which `files/presets.yaml` lists. They may overlap.
+  # Add the agent to other controllers, or to a Cluster API that is installed in other namespaces.
+  # `files/presets.yaml` lists the workloads of each preset. Presets may overlap.
   presets:
     rancherTurtles: false
     clusterAPIOperator: false
@@ -46,38 +53,45 @@ consumers:
     k0smotron: false
     talos: false
     sveltos: false
-  # Further consumers: `{namespace, name}`, with an optional `container` and `kind: StatefulSet`.
+  # More workloads to add the agent to: `{namespace, name}`, with an optional `container` and `kind:
+  # StatefulSet`.
   extra: []
-  # Consumers to take the agent out of, likewise. Only `helm template` needs this.
+  # Workloads to remove the agent from, in the same form as `extra`. You need this only with `helm template`.
   former: []
-  # Report providers that have no agent: `always`, `never`, or `auto`, which does so without `namespaces`.
+  # Report Cluster API providers that have no agent: `always`, `never` or `auto`. `auto` reports them unless
+  # `namespaces` is set.
   findProviders: auto
-  # `false` is for wiring that is kept in Git.
+  # Whether the operator adds the agent to the consumers. Set it to `false` if you keep that patch in Git
+  # yourself. `credhealer wiring` prints the patch.
   wire: true
-  # How long the agent may keep a new pod unready before it is taken out. Allow for the pull.
+  # If the agent keeps a new pod unready for this long, the operator removes the agent again. Allow time for the
+  # image pull.
   wiringTimeoutSeconds: 120
 
 agent:
-  # Empty means the operator's. Pin it to upgrade without restarting consumers.
+  # The agent's image. Empty means the operator's image. Pin it to upgrade the operator without restarting
+  # consumers.
   image:
     repository: ""
     tag: ""
     digest: ""
     pullPolicy: ""
-  # In each consumer's namespace. A pod that lists any loses its ServiceAccount's, so list those too.
+  # Pull Secrets for the agent's image, which must exist in each consumer's namespace. A pod that lists any no
+  # longer inherits those of its ServiceAccount, so list those too.
   imagePullSecrets: []
-  # The token files count as memory: a limit of 64Mi holds 2,400, 128Mi 15,000 and 256Mi 32,000.
+  # The token files count toward the agent's memory. A limit of 64Mi holds 2,400 files, 128Mi holds 15,000 and
+  # 256Mi holds 32,000.
   resources:
     requests: {cpu: 10m, memory: 48Mi}
     limits: {memory: 128Mi}
-  # For a consumer that may read only these namespaces' Secrets.
+  # Limit the agent to these namespaces, if its consumer may read Secrets only there. Empty means no such limit.
   namespaces: []
-  # Where consumers see the token files. Installs that share a consumer must agree.
+  # The directory in which consumers see the token files. Installs that share a consumer must use the same one.
   tokenDir: /var/run/credhealer
-  # How long an agent's Lease may go unrenewed before links are taken out.
+  # If an agent does not renew its Lease for this long, the operator removes the links from the kubeconfigs.
   timeoutSeconds: 60
-  # Serve /metrics on each consumer's pod, which restarts it. A pod that uses the host's network, or is
-  # seen to use that port, is wired without.
+  # Have the agent serve /metrics on each consumer's pod. Changing this restarts those pods. A pod that uses the
+  # host's network, or is seen to use that port, gets the agent without metrics.
   metrics:
     enabled: false
     port: 9811
@@ -87,29 +101,33 @@ agent:
       interval: 30s
 
 discovery:
-  # Also report on other tools' credentials.
+  # Also report on the cluster credentials of other tools, such as Argo CD and Istio.
   enabled: true
   # Where Kueue runs.
   kueueNamespace: kueue-system
 
 renewalRequests:
-  # Ask a late provider for a token, which takes the right to patch control planes.
+  # When a provider is late with a new token, ask for one by annotating the control plane. This needs permission
+  # to patch control planes.
   enabled: true
-  # Make admission policies that hold that right to one annotation, and the right to patch a consumer to its
-  # own namespace: `always`, `never`, or `auto`, which does so from Kubernetes 1.30, without `namespaces`.
+  # Install admission policies that limit that permission to the one annotation, and limit the permission to
+  # patch a consumer to its own namespace: `always`, `never` or `auto`. `auto` installs them on Kubernetes 1.30
+  # or later, unless `namespaces` is set.
   admissionPolicy: auto
 
 webhook:
-  # Link inside the producers' own writes. Its configuration is cluster-scoped.
+  # Run a mutating webhook that adds the link or the issued token while the provider writes the Secret. You need
+  # it if the provider uses server-side apply, or undoes other edits. Its configuration is cluster-scoped.
   enabled: false
   port: 9443
-  # The longest that a write can wait: 1 or 2.
+  # The longest that the webhook can delay a write: 1 or 2.
   timeoutSeconds: 2
-  # Your own tls.crt and tls.key, for `<full name>-webhook.<namespace>.svc`. Empty has the operator make them.
+  # A Secret with your own tls.crt and tls.key, for `<full name>-webhook.<namespace>.svc`. If it is empty, the
+  # operator creates its own certificate.
   certSecretName: ""
   # That certificate's CA, as base64 PEM.
   caBundle: ""
-  # Or have it injected, as by `cert-manager.io/inject-ca-from`.
+  # Annotations for the webhook configuration, such as `cert-manager.io/inject-ca-from` to have the CA injected.
   annotations: {}
 
 issuing:
@@ -118,12 +136,13 @@ issuing:
   enabled: false
   # Only for the Clusters that match: text such as `env=prod`, or a LabelSelector. Empty means every Cluster.
   clusterSelector: ""
-  # How long a token should last. It is renewed at half of that. A workload cluster may grant less.
+  # How long an issued token should last. credhealer renews it halfway through. A workload cluster may grant
+  # less.
   tokenLife: 24h
 
 grants:
-  # Serve CredentialGrants, which give tools such as Argo CD their own Secrets. It cannot be used with
-  # `namespaces`. Delete every grant before you turn it off, or their tokens run out.
+  # Reconcile CredentialGrants, which give tools such as Argo CD their own Secrets. It cannot be used with
+  # `namespaces`. Delete every grant before you turn it off, or their tokens will expire.
   enabled: false
 
 probing:
@@ -137,11 +156,11 @@ log:
   level: info
   format: json
 
-# The most requests a second that reconciling makes.
+# The most requests per second that the operator sends to the API server while reconciling.
 qps: 200
 
 replicas: 2
-# About how long a dead leader goes unreplaced.
+# Roughly how long it takes a standby replica to take over from a leader that has died.
 leaseDurationSeconds: 15
 
 metrics:
@@ -167,11 +186,12 @@ metrics:
 crds:
   # Install and upgrade the CRD, unless something else owns it. It is never deleted.
   install: true
-  # Claim it even so. Helm also needs `--take-ownership`.
+  # Take over the CRD even if something else owns it. Helm also needs `--take-ownership`.
   takeOver: false
 
 rbac:
-  # The `view` role may read CredentialHealths and the leader's Lease. Not with `namespaces`.
+  # Let the built-in `view` role read CredentialHealths and the leader's Lease. It does not apply if
+  # `namespaces` is set.
   aggregateToView: true
 
 serviceAccount:
@@ -180,13 +200,16 @@ serviceAccount:
   annotations: {}
 
 revert:
-  # Run `credhealer revert` before an uninstall, and after an upgrade that gives something up.
+  # Run `credhealer revert`, which undoes credhealer's changes, before an uninstall, and after an upgrade that
+  # turns a feature off or narrows its scope.
   enabled: true
-  # Run it now, which stops the operator, for a tool that runs no pre-delete hook.
+  # Run the uninstall Job now, which stops the operator. Use this with a deployment tool that does not run
+  # pre-delete hooks.
   uninstall: false
-  # Go ahead even if that locks out the readers of a mirror or of a grant's Secret.
+  # Revert even if that locks out the readers of a mirror (credhealer's copy of a Secret) or of a grant's
+  # Secret.
   force: false
-  # For thousands of clusters, raise it and Helm's `--timeout`: each takes three requests.
+  # The revert makes three requests per cluster. For thousands of clusters, raise this and Helm's `--timeout`.
   timeoutSeconds: 280
 
 podDisruptionBudget:
@@ -218,7 +241,7 @@ securityContext:
 
 # Empty spreads the replicas over nodes and zones.
 topologySpreadConstraints: []
-# The Jobs take only `nodeAffinity`.
+# The chart's Jobs use only the `nodeAffinity` part.
 affinity: {}
 nodeSelector: {}
 tolerations: []
@@ -228,5 +251,5 @@ podLabels: {}
 commonLabels: {}
 extraEnv: []
 nameOverride: ""
-# The full name marks what the install owns. To change it, uninstall first.
+# credhealer marks what an install owns with its full name, so uninstall before you change it.
 fullnameOverride: ""

@@ -184,7 +184,7 @@ groups:
         annotations:
           summary: A server does not accept a kubeconfig that looks valid.
           description: >-
-            Probing with {{ $labels.cluster_namespace }}/{{ $labels.secret }} ends in {{ $labels.reason }}.
+            Probing with {{ $labels.cluster_namespace }}/{{ $labels.secret }} fails with {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealerserverunreachable
 
       # A mirror that cannot be written locks its readers out while nothing else is wrong, so it pages.
@@ -198,10 +198,10 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A mirror cannot be written.
+          summary: A mirror (credhealer's copy of a kubeconfig Secret) cannot be written.
           description: >-
-            The mirror of {{ $labels.cluster_namespace }}/{{ $labels.secret }} no longer follows it. Its readers
-            fail when the old token expires.
+            The mirror of {{ $labels.cluster_namespace }}/{{ $labels.secret }} is no longer updated from that
+            Secret. Whatever reads the mirror will fail when the old token expires.
           runbook_url: docs/runbooks.md#credhealermirrorstale
       - alert: CredhealerMirrorStale
         expr: |
@@ -213,9 +213,9 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A mirror is missing or out of date.
+          summary: A mirror (credhealer's copy of a kubeconfig Secret) is missing or out of date.
           description: >-
-            The mirror of {{ $labels.cluster_namespace }}/{{ $labels.secret }} does not follow it, for the reason
+            The mirror of {{ $labels.cluster_namespace }}/{{ $labels.secret }} is not kept up to date, for the reason
             {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealermirrorstale
 
@@ -251,7 +251,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A CredentialGrant cannot be kept for a cluster.
+          summary: A CredentialGrant is failing for a cluster.
           description: >-
             A grant's Secret for {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} cannot be written,
             renewed or revoked, for the reason {{ $labels.reason }}.
@@ -271,7 +271,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A token rotates, and its consumers must reconnect each time.
+          summary: A token rotates, and the controllers that use it must reconnect each time.
           description: >-
             The token in {{ $labels.cluster_namespace }}/{{ $labels.secret }} cannot be reloaded in place, for the
             reason {{ $labels.reason }}.
@@ -288,10 +288,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A reader of a linked Secret does not use its token file.
+          summary: A controller does not use the token file that its kubeconfig points at.
           description: >-
-            {{ $labels.cluster_namespace }}/{{ $labels.secret }} is linked, but each expiry still costs one of its
-            readers a reconnect.
+            {{ $labels.cluster_namespace }}/{{ $labels.secret }} points at a token file, but one of its readers
+            still has to reconnect each time the token expires.
           runbook_url: docs/runbooks.md#credhealernotreloading
 
       # Counts the 5-minute spans in which a controller failed a health check on a linked cluster. The
@@ -315,10 +315,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Cluster API keeps failing health checks on a linked cluster.
+          summary: Cluster API keeps failing health checks on a cluster that has a token file.
           description: >-
             Cluster API has failed its health check four times in five hours, although
-            {{ $labels.cluster_namespace }}/{{ $labels.secret }} is linked.
+            {{ $labels.cluster_namespace }}/{{ $labels.secret }} points at a token file.
           runbook_url: docs/runbooks.md#credhealerstilldisconnecting
 
   - name: credhealer-operator
@@ -330,7 +330,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: An agent is stuck, so links have been taken out.
+          summary: An agent sidecar is stuck, so kubeconfigs no longer point at token files.
           description: '{{ $value }} agent(s) are running but no longer renew their Lease.'
           runbook_url: docs/runbooks.md#credhealeragentstuck
 
@@ -345,8 +345,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Cluster API is newer than credhealer's ceiling, so nothing is linked.
-          description: '{{ $value }} consumer(s) are newer than consumers.clusterAPI.maxVersion.'
+          summary: Cluster API is newer than credhealer supports, so no kubeconfig gets a token file.
+          description: '{{ $value }} controller(s) are newer than consumers.clusterAPI.maxVersion.'
           runbook_url: docs/runbooks.md#credhealerconsumerunsupported
 
       - alert: CredhealerWebhookNotWorking
@@ -357,7 +357,7 @@ groups:
           severity: warning
         annotations:
           summary: The credhealer webhook does not answer.
-          description: Secrets that their producers apply or watch are not being linked.
+          description: Secrets whose providers use server-side apply, or undo other edits, are not being healed.
           runbook_url: docs/runbooks.md#credhealerwebhooknotworking
 
       # The chart narrows this selector to its own install, so that another install cannot mask it.
@@ -368,7 +368,7 @@ groups:
           severity: critical
         annotations:
           summary: No credhealer operator is being scraped.
-          description: Nothing is linked, mirrored or reported, and the other credhealer alerts cannot fire.
+          description: No Secret is being healed or monitored, and the other credhealer alerts cannot fire.
           runbook_url: docs/runbooks.md#credhealeroperatorabsent
 
       - alert: CredhealerNoLeader
@@ -377,8 +377,8 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: The credhealer operator is running, but no replica leads.
-          description: Nothing is linked, mirrored or reported, and the alerts on credentials cannot fire.
+          summary: The credhealer operator is running, but no replica is the leader.
+          description: No Secret is being healed or monitored, and the alerts on credentials cannot fire.
           runbook_url: docs/runbooks.md#credhealernoleader
 
       - alert: CredhealerOperatorBlind
@@ -393,7 +393,7 @@ groups:
           severity: critical
         annotations:
           summary: The credhealer leader cannot watch Secrets.
-          description: Rotations go unseen, so links and mirrors are not kept and the status is out of date.
+          description: credhealer does not see new tokens, so it heals no Secret, updates no mirror and reports stale status.
           runbook_url: docs/runbooks.md#credhealeroperatorblind
       - alert: CredhealerOperatorBlind
         expr: |
