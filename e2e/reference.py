@@ -92,10 +92,16 @@ def values() -> Iterator[str]:
 
 def reason_page() -> Iterator[str]:
     yield (
-        "A finding is an Error, which must fail, unless it is marked as a Warning, which may. The first "
-        "Error is the reason that `Ready` is False. Plugins, files and loopback are Warnings in a plain "
-        "file, and for [readers that take them](sources.md). So is a dead token or certificate beside "
-        "a live one."
+        "A finding is an Error, which means that the kubeconfig cannot work, unless it is marked as a "
+        "Warning, which means that it may not. The first Error is the reason that `Ready` is False. Plugins, "
+        "file references and loopback servers are only Warnings in a plain file, and for [readers that "
+        "accept them](sources.md). So is an expired token or certificate beside a valid one."
+    )
+    yield (
+        "A *producer* is the controller that writes a Secret, and a *reader* is anything that uses it. A "
+        "*consumer* is a controller that gets credhealer's sidecar, the *agent*, which keeps each current "
+        "token in a file. A *link* is the `tokenFile` entry that points a kubeconfig at that file. A "
+        "*mirror* is a copy of the Secret without the link, which credhealer keeps current."
     )
     for title, body in re.findall(r"# (.*)\.\n((?:.+\n)+)", inspect.getsource(reasons.Reason)):
         explained = re.findall(r'= "(\w+)"\s+"""(.*?)"""', body, flags=re.DOTALL)

@@ -334,13 +334,14 @@ spec:
                 items:
                   properties:
                     type:
-                      description: 'Ready: no finding is an Error. Fresh: its producer renews it on time.
-                        Reloadable: a rotation needs no reconnect. InUse: every reader is seen to take
-                        new tokens without reconnecting. Connected, for a Cluster: Cluster API says that
-                        it is connected. Reachable, when probing: the server accepts it. Mirrored, when
-                        a mirror is wanted: the mirror is current. Issued, when issuing is on: the Secret
-                        holds a long-lived token in place of the provider''s. Granted, when a CredentialGrant
-                        covers the Cluster: its Secret is current.'
+                      description: 'Ready: the kubeconfig has no Error. Fresh: the controller that writes
+                        it renews it on time. Reloadable: clients can take a new token without reconnecting.
+                        InUse: every reader is seen to do so. Connected (only for a Cluster): Cluster
+                        API reports that it is connected. Reachable (only with probing): the server accepts
+                        the credential. Mirrored (only if a mirror is wanted): the mirror, a copy of the
+                        Secret without the token file, is current. Issued (only with issuing): the Secret
+                        holds a long-lived token in place of the provider''s. Granted (only if a CredentialGrant
+                        covers the Cluster): the grant''s Secret is current.'
                       type: string
                     status:
                       description: True, False, or Unknown.

@@ -66,8 +66,8 @@ spec:
       jsonPath: .status.conditions[?(@.type=="Issued")].reason
     schema:
       openAPIV3Schema:
-        description: The state of one kubeconfig Secret, whose name it has. credhealer writes it, and
-          undoes any edit.
+        description: The health of the kubeconfig Secret of the same name. credhealer writes it, and undoes
+          any edit.
         properties:
           spec:
             properties:
@@ -85,8 +85,8 @@ spec:
             properties:
               source:
                 type: string
-                description: Whose layout the Secret has, such as ClusterAPI, ArgoCD or Istio; or else
-                  whose object names it.
+                description: The tool whose Secret format this is, such as ClusterAPI, ArgoCD or Istio.
+                  Otherwise, the tool whose object refers to the Secret.
               credentials:
                 items:
                   properties:
@@ -95,7 +95,8 @@ spec:
                       type: string
                     context:
                       type: string
-                      description: Only from `credhealer check --all-contexts`.
+                      description: The kubeconfig context. Only `credhealer check --all-contexts` sets
+                        it.
                     authType:
                       enum: &id001
                       - EKSToken
@@ -115,11 +116,11 @@ spec:
                     expirationTime:
                       format: date-time
                       type: string
-                      description: When it ends. Absent where it does not say.
+                      description: When it expires. Absent where it does not say.
                     caExpirationTime:
                       format: date-time
                       type: string
-                      description: When its certificate authority ends.
+                      description: When its certificate authority expires.
                   required:
                   - key
                   type: object
@@ -142,11 +143,11 @@ spec:
               expirationTime:
                 format: date-time
                 type: string
-                description: When the credential ends. Absent where it does not say.
+                description: When the credential expires. Absent where it does not say.
               caExpirationTime:
                 format: date-time
                 type: string
-                description: When the certificate authority ends, against which the server is verified.
+                description: When the certificate authority that verifies the server expires.
               lastChange:
                 properties:
                   type:
@@ -157,8 +158,8 @@ spec:
                     - ClientCertificate
                     - Identity
                     type: string
-                    description: What changed. After any but TokenOnly, consumers must reconnect. A token's
-                      Secret that is recreated counts as Identity.
+                    description: What changed. Clients must reconnect after any change except TokenOnly.
+                      If a Secret with a token is deleted and created again, that counts as Identity.
                   time:
                     description: When the Secret was written.
                     format: date-time
@@ -167,8 +168,8 @@ spec:
                 - type
                 - time
                 type: object
-                description: The last change in the kubeconfig's meaning. Reformatting and linking are
-                  no change.
+                description: The last change to the kubeconfig. Reformatting it, or adding credhealer's
+                  tokenFile, does not count.
               lastRotationTime:
                 format: date-time
                 type: string
@@ -178,34 +179,39 @@ spec:
                 type: integer
               expiriesSurvived:
                 type: integer
-                description: 'Reconnects avoided: how often the token that a consumer would still have
-                  held ran out while it was seen to go on reading. Several consumers count once.'
+                description: 'The number of reconnects avoided: how often a token expired while a consumer
+                  was seen to keep reading the token file. An expiry counts once, however many consumers
+                  there are.'
               reconnectDueTime:
                 format: date-time
                 type: string
-                description: 'While the token file is not being read: when any connection from before
-                  the link must have ended.'
+                description: When a consumer that connected before the token file was added must have
+                  reconnected. Present only while the token file is not being read.
               readers:
                 items:
                   properties:
                     kind:
-                      description: Deployment or StatefulSet for a consumer, Controller for a program
-                        that finds the Secret by its label or name, or the kind of an object that names
-                        the Secret or its mirror.
+                      description: Deployment or StatefulSet for a consumer, which is a controller that
+                        gets credhealer's agent sidecar. Controller for a program that finds the Secret
+                        by its label or name. Otherwise, the kind of the object that refers to the Secret
+                        or its mirror.
                       type: string
                     namespace:
                       type: string
-                      description: Absent for an object that has none.
+                      description: The object's namespace. Absent if it is cluster-scoped.
                     name:
                       description: The object's name.
                       type: string
                     via:
-                      description: Link, Mirror, or Secret for one that reads the kubeconfig as it is.
+                      description: 'How it gets the token. Link: from the token file that the kubeconfig
+                        points at. Mirror: from credhealer''s copy of the Secret. Secret: from the kubeconfig
+                        as it is.'
                       type: string
                     state:
-                      description: 'Of a consumer: a reason of InUse, NotReading or NotRunning; NoAgent
-                        for a provider that is not named as one. Of another object, by its own status:
-                        Ready, Failing if it blames the kubeconfig, NotReady, Suspended or Unknown.'
+                      description: 'For a consumer, this is a reason of the InUse condition, NotReading
+                        or NotRunning. It is NoAgent for a Cluster API provider that is not configured
+                        as a consumer. For any other object it comes from that object''s status: Ready,
+                        Failing (because of the kubeconfig), NotReady, Suspended or Unknown.'
                       type: string
                     rotation:
                       type: string
@@ -222,8 +228,8 @@ spec:
                   - state
                   type: object
                 type: array
-                description: The wired consumers, and then the objects that name the Secret or its mirror.
-                  At most 20.
+                description: The controllers that have credhealer's agent sidecar, and then the objects
+                  that refer to the Secret or its mirror. At most 20 are listed.
               readersOmitted:
                 type: integer
                 description: How many more there are. Those that are Failing are the last to be left out.
@@ -253,7 +259,8 @@ spec:
                   - fingerprint
                   type: object
                 type: array
-                description: The copies of this Secret that keep it from being linked. At most 20.
+                description: The copies of this Secret that prevent it from getting a token file. At most
+                  20 are listed.
               rotationIntervals:
                 items:
                   type: integer
@@ -295,19 +302,20 @@ spec:
                   expirationTime:
                     format: date-time
                     type: string
-                    description: When the issued token ends.
+                    description: When the issued token expires.
                   renewalTime:
                     format: date-time
                     type: string
-                    description: When it is to be replaced.
+                    description: When credhealer will replace it.
                   providerIssueTime:
                     format: date-time
                     type: string
-                    description: When the provider's latest token was issued. Fresh judges that token.
+                    description: When the provider's latest token was issued. The Fresh condition is about
+                      that token.
                   providerExpirationTime:
                     format: date-time
                     type: string
-                    description: When the provider's latest token ends.
+                    description: When the provider's latest token expires.
                   needsProviderToken:
                     type: boolean
                     description: credhealer is waiting for the provider's token, so the webhook lets that
@@ -340,7 +348,7 @@ spec:
                       description: A digest of the version of the grant whose rights that ServiceAccount
                         has.
                     reason:
-                      description: Granted, or why not.
+                      description: Granted, or the reason why the grant is not in effect.
                       type: string
                   required:
                   - name
@@ -351,16 +359,17 @@ spec:
                   be revoked.
               linkIsIntermittent:
                 type: boolean
-                description: Its producer writes so often that the Secret has its link only now and then.
+                description: The Secret is rewritten so often that it has credhealer's tokenFile (the
+                  link) only part of the time.
               trial:
                 properties:
                   startTime:
-                    description: When the link was first seen.
+                    description: When credhealer first saw the kubeconfig point at its token file.
                     format: date-time
                     type: string
                   failure:
                     type: string
-                    description: Why it has ended. The link then stays out.
+                    description: Why the trial failed. The kubeconfig then gets no token file.
                   rotationsSurvived:
                     type: integer
                     description: How many rotations Cluster API's connection was seen to survive. The
@@ -368,12 +377,12 @@ spec:
                 required:
                 - startTime
                 type: object
-                description: 'Present from the first link under `credhealer.io/link: trial`, until that
-                  annotation goes.'
+                description: 'The trial of a token file that the annotation `credhealer.io/link: trial`
+                  asks for. Present from when the token file is first added until that annotation is removed.'
               optedOutByCluster:
                 type: boolean
-                description: Its Cluster forbids a link. That still holds if the Cluster is deleted before
-                  the Secret.
+                description: An annotation on its Cluster forbids a token file. That still holds if the
+                  Cluster is deleted before the Secret.
               findings:
                 description: Everything that is wrong, Errors first.
                 items:
@@ -402,13 +411,14 @@ spec:
                 items:
                   properties:
                     type:
-                      description: 'Ready: no finding is an Error. Fresh: its producer renews it on time.
-                        Reloadable: a rotation needs no reconnect. InUse: every reader is seen to take
-                        new tokens without reconnecting. Connected, for a Cluster: Cluster API says that
-                        it is connected. Reachable, when probing: the server accepts it. Mirrored, when
-                        a mirror is wanted: the mirror is current. Issued, when issuing is on: the Secret
-                        holds a long-lived token in place of the provider''s. Granted, when a CredentialGrant
-                        covers the Cluster: its Secret is current.'
+                      description: 'Ready: the kubeconfig has no Error. Fresh: the controller that writes
+                        it renews it on time. Reloadable: clients can take a new token without reconnecting.
+                        InUse: every reader is seen to do so. Connected (only for a Cluster): Cluster
+                        API reports that it is connected. Reachable (only with probing): the server accepts
+                        the credential. Mirrored (only if a mirror is wanted): the mirror, a copy of the
+                        Secret without the token file, is current. Issued (only with issuing): the Secret
+                        holds a long-lived token in place of the provider''s. Granted (only if a CredentialGrant
+                        covers the Cluster): the grant''s Secret is current.'
                       type: string
                     status:
                       description: True, False, or Unknown.
@@ -441,22 +451,23 @@ spec:
               fingerprints:
                 properties:
                   secret:
-                    description: Of the Secret's UID.
+                    description: A digest of the Secret's UID.
                     type: string
                   endpoint:
-                    description: Of the server's address.
+                    description: A digest of the server's address.
                     type: string
                   certificateAuthority:
-                    description: Of what the server is verified against.
+                    description: A digest of what the server is verified against.
                     type: string
                   clientCertificate:
-                    description: Of the client certificate, without its key.
+                    description: A digest of the client certificate, without its key.
                     type: string
                   identity:
-                    description: Of the user, less its token. It is keyed with the Secret's UID.
+                    description: A digest of the user, without its token. It is keyed with the Secret's
+                      UID.
                     type: string
                   token:
-                    description: Of the token. It is keyed with the Secret's UID.
+                    description: A digest of the token. It is keyed with the Secret's UID.
                     type: string
                 required:
                 - secret
@@ -466,9 +477,9 @@ spec:
                 - identity
                 - token
                 type: object
-                description: One-way digests of the last kubeconfig that could be read, by which a change
-                  is classified after a restart. Neither a credential nor the name of a token file can
-                  be had from them.
+                description: One-way digests of the last readable kubeconfig, which let the operator tell
+                  what changed while it was not running. They reveal neither a credential nor the name
+                  of a token file.
             type: object
             description: What credhealer found.
         required:

@@ -38,12 +38,12 @@ class Model(BaseModel):
 
 class Condition(Model):
     type: str
-    """Ready: no finding is an Error. Fresh: its producer renews it on time. Reloadable: a rotation needs
-    no reconnect. InUse: every reader is seen to take new tokens without reconnecting. Connected, for a
-    Cluster: Cluster API says that it is connected. Reachable, when probing: the server accepts it.
-    Mirrored, when a mirror is wanted: the mirror is current. Issued, when issuing is on: the Secret holds
-    a long-lived token in place of the provider's. Granted, when a CredentialGrant covers the Cluster: its
-    Secret is current."""
+    """Ready: the kubeconfig has no Error. Fresh: the controller that writes it renews it on time. Reloadable:
+    clients can take a new token without reconnecting. InUse: every reader is seen to do so. Connected (only
+    for a Cluster): Cluster API reports that it is connected. Reachable (only with probing): the server
+    accepts the credential. Mirrored (only if a mirror is wanted): the mirror, a copy of the Secret without
+    the token file, is current. Issued (only with issuing): the Secret holds a long-lived token in place of
+    the provider's. Granted (only if a CredentialGrant covers the Cluster): the grant's Secret is current."""
     status: Truth
     """True, False, or Unknown."""
     reason: str
@@ -70,8 +70,8 @@ class ReportedFinding(Model):
 
 class Change(Model):
     type: ChangeType
-    """What changed. After any but TokenOnly, consumers must reconnect. A token's Secret that is
-    recreated counts as Identity."""
+    """What changed. Clients must reconnect after any change except TokenOnly. If a Secret with a token is
+    deleted and created again, that counts as Identity."""
     time: Time
     """When the Secret was written."""
 
@@ -88,27 +88,29 @@ class RenewalRequests(Model):
 
 class ReportedTrial(Model):
     start_time: Time
-    """When the link was first seen."""
+    """When credhealer first saw the kubeconfig point at its token file."""
     failure: str | None = None
-    """Why it has ended. The link then stays out."""
+    """Why the trial failed. The kubeconfig then gets no token file."""
     rotations_survived: int | None = None
     """How many rotations Cluster API's connection was seen to survive. The trial succeeds at 2."""
 
 
 class ReportedReader(Model):
     kind: str
-    """Deployment or StatefulSet for a consumer, Controller for a program that finds the Secret by its label
-    or name, or the kind of an object that names the Secret or its mirror."""
+    """Deployment or StatefulSet for a consumer, which is a controller that gets credhealer's agent sidecar.
+    Controller for a program that finds the Secret by its label or name. Otherwise, the kind of the object
+    that refers to the Secret or its mirror."""
     namespace: str | None = None
-    """Absent for an object that has none."""
+    """The object's namespace. Absent if it is cluster-scoped."""
     name: str
     """The object's name."""
     via: str
-    """Link, Mirror, or Secret for one that reads the kubeconfig as it is."""
+    """How it gets the token. Link: from the token file that the kubeconfig points at. Mirror: from
+    credhealer's copy of the Secret. Secret: from the kubeconfig as it is."""
     state: str
-    """Of a consumer: a reason of InUse, NotReading or NotRunning; NoAgent for a provider that is not named
-    as one. Of another object, by its own status: Ready, Failing if it blames the kubeconfig, NotReady,
-    Suspended or Unknown."""
+    """For a consumer, this is a reason of the InUse condition, NotReading or NotRunning. It is NoAgent for a
+    Cluster API provider that is not configured as a consumer. For any other object it comes from that
+    object's status: Ready, Failing (because of the kubeconfig), NotReady, Suspended or Unknown."""
     rotation: str | None = None
     """What it does when the token is replaced: Rereads, Reconnects, KeepsFirstToken or MayKeepFirstToken.
     Absent for a consumer, whose state says so."""
@@ -120,15 +122,15 @@ class ReportedCredential(Model):
     key: str
     """The Secret's key that holds it."""
     context: str | None = None
-    """Only from `credhealer check --all-contexts`."""
+    """The kubeconfig context. Only `credhealer check --all-contexts` sets it."""
     auth_type: AuthType | None = None
     """The kind of credential. Absent if it cannot be read."""
     server: str | None = None
     """The API server that it is for."""
     expiration_time: Time | None = None
-    """When it ends. Absent where it does not say."""
+    """When it expires. Absent where it does not say."""
     ca_expiration_time: Time | None = None
-    """When its certificate authority ends."""
+    """When its certificate authority expires."""
 
 
 class ReportedCopy(Model):
@@ -150,13 +152,13 @@ class IssuedToken(Model):
     fingerprint: str | None = None
     """A digest of the issued token, while it is known to work. It is keyed with the Secret's UID."""
     expiration_time: Time | None = None
-    """When the issued token ends."""
+    """When the issued token expires."""
     renewal_time: Time | None = None
-    """When it is to be replaced."""
+    """When credhealer will replace it."""
     provider_issue_time: Time | None = None
-    """When the provider's latest token was issued. Fresh judges that token."""
+    """When the provider's latest token was issued. The Fresh condition is about that token."""
     provider_expiration_time: Time | None = None
-    """When the provider's latest token ends."""
+    """When the provider's latest token expires."""
     needs_provider_token: bool | None = None
     """credhealer is waiting for the provider's token, so the webhook lets that through."""
     withdrawal_time: Time | None = None
@@ -175,22 +177,22 @@ class ReportedGrant(Model):
     version: str | None = None
     """A digest of the version of the grant whose rights that ServiceAccount has."""
     reason: str
-    """Granted, or why not."""
+    """Granted, or the reason why the grant is not in effect."""
 
 
 class Digests(Model):
     secret: str
-    """Of the Secret's UID."""
+    """A digest of the Secret's UID."""
     endpoint: str
-    """Of the server's address."""
+    """A digest of the server's address."""
     certificate_authority: str
-    """Of what the server is verified against."""
+    """A digest of what the server is verified against."""
     client_certificate: str
-    """Of the client certificate, without its key."""
+    """A digest of the client certificate, without its key."""
     identity: str
-    """Of the user, less its token. It is keyed with the Secret's UID."""
+    """A digest of the user, without its token. It is keyed with the Secret's UID."""
     token: str
-    """Of the token. It is keyed with the Secret's UID."""
+    """A digest of the token. It is keyed with the Secret's UID."""
 
 
 class Spec(Model):
@@ -202,7 +204,8 @@ class Spec(Model):
 
 class Status(Model):
     source: str | None = None
-    """Whose layout the Secret has, such as ClusterAPI, ArgoCD or Istio; or else whose object names it."""
+    """The tool whose Secret format this is, such as ClusterAPI, ArgoCD or Istio. Otherwise, the tool whose
+    object refers to the Secret."""
     credentials: list[ReportedCredential] | None = None
     """Each credential, where the Secret holds several. The other fields describe the one that expires first.
     Of more than 100, the 100 that expire first are listed."""
@@ -215,26 +218,29 @@ class Status(Model):
     server: str | None = None
     """The API server that the current context names."""
     expiration_time: Time | None = None
-    """When the credential ends. Absent where it does not say."""
+    """When the credential expires. Absent where it does not say."""
     ca_expiration_time: Time | None = None
-    """When the certificate authority ends, against which the server is verified."""
+    """When the certificate authority that verifies the server expires."""
     last_change: Change | None = None
-    """The last change in the kubeconfig's meaning. Reformatting and linking are no change."""
+    """The last change to the kubeconfig. Reformatting it, or adding credhealer's tokenFile, does not
+    count."""
     last_rotation_time: Time | None = None
     """When the token alone last changed."""
     token_rotations: int = 0
     """How many times the token alone has been seen to change."""
     expiries_survived: int | None = None
-    """Reconnects avoided: how often the token that a consumer would still have held ran out while it was
-    seen to go on reading. Several consumers count once."""
+    """The number of reconnects avoided: how often a token expired while a consumer was seen to keep reading
+    the token file. An expiry counts once, however many consumers there are."""
     reconnect_due_time: Time | None = None
-    """While the token file is not being read: when any connection from before the link must have ended."""
+    """When a consumer that connected before the token file was added must have reconnected. Present only
+    while the token file is not being read."""
     readers: list[ReportedReader] | None = None
-    """The wired consumers, and then the objects that name the Secret or its mirror. At most 20."""
+    """The controllers that have credhealer's agent sidecar, and then the objects that refer to the Secret or
+    its mirror. At most 20 are listed."""
     readers_omitted: int | None = None
     """How many more there are. Those that are Failing are the last to be left out."""
     copies: list[ReportedCopy] | None = None
-    """The copies of this Secret that keep it from being linked. At most 20."""
+    """The copies of this Secret that prevent it from getting a token file. At most 20 are listed."""
     rotation_intervals: list[int] | None = None
     """The seconds between the latest rotations, oldest first, from which Fresh learns what is on time."""
     rotates: bool | None = None
@@ -246,11 +252,14 @@ class Status(Model):
     grants: list[ReportedGrant] | None = None
     """The CredentialGrants that cover this Cluster, and those that have yet to be revoked."""
     link_is_intermittent: bool | None = None
-    """Its producer writes so often that the Secret has its link only now and then."""
+    """The Secret is rewritten so often that it has credhealer's tokenFile (the link) only part of the
+    time."""
     trial: ReportedTrial | None = None
-    """Present from the first link under `credhealer.io/link: trial`, until that annotation goes."""
+    """The trial of a token file that the annotation `credhealer.io/link: trial` asks for. Present from when
+    the token file is first added until that annotation is removed."""
     opted_out_by_cluster: bool | None = None
-    """Its Cluster forbids a link. That still holds if the Cluster is deleted before the Secret."""
+    """An annotation on its Cluster forbids a token file. That still holds if the Cluster is deleted before
+    the Secret."""
     findings: list[ReportedFinding] = Field(default_factory=list)
     """Everything that is wrong, Errors first."""
     conditions: list[Condition] = Field(
@@ -260,8 +269,8 @@ class Status(Model):
     """Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable, Mirrored, Issued and
     Granted."""
     fingerprints: Digests | None = None
-    """One-way digests of the last kubeconfig that could be read, by which a change is classified after a
-    restart. Neither a credential nor the name of a token file can be had from them."""
+    """One-way digests of the last readable kubeconfig, which let the operator tell what changed while it was
+    not running. They reveal neither a credential nor the name of a token file."""
 
     def condition(self, type_: str) -> Condition | None:
         for condition in self.conditions:
@@ -271,7 +280,7 @@ class Status(Model):
 
 
 class CredentialHealth(Model):
-    """The state of one kubeconfig Secret, whose name it has. credhealer writes it, and undoes any edit."""
+    """The health of the kubeconfig Secret of the same name. credhealer writes it, and undoes any edit."""
 
     spec: Spec
     """The credential that is described."""

@@ -191,5 +191,5 @@ def test_kubectl_shows_the_columns_and_explains_the_fields(healing):
     assert (wide["FRESH"], wide["SERVER"]) == ("OnTime", samples.SERVER)
     assert wide["MESSAGE"] == condition(prod.health(), "Ready")["message"]
     explained = healing.plane.kubectl("explain", "credentialhealth.status")
-    assert "When the credential ends" in explained
+    assert "When the credential expires" in explained
     assert "<no description>" not in explained

@@ -8,29 +8,33 @@ class Reason(StrEnum):
 
     # Findings.
     SECRET_MISSING = "SecretMissing"
-    """A running Cluster, or a reader's object, has no Secret. Read its controller's log, or restore it."""
+    """A running Cluster has no kubeconfig Secret, or an object such as a Flux Kustomization refers to a
+    Secret that does not exist. Read the log of the controller that should write it, or restore it."""
     MISSING_CLUSTER_LABEL = "MissingClusterLabel"
     """Cluster API cannot see the Secret. The message has the `kubectl label` command."""
     KEY_MISSING = "KeyMissing"
-    """The kubeconfig is under no key that its reader looks at."""
+    """The Secret does not have the data key in which its reader expects the kubeconfig."""
     MALFORMED = "Malformed"
-    """client-go refuses it. The message names the cause and the line."""
+    """client-go cannot load the kubeconfig. The message names the cause and the line."""
     TOO_LARGE = "TooLarge"
     """The Secret, its token or its namespace is over [a limit](../limits.md#size-limits). The message says
     which. It is an Error if the Secret was not read. It is also a reason of `Reloadable`, where the Secret,
     its token or its namespace is too large for a link."""
     ENCRYPTED = "Encrypted"
-    """It was applied without being decrypted. With Flux, set `spec.decryption`."""
+    """The Secret was applied without being decrypted. With Flux, set `spec.decryption`."""
     DOUBLE_ENCODED = "DoubleEncoded"
-    """It is still base64. Put it under `stringData`."""
+    """The kubeconfig was base64-encoded twice. Put the plain text under `stringData`."""
     CONTEXT_MISSING = "ContextMissing"
     """`current-context` is unset, or leads to no cluster or user."""
     NO_CREDENTIALS = "NoCredentials"
-    """Requests would be anonymous. Field names are case-sensitive."""
+    """The user has no credential, so requests would be anonymous. Check its field names, which are
+    case-sensitive."""
     TOKEN_MALFORMED = "TokenMalformed"
-    """No server takes it: white space, `Bearer`, a placeholder, or a damaged EKS token or JWT."""
+    """No server would accept the token. It contains white space or the word `Bearer`, is a placeholder, or is
+    a damaged EKS token or JWT."""
     TOKEN_EXPIRED = "TokenExpired"
-    """Its end has passed. For EKS that is 15 minutes after `X-Amz-Date`. Look at the Secret's owner."""
+    """The token has expired. An EKS token expires 15 minutes after its `X-Amz-Date`. Check the controller
+    that owns the Secret."""
     TOKEN_NOT_YET_VALID = "TokenNotYetValid"
     """The token is dated over 5 minutes ahead. That is an Error for a JWT's `nbf`, which servers enforce,
     and otherwise a Warning. Check the clocks."""
@@ -38,45 +42,52 @@ class Reason(StrEnum):
     """Warning. The token comes from a person's OpenShift login, which lasts a day by default. Store a
     ServiceAccount's token instead."""
     BASIC_AUTH = "BasicAuth"
-    """Warning. It has only a password, which no API server has taken since 1.19."""
+    """Warning. The user has only a password, which API servers have not accepted since Kubernetes 1.19."""
     CERTIFICATE_UNUSABLE = "CertificateUnusable"
     """Kubernetes refuses the certificate. It lacks `clientAuth` or a common name, is signed with SHA-1, has
     an RSA key of under 1,024 bits, or has a negative serial number. Have a new one issued."""
     CERTIFICATE_EXPIRED = "CertificateExpired"
-    """Have it renewed. The kubeadm provider renews only a Secret that it owns."""
+    """The client certificate has expired, so have it renewed. The kubeadm provider renews only a Secret that
+    it owns."""
     CERTIFICATE_NOT_YET_VALID = "CertificateNotYetValid"
-    """It starts in the future. Check the clocks."""
+    """The certificate's validity starts in the future. Check the clocks."""
     CA_EXPIRED = "CAExpired"
     """Every certificate of the CA has expired."""
     CA_EXPIRES_SOON = "CAExpiresSoon"
     """Warning. The CA has under 10% of its life, and under 180 days, left."""
     CA_MISSING = "CAMissing"
-    """Warning. There is no CA, for a server that the system's roots will hardly verify."""
+    """Warning. The kubeconfig has no CA, and the system's root certificates are unlikely to verify this
+    server."""
     CA_MISMATCH = "CAMismatch"
     """Warning. Its CA is not the one in `<cluster>-ca`."""
     EXPIRES_SOON = "ExpiresSoon"
-    """Warning. It ends within `check --expires-within`."""
+    """Warning. The credential expires within the time given to `check --expires-within`."""
     KEY_MISMATCH = "KeyMismatch"
     """The private key is absent, or is not the certificate's."""
     EXEC_PLUGIN = "ExecPlugin"
-    """It needs a program, which Cluster API rejects and Flux drops. Store a token or a certificate."""
+    """The kubeconfig runs an exec plugin, which Cluster API rejects and Flux ignores. Store a token or a
+    certificate instead."""
     AUTH_PROVIDER = "AuthProvider"
-    """It needs a retired plugin. Store a token or a certificate."""
+    """The kubeconfig uses a legacy auth-provider plugin. Store a token or a certificate instead."""
     INTERACTIVE_LOGIN = "InteractiveLogin"
-    """It needs a browser or a prompt. Use a machine identity."""
+    """Signing in needs a browser or a prompt, which a controller does not have. Use a machine identity."""
     FILE_REFERENCE = "FileReference"
-    """It names a file that its reader lacks or refuses: `kubectl config view --raw --minify --flatten`."""
+    """The kubeconfig refers to a file that its reader does not have or refuses to open. Embed the file with
+    `kubectl config view --raw --minify --flatten`."""
     COPIED_LINK = "CopiedLink"
     """The Secret was copied from a linked Secret, together with its `tokenFile`. That is a Warning. It is an
     Error if the copy names another server, because a consumer would send the source's token there."""
     DUPLICATE_SERVER = "DuplicateServer"
     """Warning. Two of Argo CD's Secrets name one server, and Argo CD uses only one of them."""
     GRANT_ENDED = "GrantEnded"
-    """A CredentialGrant made the Secret, and no longer keeps it. Restore the grant, or delete the Secret."""
+    """A CredentialGrant created the Secret, but no longer renews it. Restore the grant, or delete the
+    Secret."""
     LOOPBACK_SERVER = "LoopbackServer"
-    """In a pod, its server is that pod. For kind: `kind get kubeconfig --internal`."""
+    """The server is a loopback address, which inside a pod means that pod itself. For kind, use `kind get
+    kubeconfig --internal`."""
     INSECURE_TRANSPORT = "InsecureTransport"
-    """Warning: the server is not verified. An Error for plain HTTP to a server that speaks TLS."""
+    """It is a Warning if the server's certificate is not verified, and an Error if the kubeconfig uses plain
+    HTTP for a server that speaks TLS."""
     ENDPOINT_MISMATCH = "EndpointMismatch"
     """Warning. The server is not the Cluster's `controlPlaneEndpoint`, which is normal behind a proxy."""
 
@@ -90,69 +101,82 @@ class Reason(StrEnum):
     paused Cluster, and of `Fresh=False` when the Cluster or its control plane is paused and renewal is
     late."""
     HIBERNATED = "Hibernated"
-    """Unknown, also of `Fresh`. The Gardener shoot is hibernated, so nothing uses or renews its token."""
+    """Unknown. The Gardener shoot is hibernated, so nothing uses or renews its token. `Fresh` has this reason
+    too."""
     CERTIFICATE_NOT_READ = "CertificateNotRead"
     """Unknown. A plain kubeconfig names its client certificate by path, and `check` opens no such path."""
     DELETING = "Deleting"
-    """Unknown, also of `Fresh`. The Cluster is being deleted."""
+    """Unknown. The Cluster is being deleted. `Fresh` has this reason too."""
 
     # Shared by several conditions.
     NOT_READY = "NotReady"
-    """Mend `Ready` first. Any link is taken out."""
+    """The kubeconfig has an error, so fix what `Ready` reports first. Until then, credhealer removes its
+    link."""
     OBSERVE_ONLY = "ObserveOnly"
     """False. In `observe` mode, and for a plain file, nothing is linked or mirrored."""
     CONTESTED = "Contested"
-    """False: something keeps undoing the link, so turn on the webhook; or something keeps changing the
-    mirror. Unknown: the producer writes so often that the Secret has its link only now and then."""
+    """False if another controller keeps removing the link (turn on the webhook) or keeps changing the mirror.
+    Unknown if the producer rewrites the Secret so often that it has its link only part of the time."""
     WRITE_FAILED = "WriteFailed"
-    """False. The server refuses the link or the mirror, or the kubeconfig cannot be edited safely."""
+    """False. The API server refuses credhealer's write of the link or the mirror, or the kubeconfig cannot be
+    edited safely."""
 
     # Fresh.
     ON_TIME = "OnTime"
-    """True. Its renewal is not yet due."""
+    """True. The credential is not yet due for renewal."""
     ROTATION_OVERDUE = "RotationOverdue"
     """False. The token was not replaced on time. Read the log of its owner's controller."""
     RENEWS_LATE = "RenewsLate"
-    """False, and it pages nobody. Its producer replaces a token only around its expiry, which is too late
-    for client-go. Renewal requests prevent that for both Azure providers. The token counts as overdue 7
+    """False, but no alert pages for it. The producer replaces a token only around its expiry, which is too
+    late for client-go. Renewal requests prevent that for both Azure providers. The token counts as overdue 7
     minutes after its expiry."""
     MAY_BE_UPDATING = "MayBeUpdating"
-    """Unknown. GKE and OKE get no token during an update. They are overdue after 48 and 30 minutes."""
+    """Unknown. The GKE and OKE providers write no token while the cluster is being updated. The token counts
+    as overdue after 48 minutes for GKE, and 30 minutes for OKE."""
     RENEWAL_OVERDUE = "RenewalOverdue"
     """False. The certificate was not renewed on time."""
     NO_EXPIRY = "NoExpiry"
-    """Unknown. It states no end, and no period has been learned."""
+    """Unknown. The credential does not say when it expires, and credhealer has not yet learned how often it
+    rotates."""
 
     # Reloadable.
     LINKED = "Linked"
-    """True. The Secret has its link, and each consumer has an agent. With a producer that writes very often,
-    it means that the consumers connected while the link was there."""
+    """True. The kubeconfig points at a token file, and each consumer has an agent that keeps that file
+    current. If the producer rewrites the Secret very often, it means that the consumers connected while the
+    link was there."""
     NOT_NEEDED = "NotNeeded"
-    """True. It has no inline token, or one that lasts over a day and has not rotated, or an issued token.
-    It is also a reason of `Issued`, for a certificate or a token that lasts long enough."""
+    """True. No link is needed, because the kubeconfig has no inline token, has one that lasts over a day and
+    has not rotated, or has an issued token. It is also a reason of `Issued`, for a certificate or a token
+    that lasts long enough."""
     OPTED_OUT = "OptedOut"
-    """False. It has `credhealer.io/link: never` or a `tokenFile` of its own; or it is not a Cluster's,
-    and needs `always`."""
+    """False. The Secret or its Cluster is annotated `credhealer.io/link: never`, or the kubeconfig has a
+    `tokenFile` of its own. A Secret that is not a Cluster's also has this reason, unless it is annotated
+    `credhealer.io/link: always`."""
     IMMUTABLE = "Immutable"
-    """False. Have its producer leave out `immutable`."""
+    """False. The Secret is immutable, so credhealer cannot edit it. Have its producer leave out
+    `immutable`."""
     AWAITING_ROTATION = "AwaitingRotation"
-    """False. The token states no end, and is linked after its first rotation."""
+    """False. The token does not say when it expires, so credhealer links the Secret only after it has seen
+    the token rotate."""
     MANAGED_BY_APPLY = "ManagedByApply"
     """False. A link would conflict with its producer's server-side apply. Turn on the webhook."""
     STRICT_CONSUMER = "StrictConsumer"
-    """False. A reader of the Secret, or of a copy of it, rejects `tokenFile`. Turn on issued tokens, or point
-    it at the mirror. Unknown if readers cannot be listed."""
+    """False. A reader of the Secret or of a copy of it, such as Flux, rejects `tokenFile`. Turn on issued
+    tokens, or point that reader at the mirror. Unknown if credhealer cannot list the readers."""
     TOKEN_FILE_WITHHELD = "TokenFileWithheld"
-    """False. A copy of the Secret named its token file beside another server, so the agents keep no file
-    for it. Delete the copy, and then restart the consumers."""
+    """False. A copy of the Secret points at the same token file but at another server, which would receive
+    the token. The agents therefore keep no file for it. Delete the copy, and then restart the consumers."""
     UNSUPPORTED_CONSUMER = "UnsupportedConsumer"
-    """False. Cluster API is newer than the ceiling. Upgrade credhealer, or run a trial."""
+    """False. Cluster API is newer than `consumers.clusterAPI.maxVersion`. Upgrade credhealer, or try a link
+    on one Cluster by annotating it `credhealer.io/link: trial`."""
     TRIAL_WAITING = "TrialWaiting"
     """False. Cluster API cannot connect even without a link, so the trial has not begun."""
     TRIAL_FAILED = "TrialFailed"
-    """False. To try again, remove the annotation, and set it anew once this reason has gone."""
+    """False. The trial of a link on this Cluster failed. To try again, remove the annotation
+    `credhealer.io/link`, wait until this reason has gone, and set it again."""
     AGENT_STUCK = "AgentStuck"
-    """False. An agent has stopped renewing its Lease, so links are out. Read its log."""
+    """False. An agent has stopped renewing its Lease, so credhealer has removed the links. Read the agent's
+    log."""
     NO_AGENT = "NoAgent"
     """False. No agent serves the namespace, or a consumer has none. The message has the remedy."""
 
@@ -165,11 +189,13 @@ class Reason(StrEnum):
     TRIAL_UNDECIDED = "TrialUndecided"
     """Unknown. The token file is read, but the connection has not yet been seen to survive two rotations."""
     AWAITING_RECONNECT = "AwaitingReconnect"
-    """Unknown. A connection from before the link must end first. The message says by when."""
+    """Unknown. A consumer that was already connected starts using the token file at its next reconnect. The
+    message says when that is due."""
     NOT_RELOADING = "NotReloading"
-    """False. That time has passed, and the file is still not read."""
+    """False. The consumer should have reconnected by now, and still does not read the token file."""
     NOT_OBSERVED = "NotObserved"
-    """Unknown. No consumer runs, or an agent is missing, stuck, from 0.1.0 or without inotify."""
+    """Unknown. credhealer cannot see whether the token file is read. Either no consumer is running, or an
+    agent is missing, is stuck, is version 0.1.0 or cannot use inotify."""
 
     # Connected.
     PROBE_SUCCEEDED = "ProbeSucceeded"
@@ -187,14 +213,14 @@ class Reason(StrEnum):
     CURRENT = "Current"
     """True. The mirror holds what its source does."""
     SOURCE_NOT_READY = "SourceNotReady"
-    """False. The mirror keeps its last good content."""
+    """False. The source Secret is not usable, so the mirror keeps its last good content."""
     NAME_TAKEN = "NameTaken"
-    """False. Somebody else's object has the name of the mirror, of a grant's Secret, or of our
-    ServiceAccount. Rename or delete it."""
+    """False. An object that credhealer did not create has the name of the mirror, of a grant's Secret, or of
+    credhealer's ServiceAccount. Rename or delete it."""
     NAME_TOO_LONG = "NameTooLong"
     """False. The source's name leaves no room for `-mirror`."""
     DELETE_FAILED = "DeleteFailed"
-    """False. A mirror that should go cannot be deleted."""
+    """False. A mirror is no longer needed, but credhealer cannot delete it."""
     MIRROR_OUTDATED = "MirrorOutdated"
     """Only from `credhealer check`, as an Error on the mirror. It differs from a source that is usable."""
     MIRROR_ORPHANED = "MirrorOrphaned"
@@ -213,13 +239,14 @@ class Reason(StrEnum):
     CANNOT_ISSUE = "CannotIssue"
     """False. The kubeconfig is not one that credhealer issues tokens for. The message says why."""
     WITHDRAWING = "Withdrawing"
-    """Unknown. The Cluster no longer gets a token. credhealer waits for the provider's token, and then
-    deletes its ServiceAccount."""
+    """Unknown. Issuing no longer applies to this Cluster. credhealer waits until the provider's token is back
+    in the Secret, and then deletes its own ServiceAccount."""
 
     # Granted, and a CredentialGrant's Ready.
     GRANTED = "Granted"
-    """True. Each grant's Secret is current, and its ServiceAccount has the rights that the grant names.
-    Otherwise the reason is one of `Issued`, or `NameTaken`, `DuplicateServer`, `Contested` or the next."""
+    """True. Each grant's Secret is current, and its ServiceAccount has the permissions that the grant names.
+    Otherwise the condition has one of the reasons of `Issued`, or `NameTaken`, `DuplicateServer`, `Contested`
+    or `RevokeFailed`."""
     REVOKE_FAILED = "RevokeFailed"
     """False. A token or a right should be taken away, and the workload cluster cannot be reached or
     refuses."""
@@ -232,9 +259,10 @@ class Reason(StrEnum):
     NOT_PROBED = "NotProbed"
     """Unknown. The first probe is still to come."""
     PROBE_NOT_ALLOWED = "ProbeNotAllowed"
-    """Unknown. The address is guarded or plain HTTP, or the kubeconfig needs a plugin or a file."""
+    """Unknown. credhealer does not probe it, because the address is a guarded one such as loopback or
+    link-local (see `probing.allow`), the server is plain HTTP, or the kubeconfig needs a plugin or a file."""
     DNS_FAILURE = "DNSFailure"
-    """False. The name has no address. A private endpoint needs its DNS zone."""
+    """False. The server's host name does not resolve. A private endpoint needs its private DNS zone."""
     CONNECTION_REFUSED = "ConnectionRefused"
     """False. Nothing listens there, or there is no route."""
     TIMEOUT = "Timeout"
@@ -242,6 +270,8 @@ class Reason(StrEnum):
     TLS_FAILURE = "TLSFailure"
     """False. The handshake failed, and no token was sent. The message has the cause."""
     UNAUTHORIZED = "Unauthorized"
-    """False. 401: expired, revoked or another cluster's. 403: it arrived as anonymous."""
+    """False. With a 401, the credential has expired, was revoked or belongs to another cluster. With a 403,
+    the server treated the request as anonymous."""
     UNAVAILABLE = "Unavailable"
-    """False. What answered is no working API server. Behind a mesh, suspect a host that ends in a dot."""
+    """False. Something answered, but it is not a working API server. Behind a service mesh, check whether the
+    host name ends in a dot."""
