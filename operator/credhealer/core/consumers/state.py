@@ -102,7 +102,7 @@ def evident_state(consumer: Consumer, deployment: wiring.Manifest, ceiling: Vers
         return ConsumerState(consumer, Wiring.WIRED)
     if cause := annotation(deployment, names.WIRING_WITHDRAWN_ANNOTATION):
         problem = (
-            f"The wiring of {consumer} was taken back, because {printable(cause)}. Mend that. It is tried "
+            f"The agent was removed from {consumer}, because {printable(cause)}. Fix that. It is added "
             "again when the agent's settings change, or the annotation "
             f"{names.WIRING_WITHDRAWN_ANNOTATION} is removed."
         )

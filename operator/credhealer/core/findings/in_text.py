@@ -219,7 +219,7 @@ def is_self_contained(reading: Reading) -> Findings:
         yield _error(
             Reason.FILE_REFERENCE,
             f"The kubeconfig refers to a file in {', '.join(files)}, which a controller's pod does not have "
-            f"and Flux rejects. To mend it, {' and '.join(remedies)}.",
+            f"and Flux rejects. To fix it, {' and '.join(remedies)}.",
         )
 
 

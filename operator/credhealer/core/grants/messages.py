@@ -14,7 +14,9 @@ BAD_NAME = Verdict(
     False, Reason.CANNOT_ISSUE, "With this Cluster's name filled in, secret.name is not a valid Secret name."
 )
 CONTESTED = Verdict(
-    False, Reason.CONTESTED, "Something keeps changing its Secret, so that is put right only now and then."
+    False,
+    Reason.CONTESTED,
+    "Something keeps changing its Secret, so credhealer restores it only now and then.",
 )
 BLIND = Verdict(
     False,

@@ -145,7 +145,9 @@ def freshness(subject: Subject, history: History, now: float) -> Verdict:
     schedule = renewal_schedule(subject, history)
     if schedule is None:
         return Verdict(
-            None, Reason.NO_EXPIRY, "The credential does not say when it ends, and no period is learned."
+            None,
+            Reason.NO_EXPIRY,
+            "The credential does not say when it expires, and how often it rotates is not yet known.",
         )
     due, end, asked = rfc3339(schedule.due), lifetime(subject, history).end, _requests_made(subject, history)
     it = "The provider's token" if subject.holds_issued_token else "It"

@@ -10,7 +10,7 @@ ISSUING = Verdict(None, Reason.ISSUING, "A token is being requested from the wor
 AWAITING_PROVIDER = Verdict(
     False,
     Reason.ISSUE_FAILED,
-    "The issued token was revoked. A new one takes the provider's token, which has yet to be written.",
+    "The issued token was revoked. To get a new one, credhealer waits for the provider to write its token.",
 )
 CONTESTED = Verdict(
     False,
@@ -26,7 +26,9 @@ _APPLIED = Verdict(
 )
 # A cause that is absent here is somebody's choice, and gets no condition.
 _OBSTACLES = {
-    Cause.NOT_READY: Verdict(None, Reason.NOT_READY, "Only a sound kubeconfig gets a token: see Ready."),
+    Cause.NOT_READY: Verdict(
+        None, Reason.NOT_READY, "Only a valid kubeconfig gets an issued token: see Ready."
+    ),
     Cause.NO_TOKEN: Verdict(True, Reason.NOT_NEEDED, "The user signs in with something other than a token."),
     Cause.LONG_LIVED: Verdict(
         True, Reason.NOT_NEEDED, "The provider's token lasts more than half as long as an issued one would."

@@ -11,7 +11,7 @@ from credhealer.core.producers import secrets_producer
 LINKED = Verdict(True, Reason.LINKED, "The Secret names a token file, which an agent keeps fresh.")
 WEBHOOK_ADVICE = {
     Admission.WORKING: "",
-    Admission.OFF: "To link it inside its producer's own writes, set the chart's webhook.enabled=true.",
+    Admission.OFF: "To heal it inside its producer's own writes, set the chart's webhook.enabled=true.",
     Admission.UNPROVEN: "The webhook will link it inside its producer's own writes, once it is seen to work.",
     Admission.FAILING: (
         "The webhook would link it inside its producer's own writes, but does not answer: see the log."
@@ -23,9 +23,9 @@ WEBHOOK_ADVICE = {
         "The webhook (webhook.enabled), which would avoid that, takes only Clusters' Secrets."
     ),
 }
-_TO_FORCE = f"To link it now, annotate the Secret with {names.LINK_ANNOTATION}=always."
-_ISSUE_INSTEAD = "To heal every reader without a link, set the chart's issuing.enabled=true. "
-_NOT_SOUND = "Only a sound kubeconfig is linked: see Ready."
+_TO_FORCE = f"To give it a token file now, annotate the Secret with {names.LINK_ANNOTATION}=always."
+_ISSUE_INSTEAD = "To heal every reader without a token file, set the chart's issuing.enabled=true. "
+_NOT_SOUND = "Only a valid kubeconfig gets a token file: see Ready."
 
 _FIXED = {
     Cause.NOT_READY: Verdict(False, Reason.NOT_READY, _NOT_SOUND),
@@ -35,7 +35,9 @@ _FIXED = {
     ),
     Cause.NO_TOKEN: Verdict(True, Reason.NOT_NEEDED, "There is no inline token to reload."),
     Cause.NOT_A_SECRET: Verdict(
-        False, Reason.OBSERVE_ONLY, "Only a Secret can be linked. To follow one, use `credhealer export`."
+        False,
+        Reason.OBSERVE_ONLY,
+        "Only a Secret can get a token file. To keep a file current from a Secret, use `credhealer export`.",
     ),
     Cause.LONG_LIVED: Verdict(True, Reason.NOT_NEEDED, "The token lasts for more than a day."),
     Cause.REPORTED_ONLY: Verdict(
@@ -54,7 +56,9 @@ _FIXED = {
         "producer's next write over the limit of 1 MiB. Move its other keys to another Secret.",
     ),
     Cause.OBSERVING: Verdict(
-        False, Reason.OBSERVE_ONLY, "The operator only observes. Set its mode to heal to have this linked."
+        False,
+        Reason.OBSERVE_ONLY,
+        "The operator only observes. Set its mode to heal to give this Secret a token file.",
     ),
     Cause.OVER_SHARE: Verdict(
         False,
@@ -76,7 +80,7 @@ def reloadable(decision: Decision, write_failure: str = "") -> Verdict:
         was_healed = case.is_linked and case.previous.reason == Reason.LINKED
         verdict = case.previous if was_healed or case.context.is_intermittent else verdict
     if write_failure and decision.action is not Action.LINK:
-        message = f"The link should come out ({verdict.reason}), but is still there. {write_failure}"
+        message = f"The tokenFile should be removed ({verdict.reason}), but is still there. {write_failure}"
         return Verdict(False, Reason.WRITE_FAILED, message)
     return verdict
 
@@ -92,15 +96,15 @@ def _explain(cause: Cause, case: Case) -> Verdict:
             return Verdict(
                 False,
                 Reason.OPTED_OUT,
-                f"Only a Cluster's kubeconfig is linked unasked. {_how_to_force(case)}",
+                f"By default, only a Cluster's kubeconfig gets a token file. {_how_to_force(case)}",
             )
         case Cause.AWAITING_ROTATION:
-            message = "The token does not say when it ends, so it is linked once it has rotated."
+            message = "The token does not say when it expires, so it gets a token file once it has rotated."
             return Verdict(False, Reason.AWAITING_ROTATION, f"{message} {_how_to_force(case)}")
         case Cause.APPLIED:
             message = (
                 f"{case.secret.applied_by} owns the key by server-side apply, so its next apply would "
-                "conflict with a link, or undo it. Consumers reconnect at each expiry. "
+                "conflict with credhealer's tokenFile, or remove it. Consumers reconnect at each expiry. "
                 f"{WEBHOOK_ADVICE[context.admission]}"
             )
             return Verdict(False, Reason.MANAGED_BY_APPLY, message)
@@ -117,15 +121,15 @@ def _explain(cause: Cause, case: Case) -> Verdict:
         case Cause.AGENT_STUCK:
             message = (
                 f"The agent of the Lease {coverage.stuck} has stopped renewing it, so its files may be "
-                "stale and links are taken out. Read its log or delete its pod; if it is gone for good, "
-                "delete the Lease."
+                "stale, and credhealer has removed the tokenFile. Read its log or delete its pod; if it is "
+                "gone for good, delete the Lease."
             )
             return Verdict(False, Reason.AGENT_STUCK, message)
         case Cause.NO_AGENT:
             message = coverage.gap or (
-                "No agent keeps token files for this namespace. Wire a consumer: set the chart's "
-                "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside it, with the same "
-                "--token-dir."
+                "No agent keeps token files for this namespace. To add the agent sidecar, set the chart's "
+                "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside your controller, with "
+                "the same --token-dir."
             )
             return Verdict(False, Reason.NO_AGENT, message)
         case Cause.AGENT_UNPROVEN:

@@ -65,7 +65,7 @@ def obstacle(subject: Subject, findings: list[Finding], observe: bool, exists: b
             False, Reason.NAME_TOO_LONG, "The mirror's name would be too long. Shorten the Secret's."
         )
     if fatal_errors(subject, findings):
-        state = "keeps its last good content" if exists else "is made once that is mended"
+        state = "keeps its last good content" if exists else "is created once that is fixed"
         return Verdict(
             False, Reason.SOURCE_NOT_READY, f"The source is not usable (see Ready). {name} {state}."
         )
@@ -90,7 +90,9 @@ def why_it_stays(is_inherited: bool, unlisted: Reader | None) -> str:
 
 def kept(name: str, is_contested: bool, remark: str = "") -> Verdict:
     if is_contested:
-        message = f"Something changes {name} as fast as it is put right. Exempt it from that controller."
+        message = (
+            f"Something changes {name} as fast as credhealer restores it. Exempt it from that controller."
+        )
         return Verdict(False, Reason.CONTESTED, message)
     message = f"{name} is current. Its readers depend on the operator being up. {remark}"
     return Verdict(True, Reason.CURRENT, message.rstrip())

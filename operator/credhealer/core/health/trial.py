@@ -91,13 +91,13 @@ def outcome(in_use: Verdict, history: History, needed_ceiling: str) -> Verdict:
             "The token file is being read, but a Cluster API that reconnects at each rotation would read "
             f"it too. The connection has been seen to survive {history.trial.survived} of the "
             f"{_ROTATIONS_TO_SURVIVE} rotations that the trial needs. If that count stays at 0 for ten "
-            "rotations, keep the ceiling."
+            "rotations, do not raise consumers.clusterAPI.maxVersion."
         )
         return Verdict(None, Reason.TRIAL_UNDECIDED, message)
     remedy = (
         f"To link the whole fleet, set the chart's consumers.clusterAPI.maxVersion={needed_ceiling} "
         "(--max-capi-version)."
         if needed_ceiling
-        else "No consumer is over the ceiling, so its annotation can go."
+        else "No consumer is newer than consumers.clusterAPI.maxVersion, so you can remove the annotation."
     )
     return in_use._replace(message=f"{in_use.message} The trial has succeeded. {remedy}")

@@ -18,7 +18,9 @@ _LINK = "Link"
 # cache, Cluster API's health probe and a Lease renewal.
 _TIME_TO_RECONNECT = 45
 _HEALED = "Its consumers reread the token file."
-_HEALED_FOR_NOW = "The link is out, but running consumers reread the token file until they next reconnect."
+_HEALED_FOR_NOW = (
+    "The tokenFile was removed, but running consumers reread the token file until they next reconnect."
+)
 
 Sightings = Mapping[str, FileReads]  # of one file, by the Lease of the agent that saw it
 
@@ -174,7 +176,7 @@ def _unread(
         )
     elif due is None or now < due:
         when = f"by {rfc3339(due)}" if due else "when its token ends"
-        message = f"{unread} yet. A connection from before the link is remade one last time, {when}."
+        message = f"{unread} yet. A consumer that was already connected reconnects one last time, {when}."
     elif is_awaited:
         message = f"{unread} yet. The last reconnect was due by {rfc3339(due)}, and should show shortly."
     else:

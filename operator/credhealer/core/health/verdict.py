@@ -224,7 +224,7 @@ def _validity(
     subject: Subject, findings: list[Finding], fresh: Verdict, reachable: Verdict | None
 ) -> Verdict:
     end = subject.credential.validity.end if subject.credential else None
-    said = [f"It is valid until {rfc3339(end)}." if end else "The kubeconfig is sound."]
+    said = [f"It is valid until {rfc3339(end)}." if end else "The kubeconfig is valid."]
     if subject.holds_issued_token:
         said.append("Its token was issued by credhealer: see Issued.")
     said *= all(found.reason not in _ENDED for found in findings)  # what is left of it may still work
