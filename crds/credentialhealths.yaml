@@ -336,6 +336,9 @@ spec:
                     name:
                       description: The CredentialGrant.
                       type: string
+                    uid:
+                      type: string
+                      description: Its UID. A grant that is made again under the same name gets new tokens.
                     secret:
                       type: string
                       description: Its Secret for this Cluster, as namespace/name.

@@ -17,7 +17,7 @@ _AFTER_A_CRASH = 30.0
 class Jobs:
     """Runs at most one job for each credential, and has the credential reconciled when its job ends.
 
-    A job leaves its result in a memo on the record, where the next pass finds it.
+    A job leaves its result in the record's `extras`, where the next pass finds it.
     """
 
     def __init__(self, store: Store, workers: int) -> None:

@@ -58,7 +58,7 @@ def record(snapshot: Snapshot, status: Status) -> None:
     # Kubernetes allows nothing in these names and labels that would need an escape.
     cluster, labels = subject.cluster_name or "", subject.cluster.labels if subject.cluster else ()
     is_discovered = not (subject.cluster or (subject.secret and subject.secret.selector))
-    snapshot.leader.memos[_Readings] = _Readings(
+    snapshot.leader.extras[_Readings] = _Readings(
         f'{{cluster_namespace="{subject.namespace}",cluster_name="{cluster}",secret="{subject.name}"'
         + "".join(f',{series_label(key)}="{value}"' for key, value in labels),
         sys.intern(_ending(auth_type=status.auth_type or "", owner_kind=owner_kind)),
@@ -77,7 +77,7 @@ def count_change(snapshot: Snapshot, status: Status) -> None:
 
 
 def forget(snapshot: Snapshot) -> None:
-    snapshot.leader.memos.pop(_Readings, None)
+    snapshot.leader.extras.pop(_Readings, None)
 
 
 def series(store: Store) -> Iterator[str]:
@@ -90,7 +90,7 @@ def series(store: Store) -> Iterator[str]:
             yield "".join(
                 f"{name}{read.labels}{ending}\n"
                 for leader in leaders[start : start + _CREDENTIALS_AT_ONCE]
-                if (read := leader.memos.of(_Readings))
+                if (read := leader.extras.of(_Readings))
                 for ending in _endings(family, leader, read)
             )
 

@@ -50,27 +50,27 @@ class Probing:
         self._queue = WorkQueue()
 
     def latest(self, leader: LeaderState) -> Verdict | None:
-        probed = leader.memos.of(_Probed)
+        probed = leader.extras.of(_Probed)
         return probed.verdict if probed else None
 
     def reachable(self, snapshot: Snapshot) -> tuple[Verdict | None, bool]:
         """Returns the `Reachable` condition and whether it is outdated, and schedules a probe if one is
         due."""
-        key, memos, credential = snapshot.key, snapshot.leader.memos, snapshot.subject.credential
+        key, extras, credential = snapshot.key, snapshot.leader.extras, snapshot.subject.credential
         if not (self._is_on and credential):
-            memos.pop(_Probed, None)
+            extras.pop(_Probed, None)
             return NO_KUBECONFIG if self._is_on else None, False
-        present, probed = credential.fingerprints, memos.of(_Probed)
+        present, probed = credential.fingerprints, extras.of(_Probed)
         is_new = probed is None or probed.fingerprints != present
         if probed is None:
             # After a restart, the reported result stands until its usual turn.
-            reported = snapshot.assessment.said_before("Reachable")
+            reported = snapshot.assessment.previous_condition("Reachable")
             stands = (
                 reported
                 and reported.status is not None
                 and recall(snapshot.assessment.previous).fingerprints == present
             )
-            probed = memos[_Probed] = _Probed(present, reported if stands else None)
+            probed = extras[_Probed] = _Probed(present, reported if stands else None)
             self._queue.add_after(random.uniform(_SOON[0], max(self._interval, _SOON[0])), key)
         elif not _is_same_target(probed.fingerprints, present):
             probed.verdict = None
@@ -91,7 +91,7 @@ class Probing:
         while True:
             key, delay = await self._queue.take(), self._interval * random.uniform(0.8, 1.2)
             record = self._store.records.get(key)
-            probed = record.leader.memos.of(_Probed) if record and record.leader else None
+            probed = record.leader.extras.of(_Probed) if record and record.leader else None
             try:
                 if record and probed:
                     await self._probe(record, probed)

@@ -37,21 +37,22 @@ class Reconciler:
     async def reconcile(self, record: Record, leader: LeaderState) -> Requeue:
         """Runs only on the leader. Raises Superseded if the credential changes meanwhile."""
         store, requeue = self._store, Requeue()
-        if not await self._has_listed_enough(record, requeue):
+        if not await self._caches_have_synced(record, requeue):
             return requeue
 
         # With a watch down, the clock would have us call a token expired that has long been replaced.
         text = store.take_kubeconfig(record)
-        if record.is_stale or not self._watches.shows(record):
+        if record.is_stale or not self._watches.is_watched(record):
             text = await store.fetch_secret(record)
-        self._watches.expect(record)
+        self._watches.track_for_deletion(record)
         revision = record.revision
-        if await self._other_installs.own(record):
-            store.stand_down(record)
+        if await self._other_installs.is_owned_by_another(record):
+            store.drop_leader_state(record)
             requeue.after(other_installs.RECHECK_INTERVAL * random.uniform(1, 2), RECHECK)
             return requeue
 
         # Assess, and let each remedy plan. All their edits of the kubeconfig go into one write.
+        # After a write, assess and plan again, so that the status describes what is now stored.
         snapshot = await self._assess(record, leader, revision, text, requeue)
         plans = self._plan(snapshot)
         while await write_secret(
@@ -73,11 +74,11 @@ class Reconciler:
         await self._report(snapshot, parts)
 
         requeue.at(verdict.next_change(snapshot.subject, snapshot.assessment))
-        if not (record.selector or self._watches.shows(record)):
+        if not (record.selector or self._watches.is_watched(record)):
             _poll(leader, requeue)
         return requeue
 
-    async def _has_listed_enough(self, record: Record, requeue: Requeue) -> bool:
+    async def _caches_have_synced(self, record: Record, requeue: Requeue) -> bool:
         """Returns False while a watch that bears on the credential has yet to finish its first list."""
         namespace, secret = record.subject.namespace, record.subject.secret
         if not self._context.namespaces.of(namespace).has_synced:
@@ -158,7 +159,7 @@ class Reconciler:
         discover = self._context.settings.discover
         if not discover and store.uses.has_strict_reader(record.key):
             _poll(snapshot.leader, requeue)  # it gets no report, but may become a copy of a linked Secret
-        elif not (record.is_in_scope(discover) or record.memos or requeue.error):
+        elif not (record.is_in_scope(discover) or record.extras or requeue.error):
             snapshot.check_is_current()
             store.forget(record)
 

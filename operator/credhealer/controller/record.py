@@ -19,19 +19,19 @@ from credhealer.core.writes.loops import LoopDetector, Phase
 from credhealer.core.writes.rate_limit import RateLimit
 from credhealer.kube.resources import Manifest
 
-Memo = TypeVar("Memo")
+Extra = TypeVar("Extra")
 
 
-class Memos(dict[type, Any]):
+class Extras(dict[type, Any]):
     """Holds one object of each class, so that a remedy can keep its own state on a record."""
 
     __slots__ = ()
 
-    def of(self, kind: type[Memo]) -> Memo | None:
+    def of(self, kind: type[Extra]) -> Extra | None:
         return self.get(kind)
 
-    def ensure(self, kind: type[Memo]) -> Memo:
-        found: Memo = self[kind] if kind in self else self.setdefault(kind, kind())
+    def ensure(self, kind: type[Extra]) -> Extra:
+        found: Extra = self[kind] if kind in self else self.setdefault(kind, kind())
         return found
 
 
@@ -47,7 +47,7 @@ def unpack(packed: str) -> Status | None:
         return None
 
 
-class Report(NamedTuple):
+class StoredHealth(NamedTuple):
     """The credential's CredentialHealth object, as it is stored."""
 
     uid: str
@@ -60,7 +60,7 @@ class Report(NamedTuple):
     swapped: str | None = None  # the annotation that a standby's webhook sets
 
     @property
-    def claim(self) -> tuple[str | None, ...]:
+    def spec_and_owner(self) -> tuple[str | None, ...]:
         """What it says that it describes, and whose it says that it is."""
         return self.secret_name, self.cluster_name, self.install, self.mode
 
@@ -73,11 +73,11 @@ class LeaderState:
     history: History | None = None
     last_status: str | None = None  # ours, which counts for more than a stored one that was edited by hand
     sent_status: str | None = None  # the same, or the one that is being written
-    status_repaid_at: float = 0  # of the rate limit on status writes
+    status_bucket_full_at: float = 0  # of the rate limit on status writes
     failures: int = 0  # passes in a row that ended in an error
     polls: int = 0  # reads in a row of a Secret that no watch shows
     changes: Counter[ChangeType] | None = None  # for the metric
-    memos: Memos = field(default_factory=Memos)
+    extras: Extras = field(default_factory=Extras)
 
 
 @dataclass(slots=True)
@@ -91,13 +91,15 @@ class Record:
     is_being_written: bool = False  # by a pass, which then goes on with the latest version
     weight: int = 0  # how much of its namespace's memory allowance it uses
     kubeconfig: bytes | None = None  # held only from an event until the next pass
-    report: Report | None = None
+    report: StoredHealth | None = None
     contention: Contention | None = None  # over the link; None unless the Secret could have one
     loop: LoopDetector | None = None  # None unless the webhook has seen its writes
     swapped: str = ""  # a note on a provider's token that the webhook has replaced, until the next pass
     neglected_since: float | None = None  # since when another install's status of it has been wrong
     leader: LeaderState | None = None
-    memos: Memos = field(default_factory=Memos)  # objects that remedies have made; any keeps the record alive
+    extras: Extras = field(
+        default_factory=Extras
+    )  # objects that remedies have made; any keeps the record alive
 
     @property
     def selector(self) -> str | None:
@@ -143,7 +145,8 @@ class Record:
         return self.loop.wait(time.monotonic()) if self.loop else 0
 
     def update(self, subject: Subject, webhook: Admission) -> None:
-        """Takes in a new version. Each one is counted here, since a pass sees only the latest."""
+        """Stores a new version and updates the rotation history, since one pass may cover several
+        versions."""
         before, self.subject = self.subject, subject
         self.revision += 1
         if self.leader and self.leader.history:

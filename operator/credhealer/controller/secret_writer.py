@@ -23,8 +23,10 @@ log = logging.getLogger(__name__)
 
 class Edit(NamedTuple):
     kind: Write
-    done: str  # for the log, with %s for the Secret
-    change: Callable[[Kubeconfig], bytes] | None = None  # returns the new text; None only for Write.DISOWN
+    log_message: str  # with %s for the Secret
+    change: Callable[[Kubeconfig], bytes] | None = (
+        None  # returns the new text; None only for Write.DROP_FIELD_MANAGER
+    )
     webhook_request: str = ""  # the field manager of an empty patch that has the webhook make this edit
 
 
@@ -44,10 +46,10 @@ async def write_secret(context: Context, snapshot: Snapshot, edits: Sequence[Edi
     try:
         await _write(context, snapshot, edits)
     except (KubeError, CannotEdit) as error:
-        snapshot.write_failure = snapshot.describe_failure(error)
+        snapshot.write_failure = snapshot.raise_or_describe_failure(error)
         return False
     for edit in edits:
-        log.log(logging.INFO if edit.kind is Write.REMOVE else logging.DEBUG, edit.done, record.key)
+        log.log(logging.INFO if edit.kind is Write.REMOVE else logging.DEBUG, edit.log_message, record.key)
     return True
 
 
@@ -82,8 +84,7 @@ async def _write(context: Context, snapshot: Snapshot, edits: Sequence[Edit]) ->
 
 
 async def _send(api: Api, secret: SecretFacts, text: bytes | None, webhook_request: str) -> Manifest:
-    """Goes through the webhook where it can, since that wakes no producer and takes no key from an
-    applier."""
+    """Sends the write, through the webhook if possible, so that no field manager changes."""
     key = f"{secret.namespace}/{secret.name}"
     assert secret.key
     if text is None:

@@ -91,7 +91,7 @@ class Snapshot:
         ):
             raise Superseded
 
-    def describe_failure(self, error: KubeError | CannotEdit) -> str:
+    def raise_or_describe_failure(self, error: KubeError | CannotEdit) -> str:
         """Returns a sentence for the status, and asks for a retry.
 
         While a quick retry may still succeed, it raises the error instead, which ends the pass.

@@ -7,9 +7,9 @@ from credhealer.controller.queue import REPORT
 from credhealer.controller.record import Record, pack
 from credhealer.controller.snapshot import Snapshot
 from credhealer.core import names
-from credhealer.core.health.events import is_news, transitions
+from credhealer.core.health.events import has_condition_change, transitions
 from credhealer.core.models import Status, spec_of
-from credhealer.core.writes.budget import NEWS_BUDGET, REPORT_BUDGET
+from credhealer.core.writes.budget import CONDITION_CHANGE_BUDGET, REPORT_BUDGET
 from credhealer.kube.errors import Conflict, NotFound
 from credhealer.kube.events import post_event
 from credhealer.kube.resources import CREDENTIAL_HEALTHS, Manifest, is_older
@@ -20,8 +20,8 @@ _TYPE = {"apiVersion": names.API_VERSION, "kind": names.KIND}
 async def write_status(context: Context, snapshot: Snapshot, status: Status) -> bool:
     """Writes the status if it has changed. Returns False if the rate limit puts that off."""
     record, leader, previous = snapshot.record, snapshot.leader, snapshot.assessment.previous
-    budget = NEWS_BUDGET if is_news(previous, status) else REPORT_BUDGET
-    wait = budget.wait(leader.status_repaid_at, time.monotonic())
+    budget = CONDITION_CHANGE_BUDGET if has_condition_change(previous, status) else REPORT_BUDGET
+    wait = budget.wait(leader.status_bucket_full_at, time.monotonic())
     if wait and status != record.stored_status():
         snapshot.requeue.after(wait, REPORT)
         return False
@@ -35,10 +35,10 @@ async def write_status(context: Context, snapshot: Snapshot, status: Status) -> 
         found = await context.api.get(CREDENTIAL_HEALTHS, *record.key.split("/"))
         record.report = None
         if found:
-            context.store.put_report(found)
+            context.store.put_health(found)
         raise
     finally:
-        context.watches.expect(record)
+        context.watches.track_for_deletion(record)
     leader.last_status = packed
     for event in transitions(previous, status):
         about = {"namespace": snapshot.subject.namespace, "name": snapshot.subject.name}
@@ -61,13 +61,13 @@ async def _create_or_claim(context: Context, snapshot: Snapshot) -> None:
     )
     if report is None:
         metadata: Manifest = {"namespace": subject.namespace, "name": subject.name, "annotations": marks}
-        context.store.put_report(
+        context.store.put_health(
             await api.create(CREDENTIAL_HEALTHS, {**_TYPE, "metadata": metadata, "spec": spec})
         )
-    elif report.claim != (subject.name, spec.get("clusterName"), settings.stamp, settings.mode):
+    elif report.spec_and_owner != (subject.name, spec.get("clusterName"), settings.stamp, settings.mode):
         metadata = {"annotations": marks, "resourceVersion": report.resource_version}
         patch = {"metadata": metadata, "spec": {"clusterName": None, **spec}}
-        context.store.put_report(await api.patch(CREDENTIAL_HEALTHS, subject.namespace, subject.name, patch))
+        context.store.put_health(await api.patch(CREDENTIAL_HEALTHS, subject.namespace, subject.name, patch))
 
 
 async def _update(context: Context, snapshot: Snapshot, status: Manifest, packed: str) -> None:
@@ -83,5 +83,5 @@ async def _update(context: Context, snapshot: Snapshot, status: Manifest, packed
     written = await context.api.update(CREDENTIAL_HEALTHS, body, "status")
     is_superseded = record.report and is_older(written, record.report.resource_version)
     # An older CRD drops the fields that it lacks, and writing them again would not help.
-    context.store.put_report(written | {"status": status}, is_latest=not is_superseded)
-    leader.status_repaid_at = REPORT_BUDGET.spend(leader.status_repaid_at, time.monotonic())
+    context.store.put_health(written | {"status": status}, is_latest=not is_superseded)
+    leader.status_bucket_full_at = REPORT_BUDGET.spend(leader.status_bucket_full_at, time.monotonic())

@@ -5,7 +5,7 @@ import sys
 from credhealer.controller.allowance import Allowances
 from credhealer.controller.indexes import CopyIndex, ServerIndex
 from credhealer.controller.queue import ACT, WorkQueue
-from credhealer.controller.record import Record, Report, pack
+from credhealer.controller.record import Record, StoredHealth, pack
 from credhealer.controller.settings import Settings
 from credhealer.controller.uses import Uses
 from credhealer.core import names
@@ -65,13 +65,13 @@ class Store:
             record.is_stale, record.revision = True, record.revision + 1
             self.enqueue(key, after)
 
-    def stand_down(self, record: Record) -> None:
+    def drop_leader_state(self, record: Record) -> None:
         """Drops what was worked out as leader, because another replica or install reports on it now."""
         record.leader = None
         self.on_trial.discard(record.key)
 
     def forget(self, record: Record) -> None:
-        self.stand_down(record)
+        self.drop_leader_state(record)
         self.take_kubeconfig(record)
         self.copies.forget(record.key, record.subject)
         self.servers.move(record.key, record.subject, None)
@@ -110,9 +110,8 @@ class Store:
             return self._discover and key_of(manifest) in self.uses
         return not is_exempt(manifest) and (key_of(manifest) in self.uses or may_be_discovered(manifest))
 
-    def notice_secret(self, manifest: Manifest, is_gone: bool) -> None:
-        """Has a Secret fetched that we know only by its metadata: it is deleted, unlabelled or another
-        tool's."""
+    def refetch_if_relevant(self, manifest: Manifest, is_gone: bool) -> None:
+        """Queues a GET of a Secret for which we have only metadata, if it may hold a credential."""
         key = key_of(manifest)
         is_candidate = self.may_hold_credential(manifest, is_gone)
         if not (record := self.ensure(key) if is_candidate else self.records.get(key)):
@@ -177,7 +176,7 @@ class Store:
         if authorities:
             self._authorities[key] = authorities
 
-    def put_report(self, manifest: Manifest, is_latest: bool = False) -> None:
+    def put_health(self, manifest: Manifest, is_latest: bool = False) -> None:
         """Takes in a CredentialHealth, and enqueues it unless it is what we wrote.
 
         An older version than the known one is ignored, unless it `is_latest`, as after a restore of etcd.
@@ -199,15 +198,15 @@ class Store:
         status, sent = pack(manifest.get("status")), record.leader and record.leader.sent_status
         is_ours = status == sent
         swapped = annotation(manifest, names.SWAPPED_ANNOTATION, 200)
-        record.report = Report(
+        record.report = StoredHealth(
             metadata["uid"], version, *claim, sent if sent and is_ours else status, swapped
         )
         if swapped and swapped != (before and before.swapped):
             record.swapped, is_ours = swapped, False
-        if not (before and before.claim == claim and is_ours):
+        if not (before and before.spec_and_owner == claim and is_ours):
             self.enqueue(record.key)
 
-    def remove_report(self, key: str) -> None:
+    def remove_health(self, key: str) -> None:
         if (record := self.records.get(key)) and record.report:
             record.report = None
             self.enqueue(key)

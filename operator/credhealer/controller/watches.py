@@ -79,17 +79,17 @@ class Watches:
             or self._by_selector[resource, None, selector]
         )
 
-    def shows(self, record: Record) -> bool:
+    def is_watched(self, record: Record) -> bool:
         """Returns whether a healthy watch would tell us of a change to the record's Secret."""
         watch = self._watch_of(record)
         return watch is not None and watch.is_healthy
 
-    def expect(self, record: Record) -> None:
+    def track_for_deletion(self, record: Record) -> None:
         """Tells the watches of objects that we fetched or made, so that they notice if those are deleted."""
         if not record.is_stale and (watch := self._watch_of(record)):
-            watch.expect(record.key)
+            watch.track_for_deletion(record.key)
         if record.report:
-            self.get(CREDENTIAL_HEALTHS, record.subject.namespace).expect(record.key)
+            self.get(CREDENTIAL_HEALTHS, record.subject.namespace).track_for_deletion(record.key)
 
     def progress(self) -> Progress:
         """Says which scopes have synced. Other tools' objects may be forbidden for good, so one try

@@ -61,12 +61,12 @@ def _stand_by(context: Context, record: Record) -> None:
     """Keeps only what a standby needs to take over quickly, and forgets a credential that is gone."""
     store, discover, subject = context.store, context.settings.discover, record.subject
     store.take_kubeconfig(record)
-    has_objects = subject.cluster or record.report or record.memos
+    has_objects = subject.cluster or record.report or record.extras
     is_awaited = (
         record.is_candidate or (discover and subject.is_named) or store.uses.has_strict_reader(record.key)
     )
     is_gone = not (has_objects or is_awaited) and (record.is_stale or not record.is_in_scope(discover))
-    (store.forget if is_gone else store.stand_down)(record)
+    (store.forget if is_gone else store.drop_leader_state)(record)
 
 
 def _log_failure(key: str, error: Exception, failures: int) -> None:

@@ -175,7 +175,7 @@ class Copy(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """What is judged: a Secret, one that a Cluster or a reader misses, or a plain file (none of these)."""
+    """What is judged: a Secret, a missing Secret that something refers to, or a kubeconfig file."""
 
     namespace: str
     name: str

@@ -20,7 +20,7 @@ from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.informer import Informer
 from credhealer.kube.resources import SECRETS, Manifest
 from credhealer.kube.tasks import until_one_ends, until_signalled
-from credhealer.kube.watch import WATCH_TIMEOUT, WatchEvent, present
+from credhealer.kube.watch import WATCH_TIMEOUT, WatchEvent, object_unless_deleted
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +131,7 @@ class Export:
         log.info("Exported %s to %s", self.source, self.folder / KUBECONFIG)
 
     async def _changed(self, event: WatchEvent, **_: object) -> None:
-        if (secret := present(event)) is None:
+        if (secret := object_unless_deleted(event)) is None:
             self._warn(f"{self.source} was deleted. The last good files stay until it is back.")
             return
         self._warned.clear()

@@ -34,7 +34,7 @@ class Phase(Enum):
     LISTED = auto()
 
 
-def present(event: WatchEvent) -> Manifest | None:
+def object_unless_deleted(event: WatchEvent) -> Manifest | None:
     """Returns the event's object, or None if it was deleted."""
     return None if event["type"] == "DELETED" else event["object"]
 
@@ -149,7 +149,7 @@ class Watch:
             self.on_change()
         self.phase = phase
 
-    def expect(self, key: str) -> None:
+    def track_for_deletion(self, key: str) -> None:
         """Notes an object that we read or wrote ourselves, so that a list that lacks it reports a
         deletion."""
         self._revisions.setdefault(key, 0)
@@ -161,7 +161,7 @@ class Watch:
             return  # kopf orders events by UID, so those of a recreated object can overtake
         if self._unseen:
             self._unseen.discard(key)
-        if present(event):
+        if object_unless_deleted(event):
             self._revisions[key] = version
         else:
             self._revisions.pop(key, None)

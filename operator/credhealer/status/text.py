@@ -27,7 +27,7 @@ _READER_TONES = {
 }
 # One outage gives a whole fleet the same problem, and the totals must stay on the screen.
 _MOST_EXPLAINED = 10
-_OPTIONAL = ("CONNECTED", "REACHABLE", "MIRRORED", "SOURCE")
+_OPTIONAL = ("CONNECTED", "REACHABLE", "MIRRORED", "ISSUED", "GRANTED", "SOURCE")
 
 
 def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:

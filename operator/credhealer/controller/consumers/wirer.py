@@ -129,14 +129,14 @@ class Wirer:
             return None
         elif self._deployments.state(consumer).wiring is Wiring.UNSUPPORTED and not self._has_trial():
             return None  # a restart would buy it nothing
-        elif WIRING_BUDGET.wait(repaid_at := self._repaid_at.get(consumer, 0), time.monotonic()):
+        elif WIRING_BUDGET.wait(bucket_full_at := self._repaid_at.get(consumer, 0), time.monotonic()):
             cause = f"Something keeps removing the wiring of {consumer}."
             return ConsumerState(
                 consumer, Wiring.CONTESTED, f"{cause} If Git owns it, keep the wiring there."
             )
         else:
             written = await apply_wiring(self._api, deployment, marks, additions)
-            self._repaid_at[consumer] = WIRING_BUDGET.spend(repaid_at, time.monotonic())
+            self._repaid_at[consumer] = WIRING_BUDGET.spend(bucket_full_at, time.monotonic())
             event = Event(
                 "Normal", "Wired", "credhealer added its agent, which keeps this pod's token files."
             )

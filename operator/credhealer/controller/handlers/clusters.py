@@ -4,15 +4,15 @@ from typing import Any
 
 import kopf
 
-from credhealer.controller.handlers.memo import Memo, through_its_watch
+from credhealer.controller.handlers.memo import Memo, ordered_and_retried
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
-from credhealer.kube.watch import WatchEvent, present
+from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
 
 @kopf.on.event(group="cluster.x-k8s.io", plural="clusters")
-@through_its_watch
+@ordered_and_retried
 async def on_cluster(event: WatchEvent, memo: Memo, **_: Any) -> None:
-    metadata, cluster, context = event["object"]["metadata"], present(event), memo.context
+    metadata, cluster, context = event["object"]["metadata"], object_unless_deleted(event), memo.context
     key = f"{metadata['namespace']}/{secret_name_of(metadata['name'])}"
     settings = context.settings
     facts = (

@@ -24,7 +24,7 @@ class Memo:
         return self  # kopf would make a copy for each object
 
 
-def through_its_watch(handler: Handler) -> Handler:
+def ordered_and_retried(handler: Handler) -> Handler:
     """Has kopf's events reach the handler through the resource's `Watch`, which calls it.
 
     The watch drops events that are out of order, retries a handler that fails, and reports the deletions that

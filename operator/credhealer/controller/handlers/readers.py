@@ -2,9 +2,9 @@
 
 from credhealer.controller.store import Store
 from credhealer.core.extension.reader import Kind, Reader
-from credhealer.kube.watch import WatchEvent, present
+from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
 
 async def on_reader(event: WatchEvent, kind: Kind, reader: Reader, store: Store) -> None:
-    for secret in store.uses.put(kind, reader, event["object"], is_gone=not present(event)):
+    for secret in store.uses.put(kind, reader, event["object"], is_gone=not object_unless_deleted(event)):
         store.refresh_uses(secret)

@@ -2,11 +2,11 @@
 
 from credhealer.controller.store import Store
 from credhealer.core.api.metadata import key_of
-from credhealer.kube.watch import WatchEvent, present
+from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
 
 async def on_report(event: WatchEvent, store: Store) -> None:
-    if health := present(event):
-        store.put_report(health, is_latest=event["type"] is None)
+    if health := object_unless_deleted(event):
+        store.put_health(health, is_latest=event["type"] is None)
     else:
-        store.remove_report(key_of(event["object"]))
+        store.remove_health(key_of(event["object"]))

@@ -4,24 +4,27 @@ from typing import Any
 
 import kopf
 
-from credhealer.controller.handlers.memo import Memo, through_its_watch
+from credhealer.controller.handlers.memo import Memo, ordered_and_retried
 from credhealer.controller.store import Store
 from credhealer.core.api.metadata import key_of
 from credhealer.core.subjects import authority
 from credhealer.core.subjects.secret import in_scope
-from credhealer.kube.watch import WatchEvent, present
+from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
 
 @kopf.on.event("v1", "secrets")
-@through_its_watch
+@ordered_and_retried
 async def on_secret(event: WatchEvent, memo: Memo, **_: Any) -> None:
-    """Handles a Secret with Cluster API's label, or ours. The label is also on a cluster's CA and bootstrap
-    data."""
-    store, secret, key = memo.context.store, present(event), key_of(event["object"])
+    """Stores a Secret that has Cluster API's label or our opt-in label, which enqueues it.
+
+    A cluster's CA and bootstrap Secrets have that label too, so only kubeconfigs are kept. kopf's event
+    reaches this body through the Secret's `Watch`, with which `watches.py` has registered it.
+    """
+    store, secret, key = memo.context.store, object_unless_deleted(event), key_of(event["object"])
     if secret and in_scope(secret):
         store.put_secret(secret)
     else:
-        store.notice_secret(event["object"], is_gone=not secret)
+        store.refetch_if_relevant(event["object"], is_gone=not secret)
     if key.endswith(authority.CLUSTERS_OWN):
         store.put_authorities(
             authority.kubeconfig_beside(key), authority.authorities_in(secret) if secret else ()
@@ -30,4 +33,4 @@ async def on_secret(event: WatchEvent, memo: Memo, **_: Any) -> None:
 
 async def on_other_secret(event: WatchEvent, store: Store) -> None:
     """Handles an unlabelled Secret that may hold another tool's credential."""
-    store.notice_secret(event["object"], is_gone=not present(event))
+    store.refetch_if_relevant(event["object"], is_gone=not object_unless_deleted(event))

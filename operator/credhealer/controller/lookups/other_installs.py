@@ -26,7 +26,7 @@ class OtherInstalls:
             str, tuple[float, bool]
         ] = {}  # when each install was last looked for, and the answer
 
-    async def own(self, record: Record) -> bool:
+    async def is_owned_by_another(self, record: Record) -> bool:
         """Returns whether another install has this credential, and is to be left with it."""
         report, settings, now = record.report, self._settings, time.monotonic()
         is_theirs = report and report.install not in (None, settings.stamp)

@@ -82,9 +82,9 @@ async def _is_suspended(
     ref = may_be_suspended_by(subject)
     due = renewal_due(subject, leader.history or recall(previous)) if ref else None
     if not (ref and due and due <= time.time()):
-        leader.memos.pop(_Suspension, None)
+        leader.extras.pop(_Suspension, None)
         return False
-    answer = leader.memos.ensure(_Suspension)
+    answer = leader.extras.ensure(_Suspension)
     if answer.valid_until <= time.monotonic():
         with suppress(KubeError):  # the last answer stands
             answer.is_suspended = await is_suspended_by(context.api, ref)

@@ -55,18 +55,18 @@ class _Remembered(NamedTuple):
 
 
 class WaitsForProvider:
-    """A memo by which a remedy asks for the provider's token to be let into the Secret again."""
+    """An extra by which a remedy asks for the provider's token to be let into the Secret again."""
 
 
 def remember_provider(snapshot: Snapshot) -> Login:
     """Returns the login in the Secret, which must be the provider's, and remembers it. Raises Unsupported."""
-    credential, known = snapshot.subject.credential, snapshot.leader.memos.of(_Remembered)
+    credential, known = snapshot.subject.credential, snapshot.leader.extras.of(_Remembered)
     assert credential
     identity = binding_of(snapshot.subject), credential.fingerprints.token
     if not (known and (known.binding, known.fingerprint) == identity):
         end = credential.validity.end or time.time() + secrets_producer(snapshot.subject).token_life
         known = _Remembered(login_of(snapshot.kubeconfig()), *identity, end, time.monotonic())
-        snapshot.leader.memos[_Remembered] = known
+        snapshot.leader.extras[_Remembered] = known
     return known.login
 
 
@@ -75,7 +75,7 @@ def provider_login(snapshot: Snapshot) -> Login | None:
 
     It is never an issued token, so that taking away the provider's access also ends ours.
     """
-    credential, known = snapshot.subject.credential, snapshot.leader.memos.of(_Remembered)
+    credential, known = snapshot.subject.credential, snapshot.leader.extras.of(_Remembered)
     if credential and not credential.issued_to:
         return login_of(snapshot.kubeconfig())
     if known and known.binding == binding_of(snapshot.subject):
@@ -85,8 +85,8 @@ def provider_login(snapshot: Snapshot) -> Login | None:
 
 def forget_provider(leader: LeaderState, only: Login | None = None) -> None:
     """Drops the remembered login, or with `only` that one."""
-    if (known := leader.memos.of(_Remembered)) and only in (None, known.login):
-        del leader.memos[_Remembered]
+    if (known := leader.extras.of(_Remembered)) and only in (None, known.login):
+        del leader.extras[_Remembered]
 
 
 @dataclass(slots=True)
@@ -138,7 +138,7 @@ class Lanes:
         """Runs `work` soon, unless the cluster has a job or is backing off. `provider` is the login it
         uses."""
         record, leader, binding = snapshot.record, snapshot.leader, binding_of(snapshot.subject)
-        known = leader.memos.of(_Remembered) if snapshot.subject.holds_issued_token else None
+        known = leader.extras.of(_Remembered) if snapshot.subject.holds_issued_token else None
         is_old = provider and known and time.monotonic() - known.seen_at > _STILL_NEW
 
         async def job() -> None:

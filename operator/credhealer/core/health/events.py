@@ -51,7 +51,7 @@ def transitions(before: Status | None, after: Status) -> Iterator[Event]:
             )
 
 
-def is_news(before: Status | None, after: Status) -> bool:
+def has_condition_change(before: Status | None, after: Status) -> bool:
     """Returns whether the statuses differ by more than a routine token rotation."""
 
     def comparable(status: Status | None) -> object:

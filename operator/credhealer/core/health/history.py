@@ -17,7 +17,7 @@ _CONSENT = (None, "always", "auto", "trial")
 
 
 class Requests(NamedTuple):
-    """Those for a new token, while the present one is late."""
+    """The renewal requests that were sent since the token became late."""
 
     made: int
     last: float
@@ -95,7 +95,7 @@ def recall(status: Status | None) -> History:
 
 
 def advance(past: History, subject: Subject, now: float) -> History:
-    """The history with the Secret as it is now. One that cannot be read leaves it as it was."""
+    """Returns the history, updated for the Secret's current version if that can be read."""
     if subject.cluster:
         past = past._replace(opted_out_by_cluster=_spelt(subject.cluster.link_annotation) not in _CONSENT)
     credential = subject.credential

@@ -4,7 +4,14 @@ from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.health import trial
 from credhealer.core.health.history import link_policy
-from credhealer.core.health.link_rules import LARGEST_LINKED_SECRET, Action, Admission, Case, Cause, Decision
+from credhealer.core.health.link_rules import (
+    LARGEST_LINKED_SECRET,
+    Action,
+    Admission,
+    Cause,
+    Decision,
+    RuleInput,
+)
 from credhealer.core.models import Verdict
 from credhealer.core.producers import secrets_producer
 
@@ -85,7 +92,7 @@ def reloadable(decision: Decision, write_failure: str = "") -> Verdict:
     return verdict
 
 
-def _explain(cause: Cause, case: Case) -> Verdict:
+def _explain(cause: Cause, case: RuleInput) -> Verdict:
     context, coverage = case.context, case.context.coverage
     match cause:
         case Cause.OPTED_OUT:
@@ -150,8 +157,8 @@ def _explain(cause: Cause, case: Case) -> Verdict:
     return Verdict(False, Reason.NO_AGENT, coverage.gap) if coverage.gap else LINKED
 
 
-def _how_to_force(case: Case) -> str:
-    if case.is_admitted:
+def _how_to_force(case: RuleInput) -> str:
+    if case.webhook_keeps_link:
         return _TO_FORCE
     if secrets_producer(case.subject).watches_its_secret:
         return f"The controller of {case.secret.owner} watches this Secret, and would undo a link at once."
@@ -160,7 +167,7 @@ def _how_to_force(case: Case) -> str:
     return _TO_FORCE
 
 
-def _how_it_opted_out(case: Case) -> str:
+def _how_it_opted_out(case: RuleInput) -> str:
     if link_policy(case.subject, case.history) != "never":
         return f"{names.LINK_ANNOTATION} is not never, always, auto or trial. Correct it."
     if case.secret.link_annotation or case.subject.cluster:
@@ -171,7 +178,7 @@ def _how_it_opted_out(case: Case) -> str:
     )
 
 
-def _why_it_is_withheld(case: Case) -> str:
+def _why_it_is_withheld(case: RuleInput) -> str:
     copy = next((copy for copy in case.subject.copies if copy.is_redirected), None)
     if copy is None:
         return (
@@ -189,7 +196,7 @@ def _why_it_is_withheld(case: Case) -> str:
     )
 
 
-def _who_rejects_it(case: Case) -> str:
+def _who_rejects_it(case: RuleInput) -> str:
     uses = case.subject.strict_readers
     reader, others = uses[0].reader, f" (and {len(uses) - 1} more)" if len(uses) > 1 else ""
     if not uses[0].reference:
@@ -206,7 +213,7 @@ def _who_rejects_it(case: Case) -> str:
     )
 
 
-def _who_rejects_a_copy(case: Case) -> str:
+def _who_rejects_a_copy(case: RuleInput) -> str:
     copies = [copy for copy in case.subject.copies if copy.rejected_by]
     others = f" (and {len(copies) - 1} more)" if len(copies) > 1 else ""
     return (
@@ -217,7 +224,7 @@ def _who_rejects_a_copy(case: Case) -> str:
     )
 
 
-def _while_unproven(case: Case) -> Verdict:
+def _while_unproven(case: RuleInput) -> Verdict:
     """After the operator restarts, the last condition stands until the agent's Lease shows otherwise."""
     standing = (Reason.AGENT_STUCK, Reason.NO_AGENT, *[Reason.LINKED] * case.is_linked)
     if case.previous and case.previous.reason in standing:
@@ -226,9 +233,9 @@ def _while_unproven(case: Case) -> Verdict:
     return Verdict(None, Reason.NO_AGENT, message)
 
 
-def _contested(case: Case) -> Verdict:
+def _contested(case: RuleInput) -> Verdict:
     advice = WEBHOOK_ADVICE[case.context.admission]
-    if case.is_fought:
+    if case.producer_reverts_link:
         message = (
             "Something removes the link as fast as it is written, so it is put back only now and then. "
             f"{advice or WEBHOOK_ADVICE[Admission.UNPROVEN]} Otherwise annotate the Secret with "

@@ -83,7 +83,7 @@ class Cause(Enum):
     ALLOWED = auto()
 
 
-class Case(NamedTuple):
+class RuleInput(NamedTuple):
     """What the rules look at."""
 
     subject: Subject
@@ -97,7 +97,7 @@ class Case(NamedTuple):
     now: float
 
     @property
-    def is_admitted(self) -> bool:
+    def webhook_keeps_link(self) -> bool:
         """Whether the webhook will carry the link. A new leader leaves links alone until it has tested it."""
         admission = self.context.admission
         return admission is Admission.WORKING or (admission is Admission.UNPROVEN and self.is_linked)
@@ -107,7 +107,7 @@ class Case(NamedTuple):
         return digest(self.credential.token_file_name or "") in self.context.coverage.withheld
 
     @property
-    def is_fought(self) -> bool:
+    def producer_reverts_link(self) -> bool:
         """Whether the producer removes each link in answer to it, and has used up our rate limit."""
         was_contested = self.previous is not None and self.previous.reason == Reason.CONTESTED
         return self.context.budget_spent and (
@@ -118,25 +118,25 @@ class Case(NamedTuple):
 class Decision(NamedTuple):
     action: Action
     cause: Cause
-    case: Case | None = None  # None if there is nothing that could be linked
+    case: RuleInput | None = None  # None if there is nothing that could be linked
     path: str | None = None  # the link that is right for this Secret
 
 
-def _is_long_lived(case: Case) -> bool:
+def _is_long_lived(case: RuleInput) -> bool:
     start, end = case.credential.validity
     return not case.history.rotates and end is not None and end - (start or case.now) > SHORT_LIFE
 
 
-def _is_too_large(case: Case) -> bool:
+def _is_too_large(case: RuleInput) -> bool:
     return case.secret.size - _ROOM_FOR_A_LINK * case.is_linked > LARGEST_LINKED_SECRET
 
 
-def _is_too_new(case: Case) -> bool:
+def _is_too_new(case: RuleInput) -> bool:
     return bool(case.context.coverage.unsupported) and not trial.is_on_trial(case.subject, case.history)
 
 
 # The first rule that applies decides.
-_RULES: tuple[tuple[Cause, Action, Callable[[Case], object]], ...] = (
+_RULES: tuple[tuple[Cause, Action, Callable[[RuleInput], object]], ...] = (
     (Cause.LONG_LIVED, Action.UNLINK, _is_long_lived),
     (Cause.REPORTED_ONLY, Action.UNLINK, lambda c: not c.secret.source.allows_links),
     (Cause.OPTED_OUT, Action.UNLINK, lambda c: opts_out(c.subject, c.history)),
@@ -154,7 +154,7 @@ _RULES: tuple[tuple[Cause, Action, Callable[[Case], object]], ...] = (
         Action.UNLINK,
         lambda c: c.credential.validity.end is None and not c.history.rotates,
     ),
-    (Cause.APPLIED, Action.UNLINK, lambda c: c.secret.applied_by and not c.is_admitted),
+    (Cause.APPLIED, Action.UNLINK, lambda c: c.secret.applied_by and not c.webhook_keeps_link),
     (Cause.STRICT_READER, Action.UNLINK, lambda c: c.subject.strict_readers),
     (Cause.STRICT_READER_OF_COPY, Action.UNLINK, lambda c: any(one.rejected_by for one in c.subject.copies)),
     (Cause.TRIAL_STOPPED, Action.UNLINK, lambda c: trial.objection(c.subject, c.history)),
@@ -165,7 +165,7 @@ _RULES: tuple[tuple[Cause, Action, Callable[[Case], object]], ...] = (
     (Cause.AGENT_UNPROVEN, Action.KEEP, lambda c: c.context.coverage.agents is AgentState.UNPROVEN),
     (Cause.OVER_SHARE, Action.KEEP, lambda c: c.context.coverage.is_over_share),
     (Cause.READERS_UNKNOWN, Action.KEEP, lambda c: c.context.unlisted and not c.is_linked),
-    (Cause.CONTESTED, Action.KEEP, lambda c: c.is_fought or c.context.is_intermittent),
+    (Cause.CONTESTED, Action.KEEP, lambda c: c.producer_reverts_link or c.context.is_intermittent),
 )
 # `credhealer.io/link: always` skips these.
 _WAIVED_BY_FORCE = {
@@ -201,7 +201,7 @@ def decide_link(
         return Decision(Action.UNLINK, Cause.NOT_A_SECRET)
     path = posixpath.join(context.token_dir, credential.token_file_name)
     is_linked, is_forced = credential.token_file == path, link_policy(subject, history) == "always"
-    case = Case(subject, secret, credential, history, context, previous, is_linked, is_forced, now)
+    case = RuleInput(subject, secret, credential, history, context, previous, is_linked, is_forced, now)
     for cause, action, applies in _RULES:
         if applies(case) and not (is_forced and cause in _WAIVED_BY_FORCE):
             return Decision(action, cause, case, path)

@@ -29,7 +29,7 @@ _HEALED_DESPITE_GAPS = Verdict(
 
 def decide(subject: Subject, assessment: Assessment, context: LinkContext) -> Decision:
     findings, history, _, now = assessment
-    return decide_link(subject, findings, history, context, assessment.said_before("Reloadable"), now)
+    return decide_link(subject, findings, history, context, assessment.previous_condition("Reloadable"), now)
 
 
 def token_file_status(

@@ -40,7 +40,7 @@ class Assessment(NamedTuple):
     previous: Status | None
     now: float
 
-    def said_before(self, condition_type: str) -> Verdict | None:
+    def previous_condition(self, condition_type: str) -> Verdict | None:
         """Returns that condition of the previous status, if it had one."""
         condition = self.previous and self.previous.condition(condition_type)
         return condition.verdict if condition else None

@@ -18,7 +18,9 @@ GRACE = 4.0
 @dataclass(slots=True)
 class Contention:
     is_intermittent: bool = False  # the link has been delayed, and has not lasted since
-    is_fought: bool = False  # and the producer writes because of the link, not on its own schedule
+    producer_reverts_link: bool = (
+        False  # and the producer writes because of the link, not on its own schedule
+    )
     linked_at: float = -math.inf
     _token_at: float = -math.inf
     _delayed_since: float | None = None
@@ -42,13 +44,15 @@ class Contention:
         if self._delayed_since is None:
             self._delayed_since = now
         is_long = now - self._delayed_since >= GRACE
-        self.is_fought |= self._was_reverted or (is_long and self._reactions >= _REACTIONS_IN_A_FIGHT)
-        self.is_intermittent |= is_long or self.is_fought
+        self.producer_reverts_link |= self._was_reverted or (
+            is_long and self._reactions >= _REACTIONS_IN_A_FIGHT
+        )
+        self.is_intermittent |= is_long or self.producer_reverts_link
 
     def note_loop(self) -> None:
-        self.is_intermittent = self.is_fought = True
+        self.is_intermittent = self.producer_reverts_link = True
 
     def end(self) -> None:
         """Records that the link has lasted, or is no longer wanted."""
-        self.is_intermittent = self.is_fought = self._was_reverted = False
+        self.is_intermittent = self.producer_reverts_link = self._was_reverted = False
         self._delayed_since, self._reactions = None, 0

@@ -18,19 +18,19 @@ class Write(IntEnum):
     """
 
     ADD = 0  # puts something of ours into the kubeconfig
-    DISOWN = 1  # leaves the key without a field manager
+    DROP_FIELD_MANAGER = 1  # leaves the key without a field manager
     REMOVE = 2  # takes something of ours out
 
 
 @dataclass(slots=True)
 class RateLimit:
     budget: Budget
-    repaid_at: float = 0
+    bucket_full_at: float = 0
     charged_version: str | None = None
 
     def wait(self, write: Write, now: float) -> float:
         """Returns the seconds until such a write is allowed."""
-        return self.budget._replace(burst=self.budget.burst + write).wait(self.repaid_at, now)
+        return self.budget._replace(burst=self.budget.burst + write).wait(self.bucket_full_at, now)
 
     def charge(self, version: str, now: float) -> None:
         """Counts a write that was, or may have been, stored on top of that resourceVersion.
@@ -38,4 +38,4 @@ class RateLimit:
         Only one write can be, so retries during an outage of the API server are counted once.
         """
         if version != self.charged_version:
-            self.repaid_at, self.charged_version = self.budget.spend(self.repaid_at, now), version
+            self.bucket_full_at, self.charged_version = self.budget.spend(self.bucket_full_at, now), version

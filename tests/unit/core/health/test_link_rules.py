@@ -95,10 +95,10 @@ def test_a_link_that_was_forced_is_no_proof_that_the_token_rotates():
 
 
 def writes_allowed(budget, moments):
-    repaid_at, allowed = 0, []
+    bucket_full_at, allowed = 0, []
     for now in moments:
-        if not budget.wait(repaid_at, now):
-            repaid_at = budget.spend(repaid_at, now)
+        if not budget.wait(bucket_full_at, now):
+            bucket_full_at = budget.spend(bucket_full_at, now)
             allowed.append(now)
     return allowed
 
@@ -107,4 +107,4 @@ def test_a_budget_allows_its_burst_and_then_one_each_interval_and_saves_up_no_mo
     assert writes_allowed(LINK_BUDGET, range(100)) == [0, 1, 2, 3, 4, 30, 60, 90]
     assert writes_allowed(LINK_BUDGET, [0] * 9 + [9000] * 9) == [0] * 5 + [9000] * 5
     assert writes_allowed(WIRING_BUDGET, range(4000)) == [0, 1, 2, 1800, 3600]
-    assert LINK_BUDGET.wait(repaid_at=150, now=10) == 20
+    assert LINK_BUDGET.wait(bucket_full_at=150, now=10) == 20

@@ -69,14 +69,14 @@ class GrantRemedy(Remedy[GrantPlan]):
             return GrantPlan()
         wanted, claimed = grants.covering(subject), grants.secrets_of(snapshot.key)
         kept = {key: marks for key, marks in claimed.items() if marks.proof == proof_for(key, subject)}
-        if not (wanted or kept or reported or ProgressByGrant in snapshot.leader.memos):
+        if not (wanted or kept or reported or ProgressByGrant in snapshot.leader.extras):
             return None
-        if (progress := snapshot.leader.memos.of(ProgressByGrant)) is None:
+        if (progress := snapshot.leader.extras.of(ProgressByGrant)) is None:
             recalled = {
                 one.name: Progress(one.secret, bool(one.service_account), one.version, one.uid)
                 for one in reported
             }
-            progress = snapshot.leader.memos[ProgressByGrant] = ProgressByGrant(recalled)
+            progress = snapshot.leader.extras[ProgressByGrant] = ProgressByGrant(recalled)
         for key, marks in kept.items():  # in case the status was lost
             progress.setdefault(marks.grant, Progress(key, has_account=True))
         plan = GrantPlan(progress)
@@ -106,16 +106,16 @@ class GrantRemedy(Remedy[GrantPlan]):
                 if self.context.settings.observe
                 else snapshot.assessment.previous
             )
-            said = snapshot.assessment.said_before("Granted") if self._grants else None
+            said = snapshot.assessment.previous_condition("Granted") if self._grants else None
             if said and self._grants and self._grants.is_blind:
                 said = messages.BLIND
             return StatusPart({"Granted": said}, {"grants": previous and previous.grants})
         for job in plan.jobs:  # a Cluster runs one at a time, and each ends with another pass
             self._lanes.submit(snapshot, *job)
-        memos = snapshot.leader.memos
-        if plan.needs_provider != (remote.WaitsForProvider in memos):
-            if not memos.pop(remote.WaitsForProvider, None):
-                memos.ensure(remote.WaitsForProvider)
+        extras = snapshot.leader.extras
+        if plan.needs_provider != (remote.WaitsForProvider in extras):
+            if not extras.pop(remote.WaitsForProvider, None):
+                extras.ensure(remote.WaitsForProvider)
             snapshot.requeue.after(0)  # the issued token's remedy, which has planned already, acts on that
         verdicts = {name: one.verdict for name, one in sorted(plan.progress.items()) if one.verdict}
         reported = [self._reported(snapshot, name, plan.progress[name], verdicts[name]) for name in verdicts]
@@ -140,10 +140,10 @@ class GrantRemedy(Remedy[GrantPlan]):
 
         Such a Cluster is not contacted: either it is deleted, or `clusterctl move` has taken it elsewhere.
         """
-        store, secret, memos = self.context.store, snapshot.subject.secret, snapshot.leader.memos
+        store, secret, extras = self.context.store, snapshot.subject.secret, snapshot.leader.extras
         for key in grants.secrets_of(snapshot.key):
             store.enqueue(key)
-        grants.has_changed |= memos.pop(ProgressByGrant, None) is not None
+        grants.has_changed |= extras.pop(ProgressByGrant, None) is not None
         if not (marks := secret and secret.granted) or marks.has_ended:
             return None
         if (source := store.records.get(marks.source)) and source.subject.cluster:
@@ -184,7 +184,7 @@ class GrantRemedy(Remedy[GrantPlan]):
             dict(marks.labels) != grant.labels(snapshot.subject)
             or marks.is_disposable != (grant.spec.secret.deletion_policy == "Delete")
         )
-        delay = self.context.settings.link_budget.wait(progress.repaid_at, time.monotonic())
+        delay = self.context.settings.link_budget.wait(progress.bucket_full_at, time.monotonic())
         if delay and (is_due or has_other_labels):
             snapshot.requeue.after(delay)
             return messages.CONTESTED

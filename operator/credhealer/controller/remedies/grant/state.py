@@ -18,7 +18,7 @@ from credhealer.core.grants.grant import Grant, grant_of
 from credhealer.core.models import Verdict
 from credhealer.kube.informer import Informer
 from credhealer.kube.resources import CLUSTERS, CREDENTIAL_GRANTS, SECRETS, Manifest
-from credhealer.kube.watch import Phase, WatchEvent, present
+from credhealer.kube.watch import Phase, WatchEvent, object_unless_deleted
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +39,13 @@ class Progress:
     attempts: Attempts = field(default_factory=Attempts)
     check_at: float = 0  # on the monotonic clock; 0 until a check is scheduled
     is_refused: bool = False  # the workload cluster no longer accepts the token
-    repaid_at: float = 0  # of the rate limit on writes to the Secret
+    bucket_full_at: float = 0  # of the rate limit on writes to the Secret
     verdict: Verdict | None = None
     judged_version: str = ""  # of the grant that the verdict is about
 
 
 class ProgressByGrant(dict[str, Progress]):
-    """A Cluster's memo."""
+    """What the leader keeps for one Cluster."""
 
     __slots__ = ()
 
@@ -113,7 +113,7 @@ class Grants:
     def put_secret(self, secret: Manifest) -> None:
         key, before = key_of(secret), self.marks_of(key_of(secret))
         self._store.put_secret(secret)
-        self._watches[1].expect(key)
+        self._watches[1].track_for_deletion(key)
         after = self.marks_of(key)
         if after and len(self._secrets_of[after.source]) < _MOST_SECRETS_OF_A_CLUSTER:
             self._secrets_of[after.source].add(key)
@@ -121,7 +121,7 @@ class Grants:
             self._store.enqueue(marks.source)
 
     async def _on_secret(self, event: WatchEvent) -> None:
-        if secret := present(event):
+        if secret := object_unless_deleted(event):
             self.put_secret(secret)
             return
         # It is deleted, or has lost its label. Either way it is no longer a grant's.
@@ -129,13 +129,13 @@ class Grants:
         if marks := self.marks_of(key):
             self._store.drop_grant_marks(key)
             self._store.enqueue(marks.source)
-        self._store.notice_secret(event["object"], is_gone=True)
+        self._store.refetch_if_relevant(event["object"], is_gone=True)
 
     async def _on_registration(self, event: WatchEvent) -> None:
-        self.registrations.put(key_of(event["object"]), present(event))
+        self.registrations.put(key_of(event["object"]), object_unless_deleted(event))
 
     async def _on_grant(self, event: WatchEvent) -> None:
-        name, manifest = event["object"]["metadata"]["name"], present(event)
+        name, manifest = event["object"]["metadata"]["name"], object_unless_deleted(event)
         before, self.has_changed = self.by_name.pop(name, None), True
         self.stored.pop(name, None)
         self._unreadable.discard(name)

@@ -52,7 +52,7 @@ def _clusters_of(context: Context, grant: Grant) -> list[tuple[Subject, Verdict 
     known."""
     found: list[tuple[Subject, Verdict | None]] = []
     for record in context.store.records.values():
-        by_grant = record.leader.memos.of(ProgressByGrant) if record.leader else None
+        by_grant = record.leader.extras.of(ProgressByGrant) if record.leader else None
         progress = by_grant.get(grant.name) if by_grant else None
         if grant.covers(record.subject):
             is_current = progress and progress.judged_version == grant.version

@@ -164,8 +164,8 @@ class Steps:
             is_disposable=is_disposable,
             proof=proof_for(key, self.source),
         )
-        self.progress.repaid_at = self.context.settings.link_budget.spend(
-            self.progress.repaid_at, time.monotonic()
+        self.progress.bucket_full_at = self.context.settings.link_budget.spend(
+            self.progress.bucket_full_at, time.monotonic()
         )
         # Claimed before the write, so that no other job can claim the same server meanwhile.
         self.grants.registrations.put(key, secret)

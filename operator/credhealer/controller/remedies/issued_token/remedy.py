@@ -55,7 +55,7 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
     def plan(self, snapshot: Snapshot) -> IssuePlan | None:
         subject, (findings, _, previous, _) = snapshot.subject, snapshot.assessment
         is_involved = subject.holds_issued_token or (previous and previous.issued_token)
-        if not (self._policy.is_on or is_involved or Issuance in snapshot.leader.memos):
+        if not (self._policy.is_on or is_involved or Issuance in snapshot.leader.extras):
             return None
         cause = rules.obstacle(subject, findings, snapshot.history, self._policy, snapshot.admission)
         if cause is Cause.NO_CLUSTER and not is_involved:
@@ -69,7 +69,7 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
         except Unsupported as error:
             plan.verdict = Verdict(False, Reason.CANNOT_ISSUE, str(error))
         # The renewal request plans after this, and asks the provider.
-        plan.needs_token |= subject.holds_issued_token and remote.WaitsForProvider in snapshot.leader.memos
+        plan.needs_token |= subject.holds_issued_token and remote.WaitsForProvider in snapshot.leader.extras
         snapshot.leader.history = snapshot.history._replace(needs_token=plan.needs_token)
         return plan
 
@@ -176,7 +176,7 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
         state.token = None
         if not (holds_ours or state.account):
             if snapshot.key not in self._lanes:  # or a job may yet make the account
-                del snapshot.leader.memos[Issuance]
+                del snapshot.leader.extras[Issuance]
             return False
         state.account, by_hand = account.name, accounts.clean_up_command(account.name)
         if subject.holds_issued_token or not subject.credential or subject.is_paused:
@@ -208,7 +208,7 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
                 snapshot.requeue.after(GRACE)
             return True
         was_reported = (
-            before := snapshot.assessment.said_before("Issued")
+            before := snapshot.assessment.previous_condition("Issued")
         ) and before.reason == Reason.CONTESTED
         state.stored_since = state.stored_since or now
         if was_reported and plan.verdict and plan.verdict.status and now - state.stored_since < interval:

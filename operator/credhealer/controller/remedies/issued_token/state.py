@@ -88,13 +88,13 @@ class Issuance:
 def issuance_of(snapshot: Snapshot) -> Issuance:
     """Returns the credential's state, which starts from its last status. A token never outlives its
     server."""
-    memos, binding = snapshot.leader.memos, binding_of(snapshot.subject)
-    state = memos.of(Issuance)
+    extras, binding = snapshot.leader.extras, binding_of(snapshot.subject)
+    state = extras.of(Issuance)
     if state is None:
         reported = snapshot.assessment.previous and snapshot.assessment.previous.issued_token
         account, withdrawn = (reported.service_account, reported.withdrawal_time) if reported else ("", None)
-        state = memos[Issuance] = Issuance(binding, account, seconds(withdrawn))
+        state = extras[Issuance] = Issuance(binding, account, seconds(withdrawn))
     elif state.binding != binding and snapshot.subject.credential:
         # A new object, so that a job that is still under way leaves its token in the old one.
-        state = memos[Issuance] = Issuance(binding, state.account, state.withdrawn_at)
+        state = extras[Issuance] = Issuance(binding, state.account, state.withdrawn_at)
     return state

@@ -59,8 +59,8 @@ class Mirror(Remedy[MirrorPlan]):
     def plan(self, snapshot: Snapshot) -> MirrorPlan | None:
         subject, stored, progress = (
             snapshot.subject,
-            snapshot.record.memos.of(StoredMirror),
-            snapshot.leader.memos.of(Progress),
+            snapshot.record.extras.of(StoredMirror),
+            snapshot.leader.extras.of(Progress),
         )
         has_vanished = not stored and progress is not None and progress.inherited_from is not None
         is_requested = mirror_rules.is_requested(subject)
@@ -84,7 +84,7 @@ class Mirror(Remedy[MirrorPlan]):
                 return StatusPart({"Mirrored": failure})
             verdict = await self._keep(snapshot, plan.remark) if plan.is_wanted else None
         except (KubeError, CannotEdit) as error:
-            verdict = Verdict(False, Reason.WRITE_FAILED, snapshot.describe_failure(error))
+            verdict = Verdict(False, Reason.WRITE_FAILED, snapshot.raise_or_describe_failure(error))
         return StatusPart({"Mirrored": verdict})
 
     @classmethod
@@ -110,7 +110,7 @@ class Mirror(Remedy[MirrorPlan]):
             snapshot.assessment.findings,
             self.context.settings.observe,
         )
-        stored = snapshot.record.memos.of(StoredMirror)
+        stored = snapshot.record.extras.of(StoredMirror)
         obstacle = mirror_rules.obstacle(subject, findings, observe, stored is not None)
         is_harmless = stored and mirror_rules.only_looks_expired(subject, findings, stored.token_end)
         if not subject.secret or (obstacle and (observe or not is_harmless)):
@@ -124,14 +124,14 @@ class Mirror(Remedy[MirrorPlan]):
             source.name + names.MIRROR_SUFFIX,
             self.context.settings.link_budget,
         )
-        progress, stored = snapshot.leader.memos.ensure(Progress), record.memos.of(StoredMirror)
+        progress, stored = snapshot.leader.extras.ensure(Progress), record.extras.of(StoredMirror)
         # Readers are woken only while they wait. Left on, the label would cost each a reconcile at every
         # rotation.
         uses = () if stored and stored.has_users_label else snapshot.subject.uses
         waiting = [use for use in uses if use.is_of_mirror and use.state in (State.FAILING, State.UNKNOWN)]
         wake_labels = dict(filter(None, (use.reader.wake_label for use in waiting)))
         inputs = (source.resource_version, bool(wake_labels), further_keys(snapshot.subject.uses))
-        may_repair = not budget.wait(progress.repaid_at, time.monotonic())
+        may_repair = not budget.wait(progress.bucket_full_at, time.monotonic())
         if inputs != progress.inputs or (may_repair and not mirrors.is_up_to_date(record)):
             manifest = mirror_manifest(source, mirror_data(snapshot.kubeconfig(), inputs[2]), wake_labels)
             digest = content_digest(manifest)
@@ -140,22 +140,22 @@ class Mirror(Remedy[MirrorPlan]):
                     snapshot.requeue.after(LONGEST_DELAY, RECHECK)
                     return mirror_rules.name_taken(name)
                 mirrors.remember(self.context, record.key, found)
-            if not ((stored := record.memos.of(StoredMirror)) and stored.digest == digest):
+            if not ((stored := record.extras.of(StoredMirror)) and stored.digest == digest):
                 await self._write(record, manifest, progress)
                 if progress.digest == digest:
-                    progress.repaid_at = budget.spend(progress.repaid_at, time.monotonic())
+                    progress.bucket_full_at = budget.spend(progress.bucket_full_at, time.monotonic())
             # Only now, or a new token that met a conflict would count as a repair.
             progress.inputs, progress.digest = inputs, digest
-        if wait := budget.wait(progress.repaid_at, time.monotonic()):
+        if wait := budget.wait(progress.bucket_full_at, time.monotonic()):
             snapshot.requeue.after(wait, RECHECK)
         return mirror_rules.kept(name, wait > 0, remark)
 
     async def _write(self, record: Record, manifest: Manifest, progress: Progress) -> None:
         api, metadata = self.context.api, manifest["metadata"]
         try:
-            if (stored := record.memos.of(StoredMirror)) and stored.immutable:
+            if (stored := record.extras.of(StoredMirror)) and stored.immutable:
                 await self._delete(record)
-            if stored := record.memos.of(StoredMirror):
+            if stored := record.extras.of(StoredMirror):
                 labels = dict.fromkeys(WAKE_LABELS if stored.is_waking else ()) | metadata["labels"]
                 patch = {
                     "metadata": {**metadata, "labels": labels, "resourceVersion": stored.resource_version},
@@ -176,12 +176,12 @@ class Mirror(Remedy[MirrorPlan]):
         try:
             await self._delete(snapshot.record)
         except KubeError as error:
-            message = f"The mirror should go, but is still there. {snapshot.describe_failure(error)}"
+            message = f"The mirror should go, but is still there. {snapshot.raise_or_describe_failure(error)}"
             return Verdict(False, Reason.DELETE_FAILED, message)
         return None
 
     async def _delete(self, record: Record) -> None:
-        if StoredMirror not in record.memos or self.context.settings.observe:
+        if StoredMirror not in record.extras or self.context.settings.observe:
             return
         namespace, _, name = (record.key + names.MIRROR_SUFFIX).partition("/")
         # Looked at again, because a Secret that is somebody else's by now must not go.
@@ -197,7 +197,7 @@ class Mirror(Remedy[MirrorPlan]):
         It may instead have lost its label, or have been collected with a source that was then made again.
         """
         found = await self.context.api.get(SECRETS, source.namespace, source.name + names.MIRROR_SUFFIX)
-        progress = snapshot.leader.memos.ensure(Progress)
+        progress = snapshot.leader.extras.ensure(Progress)
         if found and is_our_mirror(found):
             mirrors.remember(self.context, snapshot.key, found)
         elif progress.inherited_from in (source.uid, ""):

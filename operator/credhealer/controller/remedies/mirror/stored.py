@@ -1,4 +1,4 @@
-"""Follows the mirrors that exist. What is known of each is a memo on the record of its source."""
+"""Follows the mirrors that exist. What is known of each is among the `extras` on the record of its source."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from credhealer.core.api.metadata import key_of
 from credhealer.core.readers import READERS
 from credhealer.core.writes import mirror
 from credhealer.kube.resources import SECRETS, Manifest, is_older
-from credhealer.kube.watch import WatchEvent, present
+from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
 WAKE_LABELS = (names.MIRROR_WAKING_LABEL, *(reader.wake_label[0] for reader in READERS if reader.wake_label))
 
@@ -32,12 +32,14 @@ class Progress:
 
     inputs: tuple[str, bool, tuple[str, ...]] = ("", False, ())  # the source's version, waking, further keys
     digest: bytes = b""
-    repaid_at: float = 0  # of the rate limit on undoing others' edits; a change in the source never waits
+    bucket_full_at: float = (
+        0  # of the rate limit on undoing others' edits; a change in the source never waits
+    )
     inherited_from: str | None = None  # of a mirror that has left the watch
 
 
 def is_up_to_date(record: Record) -> bool:
-    stored, progress = record.memos.of(StoredMirror), record.leader and record.leader.memos.of(Progress)
+    stored, progress = record.extras.of(StoredMirror), record.leader and record.leader.extras.of(Progress)
     return bool(stored and progress and stored.digest == progress.digest)
 
 
@@ -45,10 +47,10 @@ def remember(context: Context, key: str, manifest: Manifest, is_latest: bool = F
     """Takes in the mirror of the Secret with that key. An older version is ignored unless it `is_latest`."""
     if not (record := context.store.ensure(key)):
         return
-    before = record.memos.of(StoredMirror)
+    before = record.extras.of(StoredMirror)
     if before and not is_latest and is_older(manifest, before.resource_version):
         return
-    record.memos[StoredMirror] = StoredMirror(
+    record.extras[StoredMirror] = StoredMirror(
         manifest["metadata"]["resourceVersion"],
         mirror.content_digest(manifest),
         tuple(manifest.get("data") or ()),
@@ -58,20 +60,22 @@ def remember(context: Context, key: str, manifest: Manifest, is_latest: bool = F
         mirror.token_end(manifest),
         None if mirror.is_made_on_request(manifest) else mirror.source_uid(manifest),
     )
-    if record.leader and (progress := record.leader.memos.of(Progress)):
+    if record.leader and (progress := record.leader.extras.of(Progress)):
         progress.inherited_from = None
-    context.watches.get(SECRETS, record.subject.namespace, names.MIRROR_SELECTOR).expect(key_of(manifest))
+    context.watches.get(SECRETS, record.subject.namespace, names.MIRROR_SELECTOR).track_for_deletion(
+        key_of(manifest)
+    )
 
 
 def forget(record: Record) -> None:
-    stored: StoredMirror | None = record.memos.pop(StoredMirror, None)
+    stored: StoredMirror | None = record.extras.pop(StoredMirror, None)
     if stored and stored.inherited_from is not None and record.leader:
-        record.leader.memos.ensure(Progress).inherited_from = stored.inherited_from
+        record.leader.extras.ensure(Progress).inherited_from = stored.inherited_from
 
 
 async def on_mirror(event: WatchEvent, context: Context) -> None:
     key, suffix, rest = key_of(event["object"]).rpartition(names.MIRROR_SUFFIX)
-    if (secret := present(event)) and mirror.is_our_mirror(secret):
+    if (secret := object_unless_deleted(event)) and mirror.is_our_mirror(secret):
         remember(context, key, secret, is_latest=event["type"] is None)
     elif suffix and not rest and key in context.store.records:
         forget(context.store.records[key])

@@ -26,7 +26,9 @@ from credhealer.kube.errors import KubeError
 log = logging.getLogger(__name__)
 
 _UNLINK = Edit(Write.REMOVE, "took the link out of %s", unlink, names.UNLINK_MANAGER)
-_DISOWN = Edit(Write.DISOWN, "left the key of %s without an owner, for kubectl apply --server-side")
+_DROP_FIELD_MANAGER = Edit(
+    Write.DROP_FIELD_MANAGER, "left the key of %s without an owner, for kubectl apply --server-side"
+)
 
 
 def link_context(settings: Settings, namespace: NamespaceState, admission: Admission) -> LinkContext:
@@ -60,7 +62,7 @@ class TokenFile(Remedy[LinkPlan]):
         elif needed:
             edit = _UNLINK
         elif decision and subject.secret and subject.secret.link_blocks_takeover:
-            edit = _DISOWN
+            edit = _DROP_FIELD_MANAGER
         return LinkPlan(context, decision, edit=edit)
 
     async def apply(self, snapshot: Snapshot, plan: LinkPlan) -> StatusPart:
@@ -76,14 +78,14 @@ class TokenFile(Remedy[LinkPlan]):
         context, contention = plan.context, snapshot.record.contention
         if contention and not context.observe:
             self._follow_contention(snapshot, plan, plan.decision, contention)
-        # A link that is in place heals, whoever owns the key.
+        # A failure to drop our field manager is not reported, because the link still works.
         if snapshot.write_failure and plan.edit and plan.edit.change:
             context = context._replace(write_failure=snapshot.write_failure)
             if contention:
                 contention.end()
         elif contention:
             context = context._replace(
-                budget_spent=contention.is_fought, is_intermittent=contention.is_intermittent
+                budget_spent=contention.producer_reverts_link, is_intermittent=contention.is_intermittent
             )
         if snapshot.is_status_postponed:
             return StatusPart()
@@ -104,7 +106,7 @@ class TokenFile(Remedy[LinkPlan]):
         now, requeue = time.monotonic(), snapshot.requeue
         is_delayed = bool(plan.edit and plan.edit.kind is Write.ADD and snapshot.write_delay)
         if snapshot.admission is Admission.PAUSED:
-            if not contention.is_fought:
+            if not contention.producer_reverts_link:
                 log.warning("%s is rewritten in a loop, so it stays unlinked for ten minutes", snapshot.key)
             contention.note_loop()
             requeue.after(snapshot.record.loop_wait)

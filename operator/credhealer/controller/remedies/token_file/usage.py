@@ -20,7 +20,7 @@ def observe_usage(reports: ReadReports, snapshot: Snapshot, is_intermittent: boo
     """Returns what `InUse` should say, and adds survived expiries and rotations to the history."""
     credential, consumers, leader = snapshot.subject.credential, snapshot.namespace.consumers, snapshot.leader
     _, _, previous, now = snapshot.assessment
-    before, reads = leader.memos.pop(_Comparison, None), {}
+    before, reads = leader.extras.pop(_Comparison, None), {}
     if credential and credential.token_file_name:
         reads = reports.of(credential.token_file_name, consumers.leases)
         last_read, history = reports.last_read(reads), snapshot.history
@@ -30,7 +30,7 @@ def observe_usage(reports: ReadReports, snapshot: Snapshot, is_intermittent: boo
         client = before.client if before and before.setting == setting else None
         client, has_survived = survival.follow(client, credential.validity.end, now, last_read)
         if client:
-            leader.memos[_Comparison] = _Comparison(setting, client)
+            leader.extras[_Comparison] = _Comparison(setting, client)
         if has_survived:
             history = history._replace(expiries_survived=history.expiries_survived + 1)
         leader.history = trial.count_survivals(history, last_read, reports.reported_at(reads), now)
