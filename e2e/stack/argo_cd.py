@@ -69,6 +69,7 @@ class ArgoCd:
             "--address=127.0.0.1",
             f"--port={repos}",
             "--disable-tls",
+            "--client-ca-path=",
             "--revision-cache-expiration=1s",
         )
         plain = ["--repo-server-plaintext", f"--namespace={NAMESPACE}"]

@@ -13,7 +13,13 @@ from e2e.local.wait import wait_for
 pytestmark = pytest.mark.xdist_group("chart-renewal-requests")
 
 KIND = "AWSManagedControlPlane"
-RESOURCES = ("awsmanagedcontrolplanes", "gcpmanagedcontrolplanes", "ocimanagedcontrolplanes")
+RESOURCES = (
+    "awsmanagedcontrolplanes",
+    "gcpmanagedcontrolplanes",
+    "ocimanagedcontrolplanes",
+    "azuremanagedcontrolplanes",
+    "azureasomanagedcontrolplanes",
+)
 POLICY = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 POLICY_KIND = f"admissionregistration.k8s.io/v1/{POLICY[0]}"
 REQUESTED_AT = "credhealer.io/renewal-requested-at"
@@ -72,7 +78,7 @@ def with_request(patch):
 
 
 def renewal_rights(chart, hook=None):
-    return {right for right in chart.rights(hook) if "controlplanes" in right[2]}
+    return {right for right in chart.rights(hook) if "controlplanes" in right[2] and right[1] != "get"}
 
 
 def operator_of(plane, namespace):
@@ -97,7 +103,7 @@ def becomes(expected, client, namespace, name, patch=NEW_REGION):
 
 
 @pytest.mark.parametrize("namespaces", [[], ["east", "west"]], ids=["cluster-wide", "namespaced"])
-def test_it_may_only_patch_three_kinds_and_only_where_it_serves(render, namespaces):
+def test_it_may_only_patch_five_kinds_and_only_where_it_serves(render, namespaces):
     chart = render(namespaces=namespaces, consumers={"clusterAPI": {"enabled": True}})
     assert renewal_rights(chart) == {
         (at, "patch", resource, None) for at in namespaces or [None] for resource in RESOURCES
@@ -134,10 +140,14 @@ def test_the_policy_covers_every_kind_that_is_granted(render):
         named = {f"{one}.{rule['apiGroups'][0]}" for rule in rules for one in rule["resources"]}
         return {name for name in named if "controlplanes" in name}
 
-    granted = kinds(rule for role in chart.of("ClusterRole") for rule in role["rules"])
+    granted = kinds(
+        rule for role in chart.of("ClusterRole") for rule in role["rules"] if "patch" in rule["verbs"]
+    )
     assert granted == kinds(policy["spec"]["matchConstraints"]["resourceRules"])
     assert granted == {
         "awsmanagedcontrolplanes.controlplane.cluster.x-k8s.io",
+        "azureasomanagedcontrolplanes.infrastructure.cluster.x-k8s.io",
+        "azuremanagedcontrolplanes.infrastructure.cluster.x-k8s.io",
         "gcpmanagedcontrolplanes.infrastructure.cluster.x-k8s.io",
         "ocimanagedcontrolplanes.infrastructure.cluster.x-k8s.io",
     }

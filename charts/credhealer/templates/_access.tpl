@@ -28,7 +28,16 @@
 {{/* Takes {root, namespace}. When a renewal is late, these show whether it was suspended on purpose. */}}
 {{- define "credhealer.suspensionRules" }}
 - apiGroups: [controlplane.cluster.x-k8s.io]
-  resources: ["*"]
+  resources:
+    - awsmanagedcontrolplanes
+    - k0scontrolplanes
+    - k0smotroncontrolplanes
+    - kamajicontrolplanes
+    - kthreescontrolplanes
+    - kubeadmcontrolplanes
+    - rke2controlplanes
+    - rosacontrolplanes
+    - taloscontrolplanes
   verbs: [get]
 - apiGroups: [infrastructure.cluster.x-k8s.io]
   resources: [azureasomanagedcontrolplanes, azuremanagedcontrolplanes, gcpmanagedcontrolplanes, ocimanagedcontrolplanes]

@@ -13,7 +13,19 @@ def reports_on(name: str, reports: list[Report]) -> list[Report]:
     """Returns the reports that go by that name, and those that are for the same servers."""
     named = [(report, list(_servers_named(name, report))) for report in reports]
     servers = {_identity(url) for _, urls in named for url in urls} - {None}
-    return [report for report, urls in named if urls or servers & set(map(_identity, _servers(report)))]
+    # A Cluster's report is about that Cluster, even where another names the same server.
+    has_cluster = any(urls and _cluster(report) for report, urls in named)
+    return [
+        report
+        for report, urls in named
+        if urls
+        or (servers & set(map(_identity, _servers(report))) and not (has_cluster and _cluster(report)))
+    ]
+
+
+def _cluster(report: Report) -> str | None:
+    name: str | None = report.manifest.get("spec", {}).get("clusterName")
+    return name
 
 
 def _servers(report: Report) -> list[str | None]:
@@ -22,7 +34,7 @@ def _servers(report: Report) -> list[str | None]:
 
 def _servers_named(name: str, report: Report) -> Iterator[str | None]:
     """Yields the server of each of the report's credentials that goes by that name."""
-    status, cluster = report.status, report.manifest.get("spec", {}).get("clusterName")
+    status, cluster = report.status, _cluster(report)
     if (
         name in (report.name, cluster, status.registered_as)
         or report.name == name + names.CLUSTER_SECRET_SUFFIX

@@ -46,8 +46,8 @@ class Report(NamedTuple):
 
     @property
     def is_healed(self) -> bool:
-        in_use = self.status.condition("InUse")
-        return in_use is not None and in_use.status == "True"
+        in_use, issued = self.status.condition("InUse"), self.status.condition("Issued")
+        return bool((in_use and in_use.status == "True") or (issued and issued.reason == Reason.TOKEN_ISSUED))
 
     def own_problems(self, common: Collection[Note]) -> list[Problem]:
         return [problem for problem in self.problems if problem.note not in common]

@@ -92,8 +92,10 @@ def test_an_opted_in_secret_is_linked_only_on_request_and_released_with_its_labe
     healing.becomes(name, "Reloadable", "Linked")
     assert healing.link(name, "config")
     healing.patch("Secret", name, {"metadata": {"labels": None}})
-    healing.goes("CredentialHealth", name)
+    wait_for(lambda: healing.status(name).get("source") == "Kubeconfig", "it to count as discovered")
     assert healing.value(name, "config") == value
+    healing.patch("Secret", name, {"metadata": {"labels": {"credhealer.io/watch": "false"}}})
+    healing.goes("CredentialHealth", name)
 
 
 def test_a_key_owned_by_apply_is_left_so_that_the_next_apply_works(healing):

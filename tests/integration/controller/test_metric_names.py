@@ -36,13 +36,19 @@ def test_every_metric_and_label_that_is_named_exists(
     spec = {"selector": {"matchLabels": {"app": "c"}}, "template": pod}
     metadata = {"namespace": namespace, "name": "consumer"}
     api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
-    prod, stalled = provider(), provider("stalled")
+    prod, stalled, issued = provider(), provider("stalled"), provider("issued")
+    probe = {"type": "RemoteConnectionProbe", "status": "True", "reason": "Probed", "message": ""}
+    conditions = [probe | {"lastTransitionTime": "2020-01-01T00:00:00Z"}]
+    api.patch("Cluster", namespace, "issued", {"metadata": {"labels": {"tokens": "issued"}}})
+    api.patch("Cluster", namespace, "issued", {"status": {"conditions": conditions}}, "status")
     api.create(fleets.istio(namespace, "mesh", east=samples.kubeconfig()))
     agent()
     port = free_port()
     configuration = webhook.register(api, namespace, port, [namespace])
     cleanup.callback(api.delete, webhook.KIND, None, configuration["metadata"]["name"])
-    running = operator(f"--consumer={namespace}/consumer", f"--webhook-listen=127.0.0.1:{port}")
+    issuing = ["--issue-tokens", "--issue-selector=tokens", "--probe-allow=127.0.0.1"]
+    running = operator(f"--consumer={namespace}/consumer", f"--webhook-listen=127.0.0.1:{port}", *issuing)
+    issued.wait_for_condition("Issued", "TokenIssued")
     running.wait_for(lambda: running.metric("credhealer_webhook_working"), "its webhook worked")
     capi = cleanup.enter_context(CapiConsumer(plane.kubeconfig, tmp_path / "capi.log", [namespace]))
     prod.wait_for_condition("Ready", "Valid")

@@ -129,4 +129,6 @@ def test_a_cluster_whose_name_is_too_long_is_told_so(healing, length, reason):
     assert "kubectl label" not in message
     assert healing.get("CredentialHealth", name)["spec"]["clusterName"] == cluster
     healing.delete("Cluster", cluster)
+    if reason == "MissingClusterLabel":  # or it would be discovered by its content
+        healing.delete("Secret", name)
     healing.goes("CredentialHealth", name)

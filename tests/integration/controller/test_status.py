@@ -186,6 +186,8 @@ def test_kubectl_shows_the_columns_and_explains_the_fields(healing):
         "FRESH": "OnTime",
         "IN USE": "NotObserved",
         "SOURCE": "ClusterAPI",
+        "CONNECTED": "Unknown",
+        "ISSUED": "",
     }
     wide = row("credh", "-o", "wide")
     assert (wide["FRESH"], wide["SERVER"]) == ("OnTime", samples.SERVER)

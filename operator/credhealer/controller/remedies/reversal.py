@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from credhealer.core.api.metadata import key_of
 from credhealer.core.consumers.deployments import Consumer, has_ended, selects
 from credhealer.kube.client import Api
-from credhealer.kube.errors import Conflict, KubeError, NotFound
-from credhealer.kube.resources import PODS, Manifest, Resource
+from credhealer.kube.errors import Conflict, Forbidden, KubeError, NotFound
+from credhealer.kube.resources import CREDENTIAL_HEALTHS, PODS, Manifest, Resource
 from credhealer.probe.guard import Network
 
 # Each conflict means that somebody else's write came between our read and ours.
@@ -74,6 +75,7 @@ class Reversal:
     issued_token_drain: float
     failures: int = 0
     of_other_installs: set[str] = field(default_factory=set)  # the keys of credentials to leave alone
+    _has_said_forbidden: bool = False
 
     @property
     def stamp(self) -> str | None:
@@ -91,6 +93,17 @@ class Reversal:
         for namespace in self.namespaces or (None,):
             async for item in self.api.list(resource, namespace, labels, fields):
                 yield item
+
+    async def statuses(self) -> AsyncIterator[tuple[str, Manifest]]:
+        """Yields each CredentialHealth's key and status. Without the right, a revert goes by Secrets
+        alone."""
+        try:
+            async for health in self.objects(CREDENTIAL_HEALTHS):
+                yield key_of(health), health.get("status", {})
+        except Forbidden:
+            if not self._has_said_forbidden:
+                self.say("There is no right to list CredentialHealths, so a ServiceAccount may be missed.")
+            self._has_said_forbidden = True
 
     async def running_pods(self, workload: Manifest) -> list[Manifest]:
         pods = self.api.list(PODS, workload["metadata"]["namespace"])

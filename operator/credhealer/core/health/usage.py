@@ -42,8 +42,8 @@ class Usage(NamedTuple):
 
 def usage(
     subject: Subject,
-    audience: ExpectedConsumers,
-    sightings: Sightings,
+    wanted: ExpectedConsumers,
+    reads: Sightings,
     previous: Status | None,
     now: float,
     is_intermittent: bool = False,
@@ -57,8 +57,8 @@ def usage(
         subject.secret and not subject.secret.source.allows_links
     ):
         return Usage()
-    found = _usage_of_link(subject, credential, audience, sightings, previous, now, is_intermittent)
-    providers = audience.unwired if subject.cluster else ()
+    found = _usage_of_link(subject, credential, wanted, reads, previous, now, is_intermittent)
+    providers = wanted.unwired if subject.cluster else ()
     unwired = (_reader(one.consumer, "Secret", Reason.NO_AGENT) for one in providers)
     return found._replace(consumers=(*found.consumers, *unwired)) if providers else found
 
@@ -66,8 +66,8 @@ def usage(
 def _usage_of_link(
     subject: Subject,
     credential: CredentialFacts,
-    audience: ExpectedConsumers,
-    sightings: Sightings,
+    wanted: ExpectedConsumers,
+    reads: Sightings,
     previous: Status | None,
     now: float,
     is_intermittent: bool,
@@ -76,26 +76,28 @@ def _usage_of_link(
         _previous_usage(credential, previous),
         is_intermittent or is_our_link(credential.token_file),
     )
-    readers = _readers(audience, sightings, before)
+    readers = _readers(wanted, reads, before)
     cluster = subject.cluster
     required = [
-        expected for expected in audience.named if cluster and expected.is_cluster_api and expected.is_running
+        expected for expected in wanted.named if cluster and expected.is_cluster_api and expected.is_running
     ]
     required += [
         ExpectedConsumer((), f"{one.consumer} has no agent: see Reloadable.")
-        for one in audience.unwired
+        for one in wanted.unwired
         if cluster and one.is_core
     ]
     silent = [expected for expected in required if expected not in readers]
-    if not (required or _is_read(audience.leases, sightings, before.reason)):
-        silent = [audience.others]
+    if not (required or _is_read(wanted.leases, reads, before.reason)):
+        silent = [wanted.others]
 
     had_a_consumer = before.reason != Reason.NOT_OBSERVED or any(
         one.state == Reason.NOT_OBSERVED for one in before.consumers
     )
+    # An agent that has just gone is probably restarting. Only a first consumer is reported at once.
+    may_wait = had_a_consumer or not any(expected.is_running for expected in silent)
     if not silent:
         found = Usage(Verdict(True, Reason.RELOADING, _HEALED if is_linked else _HEALED_FOR_NOW))
-    elif audience.is_settling and had_a_consumer and before.verdict and (is_linked or before.verdict.status):
+    elif wanted.is_settling and may_wait and before.verdict and (is_linked or before.verdict.status):
         return before
     elif not is_linked:
         was_read = before.reason in (Reason.RELOADING, Reason.NOT_OBSERVED)
@@ -106,13 +108,13 @@ def _usage_of_link(
         found = _not_observed(NOBODY)
     elif watched := [expected for expected in silent if not expected.why_unobserved]:
         due = before.reconnect_due or _last_end(credential, previous)
-        has_begun = all(sightings.keys() & expected.leases for expected in watched)
+        has_begun = all(reads.keys() & expected.leases for expected in watched)
         found = _unread(
             watched, due, now, has_begun and before.reason != Reason.NOT_RELOADING, is_intermittent
         )
     else:
         found = _not_observed(silent[0].why_unobserved)
-    return found._replace(consumers=_listed(audience, readers, silent, found))
+    return found._replace(consumers=_listed(wanted, readers, silent, found))
 
 
 def _previous_usage(credential: CredentialFacts, previous: Status | None) -> Usage:
@@ -133,24 +135,24 @@ def _previous_usage(credential: CredentialFacts, previous: Status | None) -> Usa
     return Usage(verdict, consumers, seconds(previous.reconnect_due_time))
 
 
-def _readers(audience: ExpectedConsumers, sightings: Sightings, before: Usage) -> list[ExpectedConsumer]:
+def _readers(wanted: ExpectedConsumers, reads: Sightings, before: Usage) -> list[ExpectedConsumer]:
     states = {
         str(Consumer(one.namespace or "", one.name, kind=one.kind)): one.state for one in before.consumers
     }
     return [
         expected
-        for expected in audience.named
-        if _is_read(expected.leases, sightings, states.get(str(expected.consumer)))
+        for expected in wanted.named
+        if _is_read(expected.leases, reads, states.get(str(expected.consumer)))
     ]
 
 
-def _is_read(leases: tuple[str, ...], sightings: Sightings, state_before: str | None) -> bool:
+def _is_read(leases: tuple[str, ...], reads: Sightings, state_before: str | None) -> bool:
     """Returns whether any of these agents sees the token file being reread.
 
     One replica is enough, since the others are on standby. For a consumer that was already reloading, a
     single read is enough, so that it keeps its state across a restart.
     """
-    seen = [sightings[lease] for lease in leases if lease in sightings]
+    seen = [reads[lease] for lease in leases if lease in reads]
     return any(one.is_steady or state_before == Reason.RELOADING for one in seen)
 
 
@@ -191,7 +193,7 @@ def _unread(
 
 
 def _listed(
-    audience: ExpectedConsumers, readers: list[ExpectedConsumer], silent: list[ExpectedConsumer], found: Usage
+    wanted: ExpectedConsumers, readers: list[ExpectedConsumer], silent: list[ExpectedConsumer], found: Usage
 ) -> tuple[ReportedReader, ...]:
     def state(expected: ExpectedConsumer) -> str:
         if expected in readers:
@@ -200,11 +202,11 @@ def _listed(
             return "NotRunning"
         if expected.why_unobserved:
             return Reason.NOT_OBSERVED
-        is_awaited = expected in silent or (audience.others in silent and not expected.is_cluster_api)
+        is_awaited = expected in silent or (wanted.others in silent and not expected.is_cluster_api)
         return found.reason if is_awaited and found.reason else "NotReading"
 
     return tuple(
-        _reader(expected.consumer, _LINK, state(expected)) for expected in audience.named if expected.consumer
+        _reader(expected.consumer, _LINK, state(expected)) for expected in wanted.named if expected.consumer
     )
 
 

@@ -10,7 +10,7 @@ from credhealer.core.api.metadata import key_of
 from credhealer.core.subjects.grant_marks import marks_in
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.kube.errors import KubeError
-from credhealer.kube.resources import CREDENTIAL_HEALTHS, SECRETS
+from credhealer.kube.resources import SECRETS
 from credhealer.workload import accounts
 from credhealer.workload.accounts import Account
 from credhealer.workload.client import WorkloadError
@@ -30,10 +30,10 @@ class _Granted(NamedTuple):
 async def _find(reversal: Reversal) -> list[_Granted]:
     """Returns each grant in each Cluster, by the reports and by the Secrets."""
     claimed: list[_Granted] = []
-    async for health in reversal.objects(CREDENTIAL_HEALTHS):
-        for one in health.get("status", {}).get("grants", ()):
+    async for key, status in reversal.statuses():
+        for one in status.get("grants", ()):
             if account := one.get("serviceAccount"):
-                claimed.append(_Granted(one["name"], key_of(health), account, one.get("secret")))
+                claimed.append(_Granted(one["name"], key, account, one.get("secret")))
     async for manifest in reversal.objects(SECRETS, names.GRANT_LABEL):
         marks, credential = marks_in(manifest), inspect_secret(manifest)[0].credential
         if marks and credential and not marks.has_ended:

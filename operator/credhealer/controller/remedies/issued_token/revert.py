@@ -18,7 +18,7 @@ from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import secret_facts
 from credhealer.kube.errors import KubeError
 from credhealer.kube.renewal import RenewalClient
-from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, SECRETS
+from credhealer.kube.resources import CLUSTERS, SECRETS
 from credhealer.workload import accounts
 from credhealer.workload.accounts import Account
 from credhealer.workload.client import WorkloadError
@@ -63,9 +63,9 @@ async def revert_issued_tokens(reversal: Reversal) -> None:
 async def _find(reversal: Reversal) -> list[_Issued]:
     """Returns the clusters that have an account of ours, by their reports and by their Secrets."""
     by_key: dict[str, str] = {}
-    async for health in reversal.objects(CREDENTIAL_HEALTHS):
-        if issued := health.get("status", {}).get("issuedToken"):
-            by_key[key_of(health)] = issued["serviceAccount"]
+    async for key, status in reversal.statuses():
+        if issued := status.get("issuedToken"):
+            by_key[key] = issued["serviceAccount"]
     async for secret in reversal.objects(SECRETS, names.CLUSTER_SECRET_SELECTOR):
         if key_of(secret).endswith(names.CLUSTER_SECRET_SUFFIX):
             credential = inspect_secret(secret)[0].credential
