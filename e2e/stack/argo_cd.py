@@ -77,7 +77,7 @@ class ArgoCd:
             "application-controller",
             cache,
             f"--repo-server=127.0.0.1:{repos}",
-            "--app-resync=3",
+            "--app-resync=5",
             "--app-resync-jitter=0",
             *plain,
         )

@@ -12,7 +12,7 @@ from e2e.cluster import EXAMPLES
 from e2e.local import manifests
 from e2e.local.manifests import Manifest
 from e2e.local.plane import ControlPlane
-from e2e.local.provider import Provider
+from e2e.local.provider import Provider, wait_for_condition
 from e2e.local.wait import wait_for
 from e2e.stack import say
 from e2e.stack.argo_cd import APPLICATION, NAMESPACE, TARGET, ArgoCd
@@ -177,7 +177,7 @@ def _moving_and_deleting(site: Site, argo: ArgoCd) -> Iterator[Claim]:
     )
 
     site.api.delete("CredentialGrant", None, "moved")
-    wait_for(lambda: "grants" not in (moving.health() or {})["status"], "the revocation")
+    wait_for_condition(site.api, NAMESPACE, "cluster-moving", "Ready", "GrantEnded")
     is_lost = _comes_true(lambda: application("moving") != before or not _has(other, "moving", 1), 20)
     yield claim(
         "Deleting the grant deletes no Application",
