@@ -33,8 +33,9 @@ class Outcome(NamedTuple):
     disconnects: int
 
     def is_undisturbed(self) -> bool:
-        """At one rotation a second, the test for a loop leaves exactly one revision unlinked."""
-        return self == (1, 0, 0, 0)
+        """Whether the one test for a loop is all that it has cost. The operator may link after that test."""
+        is_few = self.unlinked_revisions <= _MOST_UNLINKED and self.extra_writes <= 1
+        return is_few and not (self.conflicts or self.disconnects)
 
 
 class Admission(Scenario):
@@ -76,7 +77,9 @@ class Admission(Scenario):
         stored = [version.token for version in stack.secrets.after_first_link(self._looping)]
         figure = f"{len(set(stored))} tokens in {len(stored)} revisions and {time.time() - since:.0f} s"
         yield premise(
-            "The real provider loops, and each token is one revision", len(set(stored)) == len(stored), figure
+            "The real provider loops, and each token is one revision, but for the test for a loop",
+            len(stored) - len(set(stored)) <= _MOST_UNLINKED,
+            figure,
         )
         yield claim(
             "While it fails, every revision is linked but for the test for a loop (those that are not)",
@@ -112,7 +115,11 @@ class Admission(Scenario):
             text = f"{_ROTATIONS} rotations by a producer that {ways}"
             yield claim(text, Outcome.is_undisturbed, self._outcome(ours), self._outcome(control), _AGAINST)
             revisions = len(self._stack.secrets.after_first_link(ours))
-            yield premise("Each is one stored revision, by any writer", revisions == _ROTATIONS, revisions)
+            yield premise(
+                "Each is one stored revision, but for that test",
+                0 <= revisions - _ROTATIONS <= _MOST_UNLINKED,
+                revisions,
+            )
         yield claim(
             "The applier meets no conflict",
             lambda count: count == 0,

@@ -6,6 +6,7 @@ clock is set ahead, so that both come sooner and the product runs with its real 
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
@@ -60,6 +61,8 @@ class LateProvider(Scenario):
         }
 
     def play(self, stack: Stack) -> Iterator[Claim]:
+        # An operator that starts before Cluster API has connected asks once for that reason.
+        self._asked_before = {one: self._installs[one].renewal_requests(one) for one in self.clusters}
         with ThreadPool(len(self.clusters)) as pool:
             asked, unasked, down = pool.map(lambda cluster: self._follow(stack, cluster), self.clusters, 1)
         against = "with --no-renewal-requests"
@@ -80,6 +83,9 @@ class LateProvider(Scenario):
         text = "While it is down, Fresh is RotationOverdue and says that it was asked"
         yield claim(text, lambda fresh: fresh == "RotationOverdue, asked", down.fresh, unasked.fresh, against)
 
+    def _requests(self, cluster: EksCluster) -> int:
+        return self._installs[cluster].renewal_requests(cluster) - self._asked_before[cluster]
+
     def _follow(self, stack: Stack, cluster: EksCluster) -> Outcome:
         install = self._installs[cluster]
         alerts = Alerts(stack.site, install)
@@ -91,7 +97,7 @@ class LateProvider(Scenario):
         fresh = _fresh(stack, cluster)
         stack.wait_until(start + _DURATION, *providers)
         return Outcome(
-            install.renewal_requests(cluster),
+            self._requests(cluster),
             round(stack.secrets.longest_wait(cluster, stack.started)),
             round(stack.secrets.least_time_left(cluster, stack.started)),
             stack.disconnects(cluster),
@@ -102,12 +108,13 @@ class LateProvider(Scenario):
     def _start_until_it_skips(self, stack: Stack, cluster: EksCluster) -> tuple[float, Process]:
         """Returns when that start was. What happens after an earlier one still counts."""
         for _ in range(_MOST_STARTS):
-            start, settled = stack.elapsed, time.time() + _SYNC_PERIOD / 2
+            launched = time.time()
             provider = stack.start_quick_provider(cluster.namespace, _SYNC_PERIOD, _LIFETIME)
+            # Times count from its first token, which on a busy machine comes half a minute late.
+            provider.wait_for(partial(stack.secrets.tokens, cluster, launched), "its first token")
+            start, settled = stack.elapsed, time.time() + _SYNC_PERIOD / 2
             stack.wait_until(start + _AFTER_FIRST_RESYNC, provider)
-            if self._installs[cluster].renewal_requests(cluster) or not stack.secrets.tokens(
-                cluster, settled
-            ):
+            if self._requests(cluster) or not stack.secrets.tokens(cluster, settled):
                 return start, provider
             say(f"The provider of {cluster.name} has not skipped its resync, and is restarted")
             provider.close()
