@@ -62,5 +62,6 @@ def test_to_uninstall_without_a_hook_runs_the_hooks_job_and_leaves_it_to_stop_th
     assert ending.of("MutatingWebhookConfiguration") == ending.of("Job", hook="pre-delete") == []
 
 
+@pytest.mark.parametrize("name", ["flux.yaml", "argo-cd.yaml", "terraform/main.tf"])
 def test_each_names_the_present_version(name):
     assert re.findall(r"\d+\.\d+\.\d+", (EXAMPLES / name).read_text()) == [__version__]

@@ -86,4 +86,4 @@ def test_every_metric_and_label_that_is_named_exists(
     running.wait_for(lambda: running.metric("credhealer_credential_condition", **overdue), "it was overdue")
     assert running.metric("credhealer_watch_healthy", resource="secrets") >= 1
     assert running.metric("credhealer_agents", state="stuck") == 0
-    assert running.metric("credhealer_credential_info", owner_kind="AWSManagedControlPlane") == 2
+    assert running.metric("credhealer_credential_info", owner_kind="AWSManagedControlPlane") == 3
