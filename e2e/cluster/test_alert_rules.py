@@ -309,3 +309,15 @@ def test_a_cluster_api_over_the_ceiling_is_one_warning_until_it_is_raised_and_no
     expect_firing(too_new, {1: [], 4: ["ConsumerUnsupported severity=warning"], 16: []})
     expect_firing(replica() | install("observe", "Unsupported"), {4: []})
     expect_firing(replica() | install("heal", "Absent"), {4: []})
+
+
+def test_a_token_or_a_grant_that_keeps_failing_warns_and_one_that_cannot_be_issued_does_not():
+    history = replica() | condition("Issued", "False", "CannotIssue", "rosa")
+    history |= during(condition("Issued", "False", "RenewalFailing"), 10)
+    history |= during(condition("Granted", "False", "NameTaken", "clash"), 10)
+    history |= during(condition("Issued", "False", "IssueFailed", "blip"), 10, 20)
+    failing = [
+        "GrantFails severity=warning reason=NameTaken",
+        "IssuingFails severity=warning reason=RenewalFailing",
+    ]
+    expect_firing(history, {5: [], 25: [], 35: failing})
