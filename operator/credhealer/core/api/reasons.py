@@ -231,7 +231,7 @@ class Reason(StrEnum):
     TOKEN_ISSUED = "TokenIssued"
     """True. The Secret holds a ServiceAccount token from the workload cluster in place of the provider's."""
     ISSUING = "Issuing"
-    """Unknown. The request to the workload cluster is under way."""
+    """Unknown. The request to the workload cluster is under way, or waits for the provider's next token."""
     ISSUE_FAILED = "IssueFailed"
     """False. The workload cluster cannot be reached, or refuses. The provider's token stays in place."""
     RENEWAL_FAILING = "RenewalFailing"

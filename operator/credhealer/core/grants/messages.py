@@ -23,15 +23,20 @@ BLIND = Verdict(
     Reason.NOT_OBSERVED,
     "The operator cannot watch or read all grants, so it renews and revokes none. Read its log.",
 )
-_ISSUING = Verdict(None, Reason.ISSUING, "A token is being requested from the workload cluster.")
-_NO_PROVIDER = Verdict(
-    False, Reason.RENEWAL_FAILING, "The provider has written no token with which to renew it: see Fresh."
+_ISSUING = Verdict(
+    None,
+    Reason.ISSUING,
+    "A token is being requested from the workload cluster. If the Cluster's Secret holds an issued token, "
+    "the provider is first asked to write its own.",
+)
+NO_PROVIDER = Verdict(
+    False, Reason.RENEWAL_FAILING, "The provider has written no token with which to request one: see Fresh."
 )
 
 
 def issuing(is_renewal: bool, is_late: bool, obstacle: Verdict | None) -> Verdict:
     """Returns the verdict while a token is due, and no request has failed."""
-    return obstacle or (_NO_PROVIDER if is_late else GRANTED if is_renewal else _ISSUING)
+    return obstacle or (NO_PROVIDER if is_late else GRANTED if is_renewal else _ISSUING)
 
 
 def changing_rights(failure: str, obstacle: Verdict | None) -> Verdict:

@@ -197,6 +197,7 @@ class GrantRemedy(Remedy[GrantPlan]):
                 bool(marks), bool(is_late), wait
             )
         snapshot.requeue.at(marks.renew_at)
+        progress.waits_since = 0
         if has_other_labels:
             plan.jobs.append(_Job(progress.attempts, partial(steps.relabel, grant, key), None))
             return self._failure(progress, is_renewal=False) or messages.GRANTED
@@ -248,7 +249,13 @@ class GrantRemedy(Remedy[GrantPlan]):
         elif snapshot.key not in self._lanes and not plan.jobs:
             if provider := remote.provider_login(snapshot):
                 plan.jobs.append(_Job(progress.attempts, partial(step, provider), provider))
-            plan.needs_provider |= provider is None
+                progress.waits_since = 0
+                return None
+            plan.needs_provider = True
+            progress.waits_since = progress.waits_since or snapshot.assessment.now
+            if snapshot.assessment.now > (late_at := progress.waits_since + remote.PROVIDERS_PATIENCE):
+                return messages.NO_PROVIDER
+            snapshot.requeue.at(late_at + 1)
         return None
 
     def _failure(self, progress: Progress, is_renewal: bool) -> Verdict | None:

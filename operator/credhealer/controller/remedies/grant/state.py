@@ -37,6 +37,7 @@ class Progress:
     version: str | None = None  # of the grant whose rights the account has
     uid: str | None = None  # of the grant that the account was made for
     attempts: Attempts = field(default_factory=Attempts)
+    waits_since: float = 0  # for the provider's token, on the wall clock; 0 if it does not wait
     check_at: float = 0  # on the monotonic clock; 0 until a check is scheduled
     is_refused: bool = False  # the workload cluster no longer accepts the token
     bucket_full_at: float = 0  # of the rate limit on writes to the Secret
