@@ -107,6 +107,8 @@ def need_of(row: Row, now: float) -> Need:
         return Need.NOTHING  # its source has a row of its own
     if not (secret and credential):
         return Need.UNKNOWN
+    if subject.holds_issued_token and not row.is_reported:
+        return Need.ISSUED_TOKEN  # an uninstall left it there, and nothing renews it
     if subject.holds_issued_token or secret.granted:
         return Need.HEALED if row.is_ready else Need.ATTENTION
     is_short_lived = _is_short_lived(row, now)
@@ -184,7 +186,8 @@ def _values(groups: Mapping[Need, Sequence[Row]], now: float) -> dict[str, str]:
     linked, issued = groups.get(Need.TOKEN_FILE, ()), groups.get(Need.ISSUED_TOKEN, ())
     if any(use.reader is sveltos.READER for row in linked for use in row.subject.readers):
         values["consumers.presets.sveltos"] = "true"
-    if any((_life(row, now) or 0) > _LONGEST_LIFE_BY_DEFAULT for row in issued):
+    providers = [row for row in issued if not row.subject.holds_issued_token]
+    if any((_life(row, now) or 0) > _LONGEST_LIFE_BY_DEFAULT for row in providers):
         values["issuing.tokenLife"] = _LONGER_TOKEN_LIFE
     if any(map(_needs_webhook, (*linked, *issued))):
         values["webhook.enabled"] = "true"

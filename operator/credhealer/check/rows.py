@@ -21,6 +21,7 @@ class Row(NamedTuple):
     subject: Subject
     status: Status
     endings: Sequence[Ending]
+    is_reported: bool  # an operator has written a CredentialHealth for it
 
     @property
     def title(self) -> str:
@@ -98,8 +99,7 @@ def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: 
             status.fingerprints = (
                 None  # a file has no UID to key them with, so a weak password could be guessed
             )
-            rows.append(
-                Row(subject, status, [one for one in ending if one.moment <= now or not one.is_routine])
-            )
+            shown = [one for one in ending if one.moment <= now or not one.is_routine]
+            rows.append(Row(subject, status, shown, key in reported))
             show(f"Judged {len(rows):,} of {len(found):,}")
     return rows

@@ -20,7 +20,7 @@ def table(rows: Sequence[Row], now: float, passed_over: Sequence[str], has_inven
             "SOURCE": Cell(status.source or ABSENT),
             "CONTEXT": Cell(subject.context or ABSENT),
         }
-        for subject, status, _ in rows
+        for subject, status, *_ in rows
     ]
     lines = display.grid(cells, optional=("NAMESPACE", "REACHABLE", "SOURCE", "CONTEXT"))
     for row in rows:

@@ -13,6 +13,7 @@ from credhealer.check.cluster import Scan
 from credhealer.check.recommendation import recommendation
 from credhealer.check.rows import judged
 from credhealer.cli.check import check
+from credhealer.core.models import Status
 from credhealer.core.subjects.census import Census, Scope
 from credhealer.core.subjects.files import Files
 from e2e import ROOT
@@ -120,7 +121,7 @@ FLEETS = {
     "opted out": (lambda: cluster(annotations={"credhealer.io/link": "never"}), "cannot heal", {}),
     "linked": (linked, HEALED, {}),
     "linked, and then read by Flux": (lambda: [*linked(), flux()], NEEDED, ISSUING),
-    "issued, with Flux": (lambda: [*issued(), flux()], HEALED, {}),
+    "issued, and no operator reports": (lambda: [*issued(), flux()], NEEDED, ISSUING),
     "empty": (list, NOTHING, {}),
 }
 
@@ -152,6 +153,11 @@ def test_the_notes_of_the_chart_name_the_same_values(fleet):
     notes = (CHART / "templates" / "NOTES.txt").read_text()
     for name, value in values_in(advice(FLEETS[fleet][0]())).items():
         assert f"--set {name}={value}" in notes
+
+
+def test_an_issued_token_that_an_operator_reports_on_is_healed():
+    rows = judged(census_of([*issued(), flux()]), {"fleet/prod-kubeconfig": Status()}, False, None)
+    assert HEALED in recommendation(rows, time.time())
 
 
 def test_it_names_the_reader_that_rules_out_a_token_file():
