@@ -13,7 +13,7 @@ from e2e.cluster.scene import Scene
 from e2e.cluster.suite import surroundings
 from e2e.local.api import Api
 from e2e.local.base import interrupt_on_ending_signals
-from e2e.local.manifests import aws_control_plane, aws_control_plane_crd, cluster_crd
+from e2e.local.manifests import aws_control_plane, aws_control_plane_crd, cluster_crd, control_plane_owner
 from e2e.local.provider import RenewalAnswers, Rotation
 from e2e.tools import tool
 
@@ -26,9 +26,11 @@ def main(address: str, base: str, enter: list[str]) -> None:
     with surroundings(address), ExitStack() as cleanup:
         scene = Scene(api, ExitStack())  # its namespaces go with the cluster
         api.install_crds([cluster_crd(), aws_control_plane_crd()])
-        prod = scene.provider(scene.namespace("fleet", exact=True), "prod")
+        fleet = scene.namespace("fleet", exact=True)
+        plane = api.create(aws_control_plane(fleet, "prod-control-plane"))
+        owner = control_plane_owner("prod", uid=plane["metadata"]["uid"])
+        prod = scene.provider(fleet, "prod", ownerReferences=[owner])
         cleanup.enter_context(Rotation([prod], _SYNC_PERIOD))
-        api.create(aws_control_plane("fleet", "prod-control-plane"))
         cleanup.enter_context(RenewalAnswers(prod))
         capi = Consumer(api, scene.namespace("capi-system", exact=True), "capi-controller-manager", [])
         capi.wait_for_pod(wired=False)
