@@ -43,6 +43,11 @@ def _has(workload: ControlPlane, name: str, revision: int | None) -> bool:
     return (found and int(found["data"]["revision"])) == revision
 
 
+def _is_going(found: Manifest | None) -> bool:
+    # No garbage collector runs here, so a deletion in the foreground never finishes.
+    return found is None or "deletionTimestamp" in found["metadata"]
+
+
 def _cluster(site: Site, name: str, workload: ControlPlane, labels: dict[str, str]) -> Provider:
     made = Provider(site.api, "fleet", name, workload.server, workload.ca).create()
     site.api.patch("Cluster", "fleet", name, {"metadata": {"labels": labels}})
@@ -134,7 +139,7 @@ def _moving_and_deleting(site: Site, argo: ArgoCd) -> Iterator[Claim]:
         return found["metadata"]["uid"] if found else None
 
     def is_deleted(name: str) -> bool:
-        return application(name) is None
+        return _is_going(site.api.find(APPLICATION, NAMESPACE, name))
 
     other = site.new_plane("other")
     other.api.new_namespace(TARGET)
@@ -150,7 +155,8 @@ def _moving_and_deleting(site: Site, argo: ArgoCd) -> Iterator[Claim]:
     site.api.patch("Secret", NAMESPACE, "cluster-relabelled", {"metadata": {"labels": {"case": None}}})
     for name, what in (("deleted", "is deleted"), ("relabelled", "loses its label")):
         is_gone = _comes_true(partial(is_deleted, name))
-        figure = f"Application deleted: {is_gone}; its ConfigMap deleted: {_has(other, name, None)}"
+        is_emptied = _is_going(other.api.find("ConfigMap", TARGET, name))
+        figure = f"Application deleted: {is_gone}; its ConfigMap deleted: {is_emptied}"
         yield premise(
             f"When a cluster's Secret {what}, the ApplicationSet deletes the Application", is_gone, figure
         )
