@@ -32,8 +32,8 @@ def main() -> None:
     if options.base == image.STAND_IN:
         print("The image is on the stand-in base, which is not fit for production.")
     if install:
-        print(f"Pushed:\n{dist.pushed.read_text()}To install it, and wire Cluster API:")
-        print(install, "-n credhealer --create-namespace --set consumers.clusterAPI.enabled=true")
+        print(f"Pushed:\n{dist.pushed.read_text()}To install it in observe mode:")
+        print(install, "-n credhealer --create-namespace --set mode=observe")
 
 
 if __name__ == "__main__":
