@@ -183,8 +183,10 @@ async def _set_rights(cluster: WorkloadCluster, account: Account, access: Access
     """Takes rights away before it adds any, so that a failure leaves too few and never too many."""
     missing = _wanted_rights(account, access)
     selector = quote(",".join(f"{key}={value}" for key, value in account.labels.items()))
+    # By name too, so that the API server reads one object of a cluster-wide kind, and not all of them.
+    query = f"labelSelector={selector}&fieldSelector=metadata.name%3D{account.name}"
     for kind in _RIGHTS:
-        listed = await cluster.request("GET", f"{_path(kind, '')}?labelSelector={selector}", f"list {kind}s")
+        listed = await cluster.request("GET", f"{_path(kind, '')}?{query}", f"list {kind}s")
         for found in (one for one in listed["items"] if one["metadata"]["name"] == account.name):
             namespace = found["metadata"].get("namespace", "")
             path, wanted = f"{_path(kind, namespace)}/{account.name}", missing.get((kind, namespace))
