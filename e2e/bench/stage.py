@@ -41,6 +41,7 @@ def say(message: str) -> None:
 
 def run_to_end(work: Coroutine[None, None, int]) -> NoReturn:
     """Exits with its status. SIGTERM cleans up as Ctrl-C does: a large fleet leaves gigabytes."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     sys.exit(asyncio.run(work))
 
