@@ -20,7 +20,6 @@ _CHARTS_LIMIT_MIB = 440
 
 async def measure(stage: Stage, _options: Options) -> Figures:
     workload = await new_workload(stage)
-    workload.api.new_namespace("apps")
     stage.api.new_namespace("argocd")
     # Argo CD takes each URL only once. These all differ, and lead to the same server.
     fleet = Fleet(workload, stage.session, CLUSTERS, server=f"{workload.server}/$name/..")
@@ -29,6 +28,8 @@ async def measure(stage: Stage, _options: Options) -> Figures:
     for name in GRANTS:
         grant = manifests.load((EXAMPLES / "grants" / f"{name}.yaml").read_text())
         grant["spec"]["clusters"] = {"namespaces": fleet.namespaces}
+        # One server stands in for every cluster, so each list of RoleBindings would scan the whole fleet's.
+        grant["spec"]["access"].pop("namespaces", None)
         stage.api.create(grant)
 
     def has_converged() -> bool:
