@@ -8,6 +8,7 @@ see a token end when the server does.
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from e2e.local.eks import LIFETIME
@@ -68,8 +69,10 @@ class InUse(Scenario):
     def _start(self) -> tuple[Install, Install]:
         stack, site = self._stack, self._stack.site
         old = {one: stack.secrets.latest(one).token for one in self.clusters}
-        for namespace in ("seen", "restarted", "ignored"):
-            stack.start_quick_provider(namespace, _SYNC_PERIOD, _LIFETIME)
+        self._providers = {
+            namespace: stack.start_quick_provider(namespace, _SYNC_PERIOD, _LIFETIME)
+            for namespace in ("seen", "restarted", "ignored")
+        }
         wait_for(lambda: all(stack.secrets.latest(one).token != old[one] for one in old), "short tokens")
         install, restarted_install = (
             Install(
@@ -82,28 +85,45 @@ class InUse(Scenario):
             )
             for namespaces in (["seen", "ignored"], ["restarted"])
         )
-        linked = [self.first, self.taken_out, self.recreated, self.restarted, self.ignored]
-        for one in linked:
+        linked = [self.first, self.taken_out, self.recreated, self.restarted]
+        for one in (*linked, self.ignored):
             self._set_link(one, "auto")
-        wait_for(lambda: all(stack.secrets.latest(one).linked for one in linked), "the links")
         self._managers = {name: Manager(site, name) for name in ("seen", "restarted")}
-        for manager in self._managers.values():
-            manager.start()
-        wait_for(lambda: self._managers["seen"].connects(self.early), "a connection from before the link")
+        for name, manager in self._managers.items():
+            with self._without_rotations(name):
+                wait_for(lambda: all(stack.secrets.latest(one).linked for one in linked), "the links")
+                manager.start()
+                self._wait_for_connections(name)
+        wait_for(lambda: stack.secrets.latest(self.ignored).linked, "the last link")
         self._set_link(self.early, "auto")
         self._managers["ignored"] = stack.cluster_api
         return install, restarted_install
 
     def _replace_pod(self, install: Install) -> None:
-        """Just after a rotation: one that came while there was no agent would not be linked."""
         manager, latest = self._managers["restarted"], partial(self._stack.secrets.latest, self.restarted)
         token = latest().token
         self._record_until(lambda: latest().token != token and latest().linked)
-        manager.process.close()
-        self._before_restart = manager.logged("Disconnected")
-        install.agent.stop()
-        install.start_agent()
-        manager.start()
+        with self._without_rotations("restarted"):
+            manager.process.close()
+            self._before_restart = manager.logged("Disconnected")
+            install.agent.stop()
+            install.start_agent()
+            manager.start()
+            self._wait_for_connections("restarted")
+
+    @contextmanager
+    def _without_rotations(self, namespace: str) -> Iterator[None]:
+        """Pauses a provider. Each of its writes drops the link for a moment, and a manager could read
+        that."""
+        self._providers[namespace].freeze()
+        try:
+            yield
+        finally:
+            self._providers[namespace].thaw()
+
+    def _wait_for_connections(self, namespace: str) -> None:
+        manager, own = self._managers[namespace], [one for one in self.clusters if one.namespace == namespace]
+        wait_for(lambda: all(map(manager.connects, own)), "the manager to connect")
 
     def _set_link(self, cluster: EksCluster, policy: str) -> None:
         patch = {"metadata": {"annotations": {"credhealer.io/link": policy}}}
