@@ -46,6 +46,10 @@ class Alerts:
             raise ConnectionError("Prometheus has scraped no credential, so its silence would mean nothing.")
         return sorted({labels["alertname"] for labels in self._ever('ALERTS{alertstate="firing"}')})
 
+    def was_active(self, name: str) -> bool:
+        """Whether that alert has been pending or firing at any time."""
+        return bool(self._ever(f'ALERTS{{alertname="{name}"}}'))
+
     def _ever(self, selector: str) -> list[dict[str, str]]:
         query = {"query": f"last_over_time({selector}[1d])"}
         answer = urllib3.request("GET", f"http://{self._address}/api/v1/query", fields=query, timeout=60)

@@ -25,6 +25,8 @@ from e2e.stack.stack import Stack
 # 240, the alert by 264, and the resync after a skipped one at about 275 or later.
 _SYNC_PERIOD, _SKEW, _LIFETIME, _DURATION = 155, 504, 240, 295
 _AFTER_FIRST_RESYNC = 180
+# The other scenarios' providers start first. Among them, this one's start would eat into the times above.
+_AFTER_THE_RUSH = 45
 # Whether it skips is a race inside the provider, which now and then goes the other way on a busy machine.
 _MOST_STARTS = 4
 # The requests are over by 165 s, which leaves time to see that no more come.
@@ -39,6 +41,7 @@ class Outcome(NamedTuple):
     time_left: int
     disconnects: int
     alerts: list[str]
+    was_pending: bool  # the alert on an overdue token
     fresh: str  # at the time when an unrenewed token ends
 
 
@@ -74,7 +77,13 @@ class LateProvider(Scenario):
         yield claim(text, lambda seconds: seconds > 0, asked.time_left, unasked.time_left, against)
         text = "Cluster API never disconnects"
         yield claim(text, lambda count: count == 0, asked.disconnects, unasked.disconnects, against)
-        yield claim("No alert fires", lambda names: not names, asked.alerts, unasked.alerts, against)
+        yield claim(
+            f"No alert fires, and {_OVERDUE} is never even pending",
+            lambda found: not any(found),
+            (asked.alerts, asked.was_pending),
+            (unasked.alerts, unasked.was_pending),
+            against,
+        )
 
         text = f"While it is down, it is asked again, and at most {_MOST_REQUESTS} times"
         yield claim(text, lambda count: 1 < count <= _MOST_REQUESTS, down.requests, unasked.requests, against)
@@ -91,6 +100,7 @@ class LateProvider(Scenario):
         alerts = Alerts(stack.site, install)
         start, providers = 0.0, []
         if cluster != self.abandoned:
+            stack.wait_until(_AFTER_THE_RUSH)
             start, provider = self._start_until_it_skips(stack, cluster)
             providers.append(provider)
         stack.wait_until(start + _LIFETIME, *providers)
@@ -102,6 +112,7 @@ class LateProvider(Scenario):
             round(stack.secrets.least_time_left(cluster, stack.started)),
             stack.disconnects(cluster),
             alerts.fired(),
+            alerts.was_active(_OVERDUE),
             fresh,
         )
 
