@@ -67,7 +67,10 @@ class IssuedToken(Scenario):
             "The same token was put back after the provider's writes", writes > 2 * EXPIRIES, writes
         )
         errors = re.findall(r"^E\d{4} .*", providers[0].log, re.MULTILINE)
-        yield premise("The provider logs no error", not errors, errors[:3])
+        # A token that it signs in the last moment of a role session is dead when it uses it.
+        others = [error for error in errors if "asked for the client to provide credentials" not in error]
+        text = "The provider logs no error, but for at most one refusal as each role session ends"
+        yield premise(text, not others and len(errors) <= EXPIRIES, errors[:3])
 
         for install in self._installs:
             install.operator.kill()
