@@ -86,6 +86,7 @@ def test_while_flux_may_not_be_listed_no_new_link_is_made_and_none_is_removed(si
     site.lease()
     operator = site.start(account="earlier")
     old = site.linked()
+    site.settle()
     assert operator.stop() == 0
 
     def rules(*groups):
