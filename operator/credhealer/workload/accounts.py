@@ -81,23 +81,32 @@ async def issue(
             answer = await cluster.request(
                 "POST", f"{_ACCOUNTS}/{account.name}/token", "issue a token", request
             )
-            text: str = answer["status"]["token"]
-            read = read_token(text)
-        start, end = read.validity
-        if read.defect or read.account != account.name or not (start and end) or len(text) > _LONGEST_TOKEN:
-            raise WorkloadError(
-                "The workload cluster issued something that is not this ServiceAccount's token."
-            )
-        if end < time.time() + (end - start) / 4:
-            raise WorkloadError("The workload cluster issued a token that is about to end. Check the clocks.")
-        token = Token(provider.with_token(text), end - start, end)
-        for pause in _SETTLING:
-            if await works(token.login, allowed, account, access):
-                return token
-            await asyncio.sleep(pause)
-        raise WorkloadError(
-            "The workload cluster issued a token, and then refused it. A proxy may be in the way."
-        )
+            text: str = answer["status"]["token"].strip()
+    # Only now, so that a job never holds two connections. Each has buffers of a third of a MiB.
+    try:
+        return await _verified(provider.with_token(text), allowed, account, access)
+    except WorkloadError as error:
+        error.may_have_written = True
+        raise
+
+
+async def _verified(login: Login, allowed: Sequence[Network], account: Account, access: Access) -> Token:
+    """Returns a new token once it has been seen to work. Raises WorkloadError if it is unusable."""
+    read = read_token(login.token)
+    start, end = read.validity
+    if read.defect or read.account != account.name or not (start and end):
+        raise WorkloadError("The workload cluster issued something that is not this ServiceAccount's token.")
+    if len(login.token) > _LONGEST_TOKEN:
+        raise WorkloadError(f"The workload cluster issued a token of over {_LONGEST_TOKEN:,} characters.")
+    if end < time.time() + (end - start) / 4:
+        raise WorkloadError("The workload cluster issued a token that is about to end. Check the clocks.")
+    for pause in _SETTLING:
+        if await works(login, allowed, account, access):
+            return Token(login, end - start, end)
+        await asyncio.sleep(pause)
+    raise WorkloadError(
+        "The workload cluster issued a token, and then refused it. A proxy may be in the way."
+    )
 
 
 async def works(login: Login, allowed: Sequence[Network], account: Account, access: Access) -> bool:

@@ -26,7 +26,8 @@ PROVIDERS_PATIENCE = 15 * 60
 # Seconds for which a refusal of the provider's token is a failure, and not just that token's age.
 _STILL_NEW = 60
 # A cluster that does not answer holds a worker for one timeout, and then moves to the second lane.
-_WORKERS, _WORKERS_FOR_FAILING = 48, 8
+# Each busy worker's connection takes a third of a MiB.
+_WORKERS, _WORKERS_FOR_FAILING = 32, 8
 _JOBS_A_SECOND = 25
 
 Binding = tuple[object, ...]
