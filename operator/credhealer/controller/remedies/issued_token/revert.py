@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from credhealer.controller.remedies.mirror.refresh import refresh_mirror
 from credhealer.controller.remedies.reversal import Reversal, in_parallel
@@ -24,7 +25,7 @@ from credhealer.workload.accounts import Account
 from credhealer.workload.client import WorkloadError
 from credhealer.workload.login import Unsupported, login_of
 
-# Seconds. A provider answers a request within a few, and Helm waits 5 minutes for the whole revert.
+# Seconds without a new token. A provider answers within a few, and Helm waits 5 minutes for the whole revert.
 _PROVIDERS_PATIENCE = 45.0
 _AT_ONCE = 48
 
@@ -34,6 +35,16 @@ class _Issued:
     key: str
     account: str
     failure: str = ""
+    is_waiting: bool = False  # for the provider's token
+    refused_token: str = ""  # the fingerprint of a provider's token that got a 401
+
+    def accepts(self, subject: Subject) -> bool:
+        """Returns whether the Secret holds a token of the provider's that is worth trying."""
+        found = subject.credential
+        return bool(found and not found.issued_to and found.fingerprints.token != self.refused_token)
+
+    def fail(self, cause: str) -> None:
+        self.failure, self.is_waiting = cause, False
 
 
 async def revert_issued_tokens(reversal: Reversal) -> None:
@@ -42,16 +53,15 @@ async def revert_issued_tokens(reversal: Reversal) -> None:
         for one in found:
             reversal.tell("withdraw", "withdrew", f"the issued token of {one.key}")
         return
-    renewals = RenewalClient(reversal.api)
-    await in_parallel(found, lambda one: _ask_provider(reversal, renewals, one))
-    deadline = time.monotonic() + _PROVIDERS_PATIENCE
-    await in_parallel(found, lambda one: _await_provider(reversal, one, deadline), _AT_ONCE)
-    if restored := [one for one in found if not one.failure]:
+    if restored := await _get_providers_tokens(reversal, found):
         reversal.say(
             f"Waiting {reversal.issued_token_drain:g} s for clients to pick up the providers' tokens."
         )
         await asyncio.sleep(reversal.issued_token_drain)
-        await in_parallel(restored, lambda one: _delete_account(reversal, one), _AT_ONCE)
+        await in_parallel(restored, partial(_delete_account, reversal), _AT_ONCE)
+        # An EKS token can end during that wait, with the role session that signed it.
+        renewed = await _get_providers_tokens(reversal, [one for one in restored if one.refused_token])
+        await in_parallel(renewed, partial(_delete_account, reversal), _AT_ONCE)
     for one in (one for one in found if one.failure):
         reversal.say(
             f"The workload cluster of {one.key} keeps the ServiceAccount {one.account}. {one.failure} Once "
@@ -88,6 +98,26 @@ async def _read(reversal: Reversal, key: str) -> tuple[Subject, Kubeconfig | Non
     return Subject(namespace, name, None, None, None), None
 
 
+async def _get_providers_tokens(reversal: Reversal, clusters: list[_Issued]) -> list[_Issued]:
+    """Asks each provider for its token, and returns the clusters that get one.
+
+    It waits for as long as tokens keep coming, since a provider works through a fleet a few at a time.
+    """
+    for one in clusters:
+        one.is_waiting, one.failure = True, ""
+    await in_parallel(clusters, partial(_ask_provider, reversal, RenewalClient(reversal.api)))
+    deadline = time.monotonic() + _PROVIDERS_PATIENCE
+    while (waiting := [one for one in clusters if one.is_waiting]) and time.monotonic() < deadline:
+        await in_parallel(waiting, partial(_look_for_token, reversal), _AT_ONCE)
+        if all(one.is_waiting for one in waiting):
+            await asyncio.sleep(1)
+        else:
+            deadline = time.monotonic() + _PROVIDERS_PATIENCE
+    for one in waiting:
+        one.fail("Its provider wrote no token.")
+    return [one for one in clusters if not one.failure]
+
+
 async def _ask_provider(reversal: Reversal, renewals: RenewalClient, issued: _Issued) -> None:
     """Makes a renewal request if it can. Otherwise the provider may still write by itself."""
     with contextlib.suppress(KubeError):
@@ -95,27 +125,25 @@ async def _ask_provider(reversal: Reversal, renewals: RenewalClient, issued: _Is
         served, name = await reversal.api.discover(CLUSTERS), subject.cluster_name
         cluster = served and name and await reversal.api.get(served, subject.namespace, name)
         if not cluster:  # it is a copy, or its Cluster has been moved and may be using the token
-            issued.failure = (
+            issued.fail(
                 "There is no such Cluster here. If it was moved, leave the account to its new install."
             )
             return
         subject = subject._replace(cluster=cluster_facts(cluster))
-        if subject.holds_issued_token and (asked := control_plane_to_ask(subject, History(needs_token=True))):
+        asked = control_plane_to_ask(subject, History(needs_token=True))
+        if asked and not issued.accepts(subject):
             await renewals.ask(subject.namespace, asked)
 
 
-async def _await_provider(reversal: Reversal, issued: _Issued, deadline: float) -> None:
+async def _look_for_token(reversal: Reversal, issued: _Issued) -> None:
+    """Notes whether the provider has written a token, and passes that on to the Secret's mirror."""
     try:
-        while not issued.failure:
-            subject, kubeconfig = await _read(reversal, issued.key)
-            if subject.secret and kubeconfig and subject.credential and not subject.credential.issued_to:
-                await refresh_mirror(reversal.api, subject.secret, kubeconfig)
-                return
-            if time.monotonic() > deadline:
-                issued.failure = "Its provider wrote no token."
-            await asyncio.sleep(1)
+        subject, kubeconfig = await _read(reversal, issued.key)
+        if subject.secret and kubeconfig and issued.accepts(subject):
+            await refresh_mirror(reversal.api, subject.secret, kubeconfig)
+            issued.is_waiting = False
     except KubeError as error:
-        issued.failure = str(error)
+        issued.fail(str(error))
 
 
 async def _delete_account(reversal: Reversal, issued: _Issued) -> None:
@@ -126,8 +154,11 @@ async def _delete_account(reversal: Reversal, issued: _Issued) -> None:
             raise Unsupported(
                 "The provider's token has left the Secret again. Is the operator still running?"
             )
+        tried = subject.credential.fingerprints.token
         await accounts.delete(login_of(kubeconfig), reversal.probe_allow, account)
     except (KubeError, WorkloadError, Unsupported) as error:
-        issued.failure = str(error)
+        issued.fail(str(error))
+        if isinstance(error, WorkloadError) and error.status == 401:
+            issued.refused_token = tried
     else:
         reversal.tell("withdraw", "withdrew", f"the issued token of {issued.key}")
