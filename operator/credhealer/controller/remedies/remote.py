@@ -28,6 +28,7 @@ _STILL_NEW = 60
 # A cluster that does not answer holds a worker for one timeout, and then moves to the second lane.
 # Each busy worker's connection takes a third of a MiB.
 _WORKERS, _WORKERS_FOR_FAILING = 32, 8
+# Of the jobs that use the provider's login, which are those that may write.
 _JOBS_A_SECOND = 25
 
 Binding = tuple[object, ...]
@@ -120,7 +121,7 @@ class Attempts:
 
 
 class Lanes:
-    """Runs requests at a limited rate. Clusters that have failed have a lane of their own."""
+    """Runs requests to workload clusters. Clusters that have failed have a lane of their own."""
 
     def __init__(self, store: Store) -> None:
         self._healthy, self._failing = Jobs(store, _WORKERS), Jobs(store, _WORKERS_FOR_FAILING)
@@ -143,7 +144,8 @@ class Lanes:
         is_old = provider and known and time.monotonic() - known.seen_at > _STILL_NEW
 
         async def job() -> None:
-            await self._throttle.wait()
+            if provider:  # checks are not held back, or a large fleet's would take too long to go round
+                await self._throttle.wait()
             if record.leader is not leader or binding_of(record.subject) != binding:
                 return
             try:
