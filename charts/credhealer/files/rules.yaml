@@ -234,10 +234,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A token cannot be issued or renewed.
+          summary: A token cannot be issued, renewed or withdrawn.
           description: >-
-            credhealer cannot keep an issued token in {{ $labels.cluster_namespace }}/{{ $labels.secret }}, for
-            the reason {{ $labels.reason }}. Its readers fall back on the provider's token.
+            credhealer cannot keep an issued token in {{ $labels.cluster_namespace }}/{{ $labels.secret }}, or
+            cannot withdraw it, for the reason {{ $labels.reason }}. Its readers fall back on the provider's token.
           runbook_url: docs/runbooks.md#credhealerissuingfails
 
       # If a renewal goes on failing, CredhealerRotationOverdue pages for the grant's Secret at 60% of its life.

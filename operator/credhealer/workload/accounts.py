@@ -73,7 +73,12 @@ async def issue(
     """Makes sure that the account exists with just that access, and returns a new token that works."""
     async with connect(provider, allowed) as cluster:
         with _expecting_kubernetes():
-            if not await _find(cluster, account):
+            exists = await _find(cluster, account)
+            if exists and access == ADMINISTRATOR and not await _is_bound(cluster, account):
+                # Someone has revoked its tokens that way, and binding the same account would revive them.
+                await _delete(cluster, f"{_ACCOUNTS}/{account.name}", "ServiceAccount")
+                exists = False
+            if not exists:
                 body = {"metadata": {"name": account.name, "labels": account.labels}}
                 await cluster.request("POST", _ACCOUNTS, "create a ServiceAccount", body)
             await _set_rights(cluster, account, access)
@@ -157,17 +162,31 @@ def _expecting_kubernetes() -> Iterator[None]:
         raise WorkloadError("The workload cluster's answer is not that of a Kubernetes API server.") from None
 
 
-async def _find(cluster: WorkloadCluster, account: Account) -> bool:
-    """Returns whether the ServiceAccount exists. Raises NameTaken if it is not ours."""
+async def _get(cluster: WorkloadCluster, path: str, kind: str) -> Manifest | None:
     try:
-        found = await cluster.request("GET", f"{_ACCOUNTS}/{account.name}", "read a ServiceAccount")
+        return await cluster.request("GET", path, f"read a {kind}")
     except WorkloadError as error:
         if error.status == 404:
-            return False
+            return None
         raise
-    if not account.owns(found):
+
+
+async def _find(cluster: WorkloadCluster, account: Account) -> bool:
+    """Returns whether the ServiceAccount exists. Raises NameTaken if it is not ours."""
+    found = await _get(cluster, f"{_ACCOUNTS}/{account.name}", "ServiceAccount")
+    if found is not None and not account.owns(found):
         raise NameTaken("ServiceAccount", f"{names.ACCOUNT_NAMESPACE}/{account.name}")
-    return True
+    return found is not None
+
+
+async def _is_bound(cluster: WorkloadCluster, account: Account) -> bool:
+    """Returns whether the account's ClusterRoleBinding exists, and still names it."""
+    found = await _get(cluster, f"{_path('ClusterRoleBinding', '')}/{account.name}", "ClusterRoleBinding")
+    return found is not None and _subject(account) in (found.get("subjects") or ())
+
+
+def _subject(account: Account) -> Manifest:
+    return {"kind": "ServiceAccount", "namespace": names.ACCOUNT_NAMESPACE, "name": account.name}
 
 
 def _wanted_rights(account: Account, access: Access) -> dict[tuple[str, str], Manifest]:
@@ -176,7 +195,7 @@ def _wanted_rights(account: Account, access: Access) -> dict[tuple[str, str], Ma
         return {}
     binding = {
         "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": access.cluster_role or account.name},
-        "subjects": [{"kind": "ServiceAccount", "namespace": names.ACCOUNT_NAMESPACE, "name": account.name}],
+        "subjects": [_subject(account)],
     }
     role = {("ClusterRole", ""): {"rules": list(access.rules)}} if access.rules else {}
     places = [("RoleBinding", one) for one in access.namespaces] or [("ClusterRoleBinding", "")]

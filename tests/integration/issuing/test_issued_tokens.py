@@ -1,11 +1,13 @@
 """Issued tokens, with the management and workload clusters on separate API servers."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from credhealer.core.api.times import seconds
 from e2e.chaos.clock import Clock
+from e2e.chaos.proxy import Proxy
 from e2e.local import manifests
 from e2e.local.consumers import flux_load
 from e2e.local.eks import eks_token
@@ -138,6 +140,43 @@ def test_a_revoked_token_is_replaced_after_the_next_rotation(fleet, kind, namesp
     wait_for(lambda: fleet.answer_to_token(first) == 401, "the revoked token to stay dead")
 
 
+def test_a_token_whose_binding_is_deleted_while_the_operator_is_down_stays_revoked(fleet):
+    prod, operator = fleet.cluster(), fleet.start()
+    first, account = fleet.issued(prod), fleet.account(prod)
+    assert operator.stop() == 0
+    fleet.workload.api.delete("ClusterRoleBinding", None, account)
+    prod.rotate()
+    fleet.start()
+    assert fleet.answer_to_token(fleet.issued(prod, other_than=first)) == 200
+    wait_for(lambda: fleet.answer_to_token(first) == 401, "the revoked token to stay dead")
+
+
+def test_one_refusal_of_a_good_token_does_not_revoke_it(fleet, site, cleanup):
+    proxy = cleanup.enter_context(Proxy(fleet.workload))
+    prod = fleet.cluster(at=SimpleNamespace(server=proxy.server, ca=fleet.workload.ca))
+    fleet.start()
+    first, account = fleet.issued(prod), fleet.account(prod)
+    before, refusals = fleet.workload.api.get("ServiceAccount", "kube-system", account), iter([True])
+    with proxy.refusing(403, lambda _: next(refusals, False)):
+        prod.rotate()
+        fleet.issued(prod, other_than=first)
+    assert fleet.workload.api.get("ServiceAccount", "kube-system", account) == before
+    assert fleet.answer_to_token(first) == 200
+
+
+def test_a_revert_finds_the_account_that_the_operator_was_making_when_it_stopped(fleet, site, cleanup):
+    proxy = cleanup.enter_context(Proxy(fleet.workload))
+    prod = fleet.cluster(at=SimpleNamespace(server=proxy.server, ca=fleet.workload.ca))
+    with proxy.holding(lambda request: request.path.endswith("/token")) as has_arrived:
+        operator = fleet.start()
+        wait_for(has_arrived.is_set, "the request for a token")
+        assert operator.stop() == 0
+    account = site.status(prod.secret_name)["issuedToken"]["serviceAccount"]
+    assert fleet.objects(account) == EVERYTHING
+    assert site.revert(ALLOW, "--issued-token-drain=1").returncode == 0
+    assert fleet.objects(account) == []
+
+
 def test_somebody_elses_account_is_never_adopted_and_the_providers_token_comes_back(fleet, site):
     prod = fleet.cluster()
     fleet.start()
@@ -193,7 +232,7 @@ def test_opting_out_gets_the_providers_token_back_before_the_account_goes(fleet,
 
     site.annotate("Cluster", prod.name, LINK, "never")
     wait_for(lambda: fleet.asked_at(prod), "a renewal request")
-    prod.wait_for_condition("Issued", "Withdrawing")
+    assert f"account={account}" in site.becomes(prod.secret_name, "Issued", "Withdrawing")["message"]
     holds_for(lambda: fleet.answer_to_token(token) == 200, 3, "the token in the Secret works")
     prod.rotate()
     written = time.monotonic()
@@ -201,6 +240,20 @@ def test_opting_out_gets_the_providers_token_back_before_the_account_goes(fleet,
     assert time.monotonic() - written >= 2
     wait_for(lambda: "issuedToken" not in site.status(prod.secret_name), "the status to forget it")
     assert (answer_to(prod.value()), condition(prod.health(), "Issued")) == (200, {})
+
+
+def test_an_account_that_cannot_be_deleted_is_a_failure_and_comes_with_its_command(fleet, site, cleanup):
+    proxy = cleanup.enter_context(Proxy(fleet.workload))
+    prod = fleet.cluster(at=SimpleNamespace(server=proxy.server, ca=fleet.workload.ca))
+    fleet.start()
+    fleet.issued(prod)
+    account = fleet.account(prod)
+    fleet.answer_renewal_requests(prod)
+    with proxy.refusing(403, lambda request: request.method == "DELETE"):
+        site.annotate("Cluster", prod.name, LINK, "never")
+        failure = site.becomes(prod.secret_name, "Issued", "RevokeFailed")
+    assert (failure["status"], f"account={account}" in failure["message"]) == ("False", True)
+    wait_for(lambda: fleet.objects(account) == [], "our objects to go")
 
 
 def test_an_operator_with_issuing_turned_off_withdraws_what_an_earlier_one_issued(fleet):
@@ -234,3 +287,16 @@ def test_a_revert_leaves_nothing_behind_and_names_the_cluster_that_it_cannot_cle
     (line,) = (line for line in done.stdout.splitlines() if silent.secret_name in line)
     fleet.workload.kubectl(*line.partition(": kubectl ")[2].split())
     assert fleet.objects(left) == []
+
+
+def test_a_revert_asks_again_if_the_providers_token_has_ended_early(fleet, site):
+    prod, operator = fleet.cluster(), fleet.start()
+    fleet.issued(prod)
+    account = fleet.account(prod)
+    assert operator.stop() == 0
+    prod.rotate(fleet.workload.tokens.allow(eks_token(), 0))
+    assert answer_to(prod.value()) == 401
+    fleet.answer_renewal_requests(prod)
+
+    assert site.revert(ALLOW, "--issued-token-drain=1").returncode == 0
+    assert (fleet.objects(account), answer_to(prod.value())) == ([], 200)

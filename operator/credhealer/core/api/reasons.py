@@ -240,7 +240,7 @@ class Reason(StrEnum):
     """False. The kubeconfig is not one that credhealer issues tokens for. The message says why."""
     WITHDRAWING = "Withdrawing"
     """Unknown. Issuing no longer applies to this Cluster. credhealer waits until the provider's token is back
-    in the Secret, and then deletes its own ServiceAccount."""
+    in the Secret, and then deletes its own ServiceAccount. If that fails, the reason is `RevokeFailed`."""
 
     # Granted, and a CredentialGrant's Ready.
     GRANTED = "Granted"

@@ -18,6 +18,17 @@ CONTESTED = Verdict(
     "The provider writes so often that the issued token is in the Secret only now and then. To swap it "
     "inside the provider's own writes, set the chart's webhook.enabled=true.",
 )
+DRAINING = Verdict(
+    None,
+    Reason.WITHDRAWING,
+    "The issued token is being withdrawn. Its ServiceAccount is deleted once clients have had time to pick "
+    "up the provider's token.",
+)
+WITHDRAWAL_PAUSED = Verdict(
+    None,
+    Reason.WITHDRAWING,
+    "The issued token is being withdrawn. Its ServiceAccount stays for as long as the Cluster is paused.",
+)
 _APPLIED = Verdict(
     False,
     Reason.MANAGED_BY_APPLY,
@@ -78,8 +89,23 @@ def renewal_failing(end: float, failure: str) -> Verdict:
     return Verdict(False, Reason.RENEWAL_FAILING, message)
 
 
-def withdrawing(step: str) -> Verdict:
-    return Verdict(None, Reason.WITHDRAWING, f"The issued token is being withdrawn. {step}")
+def awaiting_token(clean_up_command: str) -> Verdict:
+    return Verdict(
+        None,
+        Reason.WITHDRAWING,
+        "The issued token is being withdrawn, but the provider has yet to write its own token again. To "
+        "revoke it now, which locks the Secret's readers out until the provider does, run in the workload "
+        f"cluster: {clean_up_command}",
+    )
+
+
+def withdrawal_failing(failure: str, clean_up_command: str) -> Verdict:
+    return Verdict(
+        False,
+        Reason.REVOKE_FAILED,
+        f"The issued token's ServiceAccount has not been deleted. {failure} To delete it by hand, run in the "
+        f"workload cluster: {clean_up_command}",
+    )
 
 
 def seen_from_outside(subject: Subject, previous: Status | None) -> Verdict | None:

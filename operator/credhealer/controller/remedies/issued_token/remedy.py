@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from credhealer.controller.context import Context
+from credhealer.controller.queue import REPORT
 from credhealer.controller.remedies import remote
 from credhealer.controller.remedies.base import Plan, Remedy
 from credhealer.controller.remedies.issued_token.revert import revert_issued_tokens
@@ -31,6 +32,9 @@ from credhealer.workload.client import WorkloadError
 from credhealer.workload.login import Login, Unsupported
 
 log = logging.getLogger(__name__)
+
+# Seconds between looks at whether the status names a new ServiceAccount.
+_STATUS_WAIT = 0.5
 
 
 @dataclass(slots=True)
@@ -80,7 +84,10 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
         if self._policy.observe:  # a revert finds the ServiceAccount by this field
             stored = snapshot.record.stored_status()
             return StatusPart(fields={"issuedToken": stored and stored.issued_token})
-        if plan.job:
+        if plan.job and state.is_account_only_planned and self._status_lacks_account(snapshot):
+            # If we stopped during the job, a revert could find the account only by the status.
+            snapshot.requeue.after(_STATUS_WAIT, REPORT)
+        elif plan.job:
             self._lanes.submit(snapshot, state.attempts, plan.job, plan.provider)
         elif plan.check:
             self._schedule_check(snapshot, plan.check)
@@ -100,6 +107,10 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
 
     def _account(self, snapshot: Snapshot) -> Account:
         return Account(names.issued_account(self.context.settings.stamp, snapshot.key), self._install)
+
+    def _status_lacks_account(self, snapshot: Snapshot) -> bool:
+        stored = snapshot.record.stored_status()
+        return self.context.watches.has_crd and not (stored and stored.issued_token)
 
     def _plan_to_keep(self, snapshot: Snapshot, plan: IssuePlan) -> None:
         """Plans the next request and the next write for a Secret that should hold a token."""
@@ -121,6 +132,8 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
                 snapshot.requeue.after(state.attempts.wait(subject))
         elif provider := remote.provider_login(snapshot):
             plan.job, plan.provider = partial(self._issue, snapshot, state, provider), provider
+            if not (state.account or state.attempts.error):
+                state.account, state.is_account_only_planned = account.name, True
         else:
             plan.needs_token = True
             snapshot.requeue.at(
@@ -178,10 +191,12 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
             if snapshot.key not in self._lanes:  # or a job may yet make the account
                 del snapshot.leader.extras[Issuance]
             return False
-        state.account, by_hand = account.name, accounts.clean_up_command(account.name)
+        state.confirm_account(account.name)
+        by_hand = accounts.clean_up_command(account.name)
         if subject.holds_issued_token or not subject.credential or subject.is_paused:
             plan.needs_token, state.withdrawn_at = subject.holds_issued_token, None
-            plan.verdict = messages.withdrawing("The provider has yet to write its own token again.")
+            is_provided = subject.credential and not subject.holds_issued_token
+            plan.verdict = messages.WITHDRAWAL_PAUSED if is_provided else messages.awaiting_token(by_hand)
             return True
         state.withdrawn_at = state.withdrawn_at or int(snapshot.assessment.now) + 1
         due = state.withdrawn_at + self.context.settings.issued_token_drain
@@ -190,11 +205,7 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
         elif provider := remote.provider_login(snapshot):
             plan.job, plan.provider = partial(self._delete, snapshot.key, state, provider, account), provider
         failure = state.attempts.failure if plan.job else ""
-        plan.verdict = messages.withdrawing(
-            f"{failure} To finish by hand, run in the workload cluster: {by_hand}"
-            if failure
-            else "Its ServiceAccount is deleted once clients have had time to pick up the provider's token."
-        )
+        plan.verdict = messages.withdrawal_failing(failure, by_hand) if failure else messages.DRAINING
         return True
 
     def _is_contested(self, snapshot: Snapshot, plan: IssuePlan) -> bool:
@@ -221,17 +232,16 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
         account, secret = self._account(snapshot), snapshot.subject.secret
         assert secret
         try:
-            if state.token and state.token.is_revoked:
-                # Only its binding may be gone, and binding the same account again would revive the token.
-                await accounts.delete(provider, self._allowed, account)
             token = await accounts.issue(provider, self._allowed, account, ADMINISTRATOR, self._policy.life)
         except WorkloadError as error:
             self._results["failed"] += 1
             if error.may_have_written:
-                state.account = account.name
+                state.confirm_account(account.name)
+            elif state.is_account_only_planned:
+                state.account, state.is_account_only_planned = "", False
             raise
         self._results["issued"] += 1
-        state.account = account.name
+        state.confirm_account(account.name)
         if (rules.providers_life(snapshot.subject, snapshot.history) or 0) > token.life / 2:
             raise WorkloadError(
                 f"The workload cluster limits tokens to {token.life:.0f} s, which is less than twice the "
@@ -250,7 +260,6 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
             token.works = None
             raise
         if not token.works:
-            token.is_revoked = token.end > time.time()
             log.warning("the workload cluster no longer accepts the issued token of %s", snapshot.key)
 
     async def _delete(self, key: str, state: Issuance, provider: Login, account: Account) -> None:

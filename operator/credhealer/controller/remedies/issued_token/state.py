@@ -28,7 +28,6 @@ class HeldToken:
     checked_at: float  # on the monotonic clock
     checked_rotation: int | None = None  # how many rotations there had been at the last check
     attempts: Attempts = field(default_factory=Attempts)  # of the checks
-    is_revoked: bool = False
 
     def seconds_until_check(self, rotations: int) -> float:
         is_routine = self.works and self.checked_rotation in (None, rotations)
@@ -39,12 +38,16 @@ class HeldToken:
 @dataclass(slots=True)
 class Issuance:
     binding: Binding
-    account: str  # the ServiceAccount that may exist; empty until the workload cluster has answered
+    account: str  # the ServiceAccount that may exist; empty if there is none
     withdrawn_at: float | None
+    is_account_only_planned: bool = False  # no request that could create it has ended yet
     token: HeldToken | None = None
     attempts: Attempts = field(default_factory=Attempts)
     delayed_since: float | None = None  # since when the rate limit has kept the token out, on and off
     stored_since: float | None = None  # both on the monotonic clock
+
+    def confirm_account(self, name: str) -> None:
+        self.account, self.is_account_only_planned = name, False
 
     def hold(self, token: Token, secret_uid: str, rotations: int) -> None:
         fingerprint = token_fingerprint(secret_uid, token.login.token.encode())
@@ -64,7 +67,7 @@ class Issuance:
         renew_at = (known and seconds(known.renewal_time)) or renewal_time(start, end - start)
         login = login_of(snapshot.kubeconfig())
         self.token = HeldToken(login, fingerprint, end, renew_at, True if known else None, -CHECK_INTERVAL)
-        self.account = credential.issued_to
+        self.confirm_account(credential.issued_to)
 
     def reported(self, provided: Validity | None, needs_token: bool) -> IssuedToken | None:
         def text(moment: float | None) -> str | None:
