@@ -65,6 +65,7 @@ class Token(NamedTuple):
     login: Login
     life: float  # in seconds, as the server has granted it
     end: float
+    missing_namespaces: tuple[str, ...] = ()  # in which the account could not be bound
 
 
 async def issue(
@@ -81,7 +82,7 @@ async def issue(
             if not exists:
                 body = {"metadata": {"name": account.name, "labels": account.labels}}
                 await cluster.request("POST", _ACCOUNTS, "create a ServiceAccount", body)
-            await _set_rights(cluster, account, access)
+            missing_namespaces = await _set_rights(cluster, account, access)
             request = {"spec": {"expirationSeconds": int(life)}}
             answer = await cluster.request(
                 "POST", f"{_ACCOUNTS}/{account.name}/token", "issue a token", request
@@ -89,10 +90,11 @@ async def issue(
             text: str = answer["status"]["token"].strip()
     # Only now, so that a job never holds two connections. Each has buffers of a third of a MiB.
     try:
-        return await _verified(provider.with_token(text), allowed, account, access)
+        token = await _verified(provider.with_token(text), allowed, account, access)
     except WorkloadError as error:
         error.may_have_written = True
         raise
+    return token._replace(missing_namespaces=missing_namespaces)
 
 
 async def _verified(login: Login, allowed: Sequence[Network], account: Account, access: Access) -> Token:
@@ -130,13 +132,16 @@ async def works(login: Login, allowed: Sequence[Network], account: Account, acce
     return True
 
 
-async def set_rights(provider: Login, allowed: Sequence[Network], account: Account, access: Access) -> bool:
-    """Gives an existing account just that access. Returns False if there is no such account."""
+async def set_rights(
+    provider: Login, allowed: Sequence[Network], account: Account, access: Access
+) -> tuple[str, ...] | None:
+    """Gives an existing account just that access.
+
+    Returns the namespaces of the access that do not exist, or None if there is no such account.
+    """
     async with connect(provider, allowed) as cluster:
         with _expecting_kubernetes():
-            if exists := await _find(cluster, account):
-                await _set_rights(cluster, account, access)
-            return exists
+            return await _set_rights(cluster, account, access) if await _find(cluster, account) else None
 
 
 async def delete(provider: Login, allowed: Sequence[Network], account: Account) -> None:
@@ -207,9 +212,12 @@ def _path(kind: str, namespace: str) -> str:
     return f"/apis/{_RBAC}/v1/{place}{kind.lower()}s"
 
 
-async def _set_rights(cluster: WorkloadCluster, account: Account, access: Access) -> None:
-    """Takes rights away before it adds any, so that a failure leaves too few and never too many."""
-    missing = _wanted_rights(account, access)
+async def _set_rights(cluster: WorkloadCluster, account: Account, access: Access) -> tuple[str, ...]:
+    """Brings the account's rights up to date, and returns the namespaces of the access that do not exist.
+
+    It takes rights away before it adds any, so that a failure leaves too few and never too many.
+    """
+    to_create = _wanted_rights(account, access)
     selector = quote(",".join(f"{key}={value}" for key, value in account.labels.items()))
     # By name too, so that the API server reads one object of a cluster-wide kind, and not all of them.
     query = f"labelSelector={selector}&fieldSelector=metadata.name%3D{account.name}"
@@ -217,25 +225,33 @@ async def _set_rights(cluster: WorkloadCluster, account: Account, access: Access
         listed = await cluster.request("GET", f"{_path(kind, '')}?{query}", f"list {kind}s")
         for found in (one for one in listed["items"] if one["metadata"]["name"] == account.name):
             namespace = found["metadata"].get("namespace", "")
-            path, wanted = f"{_path(kind, namespace)}/{account.name}", missing.get((kind, namespace))
+            path, wanted = f"{_path(kind, namespace)}/{account.name}", to_create.get((kind, namespace))
             if wanted and all(found.get(field) == value for field, value in wanted.items()):
-                del missing[kind, namespace]
+                del to_create[kind, namespace]
             elif wanted and kind == "ClusterRole":  # in place, so that the rights that stay have no gap
-                await cluster.request("PUT", path, f"update a {kind}", found | missing.pop((kind, namespace)))
+                await cluster.request(
+                    "PUT", path, f"update a {kind}", found | to_create.pop((kind, namespace))
+                )
             else:
                 await _delete(cluster, path, kind)
-    for (kind, namespace), content in missing.items():
+    missing_namespaces = []
+    for (kind, namespace), content in to_create.items():
         body = {"metadata": {"name": account.name, "labels": account.labels}, **content}
         try:
             await cluster.request("POST", _path(kind, namespace), f"create a {kind}", body)
         except WorkloadError as error:
             if error.status == 409:
                 raise NameTaken(kind, account.name) from None
-            if error.status == 404 and namespace:
-                raise WorkloadError(
-                    f"The workload cluster has no namespace {namespace}. Create it.", 404
-                ) from None
-            raise
+            # A namespace that is being deleted answers 403.
+            if not (namespace and error.status in (403, 404)) or await _is_active(cluster, namespace):
+                raise
+            missing_namespaces.append(namespace)
+    return tuple(missing_namespaces)
+
+
+async def _is_active(cluster: WorkloadCluster, namespace: str) -> bool:
+    found = await _get(cluster, f"/api/v1/namespaces/{quote(namespace, safe='')}", "Namespace")
+    return found is not None and "deletionTimestamp" not in found["metadata"]
 
 
 async def _delete(cluster: WorkloadCluster, path: str, kind: str) -> None:

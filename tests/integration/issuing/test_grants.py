@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -173,10 +174,77 @@ def test_narrowing_takes_rights_away_and_leaving_the_selector_revokes_but_keeps_
     assert answer_to(site.value(name), path_of("Pod", there)) == 200
 
 
-@pytest.mark.parametrize("is_status_lost", [False, True])
-def test_a_grant_that_is_deleted_while_the_operator_is_down_is_revoked_when_it_returns(
-    fleet, site, is_status_lost
-):
+def test_a_missing_namespace_is_reported_and_costs_the_others_neither_rights_nor_tokens(fleet, site):
+    prod, there, missing = fleet.cluster(), fleet.workload.api.new_namespace(), f"a-{site.namespace}"
+    fleet.grant(access={"rules": [READ_PODS], "namespaces": [missing, there]})
+    fleet.start("--probe-interval=2")
+    name = f"{prod.name}-tool"
+    assert f"no namespace {missing}" in fleet.status(1, 0, 1)["failures"][0]["message"]
+    first = site.value(name)
+    assert answer_to(first, path_of("Pod", there)) == 200
+
+    fleet.change(tokenLife="30m")
+    wait_for(lambda: site.value(name) != first, "a new token")
+    fleet.workload.api.new_namespace(missing)
+    fleet.status(matched=1, ready=1)
+    wait_for(lambda: answer_to(site.value(name), path_of("Pod", missing)) == 200, "rights in the new one")
+
+
+def test_a_change_to_keep_holds_for_the_clusters_that_the_same_change_leaves_out(fleet, site):
+    prod = fleet.cluster()
+    fleet.grant(deletionPolicy="Delete")
+    fleet.start()
+    fleet.status(matched=1, ready=1)
+    fleet.change(secret={"deletionPolicy": "Keep"}, clusters={"selector": {"matchLabels": {"a": "typo"}}})
+    site.becomes(f"{prod.name}-tool", "Ready", "GrantEnded")
+
+
+def test_a_change_to_keep_reaches_the_secret_of_a_cluster_that_is_down(fleet, site, cleanup):
+    proxy = cleanup.enter_context(Proxy(fleet.workload))
+    prod = fleet.cluster(at=SimpleNamespace(server=proxy.server, ca=fleet.workload.ca))
+    fleet.grant(deletionPolicy="Delete")
+    operator = fleet.start()
+    fleet.status(matched=1, ready=1)
+    with proxy.refusing(503):
+        fleet.change(secret={"deletionPolicy": "Keep"})
+        fleet.status(matched=1, ready=0, failed=1)
+        assert operator.stop() == 0
+    site.api.delete(KIND, None, "tool")
+    fleet.start()
+    site.becomes(f"{prod.name}-tool", "Ready", "GrantEnded")
+
+
+def test_a_secret_that_cannot_be_relabelled_does_not_hold_up_another_grant(fleet, site):
+    prod = fleet.cluster()
+    fleet.grant("first", copyClusterLabels=["tier"])
+    fleet.grant("second", access={"rules": [READ_SECRETS, READ_PODS]})
+    proxy = site.cleanup.enter_context(Proxy(site.plane))
+    fleet.start(via=proxy)
+    prod.wait_for_condition("Granted", "Granted")
+    with proxy.refusing(403, lambda request: request.method == "PATCH" and request.path.endswith("-first")):
+        site.patch("Cluster", prod.name, {"metadata": {"labels": {"tier": "gold"}}})
+        fleet.status(1, 0, 1, "first")
+        fleet.change("second", access={"rules": [READ_PODS]})
+        kubeconfig = site.value(f"{prod.name}-second")
+        wait_for(lambda: answer_to(kubeconfig, path_of("Secret")) == 403, "the rights to be narrowed")
+
+
+def test_a_grant_that_waits_too_long_for_the_providers_token_says_so(fleet, site, tmp_path):
+    clock, prod = Clock(tmp_path / "skew"), fleet.cluster()
+    operator = fleet.start(issuing=True)
+    fleet.issued(prod)
+    assert operator.stop() == 0  # the next one has never seen the provider's token
+    fleet.grant()
+    fleet.start(issuing=True, env=clock.environment)
+    prod.wait_for_condition("Granted", "Issuing")
+    clock.skew(skew := 16 * 60)
+    assert "written no token" in site.becomes(prod.secret_name, "Granted", "RenewalFailing")["message"]
+    prod.rotate(eks_token(900 + skew))
+    fleet.status(matched=1, ready=1)
+
+
+@pytest.mark.parametrize("status", ["current", "lost", "behind"])
+def test_a_grant_that_is_deleted_while_the_operator_is_down_is_revoked_when_it_returns(fleet, site, status):
     prod = fleet.cluster()
     fleet.grant()
     fleet.grant("brief", deletionPolicy="Delete")
@@ -184,8 +252,15 @@ def test_a_grant_that_is_deleted_while_the_operator_is_down_is_revoked_when_it_r
     accounts = [fleet.account_of(prod, name) for name in ("tool", "brief") if fleet.status(1, 1, name=name)]
     assert operator.stop() == 0
     site.api.request("DELETE", path_of(KIND))
-    if is_status_lost:
+    if status == "lost":
         site.delete("CredentialHealth", prod.secret_name)
+    elif status == "behind":
+        health = prod.health()
+        for one in health["status"]["grants"]:
+            one.update(serviceAccount=None, reason="IssueFailed")
+        site.api.request(
+            "PUT", path_of("CredentialHealth", site.namespace, prod.secret_name, "status"), health
+        )
 
     fleet.start()
     site.goes("Secret", f"{prod.name}-brief")
@@ -305,8 +380,11 @@ def test_argo_cd_gets_each_server_once_and_a_copied_secret_can_be_adopted_in_pla
     prod = fleet.cluster(name="prod", labels={"env": "prod"})
     config = json.dumps({"bearerToken": prod.token})
     data = {"name": "production", "server": prod.server + "/", "config": config, "project": "team"}
+    owner = {"apiVersion": "external-secrets.io/v1", "kind": "ExternalSecret", "name": "prod", "uid": "1"}
     copied = site.api.create(
-        manifests.secret(site.namespace, "cluster-prod", data, labels=ARGO | {"team": "a"})
+        manifests.secret(
+            site.namespace, "cluster-prod", data, labels=ARGO | {"team": "a"}, ownerReferences=[owner]
+        )
     )
     fleet.grant("other-name", format="ArgoCD")
     fleet.start()
@@ -322,6 +400,7 @@ def test_argo_cd_gets_each_server_once_and_a_copied_secret_can_be_adopted_in_pla
     fleet.status(matched=1, ready=1)
     adopted = site.get("Secret", "cluster-prod")
     assert adopted["metadata"]["uid"] == copied["metadata"]["uid"]
+    assert "ownerReferences" not in adopted["metadata"]
     assert adopted["metadata"]["labels"] == ARGO | {"team": "a", "env": "prod", "credhealer.io/grant": "tool"}
     assert [secret_value(adopted, key).decode() for key in ("name", "project", "server")] == [
         "production",
@@ -380,6 +459,19 @@ def test_a_revert_stops_for_a_grant_unless_it_is_forced_and_then_deletes_no_secr
     assert site.revert(*flags, "--force").returncode == 0
     assert (fleet.objects(account), bool(site.find("Secret", f"{prod.name}-tool"))) == ([], True)
     assert site.revert(*flags).returncode == 0
+
+
+def test_a_revert_of_the_clusters_namespace_stops_for_a_grant_whose_secret_is_in_another(fleet, site):
+    prod, elsewhere = fleet.cluster(), site.api.new_namespace()
+    site.cleanup.callback(site.api.request, "DELETE", path_of("Secret", elsewhere))
+    fleet.grant(namespace=elsewhere)
+    operator = fleet.start()
+    account = fleet.account_of(prod)
+    assert operator.stop() == 0
+
+    refused = site.revert(ALLOW, "--keep-wiring", f"--namespace={site.namespace}")
+    assert (refused.returncode, f"{elsewhere}/{prod.name}-tool" in refused.stdout) == (3, True)
+    assert "ServiceAccount" in fleet.objects(account)
 
 
 def test_rights_that_were_deleted_come_back_at_the_next_check(fleet, site):

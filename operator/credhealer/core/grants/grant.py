@@ -43,6 +43,11 @@ class Grant(NamedTuple):
     def is_for_argo_cd(self) -> bool:
         return self.spec.secret.format == "ArgoCD"
 
+    @property
+    def deletes_secrets(self) -> bool:
+        """Whether a Secret is deleted when its token is revoked."""
+        return self.spec.secret.deletion_policy == "Delete"
+
     def covers(self, subject: Subject) -> bool:
         cluster = subject.cluster
         return bool(

@@ -1,6 +1,6 @@
 """Words how a grant stands in one Cluster, and the `Granted` condition."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from credhealer.core.api.reasons import Reason
 from credhealer.core.models import Verdict
@@ -37,6 +37,19 @@ NO_PROVIDER = Verdict(
 def issuing(is_renewal: bool, is_late: bool, obstacle: Verdict | None) -> Verdict:
     """Returns the verdict while a token is due, and no request has failed."""
     return obstacle or (NO_PROVIDER if is_late else GRANTED if is_renewal else _ISSUING)
+
+
+def granted_without(missing_namespaces: Sequence[str]) -> Verdict:
+    """Returns the verdict on a current Secret, whose account could not be bound in those namespaces."""
+    if not missing_namespaces:
+        return GRANTED
+    more = f", or {len(missing_namespaces) - 1} more" if missing_namespaces[1:] else ""
+    return Verdict(
+        False,
+        Reason.ISSUE_FAILED,
+        f"The workload cluster has no namespace {missing_namespaces[0]}{more}, so the token has no rights "
+        "there. Create it, or take it out of access.namespaces.",
+    )
 
 
 def changing_rights(failure: str, obstacle: Verdict | None) -> Verdict:

@@ -40,13 +40,28 @@ class _Job(NamedTuple):
 @dataclass(slots=True)
 class GrantPlan(Plan):
     progress: ProgressByGrant | None = None  # None while nothing may be changed
-    jobs: list[_Job] = field(default_factory=list)  # the most urgent first
+    # A Cluster runs one job at a time: the first of these that is not backing off.
+    relabels: list[_Job] = field(default_factory=list)  # they need no workload cluster
+    step: _Job | None = None  # the most urgent of those that need the provider's credential
+    checks: list[_Job] = field(default_factory=list)
     needs_provider: bool = False
     orphan: GrantMarks | None = None  # this Secret is a grant's, and its Cluster is gone
 
 
 def _has_error(snapshot: Snapshot) -> bool:
     return any(finding.severity is Severity.ERROR for finding in snapshot.assessment.findings)
+
+
+def _may_have_account(reported: ReportedGrant) -> bool:
+    """Returns True also if the last leader stopped while it was making the account."""
+    return bool(reported.service_account) or reported.reason == Reason.ISSUING
+
+
+def _own_marks(steps: Steps, key: str | None) -> GrantMarks | None:
+    """Returns the marks of that Secret, if this grant still keeps it for this Cluster."""
+    marks = steps.grants.marks_of(key)
+    is_own = marks and (marks.grant, marks.source) == (steps.grant_name, steps.source_key)
+    return marks if marks and is_own and not marks.has_ended else None
 
 
 class GrantRemedy(Remedy[GrantPlan]):
@@ -73,7 +88,7 @@ class GrantRemedy(Remedy[GrantPlan]):
             return None
         if (progress := snapshot.leader.extras.of(ProgressByGrant)) is None:
             recalled = {
-                one.name: Progress(one.secret, bool(one.service_account), one.version, one.uid)
+                one.name: Progress(one.secret, _may_have_account(one), one.version, one.uid)
                 for one in reported
             }
             progress = snapshot.leader.extras[ProgressByGrant] = ProgressByGrant(recalled)
@@ -97,8 +112,11 @@ class GrantRemedy(Remedy[GrantPlan]):
         return plan
 
     async def apply(self, snapshot: Snapshot, plan: GrantPlan) -> StatusPart:
-        if plan.orphan:
-            await secrets.end(self.context.api, snapshot.key, plan.orphan.grant, plan.orphan.source)
+        if plan.orphan and self._grants:
+            grant, source = plan.orphan.grant, plan.orphan.source
+            await secrets.end(
+                self.context.api, snapshot.key, grant, source, self._grants.allows_deletion(grant)
+            )
             return StatusPart()
         if plan.progress is None:  # a revert, or the next leader, finds the ServiceAccounts by this field
             previous = (
@@ -110,7 +128,7 @@ class GrantRemedy(Remedy[GrantPlan]):
             if said and self._grants and self._grants.is_blind:
                 said = messages.BLIND
             return StatusPart({"Granted": said}, {"grants": previous and previous.grants})
-        for job in plan.jobs:  # a Cluster runs one at a time, and each ends with another pass
+        for job in filter(None, (*plan.relabels, plan.step, *plan.checks)):  # each ends with another pass
             self._lanes.submit(snapshot, *job)
         extras = snapshot.leader.extras
         if plan.needs_provider != (remote.WaitsForProvider in extras):
@@ -161,19 +179,22 @@ class GrantRemedy(Remedy[GrantPlan]):
         queue = partial(self._queue_with_provider, snapshot, plan, progress)
         key = grant.secret_key(snapshot.subject) if grant else None
         # A grant that was made again under the same name is another grant.
-        if not (grant and progress.uid in (None, grant.uid) and progress.secret in (None, key)):
-            marks = steps.grants.marks_of(progress.secret)
-            is_ours = marks and (marks.grant, marks.source) == (steps.grant_name, snapshot.key)
-            if progress.has_account or (marks and is_ours and not marks.has_ended):
-                wait = queue(partial(steps.revoke, progress.secret != key))
-                return messages.revoking(
-                    progress.attempts.failure, clean_up_command(steps.account.name), wait
-                )
+        is_wanted = grant and progress.uid in (None, grant.uid) and progress.secret in (None, key)
+        if not is_wanted and (progress.has_account or _own_marks(steps, progress.secret)):
+            wait = queue(partial(steps.revoke, progress.secret != key))
+            return messages.revoking(progress.attempts.failure, clean_up_command(steps.account.name), wait)
         if grant is None:
             return None
 
         progress.secret, progress.uid = key, grant.uid
+        delay = self.context.settings.link_budget.wait(progress.bucket_full_at, time.monotonic())
         if progress.has_account and progress.version != grant.version:
+            # A change to Keep must reach the Secret even if the workload cluster cannot be reached.
+            marks = _own_marks(steps, key)
+            if key and marks and marks.is_disposable and not (grant.deletes_secrets or delay):
+                plan.relabels.append(
+                    _Job(progress.relabel_attempts, partial(steps.relabel, grant, key), None)
+                )
             wait = queue(partial(steps.set_rights, grant))
             return messages.changing_rights(progress.attempts.failure, wait)
         if key is None:
@@ -182,9 +203,8 @@ class GrantRemedy(Remedy[GrantPlan]):
         is_due = not marks or now >= marks.renew_at
         has_other_labels = marks and (
             dict(marks.labels) != grant.labels(snapshot.subject)
-            or marks.is_disposable != (grant.spec.secret.deletion_policy == "Delete")
+            or marks.is_disposable != grant.deletes_secrets
         )
-        delay = self.context.settings.link_budget.wait(progress.bucket_full_at, time.monotonic())
         if delay and (is_due or has_other_labels):
             snapshot.requeue.after(delay)
             return messages.CONTESTED
@@ -193,38 +213,42 @@ class GrantRemedy(Remedy[GrantPlan]):
             is_late = marks and now > marks.renew_at + remote.PROVIDERS_PATIENCE
             if marks and not is_late:
                 snapshot.requeue.at(marks.renew_at + remote.PROVIDERS_PATIENCE + 1)
-            return self._failure(progress, is_renewal=bool(marks)) or messages.issuing(
+            return self._failure(progress.attempts, is_renewal=bool(marks)) or messages.issuing(
                 bool(marks), bool(is_late), wait
             )
         snapshot.requeue.at(marks.renew_at)
-        progress.waits_since = 0
         if has_other_labels:
-            plan.jobs.append(_Job(progress.attempts, partial(steps.relabel, grant, key), None))
-            return self._failure(progress, is_renewal=False) or messages.GRANTED
+            plan.relabels.append(_Job(progress.relabel_attempts, partial(steps.relabel, grant, key), None))
+            return self._failure(progress.relabel_attempts, is_renewal=False) or messages.GRANTED
+        return self._plan_check(snapshot, plan, steps, grant, key)
+
+    def _plan_check(
+        self, snapshot: Snapshot, plan: GrantPlan, steps: Steps, grant: Grant, key: str
+    ) -> Verdict:
+        """Plans the next look at a grant whose Secret is current, and returns how that grant stands."""
+        progress, interval = steps.progress, self.context.settings.probe_interval
         # After a restart, a fleet's first checks are spread out.
-        interval = self.context.settings.probe_interval
         progress.check_at = progress.check_at or time.monotonic() + interval * random.random()
         if (delay := progress.check_at - time.monotonic()) > 0:
+            progress.waits_since = 0
             snapshot.requeue.after(delay, RECHECK)
+        elif progress.missing_namespaces:
+            self._queue_with_provider(snapshot, plan, progress, partial(steps.set_rights, grant))
         else:
             is_sound = (
                 snapshot.subject.credential and not _has_error(snapshot) and snapshot.key not in self._lanes
             )
             provider = remote.provider_login(snapshot) if is_sound else None
-            plan.jobs.append(_Job(progress.attempts, partial(steps.check, grant, key, provider), None))
-        return messages.GRANTED
+            plan.checks.append(_Job(progress.attempts, partial(steps.check, grant, key, provider), None))
+        return messages.granted_without(progress.missing_namespaces)
 
     def _usable_marks(self, snapshot: Snapshot, steps: Steps, grant: Grant, key: str) -> GrantMarks | None:
         """Returns the marks of the grant's Secret, unless that is missing, edited, revoked or out of date."""
-        marks, source = steps.grants.marks_of(key), snapshot.subject.credential
-        if not (marks and marks.is_whole and (marks.grant, marks.source) == (grant.name, snapshot.key)):
+        marks, source = _own_marks(steps, key), snapshot.subject.credential
+        if not (marks and marks.is_whole):
             return None
         written = self.context.store.records[key].subject.credential
-        if (
-            marks.has_ended
-            or steps.progress.is_refused
-            or not (written and written.issued_to == steps.account.name)
-        ):
+        if steps.progress.is_refused or not (written and written.issued_to == steps.account.name):
             return None
         if not steps.progress.has_account:  # its status was lost
             steps.progress.has_account = True
@@ -246,9 +270,9 @@ class GrantRemedy(Remedy[GrantPlan]):
             return messages.PROVISIONING if is_new else messages.SOURCE_NOT_READY
         if wait := progress.attempts.wait(subject):
             snapshot.requeue.after(wait)
-        elif snapshot.key not in self._lanes and not plan.jobs:
+        elif snapshot.key not in self._lanes and not plan.step:
             if provider := remote.provider_login(snapshot):
-                plan.jobs.append(_Job(progress.attempts, partial(step, provider), provider))
+                plan.step = _Job(progress.attempts, partial(step, provider), provider)
                 progress.waits_since = 0
                 return None
             plan.needs_provider = True
@@ -258,8 +282,8 @@ class GrantRemedy(Remedy[GrantPlan]):
             snapshot.requeue.at(late_at + 1)
         return None
 
-    def _failure(self, progress: Progress, is_renewal: bool) -> Verdict | None:
-        error = progress.attempts.error
+    def _failure(self, attempts: remote.Attempts, is_renewal: bool) -> Verdict | None:
+        error = attempts.error
         usual = Reason.RENEWAL_FAILING if is_renewal else Reason.ISSUE_FAILED
         reason = (
             error.reason
@@ -277,6 +301,6 @@ class GrantRemedy(Remedy[GrantPlan]):
             uid=progress.uid,
             secret=progress.secret,
             service_account=account if progress.has_account else None,
-            version=progress.version,
+            version=None if progress.missing_namespaces else progress.version,
             reason=verdict.reason,
         )

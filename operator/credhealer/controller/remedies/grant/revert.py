@@ -49,11 +49,21 @@ async def _find(reversal: Reversal) -> list[_Granted]:
 
 
 async def blockers(reversal: Reversal) -> list[Blocker]:
+    """Returns the grants that a revert would revoke while they have a Secret, in whichever namespace."""
     by_grant: dict[str, list[str]] = defaultdict(list)
-    ours = {(one.grant, one.source) for one in await _find(reversal)}
-    async for secret in reversal.objects(SECRETS, names.GRANT_LABEL):
-        if (marks := marks_in(secret)) and not marks.has_ended and (marks.grant, marks.source) in ours:
-            by_grant[marks.grant].append(key_of(secret))
+
+    async def look_up(one: _Granted) -> None:
+        secret = one.secret and await reversal.api.get(SECRETS, *one.secret.split("/"))
+        marks = marks_in(secret) if secret else None
+        if (
+            one.secret
+            and marks
+            and not marks.has_ended
+            and (marks.grant, marks.source) == (one.grant, one.source)
+        ):
+            by_grant[one.grant].append(one.secret)
+
+    await in_parallel(await _find(reversal), look_up)
     return [_blocker(grant, sorted(keys)) for grant, keys in sorted(by_grant.items())]
 
 

@@ -87,6 +87,8 @@ async def write(api: Api, secret: Manifest, found: Manifest | None, marks: Grant
     changed = replacing(found["metadata"], metadata, "labels") | replacing(
         found["metadata"], metadata, "annotations"
     )
+    if not marks_in(found):  # it is being adopted, and must not be collected with its former owner
+        changed["ownerReferences"] = None
     patch = {
         "metadata": changed | {"resourceVersion": metadata["resourceVersion"]},
         **replacing(found, secret, "data"),
@@ -94,7 +96,7 @@ async def write(api: Api, secret: Manifest, found: Manifest | None, marks: Grant
     return await api.patch(SECRETS, metadata["namespace"], metadata["name"], patch)
 
 
-async def end(api: Api, key: str, grant: str, source_key: str, may_delete: bool = True) -> None:
+async def end(api: Api, key: str, grant: str, source_key: str, may_delete: bool) -> None:
     """Marks that grant's Secret as no longer kept, or deletes it if the grant had asked for that."""
     namespace, _, name = key.partition("/")
     found = await api.get(SECRETS, namespace, name)

@@ -36,7 +36,9 @@ class Progress:
     has_account: bool = False  # or may have
     version: str | None = None  # of the grant whose rights the account has
     uid: str | None = None  # of the grant that the account was made for
-    attempts: Attempts = field(default_factory=Attempts)
+    missing_namespaces: tuple[str, ...] = ()  # those of `access` that the workload cluster lacks
+    attempts: Attempts = field(default_factory=Attempts)  # of the requests to the workload cluster
+    relabel_attempts: Attempts = field(default_factory=Attempts)
     waits_since: float = 0  # for the provider's token, on the wall clock; 0 if it does not wait
     check_at: float = 0  # on the monotonic clock; 0 until a check is scheduled
     is_refused: bool = False  # the workload cluster no longer accepts the token
@@ -62,6 +64,7 @@ class Grants:
         self.has_skipped = False  # a pass has left a credential alone, because the grants were not known
         self.is_blind = False  # they have not been known for some time
         self._unreadable: set[str] = set()
+        self._keeping_secrets: set[str] = set()  # the grants, deleted ones too, whose last policy was Keep
         self._secrets_of: dict[str, set[str]] = defaultdict(set)  # by the key of the Cluster's Secret
         self._context, self._store = context, context.store
         self._watches = [
@@ -92,6 +95,10 @@ class Grants:
 
     def covering(self, subject: Subject) -> dict[str, Grant]:
         return {name: grant for name, grant in self.by_name.items() if grant.covers(subject)}
+
+    def allows_deletion(self, grant_name: str) -> bool:
+        """Returns False if the grant was last seen to keep its Secrets, which may not say so yet."""
+        return grant_name not in self._keeping_secrets
 
     def marks_of(self, key: str | None) -> GrantMarks | None:
         record = self._store.records.get(key or "")
@@ -155,6 +162,8 @@ class Grants:
                 "status": manifest.get("status"),
             }
         after = self.by_name.get(name)
+        if after:
+            (self._keeping_secrets.discard if after.deletes_secrets else self._keeping_secrets.add)(name)
         if (before and before.version) != (after and after.version):
             for key, record in self._store.records.items():
                 if any(grant.covers(record.subject) for grant in (before, after) if grant):

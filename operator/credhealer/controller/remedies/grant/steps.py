@@ -25,6 +25,9 @@ from credhealer.workload.login import Login, Unsupported, login_of
 
 log = logging.getLogger(__name__)
 
+# Seconds between looks for a missing namespace. In a new cluster, another tool often creates it soon.
+_NAMESPACE_INTERVAL = 60.0
+
 
 @contextlib.contextmanager
 def _in_the_management_cluster(secret_key: str) -> Iterator[None]:
@@ -61,10 +64,11 @@ class Steps:
         )
 
     async def revoke(self, may_delete: bool, provider: Login) -> None:
-        if self.progress.has_account:
-            self.progress.version = None
-            await accounts.delete(provider, self.context.settings.probe_allow, self.account)
+        """Deletes the account, even if none is on record: the last leader may not have reported it."""
+        self.progress.version = None
+        await accounts.delete(provider, self.context.settings.probe_allow, self.account)
         if key := self.progress.secret:
+            may_delete &= self.grants.allows_deletion(self.grant_name)
             with _in_the_management_cluster(key):
                 await secrets.end(self.context.api, key, self.grant_name, self.source_key, may_delete)
                 if record := self.context.store.records.get(key):
@@ -74,13 +78,14 @@ class Steps:
         log.info("revoked the grant %s of %s", self.grant_name, self.source_key)
 
     async def set_rights(self, grant: Grant, provider: Login) -> None:
-        self.progress.version = None
-        if await accounts.set_rights(
-            provider, self.context.settings.probe_allow, self.account, _access(grant)
-        ):
-            self.progress.version = grant.version
+        progress, allowed = self.progress, self.context.settings.probe_allow
+        progress.version = None
+        missing_namespaces = await accounts.set_rights(provider, allowed, self.account, _access(grant))
+        if missing_namespaces is None:
+            progress.has_account, progress.is_refused = False, True
         else:
-            self.progress.has_account, self.progress.is_refused = False, True
+            progress.version = grant.version
+            self._note_missing(missing_namespaces)
 
     async def issue(self, grant: Grant, key: str, provider: Login) -> None:
         """Writes the Secret with a new token. A clash is looked for first, so that it costs no
@@ -115,6 +120,7 @@ class Steps:
             False,
             time.monotonic() + self.context.settings.probe_interval,
         )
+        self._note_missing(token.missing_namespaces)
         log.info("wrote %s for the grant %s", key, grant.name)
 
     async def relabel(self, grant: Grant, key: str) -> None:
@@ -137,12 +143,20 @@ class Steps:
                     login_of(kubeconfig), allowed, self.account, _access(grant)
                 )
             if provider and not progress.is_refused:
-                await accounts.set_rights(provider, allowed, self.account, _access(grant))
+                missing = await accounts.set_rights(provider, allowed, self.account, _access(grant))
+                self._note_missing(missing or ())
         except WorkloadError as error:
             if error.may_have_written:  # the rights were wrong, and still are
                 progress.version = None
         except (KubeError, Unsupported) as error:
             log.debug("cannot check %s. %s", key, error)
+
+    def _note_missing(self, namespaces: tuple[str, ...]) -> None:
+        """Records the namespaces that the workload cluster lacks, and when to look for them again."""
+        self.progress.missing_namespaces = namespaces
+        if namespaces:
+            delay = min(self.context.settings.probe_interval, _NAMESPACE_INTERVAL)
+            self.progress.check_at = time.monotonic() + delay
 
     async def _prepare(
         self, grant: Grant, key: str, data: dict[str, bytes]
@@ -158,10 +172,9 @@ class Steps:
     async def _write(
         self, grant: Grant, key: str, secret: Manifest, found: Manifest | None, marks: GrantMarks
     ) -> None:
-        is_disposable = grant.spec.secret.deletion_policy == "Delete"
         marks = marks._replace(
             labels=tuple(grant.labels(self.source).items()),
-            is_disposable=is_disposable,
+            is_disposable=grant.deletes_secrets,
             proof=proof_for(key, self.source),
         )
         self.progress.bucket_full_at = self.context.settings.link_budget.spend(
