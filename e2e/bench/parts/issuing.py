@@ -45,24 +45,27 @@ async def measure(stage: Stage, _options: Options) -> Figures:
     await until(lambda: _count(operator, reason="TokenIssued") == CLUSTERS)
     figures["all_issued_s"] = time.monotonic() - started
 
-    async def counts() -> tuple[int, int]:
-        writes = await asyncio.to_thread(stage.plane.writes, stage.install.account("run").user)
+    def counts() -> tuple[int, int]:
+        writes = stage.plane.writes(stage.install.account("run").user)
         return sum(write.resource == "secrets" for write in writes), requests_made(workload)
 
     say("issuing: an idle fleet")
-    before = await counts()
+    before = await asyncio.to_thread(counts)
     await asyncio.sleep(_IDLE_SECONDS)
-    idle = await counts()
+    idle = await asyncio.to_thread(counts)
     figures |= {"idle_writes": idle[0] - before[0], "idle_requests": (idle[1] - before[1]) / CLUSTERS}
 
-    # A rotation's check takes the place of the next routine one. So this counts all requests in the span.
-    rotated = fleet.members
-    await fleet.rotate_steadily(rotated, 40)
-    await asyncio.sleep(15)
-    after = await counts()
+    # A rotation's request cannot be told from a routine one. So this counts both, over a span as long as
+    # the idle one, or longer if the operator has not caught up by then.
+    say("issuing: one rotation of each token")
+    span = asyncio.create_task(asyncio.sleep(_IDLE_SECONDS))
+    await fleet.rotate_steadily(fleet.members, 40)
+    await until(lambda: counts()[0] - idle[0] >= CLUSTERS and operator.metric("credhealer_queue_depth") == 0)
+    await span
+    after = await asyncio.to_thread(counts)
     return figures | {
-        "writes_per_rotation": (after[0] - idle[0]) / len(rotated),
-        "requests_per_rotation": (after[1] - idle[1]) / len(rotated),
+        "writes_per_rotation": (after[0] - idle[0]) / CLUSTERS,
+        "requests_with_rotation": (after[1] - idle[1]) / CLUSTERS,
         "issuing_mib": usage.peak_mib(operator),
         "without_token": CLUSTERS - await asyncio.to_thread(_count, operator, reason="TokenIssued"),
     }
@@ -73,8 +76,8 @@ def rows(figures: Figures) -> Iterator[Row]:
         CLUSTERS, "Start to all tokens issued", figures["all_issued_s"], "s", f"{SILENT} more are silent", 300
     )
     yield Row(CLUSTERS, "Secret writes a rotation, issuing", figures["writes_per_rotation"], "", limit=1)
-    yield Row(CLUSTERS, "Workload requests a rotation", figures["requests_per_rotation"], "", limit=1)
     yield Row(CLUSTERS, "Workload requests an idle cluster", figures["idle_requests"], "", "in 119 s", 1)
+    yield Row(CLUSTERS, "The same, with one rotation", figures["requests_with_rotation"], "", "in 119 s", 2)
     yield Row(CLUSTERS, "Secret writes while idle, issuing", figures["idle_writes"], "", limit=0)
     yield Row(CLUSTERS, "Left without an issued token", figures["without_token"], "", limit=0)
     more = figures["issuing_mib"] - figures["plain_mib"]
