@@ -31,6 +31,22 @@ def runs(site, ready=True, **status):
 
 
 @pytest.mark.usefixtures("controller")
+def test_a_new_sidecar_that_leaves_no_pod_ready_is_withdrawn_without_waiting_for_the_timeout(site):
+    original = site.api.create(stateful_set(site.namespace, "app"))["spec"]
+    pod_appears(site, with_agent=False)
+    runs(site)
+    site.start(
+        f"--consumer=statefulset:{site.namespace}/app", f"--agent-image={IMAGE}", "--wiring-timeout=3600"
+    )
+    pod_appears(site, with_agent=True)
+
+    waiting = {"state": {"waiting": {"reason": "ImagePullBackOff"}}, "ready": False, "restartCount": 0}
+    runs(site, False, containerStatuses=[waiting | {"name": AGENT, "image": IMAGE, "imageID": ""}])
+    wait_for(lambda: site.get(KIND, "app")["spec"] == original, "the wiring to be withdrawn", timeout=90)
+    pod_appears(site, with_agent=False)
+
+
+@pytest.mark.usefixtures("controller")
 def test_it_is_wired_reported_reverted_and_freed_of_a_pod_that_the_agent_strands(site, proxy):
     original = site.api.create(stateful_set(site.namespace, "app"))["spec"]
     namesake = site.api.create(deployment(site.namespace, "app"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -10,7 +11,7 @@ from credhealer.controller.settings import Settings
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation
 from credhealer.core.consumers import wiring
-from credhealer.core.consumers.deployments import STATEFUL_SET, Consumer, harm, stranded_pods
+from credhealer.core.consumers.deployments import STATEFUL_SET, Consumer, harm, is_outage, stranded_pods
 from credhealer.core.consumers.state import ConsumerState, Wiring, obstacle
 from credhealer.core.health.events import Event
 from credhealer.core.writes.budget import WIRING_BUDGET
@@ -28,6 +29,8 @@ _TICK = 0.5
 _RETRY_DELAY = 10.0
 # A container in a crash loop is ready for moments, which must not restart the count.
 _RECOVERY_TIME = 20.0
+# How long a new wiring may keep a consumer down. The kubelet tries a pull or a start again after 10 s.
+_LONGEST_OUTAGE = 15.0
 
 
 class Wirer:
@@ -45,6 +48,7 @@ class Wirer:
         self._retry_at: dict[Consumer, float] = {}
         self._superseded: dict[Consumer, Manifest] = {}  # the cached object that our last write replaced
         self._harmed: dict[Consumer, tuple[float, float]] = {}  # first and last seen
+        self._wired_at: dict[Consumer, float] = {}
         self._released: set[str] = set()
 
     async def run(self) -> None:
@@ -136,6 +140,7 @@ class Wirer:
             )
         else:
             written = await apply_wiring(self._api, deployment, marks, additions)
+            self._wired_at[consumer] = time.monotonic()
             self._repaid_at[consumer] = WIRING_BUDGET.spend(bucket_full_at, time.monotonic())
             event = Event(
                 "Normal", "Wired", "credhealer added its agent, which keeps this pod's token files."
@@ -149,6 +154,7 @@ class Wirer:
         return None
 
     def _lasting_harm(self, consumer: Consumer, deployment: Manifest, adds_pull_secrets: bool) -> str | None:
+        """Returns how the wiring keeps a pod unready, once that has lasted too long."""
         now, pods = time.monotonic(), self._deployments.pods(deployment)
         cause = harm(deployment, pods, adds_pull_secrets) if wiring.has_agent(deployment) else None
         first, last = self._harmed.get(consumer, (now, now))
@@ -156,4 +162,9 @@ class Wirer:
             first = now
         if cause:
             self._harmed[consumer] = (first, now)
-        return cause if now - first >= self._settings.wiring_timeout else None
+        patience = self._settings.wiring_timeout
+        # An older wiring has worked, so its outage may be the node's, and then passes by itself.
+        is_new = first - self._wired_at.get(consumer, -math.inf) < patience
+        if cause and is_new and is_outage(cause, pods):
+            patience = min(patience, _LONGEST_OUTAGE)
+        return cause if now - first >= patience else None

@@ -27,6 +27,7 @@ _CAPI_PROVIDERS = ("cluster-api", "bootstrap-kubeadm", "control-plane-kubeadm")
 _TAG = re.compile(r":v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?[^/:]*$")
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _STARTING = ("ContainerCreating", "PodInitializing")
+_SLOW_START = "the agent's container does not start"
 
 
 class Consumer(NamedTuple):
@@ -133,7 +134,7 @@ def _harm_to(pod: Manifest, adds_pull_secrets: bool, has_ready_plain_pod: bool) 
         return None
     if _waiting(agent) not in (None, *_STARTING) or "terminated" in agent.get("state", {}):
         return "the agent's container does not stay up"
-    return "the agent's container does not start" if all(other.get("ready") for other in others) else None
+    return _SLOW_START if all(other.get("ready") for other in others) else None
 
 
 def _is_ready(pod: Manifest) -> bool:
@@ -174,6 +175,11 @@ def stranded_pods(stateful_set: Manifest, pods: list[Manifest], is_withdrawn: bo
         and not _is_ready(pod)
         and (is_withdrawn or _harm_to(pod, adds_pull_secrets=False, has_ready_plain_pod=False))
     ]
+
+
+def is_outage(cause: str, pods: list[Manifest]) -> bool:
+    """Returns whether that harm is an outright failure, and has left the consumer with no ready pod."""
+    return cause != _SLOW_START and not any(map(_is_ready, pods))
 
 
 def harm(deployment: Manifest, pods: list[Manifest], adds_pull_secrets: bool) -> str | None:

@@ -3,7 +3,14 @@
 import pytest
 
 from credhealer.core.consumers import wiring
-from credhealer.core.consumers.deployments import Consumer, capi_version, harm, selects, stranded_pods
+from credhealer.core.consumers.deployments import (
+    Consumer,
+    capi_version,
+    harm,
+    is_outage,
+    selects,
+    stranded_pods,
+)
 from credhealer.core.consumers.state import coverage, evident_state, obstacle
 from tests.integration.workloads import AGENT, IMAGE, container, deployment, pod_of, stateful_set
 
@@ -94,6 +101,15 @@ OLD_POD = pod_of(deployment("ns", CAPI), "old") | {
 def test_wiring_is_blamed_only_for_what_its_own_container_does(agent, manager, words):
     cause = harm(WIRED, [OLD_POD, wired_pod(agent, manager)], adds_pull_secrets=False)
     assert words in cause if words else cause is None
+
+
+def test_only_an_outright_failure_with_no_ready_pod_is_an_outage():
+    def is_down(*pods):
+        return is_outage(harm(WIRED, list(pods), adds_pull_secrets=False), list(pods))
+
+    assert is_down(wired_pod("ImagePullBackOff", "ready"))
+    assert not is_down(OLD_POD, wired_pod("ImagePullBackOff", "ready"))
+    assert not is_down(wired_pod("ContainerCreating", "ready"))
 
 
 def test_it_is_blamed_for_room_and_pull_secrets_only_beside_a_plain_pod_that_is_ready():
