@@ -41,7 +41,7 @@ OF_REPLICAS = {
     "api_requests_total": Family("verb resource code", "Requests to the API server, by response code."),
     "webhook_reviews_total": Family(
         "result",
-        "Secret writes that the webhook reviewed, by result: linked, unlinked, swapped, left or doubted.",
+        "Writes that the webhook reviewed, by result: linked, unlinked, swapped, unchanged or doubted.",
     ),
 }
 OF_THE_LEADER = {
