@@ -15,7 +15,7 @@ from credhealer.core.health.history import recall
 from credhealer.core.kubeconfig.address import is_loopback
 from credhealer.core.models import Status
 from credhealer.core.sources import SELECTORS
-from credhealer.core.subjects.authority import CLUSTERS_OWN
+from credhealer.core.subjects.authority import CLUSTER_CA_SUFFIX
 from credhealer.core.subjects.census import Census, Scope
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.mirror import is_mirror
@@ -190,5 +190,7 @@ class Scan:
     async def _look_for_its_authority(self, api: Api, namespace: str, secret: str) -> None:
         cluster = secret.removesuffix(names.CLUSTER_SECRET_SUFFIX)
         with suppress(Forbidden):
-            if cluster != secret and (found := await api.get(SECRETS, namespace, cluster + CLUSTERS_OWN)):
+            if cluster != secret and (
+                found := await api.get(SECRETS, namespace, cluster + CLUSTER_CA_SUFFIX)
+            ):
                 self.census.note_authority(found)

@@ -11,14 +11,15 @@ from collections import deque
 
 from credhealer.controller.priority_queue import PriorityQueue
 
-# In a backlog, every link and mirror goes before any status. Polls, and writes that keep failing, go last:
-# there can be enough of them to fill the rate limit for ever.
+# Priorities, the most urgent first. In a backlog, every link and mirror (ACT) goes before any status
+# (REPORT). Polls and writes that keep failing (RECHECK) go last, since they could fill the rate limit.
 ACT, REPORT, RECHECK = 0, 1, 2
 
-# For each stage, a key lets this many keys of other namespaces go first: 2 s of writes at the default rate.
+# For each step down in priority, a key lets this many keys of other namespaces go first.
+# It is 2 s of writes at the default rate.
 _HEAD_START = 400
 
-Rank = tuple[int, float]  # the stage and the expiry
+Rank = tuple[int, float]  # the priority and the expiry
 Turn = tuple[int, float]  # how many keys should have been taken before it, and the expiry
 
 
@@ -33,7 +34,7 @@ class WorkQueue:
         self._taken = 0
         self._ranks: dict[str, Rank] = {}  # the keys that wait, those still being worked on included
         self._added_after: dict[str, int] = {}  # how many keys had been taken when each began to wait
-        self._busy: dict[str, int] = {}  # the stage at which each was taken
+        self._busy: dict[str, int] = {}  # the priority at which each was taken
         self._idle_workers: deque[asyncio.Future[None]] = deque()
         self._alarms: dict[str, float] = {}
         self._delays: dict[str, tuple[float, asyncio.Handle]] = {}
@@ -41,8 +42,8 @@ class WorkQueue:
     def __len__(self) -> int:
         return len(self._ranks) + len(self._busy.keys() - self._ranks.keys())
 
-    def add(self, key: str, expiry: float | None = None, stage: int = ACT) -> None:
-        rank = (stage, math.inf if expiry is None else expiry)
+    def add(self, key: str, expiry: float | None = None, priority: int = ACT) -> None:
+        rank = (priority, math.inf if expiry is None else expiry)
         if key in self._ranks and self._ranks[key] <= rank:
             return
         self._ranks[key] = rank
@@ -50,11 +51,11 @@ class WorkQueue:
         if key not in self._busy:
             self._push(key)
 
-    def add_after(self, seconds: float, key: str, expiry: float | None = None, stage: int = ACT) -> None:
+    def add_after(self, seconds: float, key: str, expiry: float | None = None, priority: int = ACT) -> None:
         """Adds the key after a delay. Only the soonest delay is kept, so each pass must ask again for its
         own."""
         if not seconds:
-            self.add(key, expiry, stage)
+            self.add(key, expiry, priority)
             return
         loop = asyncio.get_running_loop()
         end = loop.time() + seconds
@@ -63,7 +64,7 @@ class WorkQueue:
             if other_end <= end:
                 return
             other.cancel()
-        self._delays[key] = (end, loop.call_later(seconds, self._delay_ended, key, expiry, stage))
+        self._delays[key] = (end, loop.call_later(seconds, self._delay_ended, key, expiry, priority))
 
     def set_alarm(self, key: str, moment: float | None) -> None:
         """Adds the key at a time on the wall clock, which unlike a delay follows that clock when it is
@@ -82,8 +83,8 @@ class WorkQueue:
     def has_actions_waiting(self) -> bool:
         return bool(self._namespaces) and self._ranks[self._keys[self._namespaces.first].first][0] == ACT
 
-    def stage_of(self, key: str) -> int:
-        """Returns the stage at which a key that is being worked on was taken."""
+    def priority_of(self, key: str) -> int:
+        """Returns the priority at which a key that is being worked on was taken."""
         return self._busy[key]
 
     async def take(self) -> str:
@@ -117,11 +118,11 @@ class WorkQueue:
 
     def _give_turn(self, namespace: str) -> None:
         key = self._keys[namespace].first
-        stage, expiry = self._ranks[key]
+        priority, expiry = self._ranks[key]
         self._namespaces.put(
-            namespace, (max(self._added_after[key] + stage * _HEAD_START, self._taken), expiry)
+            namespace, (max(self._added_after[key] + priority * _HEAD_START, self._taken), expiry)
         )
 
-    def _delay_ended(self, key: str, expiry: float | None, stage: int) -> None:
+    def _delay_ended(self, key: str, expiry: float | None, priority: int) -> None:
         del self._delays[key]
-        self.add(key, expiry, stage)
+        self.add(key, expiry, priority)

@@ -15,7 +15,7 @@ from credhealer.controller.record import LeaderState, Record
 from credhealer.controller.remedies.base import Plan, Remedy
 from credhealer.controller.secret_writer import write_secret
 from credhealer.controller.snapshot import LONGEST_DELAY, Requeue, Snapshot, Superseded
-from credhealer.controller.status_writer import delete_status, write_status
+from credhealer.controller.status_writer import delete_report, write_status
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.health import trial, verdict
@@ -35,17 +35,20 @@ class Reconciler:
         self._other_installs = other_installs.OtherInstalls(context)
 
     async def reconcile(self, record: Record, leader: LeaderState) -> Requeue:
-        """Runs only on the leader. Raises Superseded if the credential changes meanwhile."""
+        """Heals one credential and writes its status. Returns when to reconcile it again.
+
+        It runs only on the leader, and raises Superseded if the credential changes meanwhile.
+        """
         store, requeue = self._store, Requeue()
         if not await self._caches_have_synced(record, requeue):
             return requeue
 
-        # With a watch down, the clock would have us call a token expired that has long been replaced.
-        text = store.take_kubeconfig(record)
+        text = store.pop_kubeconfig(record)
+        # Without a working watch, our copy may be old, and we would report a replaced token as expired.
         if record.is_stale or not self._watches.is_watched(record):
             text = await store.fetch_secret(record)
         self._watches.track_for_deletion(record)
-        revision = record.revision
+        change_count = record.change_count
         if await self._other_installs.is_owned_by_another(record):
             store.drop_leader_state(record)
             requeue.after(other_installs.RECHECK_INTERVAL * random.uniform(1, 2), RECHECK)
@@ -53,13 +56,13 @@ class Reconciler:
 
         # Assess, and let each remedy plan. All their edits of the kubeconfig go into one write.
         # After a write, assess and plan again, so that the status describes what is now stored.
-        snapshot = await self._assess(record, leader, revision, text, requeue)
+        snapshot = await self._assess(record, leader, change_count, text, requeue)
         plans = self._plan(snapshot)
         while await write_secret(
             self._context, snapshot, [plan.edit for plan in plans.values() if plan.edit]
         ):
             snapshot = await self._assess(
-                record, leader, record.revision, store.take_kubeconfig(record), requeue
+                record, leader, record.change_count, store.pop_kubeconfig(record), requeue
             )
             plans = self._plan(snapshot)
         if not snapshot.is_in_scope:
@@ -96,14 +99,14 @@ class Reconciler:
         return True
 
     async def _assess(
-        self, record: Record, leader: LeaderState, revision: int, text: bytes | None, requeue: Requeue
+        self, record: Record, leader: LeaderState, change_count: int, text: bytes | None, requeue: Requeue
     ) -> Snapshot:
         store, previous = self._store, record.previous_status()
         subject = await with_related_objects(self._context, record, leader, previous, requeue)
-        if record.is_stale or record.revision != revision:
+        if record.is_stale or record.change_count != change_count:
             raise Superseded
-        if note := record.swapped:
-            record.swapped = ""
+        if note := record.swapped_token_note:
+            record.swapped_token_note = ""
             leader.history = count_swapped(leader.history or recall(previous), subject, note, time.time())
         assessment = verdict.assess(
             subject, time.time(), previous, leader.history, self._probing.latest(leader)
@@ -114,11 +117,11 @@ class Reconciler:
         return Snapshot(
             record,
             leader,
-            revision,
+            change_count,
             subject,
             assessment,
             self._context.namespaces.of(subject.namespace),
-            record.admission(store.webhook),
+            record.webhook_state(store.webhook_state),
             record.is_in_scope(self._context.settings.discover) and not self._is_awaited_mirror(record),
             text,
             requeue,
@@ -131,7 +134,7 @@ class Reconciler:
         queue, requeue = self._store.queue, snapshot.requeue
         if snapshot.is_status_postponed:
             return
-        if queue.stage_of(snapshot.key) == ACT and queue.has_actions_waiting:
+        if queue.priority_of(snapshot.key) == ACT and queue.has_actions_waiting:
             requeue.after(0, REPORT)  # in a backlog, every Secret is healed before any status is written
             return
         reachable, is_probe_outdated = self._probing.reachable(snapshot)
@@ -153,7 +156,7 @@ class Reconciler:
         metrics.forget(snapshot)
         if snapshot.write_delay or requeue.error:
             return  # an edit of ours is still in the Secret
-        await delete_status(self._context, record)  # first, so that a failing remedy cannot leave it frozen
+        await delete_report(self._context, record)  # first, so that a failing remedy cannot leave it frozen
         for remedy, plan in plans.items():
             await remedy.apply(snapshot, plan)
         discover = self._context.settings.discover

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from credhealer.core import names
 from credhealer.core.facts import ChangeType, Subject
 from credhealer.core.health.history import History, advance
-from credhealer.core.health.link_rules import Admission
+from credhealer.core.health.link_rules import WebhookState
 from credhealer.core.models import Status
 from credhealer.core.producers import is_for_people
 from credhealer.core.writes.contention import Contention
@@ -47,7 +47,7 @@ def unpack(packed: str) -> Status | None:
         return None
 
 
-class StoredHealth(NamedTuple):
+class StoredReport(NamedTuple):
     """The credential's CredentialHealth object, as it is stored."""
 
     uid: str
@@ -71,8 +71,8 @@ class LeaderState:
 
     term: int
     history: History | None = None
-    last_status: str | None = None  # ours, which counts for more than a stored one that was edited by hand
-    sent_status: str | None = None  # the same, or the one that is being written
+    last_written_status: str | None = None  # trusted over the stored one, which someone may have edited
+    last_sent_status: str | None = None  # set before the write, so that we recognise its watch event
     status_bucket_full_at: float = 0  # of the rate limit on status writes
     failures: int = 0  # passes in a row that ended in an error
     polls: int = 0  # reads in a row of a Secret that no watch shows
@@ -85,21 +85,22 @@ class Record:
     key: str  # "namespace/name" of the Secret
     subject: Subject  # facts about the Secret, its Cluster and its readers, without the credential itself
     rate_limit: RateLimit  # on writes to the Secret
-    revision: int = 0  # goes up at each change, so that a pass can tell that it is out of date
+    change_count: int = 0  # goes up at each change, so that a pass can tell that it is out of date
     is_stale: bool = False  # the Secret must be fetched before anything is concluded
     is_candidate: bool = False  # its metadata suggests a credential, and it has not been fetched yet
-    is_being_written: bool = False  # by a pass, which then goes on with the latest version
+    # True while a pass writes the Secret. Events then enqueue nothing, since that pass reads the result.
+    is_being_written: bool = False
     weight: int = 0  # how much of its namespace's memory allowance it uses
     kubeconfig: bytes | None = None  # held only from an event until the next pass
-    report: StoredHealth | None = None
+    report: StoredReport | None = None
     contention: Contention | None = None  # over the link; None unless the Secret could have one
     loop: LoopDetector | None = None  # None unless the webhook has seen its writes
-    swapped: str = ""  # a note on a provider's token that the webhook has replaced, until the next pass
+    # Describes a provider's token that the webhook replaced with an issued one. The next pass clears it.
+    swapped_token_note: str = ""
     neglected_since: float | None = None  # since when another install's status of it has been wrong
     leader: LeaderState | None = None
-    extras: Extras = field(
-        default_factory=Extras
-    )  # objects that remedies have made; any keeps the record alive
+    # The remedies' own state. The record is kept for as long as there is any.
+    extras: Extras = field(default_factory=Extras)
 
     @property
     def selector(self) -> str | None:
@@ -123,17 +124,17 @@ class Record:
     def previous_status(self) -> Status | None:
         """Returns the status that this leader last wrote, or else the stored one."""
         return (
-            unpack(self.leader.last_status)
-            if self.leader and self.leader.last_status
+            unpack(self.leader.last_written_status)
+            if self.leader and self.leader.last_written_status
             else self.stored_status()
         )
 
-    def admission(self, webhook: Admission) -> Admission:
-        """Returns whether the webhook, which is in that state overall, can be relied on for this Secret."""
+    def webhook_state(self, overall: WebhookState) -> WebhookState:
+        """Returns the webhook's state for this Secret, given its state for the install as a whole."""
         label = self.subject.secret and self.subject.secret.cluster_label
         if not (label and self.subject.name == label + names.CLUSTER_SECRET_SUFFIX):
-            return Admission.OUT_OF_SCOPE
-        return Admission.PAUSED if self.loop_phase is Phase.PAUSED else webhook
+            return WebhookState.OUT_OF_SCOPE
+        return WebhookState.PAUSED if self.loop_phase is Phase.PAUSED else overall
 
     @property
     def loop_phase(self) -> Phase:
@@ -144,11 +145,11 @@ class Record:
         """The seconds for which we must add nothing to the Secret, because of a loop or a test for one."""
         return self.loop.wait(time.monotonic()) if self.loop else 0
 
-    def update(self, subject: Subject, webhook: Admission) -> None:
+    def update(self, subject: Subject, overall: WebhookState) -> None:
         """Stores a new version and updates the rotation history, since one pass may cover several
         versions."""
         before, self.subject = self.subject, subject
-        self.revision += 1
+        self.change_count += 1
         if self.leader and self.leader.history:
             self.leader.history = advance(self.leader.history, subject, time.time())
         if self.leader and self.leader.polls and before != subject:
@@ -164,7 +165,8 @@ class Record:
         if (
             old
             and is_write
-            and self.admission(webhook) in (Admission.WORKING, Admission.UNPROVEN, Admission.PAUSED)
+            and self.webhook_state(overall)
+            in (WebhookState.WORKING, WebhookState.UNPROVEN, WebhookState.PAUSED)
         ):
             self.loop = self.loop or LoopDetector()
             # A producer that keeps a link may still chase an issued token.

@@ -39,7 +39,7 @@ async def follow_namespaces(context: Context) -> None:
             store.enqueue_all()
         for key, record in store.records.items() if changed else ():
             if record.subject.namespace in changed:
-                store.enqueue(key, stage=changed[record.subject.namespace])
+                store.enqueue(key, priority=changed[record.subject.namespace])
         await asyncio.sleep(_DEBOUNCE)
         # Some changes are only a timeout running out, such as that of a silent watch or of our own Lease.
         with contextlib.suppress(TimeoutError):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from credhealer.controller.context import Context
 from credhealer.controller.snapshot import LONGEST_DELAY, Snapshot
 from credhealer.core.facts import SecretFacts
-from credhealer.core.health.link_rules import Admission
+from credhealer.core.health.link_rules import WebhookState
 from credhealer.core.kubeconfig import Kubeconfig, parse
 from credhealer.core.link import CannotEdit
 from credhealer.core.writes.loops import Phase
@@ -24,14 +24,18 @@ log = logging.getLogger(__name__)
 class Edit(NamedTuple):
     kind: Write
     log_message: str  # with %s for the Secret
-    change: Callable[[Kubeconfig], bytes] | None = (
-        None  # returns the new text; None only for Write.DROP_FIELD_MANAGER
-    )
-    webhook_request: str = ""  # the field manager of an empty patch that has the webhook make this edit
+    # Returns the new text. It is None only for Write.DROP_FIELD_MANAGER.
+    change: Callable[[Kubeconfig], bytes] | None = None
+    # An empty patch under this field manager asks the webhook to make the edit for us.
+    webhook_field_manager: str = ""
 
 
 async def write_secret(context: Context, snapshot: Snapshot, edits: Sequence[Edit]) -> bool:
-    """Returns whether it wrote. If an edit is held back or fails, the snapshot says so."""
+    """Writes all the edits to the Secret in one request, and returns whether it wrote.
+
+    If the rate limit holds the write back, it sets `snapshot.write_delay`. If the write fails, it sets
+    `snapshot.write_failure`.
+    """
     if not edits or context.settings.observe:
         return False
     record, edits = snapshot.record, [edit for edit in edits if edit.change] or edits
@@ -42,7 +46,8 @@ async def write_secret(context: Context, snapshot: Snapshot, edits: Sequence[Edi
         snapshot.requeue.after(delay)
         return False
     if kind is Write.REMOVE and record.loop_phase is not Phase.PAUSED:
-        record.loop = None  # or our own removal would be taken for the start of a test for a loop
+        # Reset the loop detector, which would mistake our own unlinked write for one of the producer's.
+        record.loop = None
     try:
         await _write(context, snapshot, edits)
     except (KubeError, CannotEdit) as error:
@@ -60,13 +65,12 @@ async def _write(context: Context, snapshot: Snapshot, edits: Sequence[Edit]) ->
     text = None
     for change in (edit.change for edit in edits if edit.change):
         text = change(parse(text) if text else snapshot.kubeconfig())
-    request = (
-        edits[0].webhook_request if len(edits) == 1 else ""
-    )  # the webhook makes only one edit on request
-    can_ask = snapshot.admission in (Admission.WORKING, Admission.UNPROVEN)
+    # The webhook makes only one edit on request.
+    field_manager = edits[0].webhook_field_manager if len(edits) == 1 else ""
+    webhook_is_usable = snapshot.webhook_state in (WebhookState.WORKING, WebhookState.UNPROVEN)
     record.is_being_written = True
     try:
-        written = await _send(context.api, secret, text, request if can_ask else "")
+        written = await _send(context.api, secret, text, field_manager if webhook_is_usable else "")
         record.rate_limit.charge(secret.resource_version, time.monotonic())
         context.store.put_secret(written)
     except KubeError as error:
@@ -74,23 +78,22 @@ async def _write(context: Context, snapshot: Snapshot, edits: Sequence[Edit]) ->
             context.store.mark_stale(record.key, after=LONGEST_DELAY)  # the retry comes sooner, and backs off
         elif not isinstance(error, ApiError | NotLeader):
             record.rate_limit.charge(secret.resource_version, time.monotonic())
-        if (
-            record.subject.secret is not secret
-        ):  # a new version came meanwhile, and must not wait for a back-off
+        # A version that came during the write must not wait for the back-off.
+        if record.subject.secret is not secret:
             context.store.enqueue(record.key)
         raise
     finally:
         record.is_being_written = False
 
 
-async def _send(api: Api, secret: SecretFacts, text: bytes | None, webhook_request: str) -> Manifest:
+async def _send(api: Api, secret: SecretFacts, text: bytes | None, webhook_field_manager: str) -> Manifest:
     """Sends the write, through the webhook if possible, so that no field manager changes."""
     key = f"{secret.namespace}/{secret.name}"
     assert secret.key
     if text is None:
         return await disown_key(api, await _read(api, secret), secret.key)
-    if webhook_request:
-        stored = await ask_webhook(api, key, secret.resource_version, webhook_request)
+    if webhook_field_manager:
+        stored = await ask_webhook(api, key, secret.resource_version, webhook_field_manager)
     elif secret.applied_by:
         stored = await _read(api, secret)
     else:

@@ -15,7 +15,7 @@ from credhealer.controller.context import Context
 from credhealer.controller.webhook.webhook import Webhook
 from credhealer.core.api.metrics import OF_REPLICAS, OF_THE_LEADER, type_of
 from credhealer.core.consumers.state import AgentState, Wiring
-from credhealer.core.health.link_rules import Admission
+from credhealer.core.health.link_rules import WebhookState
 from credhealer.errors import CannotRun
 from credhealer.kube.resources import CREDENTIAL_HEALTHS
 
@@ -84,8 +84,8 @@ class Server:
         }
         yield _family("consumer_wired", wired)
         yield _family("queue_depth", {(): len(store.queue)})
-        if store.webhook in (Admission.WORKING, Admission.FAILING):
-            yield _family("webhook_working", {(): store.webhook is Admission.WORKING})
+        if store.webhook_state in (WebhookState.WORKING, WebhookState.FAILING):
+            yield _family("webhook_working", {(): store.webhook_state is WebhookState.WORKING})
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": _TEXT_FORMAT})

@@ -8,7 +8,7 @@ from credhealer.controller.queue import ACT, RECHECK
 from credhealer.controller.record import LeaderState, Record
 from credhealer.core.facts import Subject
 from credhealer.core.health.history import History
-from credhealer.core.health.link_rules import Admission
+from credhealer.core.health.link_rules import WebhookState
 from credhealer.core.health.verdict import Assessment
 from credhealer.core.kubeconfig import Kubeconfig, parse
 from credhealer.core.link import CannotEdit
@@ -31,12 +31,12 @@ class KubeconfigNotInMemory(Exception):
 class Requeue:
     """When to reconcile again, besides at the next event."""
 
-    delays: list[tuple[float, int]] = field(default_factory=list)  # seconds, each with a stage of the queue
+    delays: list[tuple[float, int]] = field(default_factory=list)  # seconds, each with a queue priority
     moment: float | None = None  # on the wall clock
     error: Exception | None = None  # asks for a retry with back-off
 
-    def after(self, seconds: float, stage: int = ACT) -> None:
-        self.delays.append((seconds, stage))
+    def after(self, seconds: float, priority: int = ACT) -> None:
+        self.delays.append((seconds, priority))
 
     def at(self, moment: float | None) -> None:
         if moment:
@@ -57,13 +57,13 @@ class Snapshot:
 
     record: Record
     leader: LeaderState
-    revision: int  # of the record, when this was taken
+    change_count: int  # of the record, when this was taken
     subject: Subject
     assessment: Assessment
     namespace: NamespaceState
-    admission: Admission
+    webhook_state: WebhookState
     is_in_scope: bool  # if not, each remedy takes back what it did
-    text: bytes | None
+    raw_kubeconfig: bytes | None
     requeue: Requeue
     write_delay: float = 0  # for which the rate limit holds back an edit of the Secret
     write_failure: str = ""  # why an edit of the Secret could not be written
@@ -79,14 +79,14 @@ class Snapshot:
         return self.leader.history or self.assessment.history
 
     def kubeconfig(self) -> Kubeconfig:
-        if self.text is None:
+        if self.raw_kubeconfig is None:
             raise KubeconfigNotInMemory
-        return parse(self.text)
+        return parse(self.raw_kubeconfig)
 
     def check_is_current(self) -> None:
         if (
             self.record.is_stale
-            or self.record.revision != self.revision
+            or self.record.change_count != self.change_count
             or self.record.leader is not self.leader
         ):
             raise Superseded

@@ -26,7 +26,7 @@ async def write_status(context: Context, snapshot: Snapshot, status: Status) -> 
         snapshot.requeue.after(wait, REPORT)
         return False
     manifest = status.manifest()
-    leader.sent_status = packed = pack(manifest)
+    leader.last_sent_status = packed = pack(manifest)
     try:
         if context.watches.has_crd:
             await _create_or_claim(context, snapshot)
@@ -35,18 +35,18 @@ async def write_status(context: Context, snapshot: Snapshot, status: Status) -> 
         found = await context.api.get(CREDENTIAL_HEALTHS, *record.key.split("/"))
         record.report = None
         if found:
-            context.store.put_health(found)
+            context.store.put_report(found)
         raise
     finally:
         context.watches.track_for_deletion(record)
-    leader.last_status = packed
+    leader.last_written_status = packed
     for event in transitions(previous, status):
         about = {"namespace": snapshot.subject.namespace, "name": snapshot.subject.name}
         await post_event(context.api, _TYPE | about | {"uid": record.report and record.report.uid}, event)
     return True
 
 
-async def delete_status(context: Context, record: Record) -> None:
+async def delete_report(context: Context, record: Record) -> None:
     if record.report:
         await context.api.delete(CREDENTIAL_HEALTHS, *record.key.split("/"))
         record.report = None
@@ -61,13 +61,13 @@ async def _create_or_claim(context: Context, snapshot: Snapshot) -> None:
     )
     if report is None:
         metadata: Manifest = {"namespace": subject.namespace, "name": subject.name, "annotations": marks}
-        context.store.put_health(
+        context.store.put_report(
             await api.create(CREDENTIAL_HEALTHS, {**_TYPE, "metadata": metadata, "spec": spec})
         )
     elif report.spec_and_owner != (subject.name, spec.get("clusterName"), settings.stamp, settings.mode):
         metadata = {"annotations": marks, "resourceVersion": report.resource_version}
         patch = {"metadata": metadata, "spec": {"clusterName": None, **spec}}
-        context.store.put_health(await api.patch(CREDENTIAL_HEALTHS, subject.namespace, subject.name, patch))
+        context.store.put_report(await api.patch(CREDENTIAL_HEALTHS, subject.namespace, subject.name, patch))
 
 
 async def _update(context: Context, snapshot: Snapshot, status: Manifest, packed: str) -> None:
@@ -83,5 +83,5 @@ async def _update(context: Context, snapshot: Snapshot, status: Manifest, packed
     written = await context.api.update(CREDENTIAL_HEALTHS, body, "status")
     is_superseded = record.report and is_older(written, record.report.resource_version)
     # An older CRD drops the fields that it lacks, and writing them again would not help.
-    context.store.put_health(written | {"status": status}, is_latest=not is_superseded)
+    context.store.put_report(written | {"status": status}, is_latest=not is_superseded)
     leader.status_bucket_full_at = REPORT_BUDGET.spend(leader.status_bucket_full_at, time.monotonic())

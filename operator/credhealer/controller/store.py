@@ -5,13 +5,13 @@ import sys
 from credhealer.controller.allowance import Allowances
 from credhealer.controller.indexes import CopyIndex, ServerIndex
 from credhealer.controller.queue import ACT, WorkQueue
-from credhealer.controller.record import Record, StoredHealth, pack
+from credhealer.controller.record import Record, StoredReport, pack
 from credhealer.controller.settings import Settings
 from credhealer.controller.uses import Uses
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.facts import ClusterFacts, Subject
-from credhealer.core.health.link_rules import Admission
+from credhealer.core.health.link_rules import WebhookState
 from credhealer.core.kubeconfig.address import is_loopback
 from credhealer.core.sources import cluster_api
 from credhealer.core.subjects.inspection import inspect_secret
@@ -31,7 +31,7 @@ class Store:
         self.uses = Uses(settings.namespaces)
         self.copies, self.servers = CopyIndex(self.records, self.enqueue), ServerIndex(self.enqueue)
         self.on_trial: set[str] = set()
-        self.webhook = Admission.UNPROVEN if settings.webhook_listen else Admission.OFF
+        self.webhook_state = WebhookState.UNPROVEN if settings.webhook_listen else WebhookState.OFF
         self._api, self._discover, self._budget = api, settings.discover, settings.link_budget
         self._on_loopback, self._issues_tokens = is_loopback(api.server), settings.issue_tokens
         self._authorities: dict[str, tuple[bytes, ...]] = {}  # by the key of the kubeconfig that they are for
@@ -49,11 +49,11 @@ class Store:
             self.records[sys.intern(key)] = Record(sys.intern(key), subject, RateLimit(self._budget))
         return self.records.get(key)
 
-    def enqueue(self, key: str, after: float = 0, stage: int = ACT) -> None:
+    def enqueue(self, key: str, after: float = 0, priority: int = ACT) -> None:
         """Asks for a pass over a known credential. Those that expire sooner go first."""
         if record := self.records.get(key):
             credential = record.subject.credential
-            self.queue.add_after(after, key, credential.validity.end if credential else None, stage)
+            self.queue.add_after(after, key, credential.validity.end if credential else None, priority)
 
     def enqueue_all(self) -> None:
         for key in self.records:
@@ -62,7 +62,7 @@ class Store:
     def mark_stale(self, key: str, after: float = 0) -> None:
         """Asks for a pass that starts by fetching the Secret."""
         if record := self.records.get(key):
-            record.is_stale, record.revision = True, record.revision + 1
+            record.is_stale, record.change_count = True, record.change_count + 1
             self.enqueue(key, after)
 
     def drop_leader_state(self, record: Record) -> None:
@@ -72,7 +72,7 @@ class Store:
 
     def forget(self, record: Record) -> None:
         self.drop_leader_state(record)
-        self.take_kubeconfig(record)
+        self.pop_kubeconfig(record)
         self.copies.forget(record.key, record.subject)
         self.servers.move(record.key, record.subject, None)
         del self.records[record.key]
@@ -80,7 +80,7 @@ class Store:
         self.queue.set_alarm(record.key, None)
         self.enqueue(record.key + names.MIRROR_SUFFIX)
 
-    def take_kubeconfig(self, record: Record) -> bytes | None:
+    def pop_kubeconfig(self, record: Record) -> bytes | None:
         """Returns the kubeconfig of the last event, once. A credential stays in memory no longer than
         that."""
         text, record.kubeconfig = record.kubeconfig, None
@@ -135,10 +135,10 @@ class Store:
     async def fetch_secret(self, record: Record) -> bytes | None:
         """Brings the Secret up to date, and returns its kubeconfig. A watch event that comes meanwhile
         wins."""
-        revision = record.revision
+        change_count = record.change_count
         manifest = await self._api.get(SECRETS, record.subject.namespace, record.subject.name)
-        if record.revision != revision:
-            return self.take_kubeconfig(record)
+        if record.change_count != change_count:
+            return self.pop_kubeconfig(record)
         record.is_stale = record.is_candidate = False
         return self._inspect(record, manifest)
 
@@ -176,7 +176,7 @@ class Store:
         if authorities:
             self._authorities[key] = authorities
 
-    def put_health(self, manifest: Manifest, is_latest: bool = False) -> None:
+    def put_report(self, manifest: Manifest, is_latest: bool = False) -> None:
         """Takes in a CredentialHealth, and enqueues it unless it is what we wrote.
 
         An older version than the known one is ignored, unless it `is_latest`, as after a restore of etcd.
@@ -195,18 +195,18 @@ class Store:
             annotation(manifest, name, None) for name in (names.INSTALL_ANNOTATION, names.MODE_ANNOTATION)
         )
         claim = (spec.get("secretName"), spec.get("clusterName"), install, mode)
-        status, sent = pack(manifest.get("status")), record.leader and record.leader.sent_status
+        status, sent = pack(manifest.get("status")), record.leader and record.leader.last_sent_status
         is_ours = status == sent
         swapped = annotation(manifest, names.SWAPPED_ANNOTATION, 200)
-        record.report = StoredHealth(
+        record.report = StoredReport(
             metadata["uid"], version, *claim, sent if sent and is_ours else status, swapped
         )
         if swapped and swapped != (before and before.swapped):
-            record.swapped, is_ours = swapped, False
+            record.swapped_token_note, is_ours = swapped, False
         if not (before and before.spec_and_owner == claim and is_ours):
             self.enqueue(record.key)
 
-    def remove_health(self, key: str) -> None:
+    def remove_report(self, key: str) -> None:
         if (record := self.records.get(key)) and record.report:
             record.report = None
             self.enqueue(key)
@@ -221,12 +221,12 @@ class Store:
             inspection, kubeconfig = inspect_secret(manifest, facts.source, subject.uses)
         held = len(kubeconfig.raw) if kubeconfig and self._issues_tokens else 0
         inspection, record.weight = self._allowances.admit(subject.namespace, inspection, record.weight, held)
-        self.take_kubeconfig(record)
+        self.pop_kubeconfig(record)
         self._update(record, subject._replace(secret=facts, inspection=inspection))
         return kubeconfig.raw if kubeconfig else None
 
     def _update(self, record: Record, subject: Subject) -> None:
         before = record.subject
-        record.update(subject, self.webhook)
+        record.update(subject, self.webhook_state)
         self.copies.update(record.key, before, subject)
         self.servers.move(record.key, before, subject)

@@ -25,7 +25,7 @@ async def _work(context: Context, reconciler: Reconciler) -> None:
         key = await store.queue.take()
         try:
             if (record := store.records.get(key)) and (term := context.election.term):
-                await _lead(context, reconciler, record, term)
+                await _reconcile_and_requeue(context, reconciler, record, term)
             elif record:
                 _stand_by(context, record)
         finally:
@@ -33,7 +33,7 @@ async def _work(context: Context, reconciler: Reconciler) -> None:
         await asyncio.sleep(0)  # a backlog that needs no request would otherwise hold the event loop
 
 
-async def _lead(context: Context, reconciler: Reconciler, record: Record, term: int) -> None:
+async def _reconcile_and_requeue(context: Context, reconciler: Reconciler, record: Record, term: int) -> None:
     store = context.store
     if record.leader is None or record.leader.term != term:
         record.leader = LeaderState(term)
@@ -53,14 +53,14 @@ async def _lead(context: Context, reconciler: Reconciler, record: Record, term: 
         requeue.back_off(leader.failures)
     if requeue.moment or not requeue.error:
         store.queue.set_alarm(record.key, requeue.moment)
-    for seconds, stage in requeue.delays:
-        store.enqueue(record.key, seconds, stage)
+    for seconds, priority in requeue.delays:
+        store.enqueue(record.key, seconds, priority)
 
 
 def _stand_by(context: Context, record: Record) -> None:
     """Keeps only what a standby needs to take over quickly, and forgets a credential that is gone."""
     store, discover, subject = context.store, context.settings.discover, record.subject
-    store.take_kubeconfig(record)
+    store.pop_kubeconfig(record)
     has_objects = subject.cluster or record.report or record.extras
     is_awaited = (
         record.is_candidate or (discover and subject.is_named) or store.uses.has_strict_reader(record.key)

@@ -55,7 +55,7 @@ def test_a_namespace_that_never_runs_out_of_urgent_work_delays_another_only_brie
             queue.add(f"busy/{number}", expiry=1)
         queue.add("quiet/link", expiry=900)
         for number in range(50):
-            queue.add(f"quiet/report-{number}", expiry=900, stage=REPORT)
+            queue.add(f"quiet/report-{number}", expiry=900, priority=REPORT)
         for _ in range(600):
             taken.append(key := await queue.take())
             queue.done(key)
@@ -138,14 +138,14 @@ def test_retry_after_is_honoured_within_reason(run, retry_after, pause):
 def test_rechecks_wait_for_every_status_and_superseded_places_do_not_pile_up(run):
     async def scenario():
         queue = WorkQueue()
-        queue.add_after(1, "failing", expiry=1, stage=RECHECK)
+        queue.add_after(1, "failing", expiry=1, priority=RECHECK)
         await asyncio.sleep(2)
         for _ in range(1000):
-            queue.add("busy", stage=REPORT)
+            queue.add("busy", priority=REPORT)
             queue.add("busy")
             queue.done(await queue.take())
         assert len(queue._keys[""]._heap) < 200
-        queue.add("reporting", expiry=9, stage=REPORT)
+        queue.add("reporting", expiry=9, priority=REPORT)
         assert not queue.has_actions_waiting
         return await drain(queue)
 

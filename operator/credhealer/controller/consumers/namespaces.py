@@ -78,7 +78,7 @@ class Namespaces:
         return self._states[namespace]
 
     def refresh(self) -> dict[str, int]:
-        """Looks again. Returns the namespaces whose state has changed, each with its stage in the queue."""
+        """Looks again. Returns the namespaces whose state has changed, each with its queue priority."""
         known = self._deployments
         present = (self._agents.all(), known.states(), known.unwired_providers(), self._watches.progress())
         now, self.notes = self._clock(), tuple(known.notes())

@@ -45,7 +45,7 @@ class ReadReports:
         if after:
             self._by_lease[lease], self._received_at[lease] = after, time.time()
         for key in self._store.on_trial:
-            self._store.enqueue(key, stage=REPORT)
+            self._store.enqueue(key, priority=REPORT)
         changed = {file for file in before if file not in after}
         changed.update(
             f for f, seen in after.items() if f not in before or before[f].is_steady != seen.is_steady
@@ -53,4 +53,4 @@ class ReadReports:
         for key, record in self._store.records.items() if changed else ():
             credential = record.subject.credential
             if credential and credential.token_file_name and digest(credential.token_file_name) in changed:
-                self._store.enqueue(key, stage=REPORT)
+                self._store.enqueue(key, priority=REPORT)

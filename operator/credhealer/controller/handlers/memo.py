@@ -24,8 +24,8 @@ class Memo:
         return self  # kopf would make a copy for each object
 
 
-def ordered_and_retried(handler: Handler) -> Handler:
-    """Has kopf's events reach the handler through the resource's `Watch`, which calls it.
+def routed_through_watch(handler: Handler) -> Handler:
+    """Passes each event from kopf to the resource's `Watch`, which then calls the decorated handler.
 
     The watch drops events that are out of order, retries a handler that fails, and reports the deletions that
     kopf misses while it lists again.

@@ -7,6 +7,6 @@ from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
 async def on_report(event: WatchEvent, store: Store) -> None:
     if health := object_unless_deleted(event):
-        store.put_health(health, is_latest=event["type"] is None)
+        store.put_report(health, is_latest=event["type"] is None)
     else:
-        store.remove_health(key_of(event["object"]))
+        store.remove_report(key_of(event["object"]))

@@ -4,7 +4,7 @@ from typing import Any
 
 import kopf
 
-from credhealer.controller.handlers.memo import Memo, ordered_and_retried
+from credhealer.controller.handlers.memo import Memo, routed_through_watch
 from credhealer.controller.store import Store
 from credhealer.core.api.metadata import key_of
 from credhealer.core.subjects import authority
@@ -13,19 +13,19 @@ from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
 
 @kopf.on.event("v1", "secrets")
-@ordered_and_retried
+@routed_through_watch
 async def on_secret(event: WatchEvent, memo: Memo, **_: Any) -> None:
-    """Stores a Secret that has Cluster API's label or our opt-in label, which enqueues it.
+    """Puts a kubeconfig Secret into the store. The store then enqueues it.
 
-    A cluster's CA and bootstrap Secrets have that label too, so only kubeconfigs are kept. kopf's event
-    reaches this body through the Secret's `Watch`, with which `watches.py` has registered it.
+    It is called for each Secret with Cluster API's label or our opt-in label. A cluster's CA and bootstrap
+    Secrets have Cluster API's label too. Of those, only the digests of the CA's certificates are kept.
     """
     store, secret, key = memo.context.store, object_unless_deleted(event), key_of(event["object"])
     if secret and in_scope(secret):
         store.put_secret(secret)
     else:
         store.refetch_if_relevant(event["object"], is_gone=not secret)
-    if key.endswith(authority.CLUSTERS_OWN):
+    if key.endswith(authority.CLUSTER_CA_SUFFIX):
         store.put_authorities(
             authority.kubeconfig_beside(key), authority.authorities_in(secret) if secret else ()
         )

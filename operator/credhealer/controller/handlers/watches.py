@@ -38,6 +38,7 @@ from credhealer.kube.wiring import WORKLOADS
 
 def watch_credentials(memo: Memo) -> None:
     settings, store, add = memo.context.settings, memo.context.store, memo.context.watches.add
+    # kopf calls the decorator, which passes the event to the Watch. So the Watch needs the bare handler.
     secrets, clusters = (partial(inspect.unwrap(handler), memo=memo) for handler in (on_secret, on_cluster))
     for scope in settings.scopes:
         # kopf makes the requests of a plain Watch, and an Informer makes its own.

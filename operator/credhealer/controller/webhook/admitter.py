@@ -11,7 +11,7 @@ from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, key_of
 from credhealer.core.facts import Subject
 from credhealer.core.health import verdict
-from credhealer.core.health.link_rules import Action, Admission, Cause, needed_write
+from credhealer.core.health.link_rules import Action, Cause, WebhookState, needed_write
 from credhealer.core.health.token_file_status import decide
 from credhealer.core.kubeconfig import Kubeconfig, parse
 from credhealer.core.link import link, unlink
@@ -82,7 +82,7 @@ class Admitter:
         assessment = verdict.assess(subject, time.time(), record.previous_status(), past)
         # That this was called shows that the webhook works.
         context = link_context(
-            self._settings, self._context.namespaces.of(subject.namespace), Admission.WORKING
+            self._settings, self._context.namespaces.of(subject.namespace), WebhookState.WORKING
         )
         decision = decide(subject, assessment, context)
         action = needed_write(subject, decision)

@@ -13,7 +13,7 @@ from collections import defaultdict
 from credhealer.controller.context import Context
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation
-from credhealer.core.health.link_rules import Admission
+from credhealer.core.health.link_rules import WebhookState
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
 from credhealer.kube.resources import SECRETS
@@ -30,18 +30,18 @@ class SelfTest:
         self._api, self._settings, self._store = api, context.settings, context.store
         self._last_good: str | None = None
 
-    async def run(self) -> Admission | None:
+    async def run(self) -> WebhookState | None:
         """Returns WORKING, FAILING, UNPROVEN if every dry run was refused, or None with no Secret to try."""
         if self._last_good and self._is_fit(self._last_good) and await self._try(self._last_good):
-            return Admission.WORKING
+            return WebhookState.WORKING
         keys = self._sample()
         answers = await asyncio.gather(*map(self._try, keys))
         self._last_good = next(itertools.compress(keys, answers), None)
         if self._last_good:
-            return Admission.WORKING
+            return WebhookState.WORKING
         if False in answers:
-            return Admission.FAILING
-        return Admission.UNPROVEN if keys else None
+            return WebhookState.FAILING
+        return WebhookState.UNPROVEN if keys else None
 
     async def _try(self, key: str) -> bool | None:
         """Returns whether the webhook marked a dry run on that Secret, or None if the dry run failed.
@@ -71,4 +71,4 @@ class SelfTest:
         record = self._store.records.get(key)
         if not record or (record.report and record.report.install != self._settings.stamp):
             return False
-        return record.admission(self._store.webhook) is not Admission.OUT_OF_SCOPE
+        return record.webhook_state(self._store.webhook_state) is not WebhookState.OUT_OF_SCOPE

@@ -17,7 +17,7 @@ from credhealer.core.api.times import seconds
 from credhealer.core.facts import Subject
 from credhealer.core.health import issuing_rules, verdict
 from credhealer.core.health.history import describe_swapped
-from credhealer.core.health.link_rules import Admission
+from credhealer.core.health.link_rules import WebhookState
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.link import with_token
 from credhealer.core.sources import cluster_api
@@ -58,7 +58,7 @@ class Swapper:
         ):  # a digest of server and user
             return None
         findings, history, _, _ = verdict.assess(sent, now, status)
-        if issuing_rules.obstacle(sent, findings, history, self._policy, Admission.WORKING):
+        if issuing_rules.obstacle(sent, findings, history, self._policy, WebhookState.WORKING):
             return None
         if not issuing_rules.outlasts_provider(stored.validity.end or 0, sent, history, now):
             return None
@@ -70,7 +70,7 @@ class Swapper:
     def _tell_leader(self, record: Record, note: str) -> None:
         """The leader never sees the provider's token, and would otherwise report that it has stopped."""
         if self._context.election.leading:
-            record.swapped = note
+            record.swapped_token_note = note
             self._context.store.enqueue(record.key)
         else:
             self._unsent[record.key] = note

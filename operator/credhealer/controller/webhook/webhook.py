@@ -8,7 +8,7 @@ from credhealer.controller.context import Context
 from credhealer.controller.webhook.certificates import Provided, SelfSigned
 from credhealer.controller.webhook.self_test import SelfTest
 from credhealer.core import names
-from credhealer.core.health.link_rules import Admission
+from credhealer.core.health.link_rules import WebhookState
 from credhealer.errors import CannotRun
 from credhealer.kube.admission import AdmissionServer
 from credhealer.kube.client import Api
@@ -42,7 +42,7 @@ class Webhook:
         return self._trouble is None or not self._server.is_answering
 
     def problems(self) -> list[str]:
-        if self._store.webhook is not Admission.FAILING:
+        if self._store.webhook_state is not WebhookState.FAILING:
             return []
         remedy = "See that the API server can reach its Service, and trusts its certificate."
         return [f"the webhook does not answer. {self._trouble or remedy}"]
@@ -69,30 +69,30 @@ class Webhook:
         failing_since: float | None = None
         while True:
             found = await self._self_test.run() if self._election.leading else None
-            has_failed = found not in (None, Admission.WORKING)
+            has_failed = found not in (None, WebhookState.WORKING)
             failing_since = (failing_since or time.monotonic()) if has_failed else None
             pause = _SOONER
-            if found is Admission.WORKING:
+            if found is WebhookState.WORKING:
                 self._conclude(found)
                 pause = _PROBE_INTERVAL
             elif not self._election.leading:
-                self._conclude(Admission.UNPROVEN)
+                self._conclude(WebhookState.UNPROVEN)
             elif found and failing_since and time.monotonic() - failing_since >= _PATIENCE:
                 self._give_up(found)
                 pause = _WHILE_FAILING
             await asyncio.sleep(pause)
 
-    def _give_up(self, found: Admission) -> None:
+    def _give_up(self, found: WebhookState) -> None:
         """Stops relying on the webhook. Refused dry runs prove nothing, so they do not replace FAILING."""
-        if self._store.webhook in (found, Admission.FAILING):
+        if self._store.webhook_state in (found, WebhookState.FAILING):
             return
-        if found is Admission.FAILING:
+        if found is WebhookState.FAILING:
             log.warning("the webhook does not answer, so the operator links by itself")
         else:
             log.warning("cannot test the webhook, because every dry run of a patch to a Secret fails")
         self._conclude(found)
 
-    def _conclude(self, state: Admission) -> None:
-        if state is not self._store.webhook:
-            self._store.webhook = state
+    def _conclude(self, state: WebhookState) -> None:
+        if state is not self._store.webhook_state:
+            self._store.webhook_state = state
             self._store.enqueue_all()

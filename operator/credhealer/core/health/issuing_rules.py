@@ -6,7 +6,7 @@ from typing import NamedTuple
 from credhealer.core.api.selectors import Selector, matches
 from credhealer.core.facts import AuthType, Finding, Severity, Subject
 from credhealer.core.health.history import History, opts_out
-from credhealer.core.health.link_rules import LARGEST_LINKED_SECRET, Admission
+from credhealer.core.health.link_rules import LARGEST_LINKED_SECRET, WebhookState
 from credhealer.core.producers import secrets_producer
 
 # Seconds for which running clients may go on using a token after it has left the Secret. The kubelet takes up
@@ -61,7 +61,7 @@ def outlasts_provider(token_end: float, subject: Subject, history: History, now:
 
 
 def obstacle(
-    subject: Subject, findings: list[Finding], history: History, policy: Policy, admission: Admission
+    subject: Subject, findings: list[Finding], history: History, policy: Policy, webhook_state: WebhookState
 ) -> Cause | None:
     """Returns the first reason not to issue a token, or None if there is none."""
     cluster, secret, credential = subject.cluster, subject.secret, subject.credential
@@ -94,7 +94,9 @@ def obstacle(
         return Cause.IMMUTABLE
     if secret.size > LARGEST_LINKED_SECRET or credential.is_token_too_long:
         return Cause.TOO_LARGE
-    is_admitted = admission is Admission.WORKING or (admission is Admission.UNPROVEN and is_issued)
+    is_admitted = webhook_state is WebhookState.WORKING or (
+        webhook_state is WebhookState.UNPROVEN and is_issued
+    )
     if secret.applied_by and not is_admitted:
-        return Cause.APPLIED if admission is Admission.OFF else Cause.AWAITING_WEBHOOK
+        return Cause.APPLIED if webhook_state is WebhookState.OFF else Cause.AWAITING_WEBHOOK
     return None

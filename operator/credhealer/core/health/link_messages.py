@@ -7,26 +7,28 @@ from credhealer.core.health.history import link_policy
 from credhealer.core.health.link_rules import (
     LARGEST_LINKED_SECRET,
     Action,
-    Admission,
     Cause,
     Decision,
     RuleInput,
+    WebhookState,
 )
 from credhealer.core.models import Verdict
 from credhealer.core.producers import secrets_producer
 
 LINKED = Verdict(True, Reason.LINKED, "The Secret names a token file, which an agent keeps fresh.")
 WEBHOOK_ADVICE = {
-    Admission.WORKING: "",
-    Admission.OFF: "To heal it inside its producer's own writes, set the chart's webhook.enabled=true.",
-    Admission.UNPROVEN: "The webhook will link it inside its producer's own writes, once it is seen to work.",
-    Admission.FAILING: (
+    WebhookState.WORKING: "",
+    WebhookState.OFF: "To heal it inside its producer's own writes, set the chart's webhook.enabled=true.",
+    WebhookState.UNPROVEN: (
+        "The webhook will link it inside its producer's own writes, once it is seen to work."
+    ),
+    WebhookState.FAILING: (
         "The webhook would link it inside its producer's own writes, but does not answer: see the log."
     ),
-    Admission.PAUSED: (
+    WebhookState.PAUSED: (
         "Its producer rewrote it in a loop when the webhook linked it, so it stays unlinked for now."
     ),
-    Admission.OUT_OF_SCOPE: (
+    WebhookState.OUT_OF_SCOPE: (
         "The webhook (webhook.enabled), which would avoid that, takes only Clusters' Secrets."
     ),
 }
@@ -112,7 +114,7 @@ def _explain(cause: Cause, case: RuleInput) -> Verdict:
             message = (
                 f"{case.secret.applied_by} owns the key by server-side apply, so its next apply would "
                 "conflict with credhealer's tokenFile, or remove it. Consumers reconnect at each expiry. "
-                f"{WEBHOOK_ADVICE[context.admission]}"
+                f"{WEBHOOK_ADVICE[context.webhook_state]}"
             )
             return Verdict(False, Reason.MANAGED_BY_APPLY, message)
         case Cause.STRICT_READER:
@@ -234,11 +236,11 @@ def _while_unproven(case: RuleInput) -> Verdict:
 
 
 def _contested(case: RuleInput) -> Verdict:
-    advice = WEBHOOK_ADVICE[case.context.admission]
+    advice = WEBHOOK_ADVICE[case.context.webhook_state]
     if case.producer_reverts_link:
         message = (
             "Something removes the link as fast as it is written, so it is put back only now and then. "
-            f"{advice or WEBHOOK_ADVICE[Admission.UNPROVEN]} Otherwise annotate the Secret with "
+            f"{advice or WEBHOOK_ADVICE[WebhookState.UNPROVEN]} Otherwise annotate the Secret with "
             f"{names.LINK_ANNOTATION}=never, or have its producer keep the user's tokenFile."
         )
         return Verdict(False, Reason.CONTESTED, message)

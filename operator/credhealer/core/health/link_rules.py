@@ -21,7 +21,7 @@ LARGEST_LINKED_SECRET = (1024 - 64) * 1024
 _ROOM_FOR_A_LINK = 1024
 
 
-class Admission(Enum):
+class WebhookState(Enum):
     """Whether the webhook can be relied on for one Secret."""
 
     WORKING = auto()
@@ -39,9 +39,9 @@ class LinkContext(NamedTuple):
     token_dir: str
     coverage: Coverage
     unlisted: Reader | None = None  # one that rejects a link, and whose objects cannot be listed
-    budget_spent: bool = False  # on a producer that removes each link as soon as it sees it
+    producer_reverts_link: bool = False  # it removes each link as soon as it sees it
     write_failure: str = ""
-    admission: Admission = Admission.OFF
+    webhook_state: WebhookState = WebhookState.OFF
     is_intermittent: bool = False  # the rate limit lets the Secret have its link only now and then
 
 
@@ -99,8 +99,10 @@ class RuleInput(NamedTuple):
     @property
     def webhook_keeps_link(self) -> bool:
         """Whether the webhook will carry the link. A new leader leaves links alone until it has tested it."""
-        admission = self.context.admission
-        return admission is Admission.WORKING or (admission is Admission.UNPROVEN and self.is_linked)
+        webhook_state = self.context.webhook_state
+        return webhook_state is WebhookState.WORKING or (
+            webhook_state is WebhookState.UNPROVEN and self.is_linked
+        )
 
     @property
     def is_withheld(self) -> bool:
@@ -110,7 +112,7 @@ class RuleInput(NamedTuple):
     def producer_reverts_link(self) -> bool:
         """Whether the producer removes each link in answer to it, and has used up our rate limit."""
         was_contested = self.previous is not None and self.previous.reason == Reason.CONTESTED
-        return self.context.budget_spent and (
+        return self.context.producer_reverts_link and (
             self.context.is_intermittent or was_contested or not self.is_linked
         )
 

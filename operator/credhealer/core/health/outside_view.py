@@ -8,7 +8,7 @@ from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.facts import Finding, Subject
 from credhealer.core.health.history import History
 from credhealer.core.health.link_messages import reloadable
-from credhealer.core.health.link_rules import Admission, LinkContext, decide_link
+from credhealer.core.health.link_rules import LinkContext, WebhookState, decide_link
 from credhealer.core.link import is_our_link
 from credhealer.core.models import Status, Verdict
 
@@ -36,8 +36,8 @@ def reloadable_from_outside(
     is_linked = link is not None and is_our_link(link)
     folder = posixpath.dirname(link) if link and is_linked else names.DEFAULT_TOKEN_DIR
     # An applied key is linked by the webhook alone, and only the operator knows how that stands.
-    admission = Admission.UNPROVEN if is_linked else Admission.OFF
-    no_agents = LinkContext(False, folder, Coverage(AgentState.NONE), admission=admission)
+    webhook_state = WebhookState.UNPROVEN if is_linked else WebhookState.OFF
+    no_agents = LinkContext(False, folder, Coverage(AgentState.NONE), webhook_state=webhook_state)
     evident = reloadable(decide_link(subject, findings, history, no_agents, None, now))
     if reported and reported.reason == evident.reason == Reason.MANAGED_BY_APPLY:
         return reported

@@ -82,7 +82,7 @@ def judge(subject: Subject, assessment: Assessment, reachable: Verdict | None = 
 def build_status(
     subject: Subject,
     assessment: Assessment,
-    remedies: Sequence[StatusPart],
+    remedy_parts: Sequence[StatusPart],
     reachable: Verdict | None = None,
     is_probe_outdated: bool = False,
 ) -> Status:
@@ -99,11 +99,11 @@ def build_status(
         "Connected": connected(subject, findings, None if is_probe_outdated else reachable),
         "Reachable": reachable,
     }
-    verdicts |= {type_: verdict for part in remedies for type_, verdict in part.conditions.items()}
+    verdicts |= {type_: verdict for part in remedy_parts for type_, verdict in part.conditions.items()}
     verdicts["Reloadable"] = issuing_messages.reloadable_beside(
         verdicts.get("Issued"), verdicts["Reloadable"]
     )
-    consumers = [consumer for part in remedies for consumer in part.consumers]
+    consumers = [consumer for part in remedy_parts for consumer in part.consumers]
     parts = subject.inspection.parts if subject.inspection else ()
     start, end = lifetime(subject, history)
     is_short_lived = bool(end - start <= SHORT_LIFE if start and end else history.rotates)
@@ -113,7 +113,7 @@ def build_status(
     asked = history.requests
     return Status.model_validate(
         {
-            **{name: value for part in remedies for name, value in part.fields.items()},
+            **{name: value for part in remedy_parts for name, value in part.fields.items()},
             "source": subject.source_name,
             **_described(subject.credential),
             "credentials": [

@@ -11,8 +11,8 @@ from credhealer.core.kubeconfig.certificates import digests, read_authority
 from credhealer.core.subjects.credential import unreadable
 from credhealer.core.subjects.secret import kubeconfig_bytes
 
-CLUSTERS_OWN = "-ca"
-SUFFIXES = (CLUSTERS_OWN, "-etcd", "-proxy")
+CLUSTER_CA_SUFFIX = "-ca"
+SUFFIXES = (CLUSTER_CA_SUFFIX, "-etcd", "-proxy")
 _KEY = "tls.crt"
 
 SOURCE = Source(
@@ -49,9 +49,9 @@ def inspect_authority(manifest: Manifest) -> Inspection:
 
 def authorities_in(manifest: Manifest) -> tuple[bytes, ...]:
     """Returns the digests of the certificates in a `<cluster>-ca` Secret, or () for any other Secret."""
-    found = inspect_authority(manifest).credential if cluster_of(manifest, (CLUSTERS_OWN,)) else None
+    found = inspect_authority(manifest).credential if cluster_of(manifest, (CLUSTER_CA_SUFFIX,)) else None
     return found.authorities if found else ()
 
 
 def kubeconfig_beside(secret: str) -> str:
-    return secret.removesuffix(CLUSTERS_OWN) + names.CLUSTER_SECRET_SUFFIX
+    return secret.removesuffix(CLUSTER_CA_SUFFIX) + names.CLUSTER_SECRET_SUFFIX

@@ -42,9 +42,9 @@ def linked_story(policy=None):
         (covered(AgentState.STUCK), (UNLINK, "AgentStuck"), (UNLINK, "AgentStuck"), False),
         (covered(AgentState.NONE), (KEEP, "NoAgent"), (KEEP, "NoAgent"), False),
         (covered(AgentState.UNPROVEN), (KEEP, "NoAgent"), (KEEP, "NoAgent"), False),
-        ({"budget_spent": True}, (KEEP, "Contested"), (LINK, "Linked"), False),
+        ({"producer_reverts_link": True}, (KEEP, "Contested"), (LINK, "Linked"), False),
         (
-            covered(AgentState.STUCK) | {"budget_spent": True},
+            covered(AgentState.STUCK) | {"producer_reverts_link": True},
             (UNLINK, "AgentStuck"),
             (UNLINK, "AgentStuck"),
             False,
@@ -80,7 +80,7 @@ def test_after_a_restart_linked_stands_until_the_lease_shows_otherwise_but_not_w
 
 def test_contested_does_not_flap_with_each_link_that_is_put_back():
     story = Story().issue()
-    story.context = HEALING._replace(budget_spent=True)
+    story.context = HEALING._replace(producer_reverts_link=True)
     assert [story.reason("Reloadable"), story.link().reason("Reloadable")] == ["Contested"] * 2
     story.context = HEALING
     assert story.reason("Reloadable") == "Linked"

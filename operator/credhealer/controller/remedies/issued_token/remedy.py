@@ -61,7 +61,7 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
         is_involved = subject.holds_issued_token or (previous and previous.issued_token)
         if not (self._policy.is_on or is_involved or Issuance in snapshot.leader.extras):
             return None
-        cause = rules.obstacle(subject, findings, snapshot.history, self._policy, snapshot.admission)
+        cause = rules.obstacle(subject, findings, snapshot.history, self._policy, snapshot.webhook_state)
         if cause is Cause.NO_CLUSTER and not is_involved:
             return None
         plan = IssuePlan(issuance_of(snapshot))

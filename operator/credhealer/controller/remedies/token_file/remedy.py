@@ -14,7 +14,7 @@ from credhealer.controller.secret_writer import Edit
 from credhealer.controller.settings import Settings
 from credhealer.controller.snapshot import Snapshot
 from credhealer.core import names
-from credhealer.core.health.link_rules import Action, Admission, Decision, LinkContext, needed_write
+from credhealer.core.health.link_rules import Action, Decision, LinkContext, WebhookState, needed_write
 from credhealer.core.health.token_file_status import decide, token_file_status
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.kubeconfig import Kubeconfig
@@ -31,13 +31,13 @@ _DROP_FIELD_MANAGER = Edit(
 )
 
 
-def link_context(settings: Settings, namespace: NamespaceState, admission: Admission) -> LinkContext:
+def link_context(settings: Settings, namespace: NamespaceState, webhook_state: WebhookState) -> LinkContext:
     return LinkContext(
         settings.observe,
         settings.token_dir,
         namespace.coverage,
         namespace.unlisted_reader,
-        admission=admission,
+        webhook_state=webhook_state,
     )
 
 
@@ -53,7 +53,7 @@ class TokenFile(Remedy[LinkPlan]):
     def plan(self, snapshot: Snapshot) -> LinkPlan:
         subject, context = (
             snapshot.subject,
-            link_context(self.context.settings, snapshot.namespace, snapshot.admission),
+            link_context(self.context.settings, snapshot.namespace, snapshot.webhook_state),
         )
         decision = decide(subject, snapshot.assessment, context) if snapshot.is_in_scope else None
         needed, edit = None if context.observe else needed_write(subject, decision), None
@@ -66,7 +66,11 @@ class TokenFile(Remedy[LinkPlan]):
         return LinkPlan(context, decision, edit=edit)
 
     async def apply(self, snapshot: Snapshot, plan: LinkPlan) -> StatusPart:
-        """The pass has written the link by now. So a plan that still has an edit was held back, or failed."""
+        """Returns the `Reloadable` and `InUse` conditions, and tracks whether the producer removes the link.
+
+        It does not write the link: `write_secret` has done that, and the pass has planned again since. So
+        if this plan still has an edit, the write was held back by the rate limit or has failed.
+        """
         if plan.decision is None:
             if plan.edit and snapshot.write_failure:
                 log.warning("%s keeps its link. %s", snapshot.key, snapshot.write_failure)
@@ -85,7 +89,8 @@ class TokenFile(Remedy[LinkPlan]):
                 contention.end()
         elif contention:
             context = context._replace(
-                budget_spent=contention.producer_reverts_link, is_intermittent=contention.is_intermittent
+                producer_reverts_link=contention.producer_reverts_link,
+                is_intermittent=contention.is_intermittent,
             )
         if snapshot.is_status_postponed:
             return StatusPart()
@@ -105,7 +110,7 @@ class TokenFile(Remedy[LinkPlan]):
         """Tracks whether the producer removes the link faster than the rate limit lets us put it back."""
         now, requeue = time.monotonic(), snapshot.requeue
         is_delayed = bool(plan.edit and plan.edit.kind is Write.ADD and snapshot.write_delay)
-        if snapshot.admission is Admission.PAUSED:
+        if snapshot.webhook_state is WebhookState.PAUSED:
             if not contention.producer_reverts_link:
                 log.warning("%s is rewritten in a loop, so it stays unlinked for ten minutes", snapshot.key)
             contention.note_loop()
@@ -133,9 +138,8 @@ class TokenFile(Remedy[LinkPlan]):
 def _link_edit(path: str, contention: Contention | None) -> Edit:
     def add_link(kubeconfig: Kubeconfig) -> bytes:
         text = link(kubeconfig, path)
-        if (
-            contention
-        ):  # noted before the write, since the producer's reaction can overtake the server's answer
+        # Noted before the write, since the producer's reaction can overtake the server's answer.
+        if contention:
             contention.note_link(time.monotonic())
         return text
 
