@@ -148,6 +148,7 @@ grants:
 probing:
   # Try each credential against its server, and report `Reachable`.
   enabled: false
+  # The time between probes of one credential. While probing is on, grants are checked at this interval too.
   intervalSeconds: 300
   # Loopback and link-local CIDRs in which a workload cluster may be contacted. Issuing and grants obey it too.
   allow: []
