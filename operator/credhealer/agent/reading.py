@@ -11,7 +11,7 @@ from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
 from credhealer.core.limits import LONGEST_TOKEN
 from credhealer.core.link import destination, is_linkable, token_file_name
 from credhealer.core.sources import opted_in, source_of
-from credhealer.core.subjects.secret import in_scope, kubeconfig_bytes
+from credhealer.core.subjects.secret import is_labelled_kubeconfig, kubeconfig_bytes
 
 _FILE_NAME = re.compile(r"credhealer-[0-9a-f]{32}")
 _DIGEST = re.compile(r"[0-9a-f]{12}")
@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
 
 
 def read_secret(secret: Manifest) -> Reading:
-    source = source_of(secret) if in_scope(secret) else None
+    source = source_of(secret) if is_labelled_kubeconfig(secret) else None
     owns_a_file = bool(source and source.allows_links)
     # A copy under another name keeps the label that we watch, but gets no file of its own.
     layout = source if source and owns_a_file else opted_in.SOURCE

@@ -67,8 +67,7 @@ class WorkQueue:
         self._delays[key] = (end, loop.call_later(seconds, self._delay_ended, key, expiry, priority))
 
     def set_alarm(self, key: str, moment: float | None) -> None:
-        """Adds the key at a time on the wall clock, which unlike a delay follows that clock when it is
-        set."""
+        """Adds the key at a wall-clock time. Unlike a delay, it stays right if the system clock changes."""
         if moment is None:
             self._alarms.pop(key, None)
         else:

@@ -74,7 +74,7 @@ class Reconciler:
         for remedy, plan in plans.items():
             parts.append(await remedy.apply(snapshot, plan))
             snapshot.check_is_current()
-        await self._report(snapshot, parts)
+        await self._build_and_write_status(snapshot, parts)
 
         requeue.at(verdict.next_change(snapshot.subject, snapshot.assessment))
         if not (record.selector or self._watches.is_watched(record)):
@@ -130,7 +130,11 @@ class Reconciler:
     def _plan(self, snapshot: Snapshot) -> Plans:
         return {remedy: plan for remedy in self._remedies if (plan := remedy.plan(snapshot))}
 
-    async def _report(self, snapshot: Snapshot, parts: list[StatusPart]) -> None:
+    async def _build_and_write_status(self, snapshot: Snapshot, parts: list[StatusPart]) -> None:
+        """Writes the status, unless a remedy has postponed it or other Secrets wait to be healed.
+
+        In those cases a later pass writes it.
+        """
         queue, requeue = self._store.queue, snapshot.requeue
         if snapshot.is_status_postponed:
             return

@@ -129,12 +129,12 @@ class Record:
             else self.stored_status()
         )
 
-    def webhook_state(self, overall: WebhookState) -> WebhookState:
+    def webhook_state(self, install_state: WebhookState) -> WebhookState:
         """Returns the webhook's state for this Secret, given its state for the install as a whole."""
         label = self.subject.secret and self.subject.secret.cluster_label
         if not (label and self.subject.name == label + names.CLUSTER_SECRET_SUFFIX):
             return WebhookState.OUT_OF_SCOPE
-        return WebhookState.PAUSED if self.loop_phase is Phase.PAUSED else overall
+        return WebhookState.PAUSED if self.loop_phase is Phase.PAUSED else install_state
 
     @property
     def loop_phase(self) -> Phase:
@@ -145,7 +145,7 @@ class Record:
         """The seconds for which we must add nothing to the Secret, because of a loop or a test for one."""
         return self.loop.wait(time.monotonic()) if self.loop else 0
 
-    def update(self, subject: Subject, overall: WebhookState) -> None:
+    def update(self, subject: Subject, install_state: WebhookState) -> None:
         """Stores a new version and updates the rotation history, since one pass may cover several
         versions."""
         before, self.subject = self.subject, subject
@@ -165,7 +165,7 @@ class Record:
         if (
             old
             and is_write
-            and self.webhook_state(overall)
+            and self.webhook_state(install_state)
             in (WebhookState.WORKING, WebhookState.UNPROVEN, WebhookState.PAUSED)
         ):
             self.loop = self.loop or LoopDetector()

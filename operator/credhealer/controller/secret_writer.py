@@ -1,4 +1,4 @@
-"""Writes the remedies' edits of a kubeconfig to its Secret, in one request and within a rate limit."""
+"""Writes the remedies' edits of a kubeconfig to its Secret, in one write and within a rate limit."""
 
 import logging
 import time
@@ -31,10 +31,11 @@ class Edit(NamedTuple):
 
 
 async def write_secret(context: Context, snapshot: Snapshot, edits: Sequence[Edit]) -> bool:
-    """Writes all the edits to the Secret in one request, and returns whether it wrote.
+    """Writes all the edits to the Secret in one write, and returns whether it wrote.
 
-    If the rate limit holds the write back, it sets `snapshot.write_delay`. If the write fails, it sets
-    `snapshot.write_failure`.
+    If the rate limit holds the write back, it sets `snapshot.write_delay`. A failed write raises, and the
+    worker retries the pass. But if the failure has lasted, or the kubeconfig cannot be edited, it sets
+    `snapshot.write_failure` instead, so that the status can report it. A conflict always raises.
     """
     if not edits or context.settings.observe:
         return False

@@ -53,7 +53,11 @@ class Requeue:
 
 @dataclass(slots=True)
 class Snapshot:
-    """One version of a credential, assessed. Remedies plan from it."""
+    """One version of a credential, assessed. Remedies plan from it.
+
+    `subject` and `assessment` are fixed, but `record` and `leader` are live. Later steps of the pass fill in
+    `requeue` and the last three fields.
+    """
 
     record: Record
     leader: LeaderState

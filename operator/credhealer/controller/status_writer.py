@@ -1,4 +1,4 @@
-"""Keeps a credential's CredentialHealth equal to its status, and posts an Event for each transition."""
+"""Keeps a credential's CredentialHealth equal to its status, and posts Events for notable changes."""
 
 import time
 

@@ -21,7 +21,7 @@ from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS, Manifest, is_older
 
 # Bytes of kubeconfigs that wait for their pass: about 5,000 of EKS's. Past that, each is fetched again.
-_MOST_HELD = 16 * 1024 * 1024
+_MOST_PENDING_BYTES = 16 * 1024 * 1024
 
 
 class Store:
@@ -36,7 +36,7 @@ class Store:
         self._on_loopback, self._issues_tokens = is_loopback(api.server), settings.issue_tokens
         self._authorities: dict[str, tuple[bytes, ...]] = {}  # by the key of the kubeconfig that they are for
         self._allowances = Allowances()
-        self._held = 0
+        self._pending_bytes = 0
 
     # Records and the queue.
 
@@ -84,13 +84,16 @@ class Store:
         """Returns the kubeconfig of the last event, once. A credential stays in memory no longer than
         that."""
         text, record.kubeconfig = record.kubeconfig, None
-        self._held -= len(text or b"")
+        self._pending_bytes -= len(text or b"")
         return text
 
     # Secrets.
 
     def put_secret(self, manifest: Manifest) -> None:
-        """Takes in a whole Secret, from a watch or from the answer to our own write."""
+        """Updates the record from a whole Secret, which comes from a watch or in answer to our own write.
+
+        It holds the kubeconfig for the next pass, and enqueues the key unless a pass is writing the Secret.
+        """
         if not (record := self.ensure(key_of(manifest))):
             return
         known = record.subject.secret
@@ -99,8 +102,8 @@ class Store:
             self.mark_stale(record.key)
         elif not known or known.resource_version != manifest["metadata"]["resourceVersion"]:
             text = self._inspect(record, manifest)
-            if text and (self._held < _MOST_HELD or record.is_being_written):
-                record.kubeconfig, self._held = text, self._held + len(text)
+            if text and (self._pending_bytes < _MOST_PENDING_BYTES or record.is_being_written):
+                record.kubeconfig, self._pending_bytes = text, self._pending_bytes + len(text)
             if not record.is_being_written:
                 self.enqueue(record.key)
 
@@ -219,8 +222,10 @@ class Store:
             source = cluster_api.SOURCE if subject.cluster else by_content(manifest, subject.uses)
             facts = secret_facts(manifest, source, subject.uses)
             inspection, kubeconfig = inspect_secret(manifest, facts.source, subject.uses)
-        held = len(kubeconfig.raw) if kubeconfig and self._issues_tokens else 0
-        inspection, record.weight = self._allowances.admit(subject.namespace, inspection, record.weight, held)
+        kept_for_issuing = len(kubeconfig.raw) if kubeconfig and self._issues_tokens else 0
+        inspection, record.weight = self._allowances.admit(
+            subject.namespace, inspection, record.weight, kept_for_issuing
+        )
         self.pop_kubeconfig(record)
         self._update(record, subject._replace(secret=facts, inspection=inspection))
         return kubeconfig.raw if kubeconfig else None

@@ -8,7 +8,7 @@ from credhealer.controller.handlers.memo import Memo, routed_through_watch
 from credhealer.controller.store import Store
 from credhealer.core.api.metadata import key_of
 from credhealer.core.subjects import authority
-from credhealer.core.subjects.secret import in_scope
+from credhealer.core.subjects.secret import is_labelled_kubeconfig
 from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
 
@@ -21,7 +21,7 @@ async def on_secret(event: WatchEvent, memo: Memo, **_: Any) -> None:
     Secrets have Cluster API's label too. Of those, only the digests of the CA's certificates are kept.
     """
     store, secret, key = memo.context.store, object_unless_deleted(event), key_of(event["object"])
-    if secret and in_scope(secret):
+    if secret and is_labelled_kubeconfig(secret):
         store.put_secret(secret)
     else:
         store.refetch_if_relevant(event["object"], is_gone=not secret)

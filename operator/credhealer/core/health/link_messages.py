@@ -80,49 +80,56 @@ _FIXED = {
 
 def reloadable(decision: Decision, write_failure: str = "") -> Verdict:
     """Returns the condition for the Secret as it stands. `write_failure` says why the decision is not met."""
-    case = decision.case
+    inputs = decision.inputs
     verdict = (
-        _FIXED[decision.cause] if case is None or decision.cause in _FIXED else _explain(decision.cause, case)
+        _FIXED[decision.cause]
+        if inputs is None or decision.cause in _FIXED
+        else _explain(decision.cause, inputs)
     )
     # A client keeps its token through an agent's restart, which is not worth rewriting a fleet's statuses.
-    if case and case.previous and verdict.reason == Reason.NO_AGENT and case.context.coverage.is_restarting:
-        was_healed = case.is_linked and case.previous.reason == Reason.LINKED
-        verdict = case.previous if was_healed or case.context.is_intermittent else verdict
+    if (
+        inputs
+        and inputs.previous
+        and verdict.reason == Reason.NO_AGENT
+        and inputs.context.coverage.is_restarting
+    ):
+        was_healed = inputs.is_linked and inputs.previous.reason == Reason.LINKED
+        verdict = inputs.previous if was_healed or inputs.context.is_intermittent else verdict
     if write_failure and decision.action is not Action.LINK:
         message = f"The tokenFile should be removed ({verdict.reason}), but is still there. {write_failure}"
         return Verdict(False, Reason.WRITE_FAILED, message)
     return verdict
 
 
-def _explain(cause: Cause, case: RuleInput) -> Verdict:
-    context, coverage = case.context, case.context.coverage
+def _explain(cause: Cause, inputs: RuleInput) -> Verdict:
+    context, coverage = inputs.context, inputs.context.coverage
     match cause:
         case Cause.OPTED_OUT:
-            return Verdict(False, Reason.OPTED_OUT, _how_it_opted_out(case))
+            return Verdict(False, Reason.OPTED_OUT, _how_it_opted_out(inputs))
         case Cause.WITHHELD:
-            return Verdict(False, Reason.TOKEN_FILE_WITHHELD, _why_it_is_withheld(case))
+            return Verdict(False, Reason.TOKEN_FILE_WITHHELD, _why_it_is_withheld(inputs))
         case Cause.NOT_A_CLUSTERS:
             return Verdict(
                 False,
                 Reason.OPTED_OUT,
-                f"By default, only a Cluster's kubeconfig gets a token file. {_how_to_force(case)}",
+                f"By default, only a Cluster's kubeconfig gets a token file. {_how_to_force(inputs)}",
             )
         case Cause.AWAITING_ROTATION:
             message = "The token does not say when it expires, so it gets a token file once it has rotated."
-            return Verdict(False, Reason.AWAITING_ROTATION, f"{message} {_how_to_force(case)}")
+            return Verdict(False, Reason.AWAITING_ROTATION, f"{message} {_how_to_force(inputs)}")
         case Cause.APPLIED:
             message = (
-                f"{case.secret.applied_by} owns the key by server-side apply, so its next apply would "
+                f"{inputs.secret.applied_by} owns the key by server-side apply, so its next apply would "
                 "conflict with credhealer's tokenFile, or remove it. Consumers reconnect at each expiry. "
                 f"{WEBHOOK_ADVICE[context.webhook_state]}"
             )
             return Verdict(False, Reason.MANAGED_BY_APPLY, message)
         case Cause.STRICT_READER:
-            return Verdict(False, Reason.STRICT_CONSUMER, _who_rejects_it(case))
+            return Verdict(False, Reason.STRICT_CONSUMER, _who_rejects_it(inputs))
         case Cause.STRICT_READER_OF_COPY:
-            return Verdict(False, Reason.STRICT_CONSUMER, _who_rejects_a_copy(case))
+            return Verdict(False, Reason.STRICT_CONSUMER, _who_rejects_a_copy(inputs))
         case Cause.TRIAL_STOPPED:
-            objection = trial.objection(case.subject, case.history)
+            objection = trial.objection(inputs.subject, inputs.history)
             assert objection
             return objection
         case Cause.TOO_NEW:
@@ -142,7 +149,7 @@ def _explain(cause: Cause, case: RuleInput) -> Verdict:
             )
             return Verdict(False, Reason.NO_AGENT, message)
         case Cause.AGENT_UNPROVEN:
-            return _while_unproven(case)
+            return _while_unproven(inputs)
         case Cause.READERS_UNKNOWN if reader := context.unlisted:
             kinds = " and ".join(f"{kind.name}s" for kind in reader.kinds)
             message = (
@@ -151,28 +158,28 @@ def _explain(cause: Cause, case: RuleInput) -> Verdict:
             )
             return Verdict(None, Reason.STRICT_CONSUMER, message)
         case Cause.CONTESTED:
-            return Verdict(False, Reason.NO_AGENT, coverage.gap) if coverage.gap else _contested(case)
-    if not case.is_linked:
+            return Verdict(False, Reason.NO_AGENT, coverage.gap) if coverage.gap else _contested(inputs)
+    if not inputs.is_linked:
         return Verdict(
             False, Reason.WRITE_FAILED, context.write_failure or "The link has not been written yet."
         )
     return Verdict(False, Reason.NO_AGENT, coverage.gap) if coverage.gap else LINKED
 
 
-def _how_to_force(case: RuleInput) -> str:
-    if case.webhook_keeps_link:
+def _how_to_force(inputs: RuleInput) -> str:
+    if inputs.webhook_keeps_link:
         return _TO_FORCE
-    if secrets_producer(case.subject).watches_its_secret:
-        return f"The controller of {case.secret.owner} watches this Secret, and would undo a link at once."
-    if case.secret.applied_by:
-        return f"{case.secret.applied_by} applies this Secret, and would conflict with a link or undo it."
+    if secrets_producer(inputs.subject).watches_its_secret:
+        return f"The controller of {inputs.secret.owner} watches this Secret, and would undo a link at once."
+    if inputs.secret.applied_by:
+        return f"{inputs.secret.applied_by} applies this Secret, and would conflict with a link or undo it."
     return _TO_FORCE
 
 
-def _how_it_opted_out(case: RuleInput) -> str:
-    if link_policy(case.subject, case.history) != "never":
+def _how_it_opted_out(inputs: RuleInput) -> str:
+    if link_policy(inputs.subject, inputs.history) != "never":
         return f"{names.LINK_ANNOTATION} is not never, always, auto or trial. Correct it."
-    if case.secret.link_annotation or case.subject.cluster:
+    if inputs.secret.link_annotation or inputs.subject.cluster:
         return f"{names.LINK_ANNOTATION} is never. Remove the annotation to allow a link."
     return (
         "Its Cluster had opted out when it was deleted. To allow a link, annotate the Secret with "
@@ -180,8 +187,8 @@ def _how_it_opted_out(case: RuleInput) -> str:
     )
 
 
-def _why_it_is_withheld(case: RuleInput) -> str:
-    copy = next((copy for copy in case.subject.copies if copy.is_redirected), None)
+def _why_it_is_withheld(inputs: RuleInput) -> str:
+    copy = next((copy for copy in inputs.subject.copies if copy.is_redirected), None)
     if copy is None:
         return (
             "A copy of this Secret named its token file beside another server. A consumer may still be "
@@ -189,7 +196,7 @@ def _why_it_is_withheld(case: RuleInput) -> str:
         )
     agents = (
         "The agents have withdrawn the file, so consumers reconnect at each expiry."
-        if case.is_withheld
+        if inputs.is_withheld
         else "No agent has yet confirmed that it has withdrawn the file. Agents before 0.3.0 never do."
     )
     return (
@@ -198,46 +205,46 @@ def _why_it_is_withheld(case: RuleInput) -> str:
     )
 
 
-def _who_rejects_it(case: RuleInput) -> str:
-    uses = case.subject.strict_readers
+def _who_rejects_it(inputs: RuleInput) -> str:
+    uses = inputs.subject.strict_readers
     reader, others = uses[0].reader, f" (and {len(uses) - 1} more)" if len(uses) > 1 else ""
     if not uses[0].reference:
         return (
             f"{reader.name} finds this Secret by its label, and rejects any tokenFile. "
-            f"{_ISSUE_INSTEAD * bool(case.subject.cluster)}To allow a link, give {reader.name} a Secret of "
+            f"{_ISSUE_INSTEAD * bool(inputs.subject.cluster)}To allow a link, give {reader.name} a Secret of "
             "its own, and take its label off this one."
         )
     return (
         f"{uses[0].by}{others} reads this Secret, and {reader.name} rejects any tokenFile. "
-        f"{_ISSUE_INSTEAD * bool(case.subject.cluster)}To allow a link, set its {reader.field} to "
-        f"{case.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps (its readers depend on the "
+        f"{_ISSUE_INSTEAD * bool(inputs.subject.cluster)}To allow a link, set its {reader.field} to "
+        f"{inputs.secret.name}{names.MIRROR_SUFFIX}, a copy that credhealer keeps (its readers depend on the "
         "operator being up)."
     )
 
 
-def _who_rejects_a_copy(case: RuleInput) -> str:
-    copies = [copy for copy in case.subject.copies if copy.rejected_by]
+def _who_rejects_a_copy(inputs: RuleInput) -> str:
+    copies = [copy for copy in inputs.subject.copies if copy.rejected_by]
     others = f" (and {len(copies) - 1} more)" if len(copies) > 1 else ""
     return (
         f"The Secret {copies[0].key}{others} is a copy of this one. {copies[0].rejected_by} reads it, and "
-        f"rejects any tokenFile. {_ISSUE_INSTEAD * bool(case.subject.cluster)}To allow a link, annotate "
+        f"rejects any tokenFile. {_ISSUE_INSTEAD * bool(inputs.subject.cluster)}To allow a link, annotate "
         f"this Secret with {names.MIRROR_ANNOTATION}=true, have the copy made from "
-        f"{case.secret.name}{names.MIRROR_SUFFIX}, and delete the old copy."
+        f"{inputs.secret.name}{names.MIRROR_SUFFIX}, and delete the old copy."
     )
 
 
-def _while_unproven(case: RuleInput) -> Verdict:
+def _while_unproven(inputs: RuleInput) -> Verdict:
     """After the operator restarts, the last condition stands until the agent's Lease shows otherwise."""
-    standing = (Reason.AGENT_STUCK, Reason.NO_AGENT, *[Reason.LINKED] * case.is_linked)
-    if case.previous and case.previous.reason in standing:
-        return case.previous
+    standing = (Reason.AGENT_STUCK, Reason.NO_AGENT, *[Reason.LINKED] * inputs.is_linked)
+    if inputs.previous and inputs.previous.reason in standing:
+        return inputs.previous
     message = "An agent has a Lease, but has not been seen to renew it. If this lasts, read its log."
     return Verdict(None, Reason.NO_AGENT, message)
 
 
-def _contested(case: RuleInput) -> Verdict:
-    advice = WEBHOOK_ADVICE[case.context.webhook_state]
-    if case.producer_reverts_link:
+def _contested(inputs: RuleInput) -> Verdict:
+    advice = WEBHOOK_ADVICE[inputs.context.webhook_state]
+    if inputs.producer_reverts_link:
         message = (
             "Something removes the link as fast as it is written, so it is put back only now and then. "
             f"{advice or WEBHOOK_ADVICE[WebhookState.UNPROVEN]} Otherwise annotate the Secret with "

@@ -120,21 +120,21 @@ class RuleInput(NamedTuple):
 class Decision(NamedTuple):
     action: Action
     cause: Cause
-    case: RuleInput | None = None  # None if there is nothing that could be linked
+    inputs: RuleInput | None = None  # None if there is nothing that could be linked
     path: str | None = None  # the link that is right for this Secret
 
 
-def _is_long_lived(case: RuleInput) -> bool:
-    start, end = case.credential.validity
-    return not case.history.rotates and end is not None and end - (start or case.now) > SHORT_LIFE
+def _is_long_lived(inputs: RuleInput) -> bool:
+    start, end = inputs.credential.validity
+    return not inputs.history.rotates and end is not None and end - (start or inputs.now) > SHORT_LIFE
 
 
-def _is_too_large(case: RuleInput) -> bool:
-    return case.secret.size - _ROOM_FOR_A_LINK * case.is_linked > LARGEST_LINKED_SECRET
+def _is_too_large(inputs: RuleInput) -> bool:
+    return inputs.secret.size - _ROOM_FOR_A_LINK * inputs.is_linked > LARGEST_LINKED_SECRET
 
 
-def _is_too_new(case: RuleInput) -> bool:
-    return bool(case.context.coverage.unsupported) and not trial.is_on_trial(case.subject, case.history)
+def _is_too_new(inputs: RuleInput) -> bool:
+    return bool(inputs.context.coverage.unsupported) and not trial.is_on_trial(inputs.subject, inputs.history)
 
 
 # The first rule that applies decides.
@@ -203,11 +203,11 @@ def decide_link(
         return Decision(Action.UNLINK, Cause.NOT_A_SECRET)
     path = posixpath.join(context.token_dir, credential.token_file_name)
     is_linked, is_forced = credential.token_file == path, link_policy(subject, history) == "always"
-    case = RuleInput(subject, secret, credential, history, context, previous, is_linked, is_forced, now)
+    inputs = RuleInput(subject, secret, credential, history, context, previous, is_linked, is_forced, now)
     for cause, action, applies in _RULES:
-        if applies(case) and not (is_forced and cause in _WAIVED_BY_FORCE):
-            return Decision(action, cause, case, path)
-    return Decision(Action.LINK, Cause.ALLOWED, case, path)
+        if applies(inputs) and not (is_forced and cause in _WAIVED_BY_FORCE):
+            return Decision(action, cause, inputs, path)
+    return Decision(Action.LINK, Cause.ALLOWED, inputs, path)
 
 
 def needed_write(subject: Subject, decision: Decision | None) -> Action | None:

@@ -94,7 +94,7 @@ def build_status(
     fresh = freshness(subject, history, now)
     verdicts: dict[str, Verdict | None] = dict.fromkeys(_ORDER)
     verdicts |= {
-        "Ready": _readiness(subject, findings) or _validity(subject, findings, fresh, reachable),
+        "Ready": _not_ready(subject, findings) or _ready(subject, findings, fresh, reachable),
         "Fresh": fresh,
         "Connected": connected(subject, findings, None if is_probe_outdated else reachable),
         "Reachable": reachable,
@@ -193,7 +193,7 @@ def _bounded(readers: list[ReportedReader]) -> list[ReportedReader]:
     return [readers[position] for position in sorted(sorted(range(len(readers)), key=rank)[:_MOST_READERS])]
 
 
-def _readiness(subject: Subject, findings: list[Finding]) -> Verdict | None:
+def _not_ready(subject: Subject, findings: list[Finding]) -> Verdict | None:
     """Returns `Ready` if that is False or Unknown, and otherwise None."""
     if findings and findings[0].severity is Severity.ERROR:
         return Verdict(False, findings[0].reason, findings[0].message)
@@ -220,9 +220,7 @@ def _readiness(subject: Subject, findings: list[Finding]) -> Verdict | None:
     return None
 
 
-def _validity(
-    subject: Subject, findings: list[Finding], fresh: Verdict, reachable: Verdict | None
-) -> Verdict:
+def _ready(subject: Subject, findings: list[Finding], fresh: Verdict, reachable: Verdict | None) -> Verdict:
     end = subject.credential.validity.end if subject.credential else None
     said = [f"It is valid until {rfc3339(end)}." if end else "The kubeconfig is valid."]
     if subject.holds_issued_token:

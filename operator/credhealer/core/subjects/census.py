@@ -165,7 +165,7 @@ class Census:
             secret.claimant(manifest, uses),
             self.scope.discover and not secret.is_exempt(manifest),
         )
-        if claimed and (may_discover or is_given or secret.in_scope(manifest)):
+        if claimed and (may_discover or is_given or secret.is_labelled_kubeconfig(manifest)):
             return claimed
         # One that is handed over, with a key that Flux or Cluster API would read, is held to their rules.
         held = len(BY_CONTENT.keys_in(manifest)) if is_given else 0

@@ -24,7 +24,7 @@ NO_HELM_RELEASES = "type!=helm.sh/release.v1"
 _WITH_A_READER = [source for source in DISCOVERED if source.reader]
 
 
-def in_scope(manifest: Manifest) -> bool:
+def is_labelled_kubeconfig(manifest: Manifest) -> bool:
     """Returns whether the Secret is labelled as one that the operator handles even without discovery."""
     return any(source.marks(manifest) for source in LINKABLE)
 
@@ -123,7 +123,7 @@ def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequenc
         name=metadata.get("name", ""),
         uid=metadata.get("uid", ""),
         resource_version=metadata.get("resourceVersion", ""),
-        selector=selector_of(manifest) if in_scope(manifest) else None,
+        selector=selector_of(manifest) if is_labelled_kubeconfig(manifest) else None,
         source=source,
         is_discovered=claimed is not None and not (claimed.allows_links or is_exempt(manifest)),
         read_by=tuple(one.reader for one in _WITH_A_READER if one.reader and one.marks(manifest)),

@@ -31,8 +31,8 @@ KEY = "credhealer.io/kubeconfig-key"
 )
 def test_a_secret_is_in_scope_by_its_name_and_label_or_by_opting_in(name, labels, in_scope):
     manifest = manifests.secret("ns", name, {"value": kubeconfig()}, labels=labels)
-    assert secret.in_scope(manifest) is in_scope
-    assert secret.in_scope(manifest) is in_scope
+    assert secret.is_labelled_kubeconfig(manifest) is in_scope
+    assert secret.is_labelled_kubeconfig(manifest) is in_scope
 
 
 @pytest.mark.parametrize(

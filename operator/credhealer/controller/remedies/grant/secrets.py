@@ -11,7 +11,7 @@ from credhealer.core.facts import GrantMarks, Subject
 from credhealer.core.grants.grant import Grant
 from credhealer.core.subjects.grant_marks import annotation_for, marks_in
 from credhealer.core.subjects.inspection import inspect_secret
-from credhealer.core.subjects.secret import in_scope
+from credhealer.core.subjects.secret import is_labelled_kubeconfig
 from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS, Manifest
 
@@ -30,7 +30,7 @@ async def read_own(api: Api, key: str, grant: str, source_key: str) -> Manifest 
         raise Clash(
             Reason.NAME_TAKEN, f"The Secret {key} is the grant {marks.grant}'s. Use another secret.name."
         )
-    if not marks and (annotation(found, names.ADOPT_ANNOTATION) != grant or in_scope(found)):
+    if not marks and (annotation(found, names.ADOPT_ANNOTATION) != grant or is_labelled_kubeconfig(found)):
         raise Clash(
             Reason.NAME_TAKEN,
             f"The Secret {key} was not made by a grant, so it is left alone. To have this grant take it "

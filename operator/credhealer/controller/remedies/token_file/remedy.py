@@ -9,7 +9,7 @@ from credhealer.controller.remedies.base import Plan, Remedy
 from credhealer.controller.remedies.reversal import Reversal
 from credhealer.controller.remedies.token_file.revert import revert_token_files
 from credhealer.controller.remedies.token_file.usage import observe_usage
-from credhealer.controller.remedies.token_file.withholding import keep_marker
+from credhealer.controller.remedies.token_file.withholding import sync_withhold_marker
 from credhealer.controller.secret_writer import Edit
 from credhealer.controller.settings import Settings
 from credhealer.controller.snapshot import Snapshot
@@ -56,7 +56,8 @@ class TokenFile(Remedy[LinkPlan]):
             link_context(self.context.settings, snapshot.namespace, snapshot.webhook_state),
         )
         decision = decide(subject, snapshot.assessment, context) if snapshot.is_in_scope else None
-        needed, edit = None if context.observe else needed_write(subject, decision), None
+        needed = None if context.observe else needed_write(subject, decision)
+        edit = None
         if needed is Action.LINK and decision and decision.path:
             edit = _link_edit(decision.path, snapshot.record.contention)
         elif needed:
@@ -76,7 +77,7 @@ class TokenFile(Remedy[LinkPlan]):
                 log.warning("%s keeps its link. %s", snapshot.key, snapshot.write_failure)
             return StatusPart()
         try:
-            await keep_marker(self.context, snapshot)
+            await sync_withhold_marker(self.context, snapshot)
         except KubeError as error:  # the status must say that the link is out all the same
             snapshot.requeue.error = error
         context, contention = plan.context, snapshot.record.contention
@@ -121,8 +122,8 @@ class TokenFile(Remedy[LinkPlan]):
             contention.note_delay(now)
         elif (
             contention.is_intermittent
-            and decision.case
-            and decision.case.is_linked
+            and decision.inputs
+            and decision.inputs.is_linked
             and decision.action is Action.LINK
         ):
             # The link has lasted once it has stood for a whole interval.

@@ -19,7 +19,7 @@ from credhealer.kube.resources import SECRETS
 log = logging.getLogger(__name__)
 
 
-async def keep_marker(context: Context, snapshot: Snapshot) -> None:
+async def sync_withhold_marker(context: Context, snapshot: Snapshot) -> None:
     """Keeps the marker for as long as the Secret has a redirected copy. Raises KubeError."""
     source, file = snapshot.subject.secret, copies.own_file(snapshot.subject)
     is_needed = any(copy.is_redirected for copy in snapshot.subject.copies)
