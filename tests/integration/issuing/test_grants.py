@@ -177,7 +177,7 @@ def test_narrowing_takes_rights_away_and_leaving_the_selector_revokes_but_keeps_
 def test_a_missing_namespace_is_reported_and_costs_the_others_neither_rights_nor_tokens(fleet, site):
     prod, there, missing = fleet.cluster(), fleet.workload.api.new_namespace(), f"a-{site.namespace}"
     fleet.grant(access={"rules": [READ_PODS], "namespaces": [missing, there]})
-    fleet.start("--probe-interval=2")
+    operator = fleet.start("--probe-interval=2")
     name = f"{prod.name}-tool"
     assert f"no namespace {missing}" in fleet.status(1, 0, 1)["failures"][0]["message"]
     first = site.value(name)
@@ -185,6 +185,17 @@ def test_a_missing_namespace_is_reported_and_costs_the_others_neither_rights_nor
 
     fleet.change(tokenLife="30m")
     wait_for(lambda: site.value(name) != first, "a new token")
+
+    account = fleet.account_of(prod)
+    labels = fleet.workload.api.get("ServiceAccount", "kube-system", account)["metadata"]["labels"]
+    restored = {"namespace": "kube-system", "name": account, "labels": labels}
+    second = site.value(name)
+    assert operator.stop() == 0
+    fleet.workload.api.delete("ServiceAccount", "kube-system", account)
+    fleet.workload.api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": restored})
+    fleet.start("--probe-interval=2")
+    wait_for(lambda: site.value(name) != second, "the refused token to be replaced")
+
     fleet.workload.api.new_namespace(missing)
     fleet.status(matched=1, ready=1)
     wait_for(lambda: answer_to(site.value(name), path_of("Pod", missing)) == 200, "rights in the new one")
@@ -459,6 +470,30 @@ def test_a_revert_stops_for_a_grant_unless_it_is_forced_and_then_deletes_no_secr
     assert site.revert(*flags, "--force").returncode == 0
     assert (fleet.objects(account), bool(site.find("Secret", f"{prod.name}-tool"))) == ([], True)
     assert site.revert(*flags).returncode == 0
+
+
+def test_a_revert_goes_by_more_than_a_status_that_is_behind(fleet, site):
+    prod = fleet.cluster()
+    fleet.grant()
+    operator = fleet.start()
+    fleet.status(matched=1, ready=1)
+    account = fleet.account_of(prod)
+    flags = [ALLOW, "--install-name=credhealer", f"--own-namespace={site.namespace}"]
+    assert operator.stop() == 0
+
+    def report(**fields):
+        health = prod.health()
+        health["status"]["grants"][0].update(fields)
+        site.api.request(
+            "PUT", path_of("CredentialHealth", site.namespace, prod.secret_name, "status"), health
+        )
+
+    report(secret=f"{site.namespace}/former")
+    assert site.revert(*flags).returncode == 3
+
+    report(serviceAccount=None, reason="Issuing")
+    site.delete("Secret", f"{prod.name}-tool")
+    assert (site.revert(*flags).returncode, fleet.objects(account)) == (0, [])
 
 
 def test_a_revert_of_the_clusters_namespace_stops_for_a_grant_whose_secret_is_in_another(fleet, site):

@@ -28,7 +28,7 @@ _STILL_NEW = 60
 # A cluster that does not answer holds a worker for one timeout, and then moves to the second lane.
 # Each busy worker's connection takes a third of a MiB.
 _WORKERS, _WORKERS_FOR_FAILING = 32, 8
-# Of the jobs that use the provider's login, which are those that may write.
+# Of the jobs that issue, change rights or revoke. Routine checks are not limited.
 _JOBS_A_SECOND = 25
 
 Binding = tuple[object, ...]

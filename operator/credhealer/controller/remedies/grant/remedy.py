@@ -233,7 +233,7 @@ class GrantRemedy(Remedy[GrantPlan]):
             progress.waits_since = 0
             snapshot.requeue.after(delay, RECHECK)
         elif progress.missing_namespaces:
-            self._queue_with_provider(snapshot, plan, progress, partial(steps.set_rights, grant))
+            self._queue_with_provider(snapshot, plan, progress, partial(steps.check, grant, key))
         else:
             is_sound = (
                 snapshot.subject.credential and not _has_error(snapshot) and snapshot.key not in self._lanes

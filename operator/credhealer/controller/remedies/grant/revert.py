@@ -7,6 +7,7 @@ from credhealer.controller.remedies.grant import secrets
 from credhealer.controller.remedies.reversal import Blocker, Reversal, in_parallel
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
+from credhealer.core.api.reasons import Reason
 from credhealer.core.subjects.grant_marks import marks_in
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.kube.errors import KubeError
@@ -27,12 +28,16 @@ class _Granted(NamedTuple):
     secret: str | None
 
 
-async def _find(reversal: Reversal) -> list[_Granted]:
-    """Returns each grant in each Cluster, by the reports and by the Secrets."""
+async def _claims(reversal: Reversal) -> list[_Granted]:
+    """Returns each grant in each Cluster: first as the reports have it, and then as the Secrets do."""
     claimed: list[_Granted] = []
     async for key, status in reversal.statuses():
         for one in status.get("grants", ()):
-            if account := one.get("serviceAccount"):
+            account = one.get("serviceAccount")
+            # The operator may have stopped while it was making the account.
+            if reversal.stamp and one.get("reason") == Reason.ISSUING:
+                account = names.grant_account(reversal.stamp, key, one["name"])
+            if account:
                 claimed.append(_Granted(one["name"], key, account, one.get("secret")))
     async for manifest in reversal.objects(SECRETS, names.GRANT_LABEL):
         marks, credential = marks_in(manifest), inspect_secret(manifest)[0].credential
@@ -44,13 +49,12 @@ async def _find(reversal: Reversal) -> list[_Granted]:
             return one.account == names.grant_account(reversal.stamp, one.source, one.grant)
         return one.source.count("/") == 1 and names.GRANT_ACCOUNT.fullmatch(one.account) is not None
 
-    # Anybody can write a Secret, so what a report says comes first.
-    return list({(one.grant, one.source): one for one in reversed(claimed) if is_ours(one)}.values())
+    return list(filter(is_ours, claimed))
 
 
 async def blockers(reversal: Reversal) -> list[Blocker]:
     """Returns the grants that a revert would revoke while they have a Secret, in whichever namespace."""
-    by_grant: dict[str, list[str]] = defaultdict(list)
+    by_grant: dict[str, set[str]] = defaultdict(set)
 
     async def look_up(one: _Granted) -> None:
         secret = one.secret and await reversal.api.get(SECRETS, *one.secret.split("/"))
@@ -61,9 +65,9 @@ async def blockers(reversal: Reversal) -> list[Blocker]:
             and not marks.has_ended
             and (marks.grant, marks.source) == (one.grant, one.source)
         ):
-            by_grant[one.grant].append(one.secret)
+            by_grant[one.grant].add(one.secret)
 
-    await in_parallel(await _find(reversal), look_up)
+    await in_parallel(list(set(await _claims(reversal))), look_up)
     return [_blocker(grant, sorted(keys)) for grant, keys in sorted(by_grant.items())]
 
 
@@ -80,7 +84,9 @@ def _blocker(grant: str, keys: list[str]) -> Blocker:
 
 
 async def revoke_all(reversal: Reversal) -> None:
-    await in_parallel(await _find(reversal), lambda one: _revoke(reversal, one), _AT_ONCE)
+    # Anybody can write a Secret, so what a report says comes first.
+    granted = {(one.grant, one.source): one for one in reversed(await _claims(reversal))}
+    await in_parallel(list(granted.values()), lambda one: _revoke(reversal, one), _AT_ONCE)
 
 
 async def _revoke(reversal: Reversal, one: _Granted) -> None:
