@@ -224,7 +224,7 @@ networkPolicy:
   # Empty means DNS and TCP 443 and 6443, or everything with probing, issuing or grants. In a mesh, add its control plane.
   egress: []
 
-# The requests cover 1,000 clusters. At 10,000, request 350m and 220Mi.
+# The requests cover 1,000 clusters. At 10,000, request 350m and 240Mi.
 resources:
   requests: {cpu: 45m, memory: 128Mi}
   limits: {memory: 440Mi}
