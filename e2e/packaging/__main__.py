@@ -30,7 +30,7 @@ def main() -> None:
     for file in (dist.wheel, dist.chart, dist.image, dist.sbom, dist.checksums):
         print(file.relative_to(ROOT))
     if options.base == image.STAND_IN:
-        print("The image is on the stand-in base, which is not fit for production.")
+        print("The image has a stand-in base, for trials only. For production, leave BASE_IMAGE unset.")
     if install:
         print(f"Pushed:\n{dist.pushed.read_text()}To install it in observe mode:")
         print(install, "-n credhealer --create-namespace --set mode=observe")

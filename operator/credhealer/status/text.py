@@ -1,7 +1,7 @@
 """What `status` prints for people."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import yaml
 
@@ -36,7 +36,7 @@ def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
     common = survey.common_causes
     troubled = [one for one in survey.reports if one.own_problems(common)]
     if shown := troubled if only_problems else survey.reports:
-        yield from display.grid([_cells(one, now, common) for one in shown], optional=_OPTIONAL)
+        yield from _table(shown, now, common)
         for one in troubled[:_MOST_EXPLAINED]:
             notes = [problem.note for problem in one.own_problems(common)]
             yield from (*_notes(f"{one.namespace}/{one.name}", notes, now), *display.read_by(one.status))
@@ -59,7 +59,7 @@ def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
 def explanation(survey: Survey, now: float) -> Iterator[str]:
     yield from _staleness(survey)
     yield from _over_the_ceiling(survey)
-    yield from display.grid([_cells(one, now) for one in survey.reports], optional=_OPTIONAL)
+    yield from _table(survey.reports, now)
     for one in survey.reports:
         title, status = f"{one.namespace}/{one.name}", one.status
         yield from _notes(f"What is wrong with {title}", [problem.note for problem in one.problems], now)
@@ -104,7 +104,14 @@ def _over_the_ceiling(survey: Survey) -> Iterator[str]:
             yield from (*display.wrapped(printable(too_new.problem)), "")
 
 
-def _cells(report: Report, now: float, common: Collection[Note] = ()) -> dict[str, Cell]:
+def _table(reports: Sequence[Report], now: float, common: Collection[Note] = ()) -> list[str]:
+    rows = [_cells(one, now, common) for one in reports]
+    if all(one.status.source in (None, CLUSTER_API_SOURCE) for one in reports):
+        rows = [row | {"SOURCE": Cell(ABSENT)} for row in rows]  # which leaves the column out
+    return display.grid(rows, optional=_OPTIONAL)
+
+
+def _cells(report: Report, now: float, common: Collection[Note]) -> dict[str, Cell]:
     status, survived, own = report.status, report.status.expiries_survived, report.own_problems(common)
     connected = status.condition("Connected")
     is_known = connected and connected.status != "Unknown"
@@ -119,9 +126,7 @@ def _cells(report: Report, now: float, common: Collection[Note] = ()) -> dict[st
         "MIRRORED": display.reason_cell(status, "Mirrored"),
         "ISSUED": display.reason_cell(status, "Issued"),
         "GRANTED": display.reason_cell(status, "Granted"),
-        "SOURCE": Cell(
-            ABSENT if status.source in (None, CLUSTER_API_SOURCE) else printable(status.source or "")
-        ),
+        "SOURCE": Cell(printable(status.source or ABSENT)),
         "PROBLEM": Cell(printable(own[0].note.reason), "Error") if own else Cell(ABSENT),
     }
 
@@ -145,7 +150,7 @@ def _facts(report: Report, now: float) -> Iterator[tuple[str, str]]:
     if status.server:
         yield "Server", status.server
     if status.ca_expiration_time:
-        yield "Its CA ends", display.relative(seconds(status.ca_expiration_time), now)
+        yield "CA expires", display.relative(seconds(status.ca_expiration_time), now)
     if status.last_rotation_time:
         last = display.relative(seconds(status.last_rotation_time), now)
         yield "Rotations", f"{status.token_rotations:,}, the last {last}"
@@ -193,7 +198,7 @@ def _install(install: Install, now: float) -> Iterator[str]:
             f"  Agent {agent.lease}: {agent.state}, {'sees' if agent.sees_reads else 'reports no'} reads"
         )
     if not install.summary.agents:
-        yield "  No agent is running, so nothing is healed."
+        yield "  No agent is running, so no Secret gets a token file."
     yield from (printable(f"  Note: {note}") for note in install.summary.notes)
     yield from _unwired_providers(install.summary)
 

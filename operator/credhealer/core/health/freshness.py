@@ -150,7 +150,7 @@ def freshness(subject: Subject, history: History, now: float) -> Verdict:
             "The credential does not say when it expires, and how often it rotates is not yet known.",
         )
     due, end, asked = rfc3339(schedule.due), lifetime(subject, history).end, _requests_made(subject, history)
-    it = "The provider's token" if subject.holds_issued_token else "It"
+    it = "The provider's own token, which the issued one replaces," if subject.holds_issued_token else "It"
     if now < schedule.due:
         return Verdict(True, Reason.ON_TIME, f"{it} should be renewed by {due}.{asked}")
     late = f"{it} should have been renewed by {due}" + (f", and ends at {rfc3339(end)}." if end else ".")
