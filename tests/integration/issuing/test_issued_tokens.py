@@ -111,7 +111,7 @@ def test_it_is_renewed_only_with_the_providers_token_and_a_stopped_provider_is_r
     first, account = fleet.issued(prod), fleet.account(prod)
 
     clock.skew(skew := LONGEST_LIFE * 0.8)
-    assert "provider's token" in site.becomes(prod.secret_name, "Fresh", "RotationOverdue")["message"]
+    assert "provider's own token" in site.becomes(prod.secret_name, "Fresh", "RotationOverdue")["message"]
     prod.wait_for_condition("Issued", "RenewalFailing")
     assert (condition(prod.health(), "Ready")["status"], fleet.token_requests(account)) == ("True", 1)
     assert fleet.asked_at(prod)
