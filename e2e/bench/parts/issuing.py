@@ -16,6 +16,8 @@ from e2e.local.services import Service
 CLUSTERS, SILENT, ROTATED = 1000, 100, 200
 # The operator checks each token just under every 2 minutes.
 _IDLE_SECONDS = 119
+# Long enough for a second request about a rotation to show, and short of the next routine checks.
+_ROTATION_SECONDS = 45
 
 
 def _count(operator: Service, **labels: str) -> float:
@@ -55,17 +57,21 @@ async def measure(stage: Stage, _options: Options) -> Figures:
     idle = await asyncio.to_thread(counts)
     figures |= {"idle_writes": idle[0] - before[0], "idle_requests": (idle[1] - before[1]) / CLUSTERS}
 
-    # A rotation's request cannot be told from a routine one. So this counts both, over a span as long as
-    # the idle one, or longer if the operator has not caught up by then.
+    def has_caught_up() -> bool:
+        writes, requests = counts()
+        has_done_all = min(writes - idle[0], requests - idle[1]) >= CLUSTERS
+        return has_done_all and operator.metric("credhealer_queue_depth") == 0
+
+    # A rotation's check takes the place of the next routine one. So this counts all requests in the span.
     say("issuing: one rotation of each token")
-    span = asyncio.create_task(asyncio.sleep(_IDLE_SECONDS))
+    span = asyncio.create_task(asyncio.sleep(_ROTATION_SECONDS))
     await fleet.rotate_steadily(fleet.members, 40)
-    await until(lambda: counts()[0] - idle[0] >= CLUSTERS and operator.metric("credhealer_queue_depth") == 0)
+    await until(has_caught_up)
     await span
     after = await asyncio.to_thread(counts)
     return figures | {
         "writes_per_rotation": (after[0] - idle[0]) / CLUSTERS,
-        "requests_with_rotation": (after[1] - idle[1]) / CLUSTERS,
+        "requests_per_rotation": (after[1] - idle[1]) / CLUSTERS,
         "issuing_mib": usage.peak_mib(operator),
         "without_token": CLUSTERS - await asyncio.to_thread(_count, operator, reason="TokenIssued"),
     }
@@ -76,8 +82,8 @@ def rows(figures: Figures) -> Iterator[Row]:
         CLUSTERS, "Start to all tokens issued", figures["all_issued_s"], "s", f"{SILENT} more are silent", 300
     )
     yield Row(CLUSTERS, "Secret writes a rotation, issuing", figures["writes_per_rotation"], "", limit=1)
+    yield Row(CLUSTERS, "Workload requests a rotation", figures["requests_per_rotation"], "", limit=1)
     yield Row(CLUSTERS, "Workload requests an idle cluster", figures["idle_requests"], "", "in 119 s", 1)
-    yield Row(CLUSTERS, "The same, with one rotation", figures["requests_with_rotation"], "", "in 119 s", 2)
     yield Row(CLUSTERS, "Secret writes while idle, issuing", figures["idle_writes"], "", limit=0)
     yield Row(CLUSTERS, "Left without an issued token", figures["without_token"], "", limit=0)
     more = figures["issuing_mib"] - figures["plain_mib"]
