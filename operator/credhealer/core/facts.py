@@ -119,6 +119,10 @@ class GrantMarks(NamedTuple):
     is_disposable: bool = False  # by the grant's deletionPolicy
     has_ended: bool = False  # its token was revoked, or its Cluster is gone
 
+    def is_kept_by(self, grant: str, source: str) -> bool:
+        """Returns whether that grant still keeps the Secret current for the Cluster with that kubeconfig."""
+        return (self.grant, self.source) == (grant, source) and not self.has_ended
+
 
 class SecretFacts(NamedTuple):
     namespace: str

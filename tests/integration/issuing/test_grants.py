@@ -66,6 +66,14 @@ class Granting(Fleet):
 
         return wait_for(reached, f"{ready} of {matched} to be ready, and {failed} to fail")
 
+    def edit_report(self, provider, **fields):
+        """Changes those fields of each grant in the Cluster's CredentialHealth."""
+        health = provider.health()
+        for one in health["status"]["grants"]:
+            one.update(fields)
+        path = path_of("CredentialHealth", self.site.namespace, provider.secret_name, "status")
+        self.site.api.request("PUT", path, health)
+
     def account_of(self, provider, name="tool"):
         def found():
             grants = self.site.status(provider.secret_name).get("grants", ())
@@ -266,12 +274,7 @@ def test_a_grant_that_is_deleted_while_the_operator_is_down_is_revoked_when_it_r
     if status == "lost":
         site.delete("CredentialHealth", prod.secret_name)
     elif status == "behind":
-        health = prod.health()
-        for one in health["status"]["grants"]:
-            one.update(serviceAccount=None, reason="IssueFailed")
-        site.api.request(
-            "PUT", path_of("CredentialHealth", site.namespace, prod.secret_name, "status"), health
-        )
+        fleet.edit_report(prod, serviceAccount=None, reason="IssueFailed")
 
     fleet.start()
     site.goes("Secret", f"{prod.name}-brief")
@@ -481,17 +484,10 @@ def test_a_revert_goes_by_more_than_a_status_that_is_behind(fleet, site):
     flags = [ALLOW, "--install-name=credhealer", f"--own-namespace={site.namespace}"]
     assert operator.stop() == 0
 
-    def report(**fields):
-        health = prod.health()
-        health["status"]["grants"][0].update(fields)
-        site.api.request(
-            "PUT", path_of("CredentialHealth", site.namespace, prod.secret_name, "status"), health
-        )
-
-    report(secret=f"{site.namespace}/former")
+    fleet.edit_report(prod, secret=f"{site.namespace}/former")
     assert site.revert(*flags).returncode == 3
 
-    report(serviceAccount=None, reason="Issuing")
+    fleet.edit_report(prod, serviceAccount=None, reason="Issuing")
     site.delete("Secret", f"{prod.name}-tool")
     assert (site.revert(*flags).returncode, fleet.objects(account)) == (0, [])
 

@@ -94,9 +94,6 @@ def obstacle(
         return Cause.IMMUTABLE
     if secret.size > LARGEST_LINKED_SECRET or credential.is_token_too_long:
         return Cause.TOO_LARGE
-    is_admitted = webhook_state is WebhookState.WORKING or (
-        webhook_state is WebhookState.UNPROVEN and is_issued
-    )
-    if secret.applied_by and not is_admitted:
+    if secret.applied_by and not webhook_state.carries_edit(is_issued):
         return Cause.APPLIED if webhook_state is WebhookState.OFF else Cause.AWAITING_WEBHOOK
     return None

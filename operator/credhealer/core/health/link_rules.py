@@ -31,6 +31,13 @@ class WebhookState(Enum):
     PAUSED = auto()  # this Secret's producer loops when the webhook changes its writes
     OUT_OF_SCOPE = auto()  # it is not a Cluster's Secret
 
+    def carries_edit(self, is_in_place: bool) -> bool:
+        """Returns whether to rely on the webhook to put our edit into the producer's writes.
+
+        Until it has been tested, it is relied on only for an edit that the Secret already has.
+        """
+        return self is WebhookState.WORKING or (self is WebhookState.UNPROVEN and is_in_place)
+
 
 class LinkContext(NamedTuple):
     """What the operator knows besides the Secret and its Cluster."""
@@ -99,10 +106,7 @@ class RuleInput(NamedTuple):
     @property
     def webhook_keeps_link(self) -> bool:
         """Whether the webhook will carry the link. A new leader leaves links alone until it has tested it."""
-        webhook_state = self.context.webhook_state
-        return webhook_state is WebhookState.WORKING or (
-            webhook_state is WebhookState.UNPROVEN and self.is_linked
-        )
+        return self.context.webhook_state.carries_edit(self.is_linked)
 
     @property
     def is_withheld(self) -> bool:

@@ -53,15 +53,14 @@ def _has_error(snapshot: Snapshot) -> bool:
 
 
 def _may_have_account(reported: ReportedGrant) -> bool:
-    """Returns True also if the last leader stopped while it was making the account."""
+    """Returns whether the report names an account, or the last leader may have been making one."""
     return bool(reported.service_account) or reported.reason == Reason.ISSUING
 
 
 def _own_marks(steps: Steps, key: str | None) -> GrantMarks | None:
     """Returns the marks of that Secret, if this grant still keeps it for this Cluster."""
     marks = steps.grants.marks_of(key)
-    is_own = marks and (marks.grant, marks.source) == (steps.grant_name, steps.source_key)
-    return marks if marks and is_own and not marks.has_ended else None
+    return marks if marks and marks.is_kept_by(steps.grant_name, steps.source_key) else None
 
 
 class GrantRemedy(Remedy[GrantPlan]):

@@ -59,12 +59,7 @@ async def blockers(reversal: Reversal) -> list[Blocker]:
     async def look_up(one: _Granted) -> None:
         secret = one.secret and await reversal.api.get(SECRETS, *one.secret.split("/"))
         marks = marks_in(secret) if secret else None
-        if (
-            one.secret
-            and marks
-            and not marks.has_ended
-            and (marks.grant, marks.source) == (one.grant, one.source)
-        ):
+        if one.secret and marks and marks.is_kept_by(one.grant, one.source):
             by_grant[one.grant].add(one.secret)
 
     await in_parallel(list(set(await _claims(reversal))), look_up)

@@ -101,7 +101,7 @@ async def end(api: Api, key: str, grant: str, source_key: str, may_delete: bool)
     namespace, _, name = key.partition("/")
     found = await api.get(SECRETS, namespace, name)
     marks = found and marks_in(found)
-    if not (found and marks and (marks.grant, marks.source) == (grant, source_key)) or marks.has_ended:
+    if not (found and marks and marks.is_kept_by(grant, source_key)):
         return
     version = found["metadata"]["resourceVersion"]
     if marks.is_disposable and may_delete:
