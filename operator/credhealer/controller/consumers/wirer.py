@@ -163,7 +163,7 @@ class Wirer:
         if cause:
             self._harmed[consumer] = (first, now)
         patience = self._settings.wiring_timeout
-        # An older wiring has worked, so its outage may be the node's, and then passes by itself.
+        # Only a new wiring gets the short wait. If an older one fails, a node may just be restarting.
         is_new = first - self._wired_at.get(consumer, -math.inf) < patience
         if cause and is_new and is_outage(cause, pods):
             patience = min(patience, _LONGEST_OUTAGE)

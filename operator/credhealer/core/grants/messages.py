@@ -43,12 +43,12 @@ def granted_without(missing_namespaces: Sequence[str]) -> Verdict:
     """Returns the verdict on a current Secret, whose account could not be bound in those namespaces."""
     if not missing_namespaces:
         return GRANTED
-    more = f", or {len(missing_namespaces) - 1} more" if missing_namespaces[1:] else ""
+    more = f" It lacks {len(missing_namespaces) - 1} more of that list too." if missing_namespaces[1:] else ""
     return Verdict(
         False,
         Reason.ISSUE_FAILED,
-        f"The workload cluster has no namespace {missing_namespaces[0]}{more}, so the token has no rights "
-        "there. Create it, or take it out of access.namespaces.",
+        f"The workload cluster has no namespace {missing_namespaces[0]}, so the token has no rights "
+        f"there. Create it, or take it out of access.namespaces.{more}",
     )
 
 
