@@ -76,7 +76,9 @@ def _isolated_python(environment: Path) -> tuple[str, ...]:
     return (str(environment / "bin" / "python"), "-I")
 
 
-LATEST = Release("0.2.0", "a2adc4203594776a0d177eda1cdad4ffa8462717")
+LATEST = Release("0.3.0", "a8983f975195c0b5ee1c00dcd58062bdc6ea9960")
+SECOND = Release("0.2.0", "a2adc4203594776a0d177eda1cdad4ffa8462717")
 OLDEST = Release("0.1.0", "e568147b86031228c5fc28cb19f670ed28611baf")
+ALL = (OLDEST, SECOND, LATEST)
 
 COMMIT, source, python, program = LATEST.commit, LATEST.source, LATEST.python, LATEST.program

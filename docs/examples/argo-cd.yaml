@@ -10,12 +10,15 @@ spec:
   source:
     repoURL: YOUR_REGISTRY/charts
     chart: credhealer
-    targetRevision: 0.3.0
+    targetRevision: 0.4.0
     helm:
       valuesObject:
-        consumers:
-          clusterAPI:
-            enabled: true
+        issuing:
+          enabled: true
+          # Each Cluster with this label gets a cluster-admin ServiceAccount. Leave it out to select all.
+          clusterSelector: tokens=issued
+        webhook:
+          enabled: true
         revert:
           # To uninstall: set this, sync, wait for the Job credhealer-uninstall, and delete the Application.
           uninstall: false

@@ -16,7 +16,7 @@ spec:
   interval: 1h
   url: oci://YOUR_REGISTRY/charts/credhealer
   ref:
-    tag: 0.3.0
+    tag: 0.4.0
   layerSelector:
     mediaType: application/vnd.cncf.helm.chart.content.v1.tar+gzip
     operation: copy
@@ -32,6 +32,9 @@ spec:
     kind: OCIRepository
     name: credhealer
   values:
-    consumers:
-      clusterAPI:
-        enabled: true
+    issuing:
+      enabled: true
+      # Each Cluster with this label gets a cluster-admin ServiceAccount. Leave it out to select all.
+      clusterSelector: tokens=issued
+    webhook:
+      enabled: true

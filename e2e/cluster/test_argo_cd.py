@@ -23,7 +23,6 @@ def test_an_uninstall_by_the_value_leaves_nothing_where_a_plain_deletion_does(ap
         "replicas": 1,
         "namespaces": [namespace],
         "consumers": {"extra": [capi.reference]},
-        "webhook": {"enabled": True},
         "crds": {"install": False},  # the other tests share it
     }
     manifests = tmp_path / "manifests.yaml"

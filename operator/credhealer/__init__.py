@@ -1,3 +1,3 @@
 """Heals and diagnoses the credentials in kubeconfig Secrets."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -10,7 +10,7 @@ from e2e.local.api import ApiError
 from e2e.stack.upstream import crds, documents
 from e2e.tools import module_folder
 
-WIRES_CORE = "--consumer=capi-system/capi-controller-manager"
+ISSUING = {"--issue-tokens", "--issue-selector=tokens=issued", "--webhook-listen=:9443"}
 
 
 def example(name):
@@ -32,7 +32,7 @@ def test_the_flux_example(api, namespace, render):
     _, repository, release = example("flux.yaml")
 
     assert release["spec"]["chartRef"] == {"kind": repository["kind"], "name": repository["metadata"]["name"]}
-    assert WIRES_CORE in render(**release["spec"]["values"]).args()
+    assert set(render(**release["spec"]["values"]).args()) >= ISSUING
     for manifest in (repository, release):
         assert_the_server_takes(api, namespace, manifest)
 
@@ -42,7 +42,7 @@ def test_the_argo_cd_example(api, namespace, render):
     api.install_crds(documents((argo_cd / "manifests/crds/application-crd.yaml").read_text()))
     (application,) = example("argo-cd.yaml")
 
-    assert WIRES_CORE in render(**application["spec"]["source"]["helm"]["valuesObject"]).args()
+    assert set(render(**application["spec"]["source"]["helm"]["valuesObject"]).args()) >= ISSUING
     assert_the_server_takes(api, namespace, application)
 
 

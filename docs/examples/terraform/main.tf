@@ -18,8 +18,12 @@ variable "namespace" {
 }
 
 variable "values" {
-  type    = any
-  default = { consumers = { clusterAPI = { enabled = true } } }
+  type = any
+  default = {
+    # Each Cluster with this label gets a cluster-admin ServiceAccount. Leave it out to select all.
+    issuing = { enabled = true, clusterSelector = "tokens=issued" }
+    webhook = { enabled = true }
+  }
 }
 
 resource "helm_release" "credhealer" {
@@ -28,6 +32,6 @@ resource "helm_release" "credhealer" {
   create_namespace = true
   repository       = "oci://${var.registry}/charts"
   chart            = "credhealer"
-  version          = "0.3.0"
+  version          = "0.4.0"
   values           = [yamlencode(var.values)]
 }

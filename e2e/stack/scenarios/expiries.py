@@ -7,7 +7,7 @@ from datetime import datetime
 
 from e2e.local.invariants import condition
 from e2e.local.wait import wait_for
-from e2e.released import LATEST, OLDEST, Release
+from e2e.released import OLDEST, SECOND, Release
 from e2e.stack.aws import make_provider_fail
 from e2e.stack.claims import Claim, claim, premise
 from e2e.stack.fleet import EksCluster
@@ -28,9 +28,9 @@ class Expiries(Scenario):
         self.healed = EksCluster("healthy", "healed", site.plane)
         self.unlinked = EksCluster("healthy", "unlinked", site.plane, link="never")
         self.failing = EksCluster("failing", "failing", troubled)
-        self.under_latest = EksCluster("latest", "failing-under-latest", troubled)
+        self.under_second = EksCluster("second", "failing-under-second", troubled)
         self.under_oldest = EksCluster("oldest", "under-oldest", site.plane)  # other scenarios' control
-        self._rotating = [self.healed, self.unlinked, self.failing, self.under_latest]
+        self._rotating = [self.healed, self.unlinked, self.failing, self.under_second]
         self.clusters = [*self._rotating, self.under_oldest]
 
     def prepare(self, stack: Stack) -> None:
@@ -39,7 +39,7 @@ class Expiries(Scenario):
             return Install(stack.site, name, namespaces, release=release, has_default_rate_limit=True)
 
         self.install = install("expiries", self.healed, self.failing)
-        self._latest_install = install("latest", self.under_latest, release=LATEST)
+        self._second_install = install("second", self.under_second, release=SECOND)
         self.oldest_install = install("oldest", self.under_oldest, release=OLDEST)
 
     def play(self, stack: Stack) -> Iterator[Claim]:
@@ -70,7 +70,7 @@ class Expiries(Scenario):
     def _rate_limit(self, stack: Stack) -> Iterator[Claim]:
         writes, control = (
             self.install.secret_writes(self.failing),
-            self._latest_install.secret_writes(self.under_latest),
+            self._second_install.secret_writes(self.under_second),
         )
         refusals = max(map(stack.aws.refused_updates, (self.failing, self.healed)))
         allowed = 1 + _BURST + int(stack.elapsed // _INTERVAL)  # with the link from before the start
@@ -79,13 +79,13 @@ class Expiries(Scenario):
             lambda count: count <= allowed,
             writes,
             control,
-            name_of(LATEST),
+            name_of(SECOND),
         )
         yield claim(
             f"At most {allowed} of the provider's updates of one Secret are refused",
             lambda count: count <= allowed,
             refusals,
-            _refusals_by_a_careless_writer(stack, self.under_latest, allowed + 1),
+            _refusals_by_a_careless_writer(stack, self.under_second, allowed + 1),
             "beside a writer with no rate limit",
         )
         share = stack.secrets.linked_share(self.failing, stack.started)

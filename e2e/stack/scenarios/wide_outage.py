@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from e2e.local.eks import eks_token
 from e2e.local.provider import Provider
 from e2e.local.wait import wait_for
-from e2e.released import LATEST
+from e2e.released import SECOND
 from e2e.stack.alerts import Alerts
 from e2e.stack.claims import Claim, claim
 from e2e.stack.install import Install, name_of
@@ -36,7 +36,7 @@ class WideOutage(Scenario):
         install = Install(site, _NAMESPACE, [_NAMESPACE])
         ours, control = Alertmanager(site, "ours"), Alertmanager(site, "control")
         Alerts(site, install, ours)
-        Alerts(site, install, control, LATEST)
+        Alerts(site, install, control, SECOND)
         wait_for(lambda: ours.notifications and control.notifications, "the dead cluster's page", 180)
 
         earlier, failed_at = len(ours.notifications), time.monotonic()
@@ -51,5 +51,5 @@ class WideOutage(Scenario):
             lambda counts: counts == [_FAILING],
             [len(names & named) for named in ours.notifications[earlier:]],
             [len(names & named) for named in control.notifications[earlier_in_control:]],
-            f"with the rules of {name_of(LATEST)}",
+            f"with the rules of {name_of(SECOND)}",
         )

@@ -28,7 +28,7 @@ def test_it_fails_for_a_frozen_agent_with_files_and_not_for_an_older_agent_in_it
     wait_for(probe.calls_for_a_restart, "the probe to fail")
     running.close()
 
-    older = agent(QUICK, program=released.program())
+    older = agent(QUICK, program=released.SECOND.program())
     files_become(prod.rotate())
     assert probe.passes()
     older.freeze()

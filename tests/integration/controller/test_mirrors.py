@@ -86,7 +86,7 @@ def follows(site, provider):
 
 def test_one_that_an_earlier_release_made_stays_current_until_a_user_deletes_it(site):
     site.lease()
-    earlier = site.start(account="earlier", program=released.program())
+    earlier = site.start(account="earlier", program=released.SECOND.program())
     prod = site.provider()
     site.api.create(manifests.flux_object(site.namespace, "apps", prod.secret_name))
     prod.wait_for_condition("Mirrored", "Current")

@@ -93,7 +93,7 @@ def test_a_conflict_with_another_writer_is_not_hidden(linking):
 
 def test_it_does_for_a_link_that_the_release_made_and_after_revert(site):
     site.lease()
-    release = site.start(program=released.program())
+    release = site.start(program=released.SECOND.program())
     upgraded, reverted = Kubectl(site), Kubectl(site)
     for one in (upgraded, reverted):
         site.becomes(one.name, "Reloadable", "Linked")

@@ -56,7 +56,7 @@ def test_it_is_in_no_report_and_a_change_of_it_is_a_change_of_endpoint(healing, 
 
 def test_an_upgrade_takes_it_out_of_the_status_and_is_no_change(site):
     site.lease()
-    earlier = site.start(program=released.program())
+    earlier = site.start(program=released.SECOND.program())
     names = [site.secret(kubeconfig(field)) for field in ("server", "proxy-url")]
     for name in names:
         site.becomes(name, "Reloadable", "Linked")

@@ -1,4 +1,4 @@
-"""What the first release stored in a cluster and in the token folder, taken over by the present code."""
+"""What each older release stored in a cluster and in the token folder, taken over by the present code."""
 
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -11,17 +11,17 @@ from e2e.local.plane import ControlPlane
 from e2e.local.services import CREDHEALER
 from tests.compatibility.install import Install
 
-pytestmark = pytest.mark.xdist_group("oldest-data")
+pytestmark = pytest.mark.xdist_group("older-data")
 
 
-@pytest.fixture(scope="module")
-def seen(tmp_path_factory):
-    oldest = released.OLDEST
-    crd = manifests.load((oldest.source() / "crds/credentialhealths.yaml").read_bytes())
+@pytest.fixture(scope="module", params=released.ALL[:-1], ids=lambda release: release.version)
+def seen(request, tmp_path_factory):
+    older = request.param
+    crd = manifests.load((older.source() / "crds/credentialhealths.yaml").read_bytes())
     with ExitStack() as stack:
         plane = stack.enter_context(ControlPlane())
         plane.api.install_crds([crd, manifests.cluster_crd(), *manifests.flux_crds()])
-        install = Install(plane, tmp_path_factory.mktemp("oldest"), stack)
+        install = Install(plane, tmp_path_factory.mktemp("older"), stack)
 
         def run(program):
             install.run_export(program)
@@ -29,7 +29,7 @@ def seen(tmp_path_factory):
             install.run_agent(program)
             return install.rotate_and_look()
 
-        before = run(oldest.program())
+        before = run(older.program())
         plane.api.install_crds(manifests.credhealer_crds())
         return SimpleNamespace(before=before, after=run(CREDHEALER))
 
