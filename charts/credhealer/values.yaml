@@ -24,10 +24,12 @@ consumers:
     # Heal Cluster API with token files. credhealer adds its agent, a sidecar that keeps each current token in a
     # file, to Cluster API's three controllers, which restarts them once. It then links each kubeconfig that has
     # a short-lived token, which means that it adds a `tokenFile` entry for that file. A controller that gets
-    # the agent is called a consumer. Any that is not installed is skipped.
+    # the agent is called a consumer. Any that is not installed is skipped. Newer releases of Cluster API refuse
+    # a token file, so prefer `issuing.enabled`.
     enabled: false
-    # The newest Cluster API version for which credhealer links kubeconfigs. "1.14" includes its patch releases,
-    # and "1.14.2" includes no later one. Quote the value.
+    # credhealer links kubeconfigs only for the releases of Cluster API that are known to accept a link. This
+    # value can lower that limit, and never raises it. "1.13" excludes every later line, and "1.14.2" every later
+    # patch release too. Quote the value.
     maxVersion: "1.14"
     core:
       enabled: true
@@ -58,8 +60,9 @@ consumers:
   extra: []
   # Workloads to remove the agent from, in the same form as `extra`. You need this only with `helm template`.
   former: []
-  # Report Cluster API providers that have no agent: `always`, `never` or `auto`. `auto` reports them unless
-  # `namespaces` is set.
+  # Look for Cluster API's controllers in all namespaces, to read their versions and to report those that have no
+  # agent: `always`, `never` or `auto`. `auto` looks unless `namespaces` is set. If credhealer may not look, it
+  # links a Cluster's kubeconfig only when Cluster API's core controller is named as a consumer.
   findProviders: auto
   # Whether the operator adds the agent to the consumers. Set it to `false` if you keep that patch in Git
   # yourself. `credhealer wiring` prints the patch.
@@ -116,8 +119,9 @@ renewalRequests:
   admissionPolicy: auto
 
 webhook:
-  # Run a mutating webhook that adds the link or the issued token while the provider writes the Secret. You need
-  # it if the provider uses server-side apply, or undoes other edits. Its configuration is cluster-scoped.
+  # Run a mutating webhook that adds the link or the issued token while the provider writes the Secret. Turn it
+  # on with `issuing.enabled`. A link needs it if the provider uses server-side apply, or undoes other edits. Its
+  # configuration is cluster-scoped.
   enabled: false
   port: 9443
   # The longest that the webhook can delay a write: 1 or 2.
@@ -132,7 +136,7 @@ webhook:
 
 issuing:
   # Replace each provider's short-lived token with a ServiceAccount token from its workload cluster. That
-  # ServiceAccount has cluster-admin. Read docs/security.md first.
+  # ServiceAccount has cluster-admin. Read docs/security.md first, and set `webhook.enabled` too.
   enabled: false
   # Only for the Clusters that match: text such as `env=prod`, or a LabelSelector. Empty means every Cluster.
   clusterSelector: ""

@@ -15,5 +15,5 @@ IMAGE_REPOSITORY = LOADED_REPOSITORY
 IMAGE_TAG = __version__
 RELEASED_IMAGE = {"repository": "localhost/credhealer-released", "tag": released.LATEST.version}
 CLIENTS_REPOSITORY = "localhost/credhealer-clients"
-# The tag is what the operator compares with its ceiling for Cluster API.
+# The operator takes the tag for Cluster API's version, and this one accepts a link.
 CLIENTS_IMAGE = f"{CLIENTS_REPOSITORY}:v1.14.2"

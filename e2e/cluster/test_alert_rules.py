@@ -298,17 +298,15 @@ def test_a_webhook_that_stays_down_warns_and_a_blip_does_not():
     expect_firing(replica() | {works: always(0)}, {4: [], 6: ["WebhookNotWorking severity=warning"]})
 
 
-def test_a_cluster_api_over_the_ceiling_is_one_warning_until_it_is_raised_and_none_in_observe_mode():
-    def install(mode, reason):
-        target = {"job": "credhealer", "instance": "a"}
-        consumers = (series("credhealer_consumer_wired", deployment=d, reason=reason, **target) for d in "xy")
-        info = {series("credhealer_build_info", mode=mode, **target): always(1)}
-        return info | dict.fromkeys(consumers, always(0))
+@pytest.mark.parametrize("reason", ["UnsupportedConsumer", "LinkRefused"])
+def test_a_fleet_that_loses_its_links_is_one_warning_until_it_has_issued_tokens(reason):
+    def fleet(status, reason):
+        return condition("Reloadable", status, reason, "x") | condition("Reloadable", status, reason, "y")
 
-    too_new = replica() | during(install("heal", "Unsupported"), 0, 10)
-    expect_firing(too_new, {1: [], 4: ["ConsumerUnsupported severity=warning"], 16: []})
-    expect_firing(replica() | install("observe", "Unsupported"), {4: []})
-    expect_firing(replica() | install("heal", "Absent"), {4: []})
+    history = replica() | during(fleet("True", "Linked"), 0, 3) | during(fleet("False", reason), 3, 10)
+    history |= during(fleet("True", "NotNeeded"), 10)
+    expect_firing(history, {4: [], 7: ["ConsumerUnsupported severity=warning"], 16: []})
+    expect_firing(replica() | fleet("False", "ObserveOnly"), {7: []})
 
 
 def test_a_token_or_a_grant_that_keeps_failing_warns_and_one_that_cannot_be_issued_does_not():

@@ -9,7 +9,6 @@ from e2e.cluster import CHART
 from e2e.local.api import ApiError
 from e2e.local.manifests import dump, load
 from e2e.local.plane import ControlPlane
-from tests.integration.workloads import deployment
 
 pytestmark = pytest.mark.xdist_group("chart-releases")
 
@@ -95,26 +94,16 @@ def test_the_server_accepts_every_object_under_the_longest_name_and_pod_security
 
 
 def test_the_notes_say_what_to_set_when_nothing_is_wired(deploy):
-    assert "--set consumers.clusterAPI.enabled=true" in deploy().notes
+    assert "--set issuing.enabled=true --set webhook.enabled=true" in deploy().notes
 
 
-def test_the_notes_warn_of_the_consumers_that_are_over_the_ceiling(api, deploy, namespace):
-    def warned(ceiling):
-        notes = deploy(consumers={"clusterAPI": {"maxVersion": ceiling}, "extra": extra}).notes
-        return [
-            tag for tag in tags if f"{namespace}/capi-{tags.index(tag)} is " in notes.partition("WARNING")[2]
-        ]
+def test_the_notes_tell_users_of_token_files_to_move_to_issued_tokens(deploy):
+    def warning(**values):
+        return deploy(**values).notes.partition("WARNING")[2]
 
-    tags = ["v1.9.11", "v1.14.2", "v1.14.10", "v1.15.0-rc.1@sha256:" + "0" * 64, "2026.01", "latest"]
-    core = {"cluster.x-k8s.io/provider": "cluster-api"}
-    made = [
-        api.create(deployment(namespace, f"capi-{n}", f"r.test:5000/capi:{tag}", labels=core))
-        for n, tag in enumerate(tags)
-    ]
-    extra = [{"namespace": namespace, "name": one["metadata"]["name"]} for one in made]
-    assert warned("1.14") == tags[3:5]
-    assert warned("1.14.2") == tags[2:5]
-    assert warned("2026.1") == []
+    assert warning(issuing={"enabled": True}) == ""
+    said = warning(issuing={"enabled": False}, consumers={"clusterAPI": {"enabled": True}})
+    assert "--set issuing.enabled=true --set webhook.enabled=true" in said
 
 
 def test_a_stateful_set_that_leaves_is_unwired_as_one(api, deploy, namespace):

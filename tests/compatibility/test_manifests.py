@@ -16,13 +16,24 @@ from tests.compatibility.facts import broken, flatten
 
 CHART = "charts/credhealer"
 CRD = "crds/credentialhealths.yaml"
+GRANT_CRD = "crds/credentialgrants.yaml"
 WORD = r"[A-Z][A-Za-z]+"
+# Trials are gone, and CHANGELOG.md has the upgrade step.
+REMOVED_FIELD, REMOVED_REASONS = ".status.properties.trial", {"TrialWaiting", "TrialFailed", "TrialUndecided"}
 
 
 def crd(root):
     facts = flatten(load((root / CRD).read_bytes())["spec"], leave_out=["description"])
     # A wide column may come to be shown by default: see the test of their places.
-    return {name: value for name, value in facts.items() if not name.endswith(".priority")}
+    return {
+        name: value
+        for name, value in facts.items()
+        if not (name.endswith(".priority") or REMOVED_FIELD in name)
+    }
+
+
+def grant_crd(root):
+    return flatten(load((root / GRANT_CRD).read_bytes())["spec"], leave_out=["description"])
 
 
 def columns(root, wide):
@@ -62,7 +73,7 @@ def rendered_with_released_values(root):
 
 
 @pytest.mark.parametrize(
-    "surface", [crd, default_values, accepted_values, alerts, rendered_with_released_values]
+    "surface", [crd, grant_crd, default_values, accepted_values, alerts, rendered_with_released_values]
 )
 def test_what_was_released_is_still_there(surface):
     assert broken(surface(released.source()), surface(ROOT)) == []
@@ -97,7 +108,7 @@ def test_every_released_reason_of_a_condition_or_a_finding_is_still_one():
     reasons = set(re.findall(rf"^\| `({WORD})`", released_page("reference/reasons.md"), re.MULTILINE))
 
     assert {"Linked", "Accepted", "TokenExpired"} <= reasons
-    assert reasons <= set(Reason)
+    assert reasons - set(Reason) == REMOVED_REASONS
 
 
 def test_every_released_reason_of_an_event_is_still_documented():

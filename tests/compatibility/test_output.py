@@ -11,10 +11,11 @@ from e2e.local import manifests, webhook
 from e2e.local.eks import eks_token
 from e2e.local.process import free_port
 from e2e.local.services import CREDHEALER
+from e2e.local.wait import wait_for
 from tests import fleets, samples
 from tests.compatibility.facts import broken, flatten
-from tests.integration.rig import Site
-from tests.integration.workloads import deployment
+from tests.integration.rig import LINK, Site, report_connection
+from tests.integration.workloads import CORE, deployment
 
 
 def secret_manifest():
@@ -85,6 +86,29 @@ def test_metrics_keep_their_names_and_labels(plane, tmp_path, cleanup):
     manual = (released.source() / "docs/reference/metrics.md").read_text()
     assert set(re.findall(r"^\| `(credhealer_\w+)`", manual, re.MULTILINE)) <= set(before)
     assert broken(before, now) == []
+
+
+def test_the_report_of_a_failed_trial_still_opens_and_is_taken_over(new_plane, tmp_path, cleanup):
+    plane = new_plane()
+    old_crd = manifests.load((released.source() / "crds/credentialhealths.yaml").read_bytes())
+    plane.api.install_crds([old_crd, manifests.cluster_crd()])
+    site = Site(plane, tmp_path, cleanup)
+    site.api.create(deployment(site.namespace, CORE))
+    site.lease()
+    prod, flag = site.provider(annotations={LINK: "trial"}), f"--consumer={site.namespace}/{CORE}"
+    earlier = site.start(flag, program=released.program())
+    prod.wait_for_link()
+    prod.rotate()
+    wait_for(lambda: site.status(prod.secret_name).get("trial") and prod.link(), "the trial")
+    report_connection(prod, "False")
+    prod.wait_for_condition("Reloadable", "TrialFailed")
+    assert earlier.stop() == 0
+
+    command = [*CREDHEALER, "status", "-A", f"--kubeconfig={plane.kubeconfig}"]
+    assert "TrialFailed" in subprocess.run(command, capture_output=True, text=True).stdout
+    report_connection(prod, "True")
+    site.start(flag)
+    assert prod.wait_for_condition("Reloadable", "Linked")["status"]["tokenRotations"] == 1
 
 
 def test_fields_that_an_older_crd_drops_are_not_written_again_and_again(new_plane, tmp_path, cleanup):

@@ -31,6 +31,13 @@ def agents_leases(request):
     return request.path.endswith("/leases") and request.method == "GET"
 
 
+def report_connection(provider, truth):
+    """Sets the Cluster's RemoteConnectionProbe, as Cluster API does."""
+    probe = {"type": "RemoteConnectionProbe", "status": truth, "reason": "Probed", "message": ""}
+    status = {"conditions": [probe | {"lastTransitionTime": "2026-01-01T00:00:00Z"}]}
+    provider.api.patch("Cluster", provider.namespace, provider.name, {"status": status}, "status")
+
+
 class Site:
     def __init__(self, plane, folder, cleanup):
         self.plane, self.api, self.folder, self.cleanup = plane, plane.api, folder, cleanup
@@ -52,9 +59,9 @@ class Site:
             self.running = service
         return service.wait_until_ready() if wait else service
 
-    def revert(self, *flags, account="revert", rules=None):
+    def revert(self, *flags, account="revert", rules=None, program=CREDHEALER):
         access = f"--kubeconfig={self.plane.account(self.namespace, account, rules).kubeconfig}"
-        command = [*CREDHEALER, "revert", access, f"--namespace={self.namespace}", *flags]
+        command = [*program, "revert", access, f"--namespace={self.namespace}", *flags]
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
 
     def lease(self, name="agent", serves="*", folder=TOKEN_DIR, pod=None, age=0, namespace=None, reads=None):

@@ -1,6 +1,9 @@
 """Deployments and hand-made Pods. The control plane has nothing that would make or run one."""
 
+from e2e.local.api import ApiError
+
 AGENT, IMAGE = "credhealer-agent", "registry.example.test/credhealer:1"
+CORE = "capi-controller-manager"
 
 
 def deployment(namespace, name, image="registry.example.test/manager:v1.14.0", labels=None, **pod_spec):
@@ -18,6 +21,18 @@ def deployment(namespace, name, image="registry.example.test/manager:v1.14.0", l
             "template": {"metadata": {"labels": {"app": name}}, "spec": spec | pod_spec},
         },
     }
+
+
+def set_image(api, namespace, name, image):
+    """As `kubectl set image` would, for the container `manager`."""
+    while True:
+        found = api.get("Deployment", namespace, name)
+        container(found, "manager")["image"] = image
+        try:
+            return api.update(found)
+        except ApiError as error:
+            if error.status != 409:  # the operator has just wired it
+                raise
 
 
 def pod(namespace, name, **spec):

@@ -364,24 +364,32 @@ spec:
                 type: boolean
                 description: The Secret is rewritten so often that it has credhealer's tokenFile (the
                   link) only part of the time.
-              trial:
+              linkFailure:
                 properties:
-                  startTime:
-                    description: When credhealer first saw the kubeconfig point at its token file.
+                  phase:
+                    enum:
+                    - Suspected
+                    - Retrying
+                    - Refused
+                    - Unread
+                    type: string
+                    description: 'Suspected: credhealer has removed the link, and waits for Cluster API
+                      to connect. Retrying: it has connected, and the link is back. Refused: it failed
+                      again, so the link stays out. Unread: it started while the link was there and read
+                      no token file, so the link stays out.'
+                  image:
+                    type: string
+                    description: The image of Cluster API's core controller at the time. When that changes,
+                      the link is tried again.
+                  retryEndTime:
                     format: date-time
                     type: string
-                  failure:
-                    type: string
-                    description: Why the trial failed. The kubeconfig then gets no token file.
-                  rotationsSurvived:
-                    type: integer
-                    description: How many rotations Cluster API's connection was seen to survive. The
-                      trial succeeds at 2.
+                    description: If Cluster API has not failed again by then, the link was not the cause.
                 required:
-                - startTime
+                - phase
                 type: object
-                description: 'The trial of a token file that the annotation `credhealer.io/link: trial`
-                  asks for. Present from when the token file is first added until that annotation is removed.'
+                description: Present after Cluster API has failed to connect while the Secret had credhealer's
+                  tokenFile (the link), until the link is known not to be the cause.
               optedOutByCluster:
                 type: boolean
                 description: An annotation on its Cluster forbids a token file. That still holds if the

@@ -262,7 +262,7 @@ groups:
         expr: |
           group by (cluster_namespace, cluster_name, secret, reason) (
             credhealer_credential_condition{
-              type="Reloadable", status="False", reason!~"OptedOut|ObserveOnly|NotReady|AgentStuck"
+              type="Reloadable", status="False", reason!~"OptedOut|ObserveOnly|NotReady|AgentStuck|Disconnected"
             }
             and on (cluster_namespace, secret) changes(credhealer_credential_changes_total{type="TokenOnly"}[2h]) > 0
           )
@@ -334,19 +334,21 @@ groups:
           description: '{{ $value }} agent(s) are running but no longer renew their Lease.'
           runbook_url: docs/runbooks.md#credhealeragentstuck
 
+      # One alert for the fleet, soon after an upgrade of Cluster API. A cluster with an issued token does not count.
       - alert: CredhealerConsumerUnsupported
         expr: |
-          count by (namespace, job) (group by (namespace, job, consumer_namespace, deployment) (
-            credhealer_consumer_wired{reason="Unsupported"}
-            unless on (job, instance) credhealer_build_info{mode="observe"}
+          count by (namespace, job) (group by (namespace, job, cluster_namespace, secret) (
+            credhealer_credential_condition{type="Reloadable", status="False", reason=~"UnsupportedConsumer|LinkRefused"}
           ))
         for: 2m
         keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
-          summary: Cluster API is newer than credhealer supports, so no kubeconfig gets a token file.
-          description: '{{ $value }} controller(s) are newer than consumers.clusterAPI.maxVersion.'
+          summary: Token files no longer heal some clusters, because Cluster API may refuse them.
+          description: >-
+            {{ $value }} cluster(s) get no token file, so Cluster API reconnects to them each time that a token
+            expires. Turn on issued tokens.
           runbook_url: docs/runbooks.md#credhealerconsumerunsupported
 
       - alert: CredhealerWebhookNotWorking
@@ -357,7 +359,9 @@ groups:
           severity: warning
         annotations:
           summary: The credhealer webhook does not answer.
-          description: Secrets whose providers use server-side apply, or undo other edits, are not being healed.
+          description: >-
+            Issued tokens are put back only after each write by a provider. Secrets whose providers use server-side
+            apply, or undo other edits, are not being healed.
           runbook_url: docs/runbooks.md#credhealerwebhooknotworking
 
       # The chart narrows this selector to its own install, so that another install cannot mask it.

@@ -150,7 +150,7 @@ namespace uses its ClusterRole where a policy narrows that, or where the namespa
 {{- end }}
 {{- end }}
 
-{{/* Whether to look for providers that have no agent. That takes a ClusterRole. */}}
+{{/* Whether to look for Cluster API's controllers in all namespaces. That takes a ClusterRole. */}}
 {{- define "credhealer.findsProviders" -}}
 {{- $wish := .Values.consumers.findProviders | default "auto" }}
 {{- if or (eq $wish "always") (and (eq $wish "auto") (not .Values.namespaces)) }}true{{ end }}

@@ -97,37 +97,6 @@ So a consumer that needs a Role is skipped while its namespace is absent. A Clus
 {{- dict "mode" $values.mode "namespaces" $values.namespaces "consumers" $consumers "wired" $wired "former" $former "skipped" $skipped "issues" (not (empty (include "credhealer.issues" .))) | toJson }}
 {{- end }}
 
-{{/* The consumers that are a Cluster API over the ceiling, as {reference, version}. The operator has the same rule. */}}
-{{- define "credhealer.tooNew" -}}
-{{- $ceiling := .Values.consumers.clusterAPI.maxVersion }}
-{{- $names := list "capi-controller-manager" "capi-kubeadm-bootstrap-controller-manager" "capi-kubeadm-control-plane-controller-manager" }}
-{{- $found := list }}
-{{- range $consumer := (include "credhealer.scope" . | fromJson).consumers }}
-  {{- $live := include "credhealer.live" . | fromJson }}
-  {{- $provider := dig "metadata" "labels" "cluster.x-k8s.io/provider" "" $live }}
-  {{- if or (has .name $names) (has $provider (list "cluster-api" "bootstrap-kubeadm" "control-plane-kubeadm")) }}
-    {{- $image := "" }}
-    {{- range dig "spec" "template" "spec" "containers" list $live }}
-      {{- if or (not $image) (eq .name ($consumer.container | default "manager")) }}{{ $image = .image }}{{ end }}
-    {{- end }}
-    {{- $tag := regexFind `:v?[0-9]{1,4}\.[0-9]{1,4}[^/:]*$` (splitList "@" $image | first) }}
-    {{- $version := regexFind `[0-9]+\.[0-9]+(\.[0-9]+)?` $tag }}
-    {{- /* Not semverCompare, which would fail the install on a tag such as 2026.01. */}}
-    {{- $parts := concat (splitList "." $version) (list "0" "0") }}
-    {{- $has := "" }}
-    {{- $limit := "" }}
-    {{- range $place, $part := splitList "." $ceiling }}
-      {{- $has = printf "%s%09d" $has (index $parts $place | atoi) }}
-      {{- $limit = printf "%s%09d" $limit (atoi $part) }}
-    {{- end }}
-    {{- if gt $has $limit }}
-      {{- $found = append $found (dict "reference" (include "credhealer.reference" .) "version" $version) }}
-    {{- end }}
-  {{- end }}
-{{- end }}
-{{- toJson $found }}
-{{- end }}
-
 {{/* The previous release's scope, which it left on its Deployment. */}}
 {{- define "credhealer.previousScope" -}}
 {{- $operator := dict }}

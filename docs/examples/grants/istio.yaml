@@ -8,11 +8,11 @@ spec:
   clusters:
     namespaces: [fleet]
   access:
-    # Istio's own reader role may also read every Secret. Add `secrets` only if this control plane
-    # serves a gateway in the other cluster, and must read that gateway's certificates.
+    # istiod lists Secrets in every remote cluster. Without that right it never syncs the cluster.
+    # So this token can read every Secret there, as that of Istio's own reader role can.
     rules:
       - apiGroups: [""]
-        resources: [configmaps, endpoints, namespaces, nodes, pods, replicationcontrollers, services]
+        resources: [configmaps, endpoints, namespaces, nodes, pods, replicationcontrollers, secrets, services]
         verbs: [get, list, watch]
       - apiGroups: [discovery.k8s.io]
         resources: [endpointslices]

@@ -8,10 +8,14 @@ from typing import NamedTuple
 from credhealer.check.mirrors import mirror_findings
 from credhealer.check.progress import progress
 from credhealer.core.api.reasons import Reason
+from credhealer.core.api.text import printable
+from credhealer.core.consumers.providers import managers_of
+from credhealer.core.consumers.versions import Managers
 from credhealer.core.extension.reader import State
-from credhealer.core.facts import Subject
+from credhealer.core.facts import Finding, Severity, Subject
 from credhealer.core.health import copies, duplicates, mirror_rules, verdict
 from credhealer.core.health.inventory import Ending, endings
+from credhealer.core.link import is_our_link
 from credhealer.core.models import Status, Verdict
 from credhealer.core.subjects.census import Census
 from credhealer.display import Note
@@ -22,6 +26,7 @@ class Row(NamedTuple):
     status: Status
     endings: Sequence[Ending]
     is_reported: bool  # an operator has written a CredentialHealth for it
+    refusal: str = ""  # why one of Cluster API's controllers must not meet a link in it
 
     @property
     def title(self) -> str:
@@ -60,6 +65,14 @@ class Row(NamedTuple):
         return not (self.is_ready or is_excused) or "Error" in tones or (on_warning and "Warning" in tones)
 
 
+def _refused_link(refusal: str) -> Finding:
+    message = (
+        f"The kubeconfig names credhealer's token file, which can lock Cluster API out. {refusal} To "
+        "remove the tokenFile, upgrade credhealer's operator, or run `credhealer revert`."
+    )
+    return Finding(Reason.LINK_REFUSED, Severity.ERROR, printable(message))
+
+
 def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: float | None) -> list[Row]:
     found = sorted(census.found(), key=lambda each: (each.subject.namespace, each.subject.name))
     subjects = duplicates.matched(copies.matched([each.subject for each in found]))
@@ -77,6 +90,9 @@ def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: 
             assessment = verdict.assess(subject, now, reported.get(key))
             if mirror_rules.fatal_errors(subject, assessment.findings):
                 unusable.add(key)
+            refusal = Managers(managers_of(subject.namespace, census.providers)).refusal(subject)
+            if refusal and subject.credential and is_our_link(subject.credential.token_file):
+                assessment.findings.insert(0, _refused_link(refusal))
             if pair:
                 findings = mirror_findings(
                     subject, pair, assessment.findings, pair.source_key not in unusable
@@ -100,6 +116,6 @@ def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: 
                 None  # a file has no UID to key them with, so a weak password could be guessed
             )
             shown = [one for one in ending if one.moment <= now or not one.is_routine]
-            rows.append(Row(subject, status, shown, key in reported))
+            rows.append(Row(subject, status, shown, key in reported, refusal))
             show(f"Judged {len(rows):,} of {len(found):,}")
     return rows

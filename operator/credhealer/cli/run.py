@@ -11,7 +11,8 @@ from credhealer.cli import options
 from credhealer.cli.options import Command, Shaped, option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME, agent_options, take_agent_settings
 from credhealer.cli.workload_options import issuing_options, workload_options
-from credhealer.core.consumers.deployments import TESTED_CAPI, Consumer
+from credhealer.core.consumers.deployments import Consumer
+from credhealer.core.consumers.versions import DEFAULT_CEILING, dotted
 from credhealer.core.names import series_label
 from credhealer.core.writes.budget import LINK_BUDGET
 
@@ -63,15 +64,15 @@ def _seconds(flag: str, default: float, purpose: str) -> Callable[[Command], Com
 @option(
     "--find-providers/--no-find-providers",
     default=True,
-    help="Report Cluster API's providers that have no agent. It lists Deployments in all namespaces.",
+    help="List Deployments in all namespaces, to find Cluster API's controllers and read their versions.",
 )
 @options.discovery_options
 @agent_options
 @option(
     "--max-capi-version",
     type=_VERSION,
-    default="{}.{}".format(*TESTED_CAPI),
-    help="Give no kubeconfig a token file while Cluster API is newer than this version.",
+    default=dotted(DEFAULT_CEILING),
+    help="Give no Cluster a token file if Cluster API is newer than this. It only lowers the built-in limit.",
 )
 @option(
     "--renewal-requests/--no-renewal-requests",

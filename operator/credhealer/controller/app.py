@@ -55,7 +55,7 @@ async def run_operator(api: Api, settings: Settings) -> None:
         Providers(api.with_own_throttle()),
     )
     deployments = Deployments(settings, watches, providers)
-    wirer = Wirer(leader_api, settings, deployments, election, has_trial=lambda: bool(store.on_trial))
+    wirer = Wirer(leader_api, settings, deployments, election)
     namespaces = Namespaces(watches, agents, deployments)
     context = Context(leader_api, settings, store, watches, namespaces, election, defaultdict(Counter))
 

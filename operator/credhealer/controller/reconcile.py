@@ -8,6 +8,7 @@ from typing import Any
 from credhealer.controller import metrics
 from credhealer.controller.context import Context
 from credhealer.controller.lookups import other_installs
+from credhealer.controller.lookups.assumed_cluster import assume_cluster
 from credhealer.controller.lookups.related import with_related_objects
 from credhealer.controller.probing import Probing
 from credhealer.controller.queue import ACT, RECHECK, REPORT
@@ -17,8 +18,7 @@ from credhealer.controller.secret_writer import write_secret
 from credhealer.controller.snapshot import LONGEST_DELAY, Requeue, Snapshot, Superseded
 from credhealer.controller.status_writer import delete_report, write_status
 from credhealer.core import names
-from credhealer.core.api.reasons import Reason
-from credhealer.core.health import trial, verdict
+from credhealer.core.health import verdict
 from credhealer.core.health.history import count_swapped, recall
 from credhealer.core.health.verdict import StatusPart
 
@@ -48,6 +48,8 @@ class Reconciler:
         if record.is_stale or not self._watches.is_watched(record):
             text = await store.fetch_secret(record)
         self._watches.track_for_deletion(record)
+        if not assume_cluster(self._context, record):
+            return requeue  # the whole namespace is enqueued when its Clusters are known
         change_count = record.change_count
         if await self._other_installs.is_owned_by_another(record):
             store.drop_leader_state(record)
@@ -108,19 +110,23 @@ class Reconciler:
         if note := record.swapped_token_note:
             record.swapped_token_note = ""
             leader.history = count_swapped(leader.history or recall(previous), subject, note, time.time())
+        namespace = self._context.namespaces.of(subject.namespace)
         assessment = verdict.assess(
-            subject, time.time(), previous, leader.history, self._probing.latest(leader)
+            subject,
+            time.time(),
+            previous,
+            leader.history,
+            self._probing.latest(leader),
+            namespace.coverage.managers.core_image,
         )
         leader.history = assessment.history
-        is_on_trial = subject.credential and trial.is_on_trial(subject, assessment.history)
-        (store.on_trial.add if is_on_trial else store.on_trial.discard)(record.key)
         return Snapshot(
             record,
             leader,
             change_count,
             subject,
             assessment,
-            self._context.namespaces.of(subject.namespace),
+            namespace,
             record.webhook_state(store.webhook_state),
             record.is_in_scope(self._context.settings.discover) and not self._is_awaited_mirror(record),
             text,
@@ -147,9 +153,6 @@ class Reconciler:
         metrics.record(snapshot, status)
         if await write_status(self._context, snapshot, status):
             metrics.count_change(snapshot, status)
-            in_use = status.condition("InUse")
-            if snapshot.key in self._store.on_trial and in_use and in_use.reason == Reason.NOT_RELOADING:
-                requeue.after(0)  # the next pass ends the trial
         if not requeue.error:
             snapshot.leader.failures = 0
 

@@ -73,7 +73,9 @@ def _summarise(context: Context, webhook_problems: list[str]) -> None:
         known.agents,
         problems,
         context.settings.observe,
-        known.unwired,
+        tuple(
+            one for one in known.unwired if not (one.manager and one.manager.refusal())
+        ),  # no agent helps those
         notes,
     )
     election.remember(names.SUMMARY_ANNOTATION, state.model_dump_json(by_alias=True))

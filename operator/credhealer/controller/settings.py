@@ -7,7 +7,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, IPvAnyNetwork
 
 from credhealer.core.api.selectors import Selector
-from credhealer.core.consumers.deployments import Consumer, Version
+from credhealer.core.consumers.deployments import Consumer
+from credhealer.core.consumers.versions import Version
 from credhealer.core.consumers.wiring import AgentSettings
 from credhealer.core.health.issuing_rules import Policy
 from credhealer.core.writes.budget import LINK_BUDGET, Budget

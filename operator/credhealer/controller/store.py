@@ -30,7 +30,6 @@ class Store:
         self.queue = WorkQueue()
         self.uses = Uses(settings.namespaces)
         self.copies, self.servers = CopyIndex(self.records, self.enqueue), ServerIndex(self.enqueue)
-        self.on_trial: set[str] = set()
         self.webhook_state = WebhookState.UNPROVEN if settings.webhook_listen else WebhookState.OFF
         self._api, self._discover, self._budget = api, settings.discover, settings.link_budget
         self._on_loopback, self._issues_tokens = is_loopback(api.server), settings.issue_tokens
@@ -68,7 +67,6 @@ class Store:
     def drop_leader_state(self, record: Record) -> None:
         """Drops what was worked out as leader, because another replica or install reports on it now."""
         record.leader = None
-        self.on_trial.discard(record.key)
 
     def forget(self, record: Record) -> None:
         self.drop_leader_state(record)

@@ -15,7 +15,15 @@ from credhealer.core.sources import ALL_OTHERS
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
 from credhealer.kube.informer import Informer
-from credhealer.kube.resources import CREDENTIAL_GRANTS, CREDENTIAL_HEALTHS, LEASES, PODS, SECRETS, Resource
+from credhealer.kube.resources import (
+    CLUSTERS,
+    CREDENTIAL_GRANTS,
+    CREDENTIAL_HEALTHS,
+    LEASES,
+    PODS,
+    SECRETS,
+    Resource,
+)
 from credhealer.kube.tasks import until_one_ends
 from credhealer.kube.watch import Phase, Watch
 from credhealer.kube.wiring import WORKLOADS
@@ -27,6 +35,7 @@ class Listing(NamedTuple):
     has_synced: bool = False
     unlisted: tuple[Reader, ...] = ()  # the readers that reject links, and have not been listed lately
     unwatched: tuple[Reader, ...] = ()  # all the readers whose watch is not up to date
+    knows_clusters: bool = False
 
 
 Progress = dict[str | None, Listing]  # by namespace; None is all of them
@@ -96,6 +105,8 @@ class Watches:
         counts."""
 
         def is_far_enough(watch: Watch) -> bool:
+            if watch.resource == CLUSTERS:  # their list fails while Cluster API's conversion webhook is down
+                return watch.has_been_tried_for(_FIRST_LIST_PATIENCE)
             is_others = watch in self._readers or watch.resource in (*_OF_CONSUMERS, CREDENTIAL_GRANTS)
             return _is_for_discovery(watch) or (watch.was_attempted if is_others else watch.has_synced)
 
@@ -115,6 +126,7 @@ class Watches:
                     if reader.rejects_links and not watch.is_recent
                 ),
                 tuple(reader for watch, reader in self._of_readers(scope) if not watch.is_healthy),
+                self.get(CLUSTERS, scope).has_synced,
             )
             for scope in self._settings.scopes
         }

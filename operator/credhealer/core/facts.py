@@ -37,6 +37,25 @@ class Severity(StrEnum):
     WARNING = "Warning"
 
 
+class LinkPhase(StrEnum):
+    SUSPECTED = "Suspected"
+    RETRYING = "Retrying"
+    REFUSED = "Refused"
+    UNREAD = "Unread"
+
+
+class LinkFailure(NamedTuple):
+    """What is known since Cluster API failed to connect with a linked Secret."""
+
+    phase: LinkPhase
+    image: str  # of its core controller at that time; empty if that was unknown
+    until: float | None = None  # when a retry has succeeded
+
+    @property
+    def is_final(self) -> bool:
+        return self.phase in (LinkPhase.REFUSED, LinkPhase.UNREAD)
+
+
 class Finding(NamedTuple):
     reason: Reason
     severity: Severity
@@ -163,10 +182,18 @@ class ClusterFacts(NamedTuple):
     labels: tuple[tuple[str, str], ...] = ()  # only those that the user wants on its series
     uid: str = ""
     all_labels: tuple[tuple[str, str], ...] = ()  # kept only while a selector may need them
+    is_yet_to_try: bool = False  # that condition is False only because Cluster API has just met the Cluster
+    is_assumed: bool = (
+        False  # Clusters cannot be listed, so its Secret and its last report are all that we have
+    )
 
     @property
     def cannot_connect(self) -> bool:
         return self.is_connected is False
+
+    @property
+    def has_failed_to_connect(self) -> bool:
+        return self.cannot_connect and not self.is_yet_to_try
 
 
 class Copy(NamedTuple):

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from credhealer.core import names
-from credhealer.core.facts import AuthType, ChangeType, Severity, Subject
+from credhealer.core.facts import AuthType, ChangeType, LinkPhase, Severity, Subject
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 Truth = Literal["True", "False", "Unknown"]
@@ -86,13 +86,15 @@ class RenewalRequests(Model):
     """Why the last request could not be made."""
 
 
-class ReportedTrial(Model):
-    start_time: Time
-    """When credhealer first saw the kubeconfig point at its token file."""
-    failure: str | None = None
-    """Why the trial failed. The kubeconfig then gets no token file."""
-    rotations_survived: int | None = None
-    """How many rotations Cluster API's connection was seen to survive. The trial succeeds at 2."""
+class ReportedLinkFailure(Model):
+    phase: LinkPhase
+    """Suspected: credhealer has removed the link, and waits for Cluster API to connect. Retrying: it has
+    connected, and the link is back. Refused: it failed again, so the link stays out. Unread: it started while
+    the link was there and read no token file, so the link stays out."""
+    image: str | None = None
+    """The image of Cluster API's core controller at the time. When that changes, the link is tried again."""
+    retry_end_time: Time | None = None
+    """If Cluster API has not failed again by then, the link was not the cause."""
 
 
 class ReportedReader(Model):
@@ -254,9 +256,9 @@ class Status(Model):
     link_is_intermittent: bool | None = None
     """The Secret is rewritten so often that it has credhealer's tokenFile (the link) only part of the
     time."""
-    trial: ReportedTrial | None = None
-    """The trial of a token file that the annotation `credhealer.io/link: trial` asks for. Present from when
-    the token file is first added until that annotation is removed."""
+    link_failure: ReportedLinkFailure | None = None
+    """Present after Cluster API has failed to connect while the Secret had credhealer's tokenFile (the link),
+    until the link is known not to be the cause."""
     opted_out_by_cluster: bool | None = None
     """An annotation on its Cluster forbids a token file. That still holds if the Cluster is deleted before
     the Secret."""

@@ -1,10 +1,23 @@
 """Asks the API server what somebody else may do."""
 
+from credhealer.core.consumers.providers import Provider
 from credhealer.kube.client import Api
 from credhealer.kube.resources import ACCESS_REVIEWS
 
 
-async def may_list_secrets(api: Api, account_namespace: str, account: str, namespace: str) -> bool:
+async def scope_of(api: Api, provider: Provider) -> str | None:
+    """Returns where a provider counts: in one namespace, in all (""), or nowhere (None).
+
+    Anybody who may create a Deployment may label it as a provider, but only an administrator can grant it the
+    Secrets of other namespaces. So that right decides.
+    """
+    for scope in provider.possible_scopes:
+        if await _may_list_secrets(api, provider.consumer.namespace, provider.account, scope):
+            return scope
+    return None
+
+
+async def _may_list_secrets(api: Api, account_namespace: str, account: str, namespace: str) -> bool:
     """Whether that ServiceAccount may list the Secrets of `namespace` or, if that is empty, of all."""
     accounts = "system:serviceaccounts"
     spec = {

@@ -21,6 +21,7 @@ _NO_PROBLEM = (
     Reason.OPTED_OUT,
     Reason.OBSERVE_ONLY,
     Reason.NOT_READY,
+    Reason.DISCONNECTED,
     Reason.AWAITING_ROTATION,
     Reason.PROBE_NOT_ALLOWED,
     Reason.RENEWS_LATE,

@@ -22,7 +22,7 @@ from credhealer.status.reports import Report, report_of
 _NO_CRD = "credhealer is not installed in this cluster: install its chart, or use `credhealer check`."
 _PAGE_OBJECTS, _PAGE_BYTES = 500, 16 * 1024 * 1024  # as many as kubectl asks for
 # Problems that lie with the agents or consumers, and so are the same for every credential that they serve.
-_OF_THE_INSTALL = (Reason.NO_AGENT, Reason.AGENT_STUCK, Reason.UNSUPPORTED_CONSUMER)
+_OF_THE_INSTALL = (Reason.NO_AGENT, Reason.AGENT_STUCK, Reason.UNSUPPORTED_CONSUMER, Reason.LINK_REFUSED)
 _COMMON = 3
 
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 import yaml
 
 from credhealer import display
+from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
-from credhealer.core.consumers.state import Wiring
 from credhealer.core.consumers.summary import Summary
 from credhealer.core.names import CLUSTER_API_SOURCE
 from credhealer.display import ABSENT, Cell, Note
@@ -32,7 +32,7 @@ _OPTIONAL = ("CONNECTED", "REACHABLE", "MIRRORED", "ISSUED", "GRANTED", "SOURCE"
 
 def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
     yield from _staleness(survey)
-    yield from _over_the_ceiling(survey)
+    yield from _ended_token_files(survey)
     common = survey.common_causes
     troubled = [one for one in survey.reports if one.own_problems(common)]
     if shown := troubled if only_problems else survey.reports:
@@ -58,7 +58,7 @@ def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
 
 def explanation(survey: Survey, now: float) -> Iterator[str]:
     yield from _staleness(survey)
-    yield from _over_the_ceiling(survey)
+    yield from _ended_token_files(survey)
     yield from _table(survey.reports, now)
     for one in survey.reports:
         title, status = f"{one.namespace}/{one.name}", one.status
@@ -95,13 +95,12 @@ def _staleness(survey: Survey) -> Iterator[str]:
             yield from (display.painted(Cell(printable(doubt), "Warning")), "")
 
 
-def _over_the_ceiling(survey: Survey) -> Iterator[str]:
-    for install in survey.installs:
-        consumers = install.summary.consumers if install.summary else []
-        if too_new := next((one for one in consumers if one.state == Wiring.UNSUPPORTED), None):
-            headline = f"Cluster API is too new for {install.name} to heal."
-            yield display.painted(Cell(printable(headline), "Error"))
-            yield from (*display.wrapped(printable(too_new.problem)), "")
+def _ended_token_files(survey: Survey) -> Iterator[str]:
+    """Says that a controller's version rules out token files, if that leaves a cluster unhealed."""
+    notes = (problem.note for report in survey.reports for problem in report.problems)
+    if held_back := next((note for note in notes if note.reason == Reason.UNSUPPORTED_CONSUMER), None):
+        yield display.painted(Cell("Token files cannot heal some clusters.", "Error"))
+        yield from (*display.wrapped(printable(held_back.message)), "")
 
 
 def _table(reports: Sequence[Report], now: float, common: Collection[Note] = ()) -> list[str]:
@@ -204,7 +203,9 @@ def _install(install: Install, now: float) -> Iterator[str]:
 
 
 def _unwired_providers(summary: Summary) -> Iterator[str]:
-    if not summary.unwired_providers:
+    if not (
+        summary.unwired_providers and (summary.agents or summary.consumers)
+    ):  # token files are not in use
         return
     yield from (
         printable(f"  Provider {one.name} ({one.provider}): no agent") for one in summary.unwired_providers

@@ -11,6 +11,7 @@ from e2e.local.consumers import CapiConsumer
 from e2e.local.eks import eks_token
 from e2e.local.process import free_port
 from tests import fleets, samples
+from tests.integration.rig import report_connection
 
 FILES = ROOT / "charts/credhealer/files"
 SELECTOR = re.compile(r"\b((?:credhealer|capi|process)_\w+)(?:\{([^}]*)\})?")
@@ -37,10 +38,8 @@ def test_every_metric_and_label_that_is_named_exists(
     metadata = {"namespace": namespace, "name": "consumer"}
     api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
     prod, stalled, issued = provider(), provider("stalled"), provider("issued")
-    probe = {"type": "RemoteConnectionProbe", "status": "True", "reason": "Probed", "message": ""}
-    conditions = [probe | {"lastTransitionTime": "2020-01-01T00:00:00Z"}]
     api.patch("Cluster", namespace, "issued", {"metadata": {"labels": {"tokens": "issued"}}})
-    api.patch("Cluster", namespace, "issued", {"status": {"conditions": conditions}}, "status")
+    report_connection(issued, "True")
     api.create(fleets.istio(namespace, "mesh", east=samples.kubeconfig()))
     agent()
     port = free_port()

@@ -10,7 +10,7 @@ from e2e.local.eks import eks_token
 from e2e.local.invariants import condition
 from e2e.local.wait import holds_for, wait_for
 from tests.command import check, items_of
-from tests.integration.rig import LINK
+from tests.integration.rig import LINK, report_connection
 
 KIND = f"{manifests.AWS_CONTROL_PLANE_VERSION}/AWSManagedControlPlane"
 ASKED = "credhealer.io/renewal-requested-at"
@@ -129,18 +129,12 @@ def test_a_request_that_hangs_delays_no_link(site, proxy):
         assert "cannot ask" not in site.running.log
 
 
-def cluster_api_says(site, provider, truth):
-    probe = {"type": "RemoteConnectionProbe", "status": truth, "reason": "Probed", "message": ""}
-    conditions = [probe | {"lastTransitionTime": "2020-01-01T00:00:00Z"}]
-    site.patch("Cluster", provider.name, {"status": {"conditions": conditions}}, "status")
-
-
 def test_a_lost_connection_is_reported_and_brings_a_request_though_the_token_looks_fresh(site):
     operator = site.start()
     lost, well = eks_cluster(site, ON_TIME), eks_cluster(site, ON_TIME)
     lost.wait_for_condition("Connected", "NotReported")
-    cluster_api_says(site, well, "True")
-    cluster_api_says(site, lost, "False")
+    report_connection(well, "True")
+    report_connection(lost, "False")
 
     lost.wait_for_condition("Connected", "CauseUnknown")
     well.wait_for_condition("Connected", "ProbeSucceeded")
@@ -152,7 +146,7 @@ def test_a_lost_connection_is_reported_and_brings_a_request_though_the_token_loo
     lost.rotate(eks_token(-60))
     lost.wait_for_condition("Connected", "CredentialSuspected")
     lost.rotate()
-    cluster_api_says(site, lost, "True")
+    report_connection(lost, "True")
     wait_for(lambda: "renewalRequests" not in site.status(lost.secret_name), "the requests to end")
 
 
@@ -167,7 +161,7 @@ def test_a_probe_tells_a_refused_token_from_another_cause_and_a_401_brings_a_req
     accepted.wait_for_condition("Reachable", "Accepted")
     assert asked_at(site, accepted) is None
     for provider, reason in ((refused, "CredentialSuspected"), (accepted, "OtherCause")):
-        cluster_api_says(site, provider, "False")
+        report_connection(provider, "False")
         provider.wait_for_condition("Connected", reason)
 
 

@@ -143,7 +143,7 @@ def test_reloadable_needs_an_agent_in_a_pod_of_each_consumer_that_has_pods(wirer
     wirer.delete("Lease", "covered")
 
 
-def test_a_cluster_api_above_the_ceiling_is_not_wired_and_takes_links_out(wirer):
+def test_a_cluster_api_that_refuses_links_is_not_wired_and_takes_links_out(wirer):
     name = "capi-controller-manager"
     wirer.lease("capi")
     prod = wirer.linked(annotations={"credhealer.io/link": "always"})
@@ -157,33 +157,12 @@ def test_a_cluster_api_above_the_ceiling_is_not_wired_and_takes_links_out(wirer)
     wirer.delete("Lease", "capi")
 
 
-def test_a_trial_has_a_cluster_api_above_the_ceiling_wired_and_links_that_cluster_alone(site):
-    name = "capi-controller-manager"
-    site.api.create(deployment(site.namespace, name, "capi:v1.14.3"))
-    site.lease()
-    site.start(*wiring_flags(site, name), "--max-capi-version=1.14.2")
-    staging, prod = site.provider(), site.provider()
-    for provider in (staging, prod):
-        provider.wait_for_condition("Reloadable", "UnsupportedConsumer")
-    patched(site, name, 0)
-
-    site.annotate("Cluster", staging.name, "credhealer.io/link", "trial")
-    wired(site, name)
-    staging.wait_for_condition("Reloadable", "Linked")
-    patched(site, name, 1)
-    prod.wait_for_condition("Reloadable", "UnsupportedConsumer")
-    assert (bool(staging.link()), prod.value()) == (True, prod.written)
-
-
 def test_across_restarts_wiring_follows_the_flags_and_nothing_else(site):
-    newer = {"image": "capi:v1.99.0", "labels": {"cluster.x-k8s.io/provider": "cluster-api"}}
     specs = {
-        name: site.api.create(deployment(site.namespace, name, **newer))["spec"]
+        name: site.api.create(deployment(site.namespace, name))["spec"]
         for name in ("stays", "leaves", "former")
     }
-    for name in specs:  # or every later operator on this server would find a core with no agent
-        site.cleanup.callback(site.delete, "Deployment", name)
-    common = ("--max-capi-version=v1.99", "--lease-duration=15")
+    common = ("--lease-duration=15",)
     operator = site.start(*common, *wiring_flags(site, *specs))
     for name in specs:
         wired(site, name)

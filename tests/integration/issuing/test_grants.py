@@ -567,7 +567,7 @@ def test_each_example_gives_its_tool_what_it_needs_and_no_more(fleet, site, work
             ("list", "pods"),
         ),
         (site.value("prod-flux"), ("patch", "configmaps", "apps"), ("patch", "configmaps", "default")),
-        (site.value("istio-remote-secret-prod", "prod"), ("watch", "pods"), ("get", "secrets")),
+        (site.value("istio-remote-secret-prod", "prod"), ("list", "secrets"), ("create", "pods")),
         (site.value("prod-autoscaler"), ("update", "nodes"), ("get", "secrets")),
     ):
         assert (may(kubeconfig, *needed), may(kubeconfig, *needless)) == (True, False)

@@ -77,6 +77,24 @@ def test_the_link_travels_in_the_same_write_and_a_restart_reuses_the_token(fleet
     assert fleet.token_requests(fleet.account(prod)) == 2
 
 
+def test_a_leftover_trial_annotation_does_not_opt_a_cluster_out(fleet, site):
+    prod = fleet.cluster()
+    site.annotate("Cluster", prod.name, LINK, "trial")
+    fleet.start()
+    assert fleet.answer_to_token(fleet.issued(prod)) == 200
+
+
+def test_a_link_that_no_agent_serves_is_removed_once_an_issued_token_has_taken_over(fleet, site):
+    site.lease()
+    prod, operator = fleet.cluster(style="gcp"), fleet.start(issuing=False)
+    prod.wait_for_link()
+    assert operator.stop() == 0
+    site.delete("Lease", "agent")
+    fleet.start()
+    fleet.issued(prod)
+    wait_for(lambda: not prod.link(), "the link to go")
+
+
 def test_only_selected_clusters_with_a_short_lived_token_get_one(fleet, site, workload):
     def accepted_jwt(life):
         return workload.tokens.allow(samples.jwt(iat=time.time(), exp=time.time() + life), life)

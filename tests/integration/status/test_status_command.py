@@ -111,10 +111,12 @@ def test_a_cluster_api_over_the_ceiling_is_the_first_thing_that_it_says(site, st
     consumer = f"--consumer={site.namespace}/capi-controller-manager"
     site.start(consumer, "--max-capi-version=1.14.2", "--lease-duration=16")
     site.provider("prod").wait_for_condition("Reloadable", "UnsupportedConsumer")
-    wait_for(lambda: status().stdout.startswith("Cluster API is too new"), "the headline")
+    wait_for(lambda: status().stdout.startswith("Token files cannot heal"), "the headline")
     explained = status("prod")
     assert explained.returncode == 1
-    assert re.search(r"link:\s+trial.*to\s+1\.14\.3\.", explained.stdout.partition("\n\n")[0], re.DOTALL)
+    assert re.search(
+        r"1\.14\.3.*maxVersion.*issuing\.enabled=true", explained.stdout.partition("\n\n")[0], re.DOTALL
+    )
 
 
 def test_a_cause_that_the_fleet_shares_is_said_once_and_buries_nothing(site, status):

@@ -13,17 +13,22 @@ from credhealer.check.cluster import Scan
 from credhealer.check.recommendation import recommendation
 from credhealer.check.rows import judged
 from credhealer.cli.check import check
+from credhealer.core.api.times import duration
+from credhealer.core.health.issuing_rules import Policy, obstacle
+from credhealer.core.health.link_rules import WebhookState
+from credhealer.core.health.verdict import assess
 from credhealer.core.models import Status
 from credhealer.core.subjects.census import Census, Scope
 from credhealer.core.subjects.files import Files
 from e2e import ROOT
 from e2e.local import manifests
 from e2e.local.eks import eks_token
+from tests.integration.workloads import CORE, deployment
 from tests.samples import SERVER, certificate_user, jwt, kubeconfig
 
 CHART = ROOT / "charts" / "credhealer"
 TOKEN_FILE = {"mode": "heal", "consumers.clusterAPI.enabled": "true"}
-ISSUING = {"mode": "heal", "issuing.enabled": "true"}
+ISSUING = {"mode": "heal", "issuing.enabled": "true", "webhook.enabled": "true"}
 OBSERVE = {"mode": "observe"}
 APPLIED = [{"manager": "provider", "operation": "Apply", "fieldsV1": {"f:data": {"f:value": {}}}}]
 
@@ -66,7 +71,7 @@ def advice(objects, **settings):
 
 
 def values_in(text):
-    return dict(re.findall(r"--set (\S+)=(\S+)", text))
+    return dict(re.findall(r"--set (\S+)=(\S*)", text))
 
 
 def linked():
@@ -80,46 +85,50 @@ def issued():
     return cluster(lasting(24, sub="system:serviceaccount:kube-system:credhealer-issued-0123456789ab"))
 
 
+def rosa():
+    """Its token rotates, and does not say when it ends."""
+    return cluster("opaque", "rosa", ownerReferences=[{"kind": "ROSAControlPlane", "name": "rosa"}])
+
+
+def core(tag):
+    return deployment("capi-system", CORE, f"capi:{tag}")
+
+
 NEEDED, NOTHING, HEALED = "needs credhealer:", "nothing to heal", "already healed"
 FLEETS = {
-    "EKS alone": (cluster, NEEDED, TOKEN_FILE),
+    "EKS alone": (cluster, NEEDED, ISSUING),
     "EKS with Flux": (lambda: [*cluster(), flux()], NEEDED, ISSUING),
-    "EKS with Flux on one of two": (
-        lambda: [*cluster(), *cluster(name="test"), flux()],
-        NEEDED,
-        TOKEN_FILE | ISSUING,
-    ),
+    "EKS with Flux on one of two": (lambda: [*cluster(), *cluster(name="test"), flux()], NEEDED, ISSUING),
     "EKS with Argo CD": (
         lambda: [*cluster(), argo_cd(eks_token())],
         NEEDED,
-        TOKEN_FILE | {"grants.enabled": "true"},
+        ISSUING | {"grants.enabled": "true"},
     ),
-    "EKS with Argo CD on a long-lived token": (
-        lambda: [*cluster(), argo_cd(lasting(999))],
-        NEEDED,
-        TOKEN_FILE,
-    ),
+    "EKS with Argo CD on a long-lived token": (lambda: [*cluster(), argo_cd(lasting(999))], NEEDED, ISSUING),
+    "ROSA": (lambda: [*rosa(), core("v1.14.3")], NEEDED, TOKEN_FILE),
+    "ROSA with a Cluster API that refuses links": (lambda: [*rosa(), core("v1.14.4")], "cannot heal", {}),
+    "linked, with a Cluster API that refuses links": (lambda: [*linked(), core("v1.13.8")], NEEDED, ISSUING),
     "Istio": (
         lambda: [*cluster(certificate_user()), istio(lasting(1))],
         NEEDED,
         {"mode": "heal", "grants.enabled": "true"},
     ),
-    "an applier": (lambda: cluster(managedFields=APPLIED), NEEDED, ISSUING | {"webhook.enabled": "true"}),
+    "an applier": (lambda: cluster(managedFields=APPLIED), NEEDED, ISSUING),
     "Flux and a day's token": (
         lambda: [*cluster(lasting(24)), flux()],
         NEEDED,
-        ISSUING | {"issuing.tokenLife": "72h"},
+        ISSUING | {"issuing.tokenLife": "49h"},
     ),
     "GKE, whose token states no expiry": (
         lambda: cluster("opaque", ownerReferences=[{"kind": "GCPManagedControlPlane", "name": "prod"}]),
         NEEDED,
-        TOKEN_FILE,
+        ISSUING,
     ),
     "kubeadm only": (lambda: cluster(certificate_user()), NOTHING, OBSERVE),
     "kubeadm with Flux": (lambda: [*cluster(certificate_user()), flux()], NOTHING, OBSERVE),
     "a token of unknown life": (lambda: cluster("opaque"), "not yet clear", OBSERVE),
     "opted out": (lambda: cluster(annotations={"credhealer.io/link": "never"}), "cannot heal", {}),
-    "linked": (linked, HEALED, {}),
+    "linked": (linked, "newer releases of Cluster API refuse", ISSUING),
     "linked, and then read by Flux": (lambda: [*linked(), flux()], NEEDED, ISSUING),
     "issued, and no operator reports": (lambda: [*issued(), flux()], NEEDED, ISSUING),
     "empty": (list, NOTHING, {}),
@@ -160,8 +169,34 @@ def test_an_issued_token_that_an_operator_reports_on_is_healed():
     assert HEALED in recommendation(rows, time.time())
 
 
-def test_it_names_the_reader_that_rules_out_a_token_file():
-    assert "Flux rejects" in advice([*cluster(), flux()])
+def test_the_values_issue_tokens_for_exactly_the_clusters_that_it_names():
+    objects = [
+        *linked(),
+        *cluster(name="eks"),
+        *cluster(lasting(24), "daily"),
+        *cluster(lasting(30), "long-lived"),
+        *cluster(name="opted-out", annotations={"credhealer.io/link": "never"}),
+        *cluster(certificate_user(), "kubeadm"),
+        *rosa(),
+    ]
+    text, now = advice(objects), time.time()
+    named = re.findall(r"fleet/(\S+)-kubeconfig", " ".join(re.findall(r".* issued tokens for .*", text)))
+    policy = Policy(True, (), duration(values_in(text)["issuing.tokenLife"]), observe=False)
+    issued_for = [
+        subject.cluster_name
+        for subject, *_ in census_of(objects).found()
+        if not obstacle(subject, [], assess(subject, now, None).history, policy, WebhookState.WORKING)
+    ]
+
+    assert sorted(named) == sorted(issued_for) == ["daily", "eks", "prod"]
+    assert "every Cluster that has a short-lived token" in " ".join(text.split())
+
+
+def test_where_only_some_clusters_have_an_issued_token_the_values_clear_the_selector():
+    rows = judged(
+        census_of([*issued(), *cluster(name="test")]), {"fleet/prod-kubeconfig": Status()}, False, None
+    )
+    assert values_in(recommendation(rows, time.time())) == ISSUING | {"issuing.clusterSelector": ""}
 
 
 def test_it_names_only_the_first_few_secrets():
@@ -173,7 +208,7 @@ def test_it_names_only_the_first_few_secrets():
 def test_an_expired_token_needs_both_a_repair_and_a_remedy():
     text = advice(cluster(eks_token(-3600)))
     assert "Fix the errors above" in text
-    assert values_in(text) == TOKEN_FILE
+    assert values_in(text) == ISSUING
 
 
 def test_it_admits_that_a_scan_was_partial():

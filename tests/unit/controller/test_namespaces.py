@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from credhealer.controller.consumers.deployments import Search
 from credhealer.controller.consumers.namespaces import Namespaces
 from credhealer.core.consumers.state import Agent, AgentState, ReadTracking
 
@@ -11,7 +12,7 @@ def test_agents_that_never_stop_changing_count_as_settling_for_180_s_and_anew_af
     namespaces = Namespaces(
         SimpleNamespace(progress=dict),
         SimpleNamespace(all=lambda: (Agent(lease, AgentState.LIVE, frozenset("*"), None, ReadTracking.ON),)),
-        SimpleNamespace(states=tuple, unwired_providers=tuple, notes=tuple),
+        SimpleNamespace(states=tuple, search=Search, notes=tuple, ceiling=()),
         clock=lambda: now,
     )
 

@@ -1,6 +1,7 @@
 """The workloads that are named as consumers, their pods, and the providers that are not named."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from credhealer.controller.consumers.providers import Providers
 from credhealer.controller.settings import Settings
@@ -8,22 +9,34 @@ from credhealer.controller.watches import Watches
 from credhealer.core.consumers.deployments import (
     PROVIDER_LABEL,
     Consumer,
-    is_cluster_api,
     is_running,
     restarts,
     selects,
 )
 from credhealer.core.consumers.providers import Provider
 from credhealer.core.consumers.state import ConsumerState, Wiring, evident_state
+from credhealer.core.consumers.versions import Version, manager_of
 from credhealer.core.consumers.wiring import port_clash
 from credhealer.kube.resources import DEPLOYMENTS, PODS, Manifest
 from credhealer.kube.watch import Phase, Watch
 from credhealer.kube.wiring import WORKLOADS
 
 _CANNOT_FIND_PROVIDERS = (
-    "The operator does not list Deployments in all namespaces, so providers with no agent may go unnoticed. "
-    "To have them named, set the chart's consumers.findProviders=always."
+    "The operator does not list Deployments in all namespaces, so providers with no agent may go unnoticed, "
+    "and it links a Cluster's Secret only if Cluster API is named as a consumer. To have it find them, set "
+    "the chart's consumers.findProviders=always."
 )
+
+
+class Search(NamedTuple):
+    """What the search for providers has found."""
+
+    providers: tuple[Provider, ...] = ()  # but for those that we watch as consumers
+    is_possible: bool = False
+
+    @property
+    def unwired(self) -> tuple[Provider, ...]:
+        return tuple(one for one in self.providers if one.needs_agent)
 
 
 class Deployments:
@@ -32,26 +45,40 @@ class Deployments:
         self._deployments: dict[str, Manifest | None] = {}
         self._pods: dict[str, Manifest] = {}
         self._setbacks: dict[Consumer, ConsumerState | None] = {}
+        self._leaders: dict[str, str] = {}  # of Cluster API's core controller, by its namespace
         self._providers = providers
+
+    @property
+    def ceiling(self) -> Version:
+        return self._settings.max_capi_version
 
     def put(self, key: str, deployment: Manifest | None) -> None:
         self._deployments[key] = deployment
 
-    async def put_provider(self, key: str, unwired: Provider | None) -> None:
-        if key not in map(str, self._settings.consumers):
-            await self._providers.put(key, unwired)
+    def put_leader(self, namespace: str, holder: str) -> None:
+        self._leaders[namespace] = holder
 
-    def unwired_providers(self) -> tuple[Provider, ...]:
-        return self._providers.unwired()
+    async def put_provider(self, key: str, provider: Provider | None) -> None:
+        await self._providers.put(key, provider)
+
+    def search(self) -> Search:
+        watch, watched = (
+            self._watch_of_providers(),
+            {key for key, found in self._deployments.items() if found},
+        )
+        return Search(
+            tuple(one for one in self._providers.counted() if str(one.consumer) not in watched),
+            watch is not None and watch.has_synced,
+        )
 
     def notes(self) -> Iterator[str]:
         """Yields remarks for `credhealer status` that are worth knowing, but are no fault."""
-        watch = (
-            self._watches.get(DEPLOYMENTS, None, PROVIDER_LABEL) if self._settings.find_providers else None
-        )
+        watch = self._watch_of_providers()
         if watch is None or (watch.was_attempted and (watch.has_failed or not watch.has_synced)):
             yield _CANNOT_FIND_PROVIDERS
         yield from self._providers.notes()
+        wired = (one.manager for one in self.states() if one.wiring is Wiring.WIRED)
+        yield from (manager.upgrade_warning for manager in wired if manager and manager.is_main)
         port = self._settings.agent.metrics_port if self._settings.agent else None
         for consumer in self._settings.consumers:
             if (found := self._deployments.get(str(consumer))) and (clash := port_clash(found, port)):
@@ -98,7 +125,7 @@ class Deployments:
         no_image = f"{consumer} has no agent. Set --agent-image, or add what `credhealer wiring` prints."
         problem = f"{consumer} is not wired yet." if self._settings.agent else no_image
         state = (
-            evident_state(consumer, deployment, self._settings.max_capi_version)
+            evident_state(consumer, deployment, self.ceiling)
             or self._setbacks.get(consumer)
             or ConsumerState(consumer, Wiring.NOT_WIRED, problem)
         )
@@ -107,8 +134,12 @@ class Deployments:
             pod_uids=frozenset(pods),
             running_uids=frozenset(uid for uid, pod in pods.items() if is_running(pod)),
             restarts=sum(map(restarts, pods.values())),
-            is_cluster_api=is_cluster_api(deployment),
+            manager=manager_of(consumer, deployment),
+            leader=self._leaders.get(consumer.namespace, ""),
         )
+
+    def _watch_of_providers(self) -> Watch | None:
+        return self._watches.get(DEPLOYMENTS, None, PROVIDER_LABEL) if self._settings.find_providers else None
 
     def _watches_of(self, consumer: Consumer) -> tuple[Watch, Watch]:
         own = self._watches.get(

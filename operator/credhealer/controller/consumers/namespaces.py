@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from credhealer.controller.consumers.agents import Agents
-from credhealer.controller.consumers.deployments import Deployments
+from credhealer.controller.consumers.deployments import Deployments, Search
 from credhealer.controller.consumers.read_reports import ReadReports
 from credhealer.controller.queue import ACT, REPORT
 from credhealer.controller.watches import Listing, Progress, Watches
 from credhealer.core.consumers.expected import ExpectedConsumers, expected_consumers
-from credhealer.core.consumers.providers import Provider, providers_of
+from credhealer.core.consumers.providers import Provider, managers_of, providers_of
 from credhealer.core.consumers.state import Agent, ConsumerState, Coverage, coverage
+from credhealer.core.consumers.versions import Managers
 from credhealer.core.extension.reader import Reader
 
 # Seconds for which an agent that has gone may be on its way back, as when its pod is replaced.
@@ -26,6 +27,7 @@ class NamespaceState(NamedTuple):
     coverage: Coverage
     consumers: ExpectedConsumers
     unwatched_reader: Reader | None  # any whose objects are not being watched at this moment
+    knows_clusters: bool  # if not, their first list keeps failing
 
 
 def _bears_on_links(before: NamespaceState, after: NamespaceState) -> bool:
@@ -46,7 +48,7 @@ class Namespaces:
         self._watches, self._agents, self._deployments = watches, agents, deployments
         self.agents: tuple[Agent, ...] = ()
         self.consumers: tuple[ConsumerState, ...] = ()
-        self.unwired: tuple[Provider, ...] = ()
+        self._search = Search()
         self.notes: tuple[str, ...] = ()
         self._progress: Progress = {}
         self._states: dict[str, NamespaceState] = {}
@@ -59,6 +61,10 @@ class Namespaces:
     def read_reports(self) -> ReadReports:
         return self._agents.read_reports
 
+    @property
+    def unwired(self) -> tuple[Provider, ...]:
+        return self._search.unwired
+
     def of(self, namespace: str) -> NamespaceState:
         if namespace not in self._states:
             listing = self._progress.get(namespace) or self._progress.get(None, Listing())
@@ -67,27 +73,29 @@ class Namespaces:
                 for readers in (listing.unlisted, listing.unwatched)
             )
             covered = coverage(namespace, self.agents, self.consumers, self.unwired)
-            covered = covered._replace(is_restarting=namespace in self._back_by)
+            covered = covered._replace(
+                is_restarting=namespace in self._back_by, managers=self._managers(namespace)
+            )
             watching = expected_consumers(
                 namespace, self.agents, self.consumers, self._settled_by is not None, self.unwired
             )
             watching = watching._replace(is_settling=watching.is_settling and self._is_patient)
             self._states[namespace] = NamespaceState(
-                listing.has_synced, unlisted, covered, watching, unwatched
+                listing.has_synced, unlisted, covered, watching, unwatched, listing.knows_clusters
             )
         return self._states[namespace]
 
     def refresh(self) -> dict[str, int]:
         """Looks again. Returns the namespaces whose state has changed, each with its queue priority."""
         known = self._deployments
-        present = (self._agents.all(), known.states(), known.unwired_providers(), self._watches.progress())
+        present = (self._agents.all(), known.states(), known.search(), self._watches.progress())
         now, self.notes = self._clock(), tuple(known.notes())
         moments = (*self._back_by.values(), self._settled_by, self._is_patient and self._patient_until)
         is_any_overdue = any(moment and moment <= now for moment in moments)
-        if present == (self.agents, self.consumers, self.unwired, self._progress) and not is_any_overdue:
+        if present == (self.agents, self.consumers, self._search, self._progress) and not is_any_overdue:
             return {}
         running_before = self._running()
-        self.agents, self.consumers, self.unwired, self._progress = present
+        self.agents, self.consumers, self._search, self._progress = present
         self._settle(bool(running_before) and running_before != self._running(), now)
         before, self._states = self._states, {}
         self._back_by = self._restarts(before, now)
@@ -99,6 +107,11 @@ class Namespaces:
 
     def forget_all_but(self, namespaces: set[str]) -> None:
         self._states = {name: state for name, state in self._states.items() if name in namespaces}
+
+    def _managers(self, namespace: str) -> Managers:
+        named = (one.manager for one in self.consumers if one.manager)
+        seen = (*named, *managers_of(namespace, self._search.providers))
+        return Managers(seen, self._search.is_possible, self._deployments.ceiling)
 
     def _settle(self, has_changed: bool, now: float) -> None:
         if has_changed:

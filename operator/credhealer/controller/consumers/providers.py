@@ -1,8 +1,4 @@
-"""Keeps the providers that were found by their label, and asks the API server whose Secrets each may read.
-
-Anybody who may create a Deployment may label it as a provider, but only an administrator can grant it the
-Secrets of other namespaces. So that right decides where a provider counts.
-"""
+"""Keeps the providers that were found by their label, and asks the API server whose Secrets each may read."""
 
 import asyncio
 import contextlib
@@ -14,7 +10,7 @@ from dataclasses import dataclass
 from credhealer.core.consumers.providers import MOST_IN_A_NAMESPACE, Provider
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
-from credhealer.kube.reviews import may_list_secrets
+from credhealer.kube.reviews import scope_of
 
 log = logging.getLogger(__name__)
 
@@ -25,18 +21,22 @@ _PATIENCE_AT_START = 1.0
 _MOST_NAMED_IN_A_NOTE = 5
 
 _CANNOT_REVIEW = (
-    "The operator cannot ask what a provider may read, so a provider with no agent counts only for its own "
-    "namespace. Let the operator create SubjectAccessReviews, or run helm upgrade."
+    "The operator cannot ask what a provider may read, so a provider that is not a consumer counts only for "
+    "its own namespace. Let the operator create SubjectAccessReviews, or run helm upgrade."
 )
 
 
 @dataclass
 class _Found:
     claimed: Provider
-    counted: Provider | None = None  # limited to where it counts; None if that is nowhere, or not yet known
+    scope: str | None = None  # where it counts, as `scope_of` says; None too while that is not yet known
     is_reviewed: bool = False
     due: float = 0.0
     interval: float = _FIRST_INTERVAL
+
+
+def _what_is_reviewed(provider: Provider) -> tuple[str, str]:
+    return provider.account, provider.namespace_served
 
 
 class Providers:
@@ -50,8 +50,8 @@ class Providers:
         namespace, _, name = key.partition("/")
         neighbours = self._found.pop(namespace, {})
         before = neighbours.pop(name, None)
-        if before and before.claimed == provider:
-            neighbours[name] = before
+        if before and provider and _what_is_reviewed(before.claimed) == _what_is_reviewed(provider):
+            neighbours[name], before.claimed = before, provider
         elif provider and len(neighbours) < MOST_IN_A_NAMESPACE:
             neighbours[name] = _Found(provider)
             self._is_idle.clear()
@@ -63,20 +63,24 @@ class Providers:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._is_idle.wait(), self._patient_until - time.monotonic())
 
-    def unwired(self) -> tuple[Provider, ...]:
-        """Returns the providers with no agent. Cluster-wide ones and core come first, as lists are cut
-        short."""
-        counted = (found.counted for found in self._all() if found.counted)
+    def counted(self) -> tuple[Provider, ...]:
+        """Returns the providers, each limited to where it counts.
+
+        Cluster-wide ones and core come first, as lists are cut short.
+        """
+        counted = (
+            one.claimed._replace(namespace_served=one.scope) for one in self._all() if one.scope is not None
+        )
         return tuple(sorted(counted, key=lambda one: (one.is_local, not one.is_core, str(one.consumer))))
 
     def notes(self) -> Iterator[str]:
-        if any(found.counted and not found.is_reviewed for found in self._all()):
+        if any(found.scope and not found.is_reviewed for found in self._all()):
             yield _CANNOT_REVIEW
         if full := sorted(name for name, found in self._found.items() if len(found) == MOST_IN_A_NAMESPACE):
             named = ", ".join(full[:_MOST_NAMED_IN_A_NOTE]) + ", ..." * (len(full) > _MOST_NAMED_IN_A_NOTE)
             yield (
-                f"Only {MOST_IN_A_NAMESPACE} providers with no agent are looked at in one namespace, so more "
-                f"may go unnoticed in {named}. Wire them, or take the provider label off the others."
+                f"Only {MOST_IN_A_NAMESPACE} providers are looked at in one namespace, so more "
+                f"may go unnoticed in {named}. Take the provider label off the others."
             )
 
     async def run(self) -> None:
@@ -96,16 +100,11 @@ class Providers:
         """Asks where the provider may read Secrets. Until there is an answer, it counts in its own
         namespace."""
         try:
-            found.counted, found.is_reviewed = await self._where_it_counts(found.claimed), True
+            found.scope, found.is_reviewed = await scope_of(self._api, found.claimed), True
         except KubeError as error:
             log.debug("cannot review the provider %s: %s", found.claimed.consumer, error)
-            if not found.is_reviewed:
-                found.counted = found.claimed.at_home
+            home = found.claimed.consumer.namespace
+            if not found.is_reviewed and home in found.claimed.possible_scopes:
+                found.scope = home
         found.due = time.monotonic() + found.interval
         found.interval = min(2 * found.interval, _LONGEST_INTERVAL)
-
-    async def _where_it_counts(self, provider: Provider) -> Provider | None:
-        for one in dict.fromkeys(filter(None, (provider, provider.at_home))):
-            if await may_list_secrets(self._api, one.consumer.namespace, one.account, one.namespace_served):
-                return one
-        return None

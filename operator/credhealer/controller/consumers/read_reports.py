@@ -28,24 +28,21 @@ class ReadReports:
         file = digest(file_name)
         return {lease: seen for lease in leases if (seen := self._by_lease.get(lease, {}).get(file))}
 
+    def has_any(self, lease: str) -> bool:
+        """Returns whether that agent has lately seen a read of any token file."""
+        return lease in self._by_lease
+
     def last_read(self, reads: dict[str, FileReads]) -> float | None:
         return max(
             (self._received_at[lease] - seen.silent_for for lease, seen in reads.items()), default=None
         )
 
-    def reported_at(self, reads: dict[str, FileReads]) -> float:
-        """Returns the time up to which all these agents have reported."""
-        return min((self._received_at[lease] for lease in reads), default=0)
-
     def _replace(self, lease: str, reads: Reads | None) -> None:
-        """Enqueues the credentials that are on trial, and those whose reads have begun, become steady or
-        ended."""
+        """Enqueues the credentials whose reads have begun, become steady or ended."""
         before, after = self._by_lease.pop(lease, {}), reads.by_file if reads else {}
         self._received_at.pop(lease, None)
         if after:
             self._by_lease[lease], self._received_at[lease] = after, time.time()
-        for key in self._store.on_trial:
-            self._store.enqueue(key, priority=REPORT)
         changed = {file for file in before if file not in after}
         changed.update(
             f for f, seen in after.items() if f not in before or before[f].is_steady != seen.is_steady

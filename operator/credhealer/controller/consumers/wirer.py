@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
 
 from credhealer.controller.consumers.deployments import Deployments
 from credhealer.controller.settings import Settings
@@ -34,15 +33,7 @@ _LONGEST_OUTAGE = 15.0
 
 
 class Wirer:
-    def __init__(
-        self,
-        api: Api,
-        settings: Settings,
-        deployments: Deployments,
-        election: Election,
-        has_trial: Callable[[], bool],
-    ) -> None:
-        self._has_trial = has_trial
+    def __init__(self, api: Api, settings: Settings, deployments: Deployments, election: Election) -> None:
         self._api, self._settings, self._deployments, self._election = api, settings, deployments, election
         self._repaid_at: dict[Consumer, float] = {}
         self._retry_at: dict[Consumer, float] = {}
@@ -131,7 +122,7 @@ class Wirer:
             event = Event("Warning", "WiringWithdrawn", f"credhealer took its agent out, because {cause}.")
         elif is_this_wiring and (withdrawn or is_in_place):
             return None
-        elif self._deployments.state(consumer).wiring is Wiring.UNSUPPORTED and not self._has_trial():
+        elif self._deployments.state(consumer).wiring is Wiring.UNSUPPORTED:
             return None  # a restart would buy it nothing
         elif WIRING_BUDGET.wait(bucket_full_at := self._repaid_at.get(consumer, 0), time.monotonic()):
             cause = f"Something keeps removing the wiring of {consumer}."

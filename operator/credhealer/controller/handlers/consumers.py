@@ -7,7 +7,7 @@ from credhealer.controller.consumers.deployments import Deployments
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.consumers.deployments import is_active
-from credhealer.core.consumers.providers import unwired_provider
+from credhealer.core.consumers.providers import provider_of
 from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
 
@@ -17,7 +17,12 @@ async def on_deployment(event: WatchEvent, deployments: Deployments, prefix: str
 
 async def on_provider(event: WatchEvent, deployments: Deployments) -> None:
     found = object_unless_deleted(event)
-    await deployments.put_provider(key_of(event["object"]), unwired_provider(found) if found else None)
+    await deployments.put_provider(key_of(event["object"]), provider_of(found) if found else None)
+
+
+async def on_leader_lease(event: WatchEvent, deployments: Deployments) -> None:
+    spec = (object_unless_deleted(event) or {}).get("spec", {})
+    deployments.put_leader(event["object"]["metadata"]["namespace"], spec.get("holderIdentity", "")[:300])
 
 
 async def on_pod(event: WatchEvent, deployments: Deployments) -> None:

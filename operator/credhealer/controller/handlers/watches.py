@@ -8,7 +8,13 @@ from credhealer.controller.consumers.agents import Agents
 from credhealer.controller.consumers.deployments import Deployments
 from credhealer.controller.context import Context
 from credhealer.controller.handlers.clusters import on_cluster
-from credhealer.controller.handlers.consumers import on_deployment, on_lease, on_pod, on_provider
+from credhealer.controller.handlers.consumers import (
+    on_deployment,
+    on_leader_lease,
+    on_lease,
+    on_pod,
+    on_provider,
+)
 from credhealer.controller.handlers.memo import Memo
 from credhealer.controller.handlers.readers import on_reader
 from credhealer.controller.handlers.reports import on_report
@@ -34,6 +40,9 @@ from credhealer.kube.resources import (
 )
 from credhealer.kube.watch import Handler, Watch, WatchEvent
 from credhealer.kube.wiring import WORKLOADS
+
+# The Lease by which the replicas of Cluster API's core controller elect their leader.
+_CORES_LEASE = "metadata.name=controller-leader-election-capi"
 
 
 def watch_credentials(memo: Memo) -> None:
@@ -105,6 +114,7 @@ def watch_consumers(context: Context, agents: Agents, deployments: Deployments) 
         )
     for namespace in sorted(homes):
         add(PODS, namespace, partial(on_pod, deployments=deployments))
+        add(LEASES, namespace, partial(on_leader_lease, deployments=deployments), fields=_CORES_LEASE)
     for one in settings.consumers:  # we may watch each only by its name
         handler = partial(on_deployment, deployments=deployments, prefix=one.prefix)
         add(WORKLOADS[one.kind], one.namespace, handler, fields=f"metadata.name={one.name}")

@@ -167,13 +167,16 @@ class Reason(StrEnum):
     """False. A copy of the Secret points at the same token file but at another server, which would receive
     the token. The agents therefore keep no file for it. Delete the copy, and then restart the consumers."""
     UNSUPPORTED_CONSUMER = "UnsupportedConsumer"
-    """False. Cluster API is newer than `consumers.clusterAPI.maxVersion`. Upgrade credhealer, or try a link
-    on one Cluster by annotating it `credhealer.io/link: trial`."""
-    TRIAL_WAITING = "TrialWaiting"
-    """False. Cluster API cannot connect even without a link, so the trial has not begun."""
-    TRIAL_FAILED = "TrialFailed"
-    """False. The trial of a link on this Cluster failed. To try again, remove the annotation
-    `credhealer.io/link`, wait until this reason has gone, and set it again."""
+    """False. Cluster API, or the cluster's provider, is not [a version that is known to accept a
+    link](../guides/token-file.md#which-versions-accept-it), or its version cannot be read. Turn on issued
+    tokens."""
+    DISCONNECTED = "Disconnected"
+    """False. The Cluster reports that Cluster API cannot connect, so the Secret has no link until it can. See
+    `Connected`."""
+    LINK_REFUSED = "LinkRefused"
+    """False. Cluster API seems to refuse the link, although its version should accept it. The link stays out
+    until Cluster API's image changes. Turn on issued tokens. It is also an Error from `credhealer check`, for
+    a Secret that has a link beside a version that is not known to accept one."""
     AGENT_STUCK = "AgentStuck"
     """False. An agent has stopped renewing its Lease, so credhealer has removed the links. Read the agent's
     log."""
@@ -186,8 +189,6 @@ class Reason(StrEnum):
     PARTLY_RELOADING = "PartlyReloading"
     """The consumers reread the token file, but another reader of the Secret is not healed. It is False if
     that reader fails at each expiry, and Unknown if it only reconnects or its version decides."""
-    TRIAL_UNDECIDED = "TrialUndecided"
-    """Unknown. The token file is read, but the connection has not yet been seen to survive two rotations."""
     AWAITING_RECONNECT = "AwaitingReconnect"
     """Unknown. A consumer that was already connected starts using the token file at its next reconnect. The
     message says when that is due."""
@@ -201,7 +202,8 @@ class Reason(StrEnum):
     PROBE_SUCCEEDED = "ProbeSucceeded"
     """True. The Cluster's `RemoteConnectionProbe` condition is True."""
     NOT_REPORTED = "NotReported"
-    """Unknown. The Cluster has no `RemoteConnectionProbe` condition, which Cluster API sets from 1.9."""
+    """Unknown. The Cluster has no `RemoteConnectionProbe` condition, which Cluster API sets from 1.9, or the
+    operator cannot list Clusters."""
     CREDENTIAL_SUSPECTED = "CredentialSuspected"
     """False. Cluster API cannot connect, and the credential has an Error or was refused in a probe."""
     OTHER_CAUSE = "OtherCause"
@@ -231,7 +233,8 @@ class Reason(StrEnum):
     TOKEN_ISSUED = "TokenIssued"
     """True. The Secret holds a ServiceAccount token from the workload cluster in place of the provider's."""
     ISSUING = "Issuing"
-    """Unknown. The request to the workload cluster is under way, or waits for the provider's next token."""
+    """Unknown. The request to the workload cluster is under way, or waits for the provider's next token or
+    for the list of Clusters."""
     ISSUE_FAILED = "IssueFailed"
     """False. The workload cluster cannot be reached, or refuses. The provider's token stays in place."""
     RENEWAL_FAILING = "RenewalFailing"

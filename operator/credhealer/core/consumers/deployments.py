@@ -1,4 +1,4 @@
-"""Reads a consumer and its pods, to find its Cluster API version and whether the sidecar breaks it.
+"""Reads a consumer and its pods, to find out whether the sidecar breaks it.
 
 Here as elsewhere, a `deployment` may be a StatefulSet.
 """
@@ -9,22 +9,10 @@ from typing import NamedTuple
 from credhealer.core.api.metadata import label
 from credhealer.core.consumers.wiring import AGENT_CONTAINER, Manifest, named, pod_spec
 
-Version = tuple[int, ...]  # major, minor, and perhaps patch
-
-TESTED_CAPI: Version = (1, 14)
-
 DEPLOYMENT, STATEFUL_SET = "Deployment", "StatefulSet"
 STATEFUL_SET_PREFIX = "statefulset:"
 PROVIDER_LABEL = "cluster.x-k8s.io/provider"
 
-_CAPI_DEPLOYMENTS = (
-    "capi-controller-manager",
-    "capi-kubeadm-bootstrap-controller-manager",
-    "capi-kubeadm-control-plane-controller-manager",
-)
-# Other providers have this label too, and version numbers of their own.
-_CAPI_PROVIDERS = ("cluster-api", "bootstrap-kubeadm", "control-plane-kubeadm")
-_TAG = re.compile(r":v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?[^/:]*$")
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _STARTING = ("ContainerCreating", "PodInitializing")
 _SLOW_START = "the agent's container does not start"
@@ -47,29 +35,6 @@ class Consumer(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.prefix}{self.namespace}/{self.name}"
-
-
-def is_cluster_api(deployment: Manifest) -> bool:
-    """Returns whether this is Cluster API's core, kubeadm bootstrap or kubeadm control plane controller.
-
-    Each of these three connects to every Cluster.
-    """
-    return (
-        deployment["metadata"]["name"] in _CAPI_DEPLOYMENTS
-        or label(deployment, PROVIDER_LABEL) in _CAPI_PROVIDERS
-    )
-
-
-def capi_version(deployment: Manifest, container: Manifest) -> Version | None:
-    """Returns the version in the image tag, or None if it is not Cluster API or the tag is no version."""
-    if not is_cluster_api(deployment):
-        return None
-    tag = _TAG.search(container.get("image", "").partition("@")[0])
-    return tuple(int(part) for part in tag.groups() if part) if tag else None
-
-
-def dotted(version: Version) -> str:
-    return ".".join(map(str, version))
 
 
 def selects(deployment: Manifest, pod: Manifest) -> bool:

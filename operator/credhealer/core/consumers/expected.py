@@ -13,6 +13,7 @@ from credhealer.core.consumers.state import (
     agents_of,
     serving,
 )
+from credhealer.core.consumers.versions import CLUSTER_API
 
 NOBODY = "No consumer with an agent is running that is known to use it."
 
@@ -26,6 +27,8 @@ class ExpectedConsumer(NamedTuple):
     is_cluster_api: bool = False
     is_running: bool = True
     restarts: int = 0
+    is_core: bool = False
+    leader: str = ""  # of the core controller's pods; it changes each time that one starts to lead
 
 
 class ExpectedConsumers(NamedTuple):
@@ -70,8 +73,16 @@ def _expected_consumer(state: ConsumerState, agents: list[Agent]) -> ExpectedCon
     if not has_podless_agent and state.running_uids - {agent.pod_uid for agent in agents}:
         why_unobserved = f"A pod of {state.consumer} has no agent for this namespace: see Reloadable."
     is_running = has_podless_agent or bool(state.running_uids)
+    manager = state.manager
     return ExpectedConsumer(
-        _live(agents), why_unobserved, state.consumer, state.is_cluster_api, is_running, state.restarts
+        _live(agents),
+        why_unobserved,
+        state.consumer,
+        is_cluster_api=manager is not None and manager.project is CLUSTER_API,
+        is_running=is_running,
+        restarts=state.restarts,
+        is_core=manager is not None and manager.is_core,
+        leader=state.leader,
     )
 
 

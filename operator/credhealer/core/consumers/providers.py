@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from credhealer.core.api.metadata import label
 from credhealer.core.consumers import wiring
 from credhealer.core.consumers.deployments import PROVIDER_LABEL, Consumer
+from credhealer.core.consumers.versions import CLUSTER_API, ISSUE_TOKENS, Manager, manager_of
 
-_CORE = "capi-controller-manager"
-_BOOTSTRAP = "capi-kubeadm-bootstrap-controller-manager"
-_CONTROL_PLANE = "capi-kubeadm-control-plane-controller-manager"
+_CORE, _BOOTSTRAP, _CONTROL_PLANE = (name for name, _ in CLUSTER_API.controllers)
 _K0SMOTRON = "k0smotron-controller-manager"
 
 # The chart's `consumers.clusterAPI`, and its `consumers.presets`. A test checks that they match.
@@ -37,17 +36,11 @@ PRESETS = {
 # clusterctl sets the label from the name that its user gave the provider, so either may tell.
 _NAMES = {consumer.name for consumer in (*CONTROLLERS, *PRESETS)}
 _LABELS = (
-    "cluster-api",
-    "bootstrap-kubeadm",
-    "control-plane-kubeadm",
-    "infrastructure-azure",
     "infrastructure-vsphere",
     "infrastructure-docker",
     "control-plane-rke2",
     "control-plane-talos",
 )
-# This Deployment ships with the Azure provider and has its label, but runs no ClusterCache.
-_NO_CLUSTER_CACHE = "azureserviceoperator-controller-manager"
 # Whoever may make a Deployment may label it as a provider. All those above together come to fewer than this.
 MOST_IN_A_NAMESPACE = 16
 _LONGEST_NAMESPACE = 63
@@ -58,6 +51,8 @@ class Provider(NamedTuple):
     label: str
     namespace_served: str = ""  # by its --namespace; empty for all
     account: str = "default"
+    needs_agent: bool = True  # it runs, and has none
+    manager: Manager | None = None  # if its version decides whether a Secret may be linked
 
     @property
     def is_local(self) -> bool:
@@ -65,35 +60,37 @@ class Provider(NamedTuple):
         return self.namespace_served == self.consumer.namespace
 
     @property
-    def at_home(self) -> "Provider | None":
-        """This provider, limited to its own namespace. None if it does not serve that."""
-        home = self.consumer.namespace
-        return self._replace(namespace_served=home) if self.namespace_served in ("", home) else None
+    def is_core(self) -> bool:
+        return self.manager is not None and self.manager.is_core
 
     @property
-    def is_core(self) -> bool:
-        return self.label == "cluster-api" or self.consumer.name == _CORE
+    def possible_scopes(self) -> tuple[str, ...]:
+        """The namespace that it claims to serve, and then its own if that is among them. "" is all."""
+        return (self.namespace_served,) if self.namespace_served else ("", self.consumer.namespace)
 
     @property
     def problem(self) -> str:
         return (
             f"{self.consumer} connects to workload clusters and has no agent, so each expiry costs it a "
-            f"reconnect. Add to the chart's values: {json.dumps(values_that_wire([self.consumer]))}"
+            f"reconnect. To heal with issued tokens, {ISSUE_TOKENS}. To give it the agent instead, add "
+            f"to the chart's values: {json.dumps(values_that_wire([self.consumer]))}"
         )
 
 
-def unwired_provider(deployment: wiring.Manifest) -> Provider | None:
-    """Returns the Deployment as a Provider if it runs a ClusterCache and has no agent, or else None."""
+def provider_of(deployment: wiring.Manifest) -> Provider | None:
+    """Returns the Deployment as a Provider if it runs a ClusterCache, or else None."""
     metadata, kind = deployment["metadata"], label(deployment, PROVIDER_LABEL) or ""
-    is_known = metadata["name"] in _NAMES or kind in _LABELS or kind.endswith("-k0smotron")
-    is_idle = deployment["spec"].get("replicas") == 0 or "deletionTimestamp" in metadata
-    if not is_known or metadata["name"] == _NO_CLUSTER_CACHE or is_idle or wiring.has_agent(deployment):
+    consumer = Consumer(metadata["namespace"], metadata["name"])
+    manager = manager_of(consumer, deployment)
+    is_known = manager or consumer.name in _NAMES or kind in _LABELS or kind.endswith("-k0smotron")
+    if not is_known or "deletionTimestamp" in metadata:
         return None
     served = _namespace_served(wiring.consumer_container(deployment, None) or {})
     if len(served) > _LONGEST_NAMESPACE:  # no such namespace can exist
         return None
     account = wiring.pod_spec(deployment).get("serviceAccountName") or "default"
-    return Provider(Consumer(metadata["namespace"], metadata["name"]), kind, served, account)
+    needs_agent = deployment["spec"].get("replicas") != 0 and not wiring.has_agent(deployment)
+    return Provider(consumer, kind, served, account, needs_agent, manager)
 
 
 def _namespace_served(manager: wiring.Manifest) -> str:
@@ -105,6 +102,10 @@ def _namespace_served(manager: wiring.Manifest) -> str:
 
 def providers_of(namespace: str, providers: Iterable[Provider]) -> tuple[Provider, ...]:
     return tuple(one for one in providers if one.namespace_served in ("", namespace))
+
+
+def managers_of(namespace: str, providers: Iterable[Provider]) -> tuple[Manager, ...]:
+    return tuple(one.manager for one in providers_of(namespace, providers) if one.manager)
 
 
 def values_that_wire(consumers: Iterable[Consumer]) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from credhealer.core import names
 from credhealer.core.api.metadata import annotation
 from credhealer.core.api.text import printable
 from credhealer.core.consumers import wiring
-from credhealer.core.consumers.deployments import Consumer, Version, capi_version, dotted
+from credhealer.core.consumers.deployments import Consumer
 from credhealer.core.consumers.providers import Provider, providers_of
+from credhealer.core.consumers.versions import Manager, Managers, Version, manager_of
 
 
 class Wiring(StrEnum):
@@ -33,8 +34,8 @@ class ConsumerState(NamedTuple):
     pod_uids: frozenset[str] = frozenset()
     running_uids: frozenset[str] = frozenset()
     restarts: int = 0
-    is_cluster_api: bool = False
-    needed_ceiling: Version = ()  # the maxVersion that it needs, if that is above the configured one
+    manager: Manager | None = None  # if its version decides whether a Secret may be linked
+    leader: str = ""  # who holds the Lease by which Cluster API's core controller elects its leader
 
 
 class AgentState(Enum):
@@ -72,9 +73,8 @@ class Coverage(NamedTuple):
     agents: AgentState
     stuck: str = ""  # which agent
     gap: str = ""  # which consumer has no agent, and what to do
-    unsupported: str = ""  # which consumer is too new, and what to do
+    managers: Managers = Managers()
     is_restarting: bool = False  # an agent has gone only just now, as it does when its pod is replaced
-    needed_ceiling: str = ""  # the maxVersion that would admit the newest consumer that is too new
     is_over_share: bool = False  # an agent has no room for all of this namespace's token files
     withheld: frozenset[bytes] = frozenset()  # the `reads.digest` of each file that an agent refuses to keep
 
@@ -84,20 +84,13 @@ class Coverage(NamedTuple):
 
 
 def evident_state(consumer: Consumer, deployment: wiring.Manifest, ceiling: Version) -> ConsumerState | None:
-    """Returns the consumer's state if the Deployment alone shows it: too new, wired or withdrawn.
+    """Returns the consumer's state if the Deployment alone shows it: refusing links, wired or withdrawn.
 
     Returns None if the Deployment simply has no agent.
     """
-    container = wiring.consumer_container(deployment, consumer.container)
-    version = (container and capi_version(deployment, container)) or ()
-    if (needed := version[: len(ceiling)]) > ceiling:  # so 1.14 covers each of its patch releases
-        problem = (
-            f"{consumer} is Cluster API {dotted(version)}, and a link is known to be safe only "
-            f"up to {dotted(ceiling)}. Upgrade credhealer, or annotate one Cluster with "
-            f"`{names.LINK_ANNOTATION}: trial`, and if that heals it, raise the chart's "
-            f"consumers.clusterAPI.maxVersion (--max-capi-version) to {dotted(needed)}."
-        )
-        return ConsumerState(consumer, Wiring.UNSUPPORTED, problem, needed_ceiling=needed)
+    manager = manager_of(consumer, deployment)
+    if manager and (refusal := manager.refusal(ceiling)):
+        return ConsumerState(consumer, Wiring.UNSUPPORTED, refusal)
     if wiring.has_agent(deployment):
         return ConsumerState(consumer, Wiring.WIRED)
     if cause := annotation(deployment, names.WIRING_WITHDRAWN_ANNOTATION):
@@ -167,14 +160,14 @@ def coverage(
         "log of its container credhealer-agent."
         for one in consumers
         if (one.pod_uids and not agents_of(one, agents)) or (one.problem and not agents)
+        # What such a consumer reads has no link, and it needs no agent for the rest.
+        if one.wiring is not Wiring.UNSUPPORTED
     )
     cores = (one.problem for one in providers_of(namespace, unwired) if one.is_core)
     return Coverage(
         next((state for state in by_weight if state in states), AgentState.NONE),
         stuck=next((agent.lease for agent in agents if agent.state is AgentState.STUCK), ""),
         gap=next(cores, "") or next(gaps, ""),
-        unsupported=next((one.problem for one in consumers if one.wiring is Wiring.UNSUPPORTED), ""),
-        needed_ceiling=dotted(max((one.needed_ceiling for one in consumers), default=())),
         is_over_share=any(namespace in agent.over_share for agent in agents),
         withheld=frozenset(file for agent in agents for home, file in agent.withheld if home == namespace),
     )

@@ -36,6 +36,8 @@ def connected(subject: Subject, findings: list[Finding], probed: Verdict | None)
         return Verdict(
             None, Reason.PAUSED, "The Cluster is paused, so Cluster API does not update its conditions."
         )
+    if cluster.is_assumed:
+        return Verdict(None, Reason.NOT_REPORTED, "The operator cannot list Clusters. Its log has the cause.")
     if cluster.is_connected:
         return _CONNECTED
     if not cluster.provisioned:

@@ -5,14 +5,22 @@ from typing import NamedTuple
 
 from credhealer.core.api.times import bounded, seconds
 from credhealer.core.classify import classify
-from credhealer.core.facts import ChangeType, CredentialFacts, Fingerprints, Inspection, Subject, Validity
+from credhealer.core.facts import (
+    ChangeType,
+    CredentialFacts,
+    Fingerprints,
+    Inspection,
+    LinkFailure,
+    Subject,
+    Validity,
+)
 from credhealer.core.link import is_our_link
 from credhealer.core.models import Status
 
 INTERVALS_KEPT = 5
 # A token that lasts no longer than this is one that a controller rotates: a day, and what Entra backdates.
 SHORT_LIFE = 24 * 3600 + 30 * 60
-# A misspelt "never" must not be taken for consent.
+# A misspelt "never" must not be taken for consent. Clusters may still carry "trial" from 0.3.0 and earlier.
 _CONSENT = (None, "always", "auto", "trial")
 
 
@@ -22,15 +30,6 @@ class Requests(NamedTuple):
     made: int
     last: float
     failure: str = ""
-
-
-class Trial(NamedTuple):
-    started: float
-    failure: str = ""
-    survived: int = 0  # rotations through which the connection was seen to last
-    # These two are kept only in memory.
-    rotations_seen: int | None = None
-    watching: tuple[float, float] | None = None  # when the rotation under watch was written, and was seen
 
 
 class History(NamedTuple):
@@ -44,7 +43,7 @@ class History(NamedTuple):
     requests: Requests | None = None
     opted_out_by_cluster: bool = False
     expiries_survived: int = 0
-    trial: Trial | None = None
+    link_failure: LinkFailure | None = None
     is_locked_out: bool = False  # Cluster API has lost its connection, or a probe was refused
     provided: Validity | None = None  # of the provider's latest token, which an issued one may have replaced
     needs_token: bool = False  # a remedy is waiting for the provider to write one
@@ -69,8 +68,8 @@ def opts_out(subject: Subject, history: History) -> bool:
 def recall(status: Status | None) -> History:
     if status is None:
         return History()
-    change, asked, trial = status.last_change, status.renewal_requests, status.trial
-    issued = status.issued_token
+    change, asked, issued = status.last_change, status.renewal_requests, status.issued_token
+    failure = status.link_failure
     return History(
         fingerprints=Fingerprints(**vars(status.fingerprints)) if status.fingerprints else None,
         last_change=change.type if change else None,
@@ -84,8 +83,8 @@ def recall(status: Status | None) -> History:
         else None,
         opted_out_by_cluster=bool(status.opted_out_by_cluster),
         expiries_survived=status.expiries_survived or 0,
-        trial=Trial(seconds(trial.start_time) or 0, trial.failure or "", trial.rotations_survived or 0)
-        if trial
+        link_failure=LinkFailure(failure.phase, failure.image or "", seconds(failure.retry_end_time))
+        if failure
         else None,
         provided=Validity(seconds(issued.provider_issue_time), seconds(issued.provider_expiration_time))
         if issued

@@ -37,6 +37,9 @@ _APPLIED = Verdict(
 )
 # A cause that is absent here is somebody's choice, and gets no condition.
 _OBSTACLES = {
+    Cause.CLUSTER_UNKNOWN: Verdict(
+        None, Reason.ISSUING, "The operator cannot list Clusters, so it neither issues nor withdraws a token."
+    ),
     Cause.NOT_READY: Verdict(
         None, Reason.NOT_READY, "Only a valid kubeconfig gets an issued token: see Ready."
     ),
@@ -68,6 +71,8 @@ _ABOUT_THE_LINK = (
     Reason.STRICT_CONSUMER,
     Reason.NO_AGENT,
     Reason.UNSUPPORTED_CONSUMER,
+    Reason.LINK_REFUSED,
+    Reason.DISCONNECTED,
     Reason.MANAGED_BY_APPLY,
 )
 
@@ -96,6 +101,16 @@ def awaiting_token(clean_up_command: str) -> Verdict:
         "The issued token is being withdrawn, but the provider has yet to write its own token again. To "
         "revoke it now, which locks the Secret's readers out until the provider does, run in the workload "
         f"cluster: {clean_up_command}",
+    )
+
+
+def unrecorded(clean_up_command: str) -> Verdict:
+    return Verdict(
+        None,
+        Reason.WITHDRAWING,
+        "The token claims to be an issued one, but credhealer has no record of issuing it, and so does not "
+        "contact its server. If this report was deleted or restored, wait for the provider's next token, and "
+        f"then run in the workload cluster: {clean_up_command}",
     )
 
 

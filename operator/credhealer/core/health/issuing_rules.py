@@ -28,6 +28,7 @@ class Cause(Enum):
 
     OBSERVING = auto()
     NO_CLUSTER = auto()
+    CLUSTER_UNKNOWN = auto()
     NOT_SELECTED = auto()
     OPTED_OUT = auto()
     NOT_READY = auto()
@@ -43,7 +44,13 @@ class Cause(Enum):
 
 # These may pass, or leave us no safe way to act. After any other cause, our ServiceAccount is deleted.
 # `clusterctl move` deletes a Cluster here while its token is in use over there.
-KEEPS_THE_ACCOUNT = (Cause.OBSERVING, Cause.NO_CLUSTER, Cause.NOT_READY, Cause.AWAITING_WEBHOOK)
+KEEPS_THE_ACCOUNT = (
+    Cause.OBSERVING,
+    Cause.NO_CLUSTER,
+    Cause.CLUSTER_UNKNOWN,
+    Cause.NOT_READY,
+    Cause.AWAITING_WEBHOOK,
+)
 
 
 def providers_life(subject: Subject, history: History) -> float | None:
@@ -69,6 +76,8 @@ def obstacle(
         return Cause.OBSERVING
     if not cluster:
         return Cause.NO_CLUSTER
+    if cluster.is_assumed:
+        return Cause.CLUSTER_UNKNOWN
     if not (policy.is_on and matches(policy.selector, dict(cluster.all_labels))):
         return Cause.NOT_SELECTED
     if opts_out(subject, history):

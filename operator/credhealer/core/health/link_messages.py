@@ -2,7 +2,8 @@
 
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
-from credhealer.core.health import trial
+from credhealer.core.consumers.versions import ISSUE_TOKENS
+from credhealer.core.facts import LinkPhase
 from credhealer.core.health.history import link_policy
 from credhealer.core.health.link_rules import (
     LARGEST_LINKED_SECRET,
@@ -33,7 +34,7 @@ WEBHOOK_ADVICE = {
     ),
 }
 _TO_FORCE = f"To give it a token file now, annotate the Secret with {names.LINK_ANNOTATION}=always."
-_ISSUE_INSTEAD = "To heal every reader without a token file, set the chart's issuing.enabled=true. "
+_ISSUE_INSTEAD = f"To heal every reader without a token file, {ISSUE_TOKENS}. "
 _NOT_SOUND = "Only a valid kubeconfig gets a token file: see Ready."
 
 _FIXED = {
@@ -68,6 +69,17 @@ _FIXED = {
         False,
         Reason.OBSERVE_ONLY,
         "The operator only observes. Set its mode to heal to give this Secret a token file.",
+    ),
+    Cause.DISCONNECTED: Verdict(
+        False,
+        Reason.DISCONNECTED,
+        "Cluster API cannot connect to the cluster: see Connected. In case a token file is the cause, the "
+        "Secret names none until Cluster API has connected.",
+    ),
+    Cause.CLUSTER_UNKNOWN: Verdict(
+        None,
+        Reason.NOT_REPORTED,
+        "The operator cannot list Clusters, so it adds no tokenFile: this one's Cluster may have opted out.",
     ),
     Cause.OVER_SHARE: Verdict(
         False,
@@ -128,12 +140,12 @@ def _explain(cause: Cause, inputs: RuleInput) -> Verdict:
             return Verdict(False, Reason.STRICT_CONSUMER, _who_rejects_it(inputs))
         case Cause.STRICT_READER_OF_COPY:
             return Verdict(False, Reason.STRICT_CONSUMER, _who_rejects_a_copy(inputs))
-        case Cause.TRIAL_STOPPED:
-            objection = trial.objection(inputs.subject, inputs.history)
-            assert objection
-            return objection
-        case Cause.TOO_NEW:
-            return Verdict(False, Reason.UNSUPPORTED_CONSUMER, coverage.unsupported)
+        case Cause.REFUSING_VERSION:
+            return Verdict(False, Reason.UNSUPPORTED_CONSUMER, coverage.managers.refusal(inputs.subject))
+        case Cause.UNKNOWN_VERSION:
+            return Verdict(False, Reason.UNSUPPORTED_CONSUMER, coverage.managers.doubt(inputs.subject))
+        case Cause.REFUSED:
+            return Verdict(False, Reason.LINK_REFUSED, _why_it_seems_refused(inputs))
         case Cause.AGENT_STUCK:
             message = (
                 f"The agent of the Lease {coverage.stuck} has stopped renewing it, so its files may be "
@@ -141,11 +153,11 @@ def _explain(cause: Cause, inputs: RuleInput) -> Verdict:
                 "gone for good, delete the Lease."
             )
             return Verdict(False, Reason.AGENT_STUCK, message)
-        case Cause.NO_AGENT:
+        case Cause.NO_AGENT | Cause.REPLACED_BY_ISSUED_TOKEN:
             message = coverage.gap or (
-                "No agent keeps token files for this namespace. To add the agent sidecar, set the chart's "
-                "consumers.clusterAPI.enabled=true, or run `credhealer agent` beside your controller, with "
-                "the same --token-dir."
+                f"Nothing heals this credential. To heal it with an issued token, {ISSUE_TOKENS}. To use a "
+                "token file instead, add the agent sidecar: set consumers.clusterAPI.enabled=true, or run "
+                "`credhealer agent` beside your controller, with the same --token-dir."
             )
             return Verdict(False, Reason.NO_AGENT, message)
         case Cause.AGENT_UNPROVEN:
@@ -163,7 +175,26 @@ def _explain(cause: Cause, inputs: RuleInput) -> Verdict:
         return Verdict(
             False, Reason.WRITE_FAILED, context.write_failure or "The link has not been written yet."
         )
-    return Verdict(False, Reason.NO_AGENT, coverage.gap) if coverage.gap else LINKED
+    if coverage.gap:
+        return Verdict(False, Reason.NO_AGENT, coverage.gap)
+    return LINKED._replace(
+        message=f"{LINKED.message} {coverage.managers.upgrade_warning(inputs.subject)}".rstrip()
+    )
+
+
+def _why_it_seems_refused(inputs: RuleInput) -> str:
+    failure = inputs.history.link_failure
+    evidence = (
+        "It started while the Secret named one, and then read no token file"
+        if failure and failure.phase is LinkPhase.UNREAD
+        else "It could not connect while the Secret named one, connected without it, and failed again with it"
+    )
+    return (
+        f"Cluster API seems to refuse a kubeconfig that names a token file. {evidence}. So the tokenFile "
+        "stays out until Cluster API's image changes. To heal with an issued token instead, "
+        f"{ISSUE_TOKENS}. To try the token file again, annotate the Cluster with "
+        f"{names.LINK_ANNOTATION}=never, wait for the reason OptedOut, and remove the annotation."
+    )
 
 
 def _how_to_force(inputs: RuleInput) -> str:
@@ -178,7 +209,7 @@ def _how_to_force(inputs: RuleInput) -> str:
 
 def _how_it_opted_out(inputs: RuleInput) -> str:
     if link_policy(inputs.subject, inputs.history) != "never":
-        return f"{names.LINK_ANNOTATION} is not never, always, auto or trial. Correct it."
+        return f"{names.LINK_ANNOTATION} is not never, always or auto. Correct it."
     if inputs.secret.link_annotation or inputs.subject.cluster:
         return f"{names.LINK_ANNOTATION} is never. Remove the annotation to allow a link."
     return (

@@ -11,7 +11,6 @@ from credhealer.core.consumers.reads import digest
 from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.extension.reader import Reader
 from credhealer.core.facts import CredentialFacts, Finding, SecretFacts, Severity, Subject
-from credhealer.core.health import trial
 from credhealer.core.health.history import SHORT_LIFE, History, link_policy, opts_out
 from credhealer.core.models import Verdict
 
@@ -78,14 +77,18 @@ class Cause(Enum):
     APPLIED = auto()
     STRICT_READER = auto()
     STRICT_READER_OF_COPY = auto()
-    TRIAL_STOPPED = auto()
-    TOO_NEW = auto()
     OBSERVING = auto()
+    REFUSING_VERSION = auto()
+    REFUSED = auto()
+    UNKNOWN_VERSION = auto()
     AGENT_STUCK = auto()
+    DISCONNECTED = auto()
+    REPLACED_BY_ISSUED_TOKEN = auto()
     NO_AGENT = auto()
     AGENT_UNPROVEN = auto()
     OVER_SHARE = auto()
     READERS_UNKNOWN = auto()
+    CLUSTER_UNKNOWN = auto()
     CONTESTED = auto()
     ALLOWED = auto()
 
@@ -107,6 +110,11 @@ class RuleInput(NamedTuple):
     def webhook_keeps_link(self) -> bool:
         """Whether the webhook will carry the link. A new leader leaves links alone until it has tested it."""
         return self.context.webhook_state.carries_edit(self.is_linked)
+
+    @property
+    def may_have_link(self) -> bool:
+        """Whether it has a link, or there is an agent for one. If not, token files are simply not in use."""
+        return self.credential.has_link or self.context.coverage.agents is not AgentState.NONE
 
     @property
     def is_withheld(self) -> bool:
@@ -137,8 +145,14 @@ def _is_too_large(inputs: RuleInput) -> bool:
     return inputs.secret.size - _ROOM_FOR_A_LINK * inputs.is_linked > LARGEST_LINKED_SECRET
 
 
-def _is_too_new(inputs: RuleInput) -> bool:
-    return bool(inputs.context.coverage.unsupported) and not trial.is_on_trial(inputs.subject, inputs.history)
+def _is_replaced_by_issued_token(inputs: RuleInput) -> bool:
+    """Returns whether the agents have gone for good, and an issued token has taken over from the link."""
+    coverage = inputs.context.coverage
+    return (
+        inputs.subject.holds_issued_token
+        and coverage.agents is AgentState.NONE
+        and not coverage.is_restarting
+    )
 
 
 # The first rule that applies decides.
@@ -163,14 +177,30 @@ _RULES: tuple[tuple[Cause, Action, Callable[[RuleInput], object]], ...] = (
     (Cause.APPLIED, Action.UNLINK, lambda c: c.secret.applied_by and not c.webhook_keeps_link),
     (Cause.STRICT_READER, Action.UNLINK, lambda c: c.subject.strict_readers),
     (Cause.STRICT_READER_OF_COPY, Action.UNLINK, lambda c: any(one.rejected_by for one in c.subject.copies)),
-    (Cause.TRIAL_STOPPED, Action.UNLINK, lambda c: trial.objection(c.subject, c.history)),
-    (Cause.TOO_NEW, Action.UNLINK, _is_too_new),
     (Cause.OBSERVING, Action.UNLINK, lambda c: c.context.observe),
+    (Cause.REFUSING_VERSION, Action.UNLINK, lambda c: c.context.coverage.managers.refusal(c.subject)),
+    (Cause.REFUSED, Action.UNLINK, lambda c: c.history.link_failure and c.history.link_failure.is_final),
+    (
+        Cause.UNKNOWN_VERSION,
+        Action.UNLINK,
+        lambda c: c.may_have_link and c.context.coverage.managers.doubt(c.subject),
+    ),
     (Cause.AGENT_STUCK, Action.UNLINK, lambda c: c.context.coverage.agents is AgentState.STUCK),
+    (
+        Cause.DISCONNECTED,
+        Action.UNLINK,
+        lambda c: c.may_have_link and c.subject.cluster and c.subject.cluster.has_failed_to_connect,
+    ),
+    (Cause.REPLACED_BY_ISSUED_TOKEN, Action.UNLINK, _is_replaced_by_issued_token),
     (Cause.NO_AGENT, Action.KEEP, lambda c: c.context.coverage.agents is AgentState.NONE),
     (Cause.AGENT_UNPROVEN, Action.KEEP, lambda c: c.context.coverage.agents is AgentState.UNPROVEN),
     (Cause.OVER_SHARE, Action.KEEP, lambda c: c.context.coverage.is_over_share),
     (Cause.READERS_UNKNOWN, Action.KEEP, lambda c: c.context.unlisted and not c.is_linked),
+    (
+        Cause.CLUSTER_UNKNOWN,
+        Action.KEEP,
+        lambda c: c.subject.cluster and c.subject.cluster.is_assumed and not c.is_linked,
+    ),
     (Cause.CONTESTED, Action.KEEP, lambda c: c.producer_reverts_link or c.context.is_intermittent),
 )
 # `credhealer.io/link: always` skips these.

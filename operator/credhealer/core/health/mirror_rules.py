@@ -76,13 +76,15 @@ def obstacle(subject: Subject, findings: list[Finding], observe: bool, exists: b
     return None
 
 
-def why_it_stays(is_inherited: bool, unlisted: Reader | None) -> str:
+def why_it_stays(subject: Subject, is_inherited: bool, unlisted: Reader | None) -> str:
     """Explains why a mirror that nothing asks for is kept. Returns "" if it should be deleted."""
     if is_inherited:
         return (
             "Nothing asks for it, but an earlier release made it and a pod may mount it. "
             "If none does, delete it."
         )
+    if subject.cluster and subject.cluster.is_assumed:
+        return "It is kept while Clusters cannot be listed, since this one's Cluster may ask for it."
     if unlisted:
         return f"It is kept while {unlisted.name}'s objects cannot be listed, since one of them may name it."
     return ""

@@ -3,7 +3,7 @@
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import Subject
-from credhealer.core.health import link_messages, trial
+from credhealer.core.health import link_messages
 from credhealer.core.health.link_rules import Decision, LinkContext, decide_link
 from credhealer.core.health.readers import for_every_reader
 from credhealer.core.health.usage import Usage
@@ -15,7 +15,7 @@ _LINK_IS_OUT = (
     Reason.OPTED_OUT,
     Reason.MANAGED_BY_APPLY,
     Reason.UNSUPPORTED_CONSUMER,
-    Reason.TRIAL_FAILED,
+    Reason.LINK_REFUSED,
 )
 _HEALED_FOR_NOW = " Running consumers stay healed until they next reconnect: see InUse."
 _HEALED_DESPITE_GAPS = Verdict(
@@ -48,8 +48,6 @@ def token_file_status(
         reloadable = _HEALED_DESPITE_GAPS if in_use.status else reloadable._replace(status=False)
     if usage.reason == Reason.RELOADING and reloadable.reason in _LINK_IS_OUT:
         reloadable = reloadable._replace(message=reloadable.message + _HEALED_FOR_NOW)
-    if in_use and in_use.status:
-        in_use = trial.outcome(in_use, history, context.coverage.needed_ceiling)
     if in_use and in_use.status:
         in_use = for_every_reader(in_use, subject, usage.consumers)
     fields = {

@@ -128,9 +128,7 @@ def _previous_usage(credential: CredentialFacts, previous: Status | None) -> Usa
     if fingerprints._replace(token="") != credential.fingerprints._replace(token=""):
         return Usage()
     consumers = tuple(reader for reader in previous.readers or () if reader.via == _LINK)
-    # These two only qualify Reloading, and are worked out anew from it.
-    is_qualified = condition.reason in (Reason.PARTLY_RELOADING, Reason.TRIAL_UNDECIDED)
-    is_reloading = is_qualified or (condition.reason == Reason.RELOADING and previous.trial)
+    is_reloading = condition.reason == Reason.PARTLY_RELOADING  # which is worked out anew from Reloading
     verdict = Verdict(True, Reason.RELOADING, _HEALED) if is_reloading else condition.verdict
     return Usage(verdict, consumers, seconds(previous.reconnect_due_time))
 

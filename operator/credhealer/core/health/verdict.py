@@ -9,7 +9,7 @@ from credhealer.core.api.times import rfc3339
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import AuthType, CredentialFacts, Finding, Part, Severity, Subject
 from credhealer.core.findings import in_context
-from credhealer.core.health import copies, issuing_messages, renewal, trial
+from credhealer.core.health import copies, issuing_messages, link_failures, renewal
 from credhealer.core.health.connection import connected, has_lost_connection
 from credhealer.core.health.freshness import HIBERNATED, freshness, lifetime, renewal_schedule
 from credhealer.core.health.history import SHORT_LIFE, History, advance, recall
@@ -52,16 +52,17 @@ def assess(
     previous: Status | None,
     past: History | None = None,
     reachable: Verdict | None = None,
+    core_image: str = "",
 ) -> Assessment:
     """Finds what is wrong, and brings the history up to date.
 
-    `past` and `reachable` are for a caller that knows more than `previous` holds yet.
+    The last three arguments are for a caller that knows more than `previous` holds yet.
     """
     probed = reachable or (previous and previous.condition("Reachable"))
     is_locked_out = has_lost_connection(subject) or bool(probed and probed.reason == Reason.UNAUTHORIZED)
     history = advance(past or recall(previous), subject, now)._replace(is_locked_out=is_locked_out)
     history = renewal.forget_answered_requests(subject, history, now)
-    history = trial.follow(subject, history, previous, now)
+    history = history._replace(link_failure=link_failures.follow(subject, history, previous, core_image, now))
     return Assessment(in_context.findings(subject, now), history, previous, now)
 
 
@@ -110,7 +111,7 @@ def build_status(
     is_short_lived &= not (subject.secret and subject.secret.granted)
     readers = [*consumers, *(reported(use, consumers, is_short_lived) for use in subject.readers)]
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
-    asked = history.requests
+    asked, failure = history.requests, history.link_failure
     return Status.model_validate(
         {
             **{name: value for part in remedy_parts for name, value in part.fields.items()},
@@ -133,11 +134,11 @@ def build_status(
             "rotates": history.rotates or None,
             "renewalRequests": asked
             and {"count": asked.made, "lastTime": rfc3339(asked.last), "failure": asked.failure or None},
-            "trial": history.trial
+            "linkFailure": failure
             and {
-                "startTime": rfc3339(history.trial.started),
-                "failure": history.trial.failure or None,
-                "rotationsSurvived": history.trial.survived or None,
+                "phase": failure.phase,
+                "image": failure.image or None,
+                "retryEndTime": failure.until and rfc3339(failure.until),
             },
             "optedOutByCluster": history.opted_out_by_cluster or None,
             "findings": [finding._asdict() for finding in findings],

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, key_of
+from credhealer.core.consumers.providers import Provider
 from credhealer.core.extension.reader import Kind, Reader, Use, in_order
 from credhealer.core.extension.source import Source
 from credhealer.core.facts import ClusterFacts, Subject
@@ -48,6 +49,7 @@ class Census:
         self.passed_over: Counter[str] = Counter()  # by a noun in which {s} is the plural's ending
         self.notes: list[str] = []
         self.mirrors = mirror.Mirrors()
+        self.providers: list[Provider] = []  # those whose version decides whether a Secret may be linked
         self._is_from_files = is_from_files
         self._found: list[Found] = []
         self._clusters: dict[str, ClusterFacts] = {}

@@ -12,6 +12,8 @@ from credhealer.core.limits import MOST_CLUSTER_LABELS
 
 # Rancher gives this to every Cluster, and reaches them through its own proxy.
 _PLACEHOLDER_ENDPOINT = "localhost:6443"
+# Only its message tells a new Cluster's RemoteConnectionProbe from one that has failed.
+_YET_TO_TRY = "Remote connection not established yet"
 
 
 def _part(parent: Manifest, key: str) -> Manifest:
@@ -38,6 +40,7 @@ def cluster_facts(
     control_plane, labels = _part(spec, "controlPlaneRef"), _part(metadata, "labels")
     is_in_same_namespace = control_plane.get("namespace") in (None, "", metadata.get("namespace"))
     endpoint = _endpoint(_part(spec, "controlPlaneEndpoint"))
+    probes = _connection_probes(_part(manifest, "status"))
     return ClusterFacts(
         name=metadata.get("name", ""),
         endpoint=None if endpoint == _PLACEHOLDER_ENDPOINT else endpoint,
@@ -48,7 +51,8 @@ def cluster_facts(
         mirror_annotation=annotation(manifest, names.MIRROR_ANNOTATION),
         control_plane=kind_and_name(control_plane) if control_plane.get("name") else None,
         control_plane_group=api_group(control_plane) if is_in_same_namespace else None,
-        is_connected=_is_connected(_part(manifest, "status")),
+        is_connected=_is_connected(probes),
+        is_yet_to_try=any(probe.get("message") == _YET_TO_TRY for probe in probes),
         labels=tuple((key, labels[key]) for key in label_keys if labels.get(key)),
         uid=metadata.get("uid", "") if keep_labels else "",
         all_labels=_interned(labels) if keep_labels else (),
@@ -59,19 +63,23 @@ def _interned(labels: Manifest) -> tuple[tuple[str, str], ...]:
     return tuple((sys.intern(key), sys.intern(labels[key])) for key in sorted(labels)[:MOST_CLUSTER_LABELS])
 
 
-def _condition_statuses(status: Manifest, type_: str) -> list[object]:
+def _conditions(status: Manifest, type_: str) -> list[Manifest]:
     conditions: Any = status.get("conditions")
     return [
-        condition.get("status")
+        condition
         for condition in (conditions if isinstance(conditions, list) else ())
         if isinstance(condition, dict) and condition.get("type") == type_
     ]
 
 
-def _is_connected(status: Manifest) -> bool | None:
-    """Reads RemoteConnectionProbe, which v1beta1 keeps under `status.v1beta2`."""
+def _connection_probes(status: Manifest) -> list[Manifest]:
+    """Returns the RemoteConnectionProbe conditions, which v1beta1 keeps under `status.v1beta2`."""
     parts = (status, _part(status, "v1beta2"))
-    statuses = [value for part in parts for value in _condition_statuses(part, "RemoteConnectionProbe")]
+    return [probe for part in parts for probe in _conditions(part, "RemoteConnectionProbe")]
+
+
+def _is_connected(probes: list[Manifest]) -> bool | None:
+    statuses = [probe.get("status") for probe in probes]
     return False if "False" in statuses else True if "True" in statuses else None
 
 
@@ -89,7 +97,7 @@ def _provisioned(status: Manifest) -> bool:
 
     The phase is only a fallback, because it turns Provisioned before the control plane writes its Secret.
     """
-    signs = [value == "True" for value in _condition_statuses(status, "ControlPlaneInitialized")]
+    signs = [one.get("status") == "True" for one in _conditions(status, "ControlPlaneInitialized")]
     flags = (_part(status, "initialization").get("controlPlaneInitialized"), status.get("controlPlaneReady"))
     signs += [flag is True for flag in flags if flag is not None]
     return any(signs) if signs else status.get("phase") == "Provisioned"

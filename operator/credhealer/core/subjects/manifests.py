@@ -56,6 +56,21 @@ def as_cluster(fields: Manifest) -> Manifest:
     return as_object(fields) | {"spec": _mapping(fields.get("spec")) | {"controlPlaneRef": reference}}
 
 
+def as_deployment(fields: Manifest) -> Manifest:
+    """Returns a Deployment with what tells a provider's version and namespace."""
+    pod = _mapping(_mapping(_mapping(fields.get("spec")).get("template")).get("spec"))
+    containers = [
+        {
+            "name": _text(one.get("name")),
+            "image": _text(one.get("image")),
+            "args": [_text(word) for word in args] if isinstance(args := one.get("args"), list) else [],
+        }
+        for one in _mappings(pod.get("containers"))
+    ]
+    metadata = {"namespace": ""} | _metadata(fields)
+    return {"metadata": metadata, "spec": {"template": {"spec": {"containers": containers}}}}
+
+
 def as_object(fields: Manifest) -> Manifest:
     return {"metadata": _metadata(fields), "spec": fields.get("spec"), "status": fields.get("status")}
 

@@ -5,52 +5,17 @@ import pytest
 from credhealer.core.consumers import wiring
 from credhealer.core.consumers.deployments import (
     Consumer,
-    capi_version,
     harm,
     is_outage,
     selects,
     stranded_pods,
 )
-from credhealer.core.consumers.state import coverage, evident_state, obstacle
-from tests.integration.workloads import AGENT, IMAGE, container, deployment, pod_of, stateful_set
+from credhealer.core.consumers.state import obstacle
+from tests.integration.workloads import AGENT, IMAGE, deployment, pod_of, stateful_set
 
 CAPI = "capi-controller-manager"
-PROVIDER = "cluster.x-k8s.io/provider"
 ADDITIONS = wiring.pod_additions(wiring.AgentSettings(IMAGE, "/tokens"), "manager")
 WIRED = deployment("ns", CAPI, containers=[{"name": "manager", "image": "m"}, ADDITIONS["containers"][1]])
-
-
-@pytest.mark.parametrize(
-    ("name", "labels", "image", "version"),
-    [
-        (CAPI, {}, "registry.test/capi:v1.14.2", (1, 14, 2)),
-        (CAPI, {}, "registry.test:5000/capi:1.15.0-rc.1@sha256:12.34", (1, 15, 0)),
-        (CAPI, {}, "capi:v1.15", (1, 15)),
-        (CAPI, {}, "10.0.0.1:5000/capi", None),
-        (CAPI, {}, "capi:nightly", None),
-        ("renamed", {PROVIDER: "control-plane-kubeadm"}, "capi:v2.0.0", (2, 0, 0)),
-        ("capa-controller-manager", {PROVIDER: "infrastructure-aws"}, "capa:v2.9.0", None),
-    ],
-)
-def test_only_cluster_apis_own_tag_is_taken_for_its_version(name, labels, image, version):
-    found = deployment("ns", name, image, labels)
-    assert capi_version(found, container(found, "manager")) == version
-
-
-@pytest.mark.parametrize(
-    ("ceiling", "tags", "needed"),
-    [
-        ((1, 14), ["1.14.9", "1.9.0", "nightly"], ""),
-        ((1, 14), ["1.15.1", "1.100.0", "1.14.0"], "1.100"),
-        ((1, 14, 2), ["1.14.2", "1.13.9", "1.14"], ""),
-        ((1, 14, 2), ["1.14.10", "1.14.3"], "1.14.10"),
-    ],
-)
-def test_the_needed_ceiling_admits_the_newest_and_is_as_exact_as_the_present_one(ceiling, tags, needed):
-    found = [deployment("ns", CAPI, f"capi:{tag}") for tag in tags]
-    states = tuple(filter(None, (evident_state(Consumer("ns", CAPI), one, ceiling) for one in found)))
-    covered = coverage("ns", (), states)
-    assert (covered.needed_ceiling, "link: trial" in covered.unsupported) == (needed, bool(needed))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from credhealer.core.consumers.deployments import Consumer
-from credhealer.core.consumers.providers import Provider, unwired_provider
+from credhealer.core.consumers.providers import Provider, provider_of
 from credhealer.core.consumers.state import coverage
 from credhealer.core.consumers.summary import summary
 from tests.integration.workloads import AGENT, container, provider_deployment
@@ -22,15 +22,16 @@ from tests.integration.workloads import AGENT, container, provider_deployment
     ],
 )
 def test_only_those_with_a_cluster_cache_count(name, label, is_core):
-    found = unwired_provider(provider_deployment("ns", name, label))
+    found = provider_of(provider_deployment("ns", name, label))
     assert (found and found.is_core) is is_core
 
 
-def test_one_that_has_an_agent_or_is_scaled_to_nothing_does_not_count():
+def test_one_that_has_an_agent_or_is_scaled_to_nothing_needs_none_but_its_version_still_counts():
     wired, idle = (provider_deployment("ns", "core", "cluster-api") for _ in range(2))
     wired["spec"]["template"]["spec"]["containers"].append({"name": AGENT})
     idle["spec"]["replicas"] = 0
-    assert (unwired_provider(wired), unwired_provider(idle)) == (None, None)
+    for provider in map(provider_of, (wired, idle)):
+        assert (provider.needs_agent, provider.manager.version) == (False, (1, 14, 0))
 
 
 @pytest.mark.parametrize(
@@ -47,13 +48,13 @@ def test_one_that_has_an_agent_or_is_scaled_to_nothing_does_not_count():
 def test_core_leaves_a_gap_only_in_the_namespaces_that_it_serves(args, gaps):
     core = provider_deployment("ns", "core", "cluster-api")
     container(core, "manager")["args"] = args
-    assert "".join(name for name in "ab" if coverage(name, (), (), (unwired_provider(core),)).gap) == gaps
+    assert "".join(name for name in "ab" if coverage(name, (), (), (provider_of(core),)).gap) == gaps
 
 
 def test_a_namespace_that_is_too_long_to_exist_is_not_kept():
     core = provider_deployment("ns", "core", "cluster-api")
     container(core, "manager")["args"] = ["--namespace=" + "n" * 1_000_000]
-    assert unwired_provider(core) is None
+    assert provider_of(core) is None
 
 
 def test_any_number_of_providers_fits_the_leaders_lease():

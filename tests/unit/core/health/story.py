@@ -1,7 +1,9 @@
 """One credential through time, on a clock that the test moves, judged as the operator judges it."""
 
 from credhealer.core.api.times import rfc3339
+from credhealer.core.consumers.deployments import Consumer
 from credhealer.core.consumers.state import AgentState, Coverage
+from credhealer.core.consumers.versions import CLUSTER_API, Manager, Managers
 from credhealer.core.facts import Subject
 from credhealer.core.health.events import transitions
 from credhealer.core.health.link_rules import LinkContext
@@ -18,6 +20,10 @@ from tests import samples
 
 START = 1_800_000_000
 HEALING = LinkContext(observe=False, token_dir="/var/run/credhealer", coverage=Coverage(AgentState.LIVE))
+
+
+def core(image):
+    return Managers((Manager(Consumer("capi-system", "core"), CLUSTER_API, True, image),) if image else ())
 
 
 def checked(subject, now, previous=None):
@@ -50,6 +56,14 @@ class Story:
         user = manifests.user_of(manifests.secret_value(self.secret))
         return self.write(user | {"tokenFile": self.plan().path})
 
+    def with_core(self, image):
+        self.context = HEALING._replace(coverage=HEALING.coverage._replace(managers=core(image)))
+        return self
+
+    def assessment(self):
+        image = self.context.coverage.managers.core_image if self.context else ""
+        return assess(self.subject(), self.now, self.status, core_image=image)
+
     def subject(self):
         inspection, _ = inspect_secret(self.secret)
         facts = (secret_facts(self.secret), cluster_facts(self.cluster), inspection)
@@ -66,7 +80,7 @@ class Story:
             self.now,
             bool(self.context and self.context.is_intermittent),
         )
-        assessment = assess(subject, self.now, self.status)
+        assessment = self.assessment()
         if self.context:
             part = token_file_status(subject, assessment, self.context, seen or Usage(None))
             manifest = build_status(subject, assessment, [part]).manifest()
@@ -81,7 +95,7 @@ class Story:
         return self.judge(after).condition(type_).reason
 
     def plan(self):
-        return decide(self.subject(), assess(self.subject(), self.now, self.status), self.context)
+        return decide(self.subject(), self.assessment(), self.context)
 
     def until_next_change(self):
         moment = next_change(self.subject(), assess(self.subject(), self.now, self.judge()))

@@ -8,7 +8,7 @@ from credhealer.core.health.link_messages import reloadable
 from credhealer.core.health.link_rules import Action
 from credhealer.core.readers import flux
 from credhealer.core.writes.budget import LINK_BUDGET, WIRING_BUDGET
-from tests.unit.core.health.story import HEALING, Story
+from tests.unit.core.health.story import HEALING, Story, core
 
 LINK, KEEP, UNLINK = Action
 
@@ -34,7 +34,7 @@ def linked_story(policy=None):
         ),
         ({"unlisted": flux.READER}, (KEEP, "StrictConsumer"), (LINK, "Linked"), True),
         (
-            covered(unsupported="Too new."),
+            covered(managers=core("capi:v1.14.4")),
             (UNLINK, "UnsupportedConsumer"),
             (UNLINK, "UnsupportedConsumer"),
             False,

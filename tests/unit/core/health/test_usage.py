@@ -7,6 +7,7 @@ from credhealer.core.consumers.deployments import Consumer
 from credhealer.core.consumers.expected import expected_consumers
 from credhealer.core.consumers.reads import FileReads
 from credhealer.core.consumers.state import Agent, AgentState, ConsumerState, ReadTracking, Wiring
+from credhealer.core.consumers.versions import CLUSTER_API, Manager
 from credhealer.core.extension.reader import Use
 from credhealer.core.health.events import transitions
 from credhealer.core.readers import flux
@@ -22,10 +23,9 @@ def agent(pod, read_tracking=ReadTracking.ON, state=AgentState.LIVE):
 
 
 def consumer(name, *pods, is_cluster_api=True, running=True):
-    uids = frozenset(pods)
-    return ConsumerState(
-        Consumer("capi", name), Wiring.WIRED, "", uids, uids if running else frozenset(), 0, is_cluster_api
-    )
+    uids, named = frozenset(pods), Consumer("capi", name)
+    manager = Manager(named, CLUSTER_API, name == "core", "capi:v1.14.2") if is_cluster_api else None
+    return ConsumerState(named, Wiring.WIRED, "", uids, uids if running else frozenset(), 0, manager)
 
 
 def seen_by(story, *agents, consumers=(), has_changed=False, **sightings):

@@ -26,6 +26,9 @@ class _Granted(NamedTuple):
     source: str  # the key of the Cluster's own Secret
     account: str
     secret: str | None
+    is_recorded: bool = (
+        True  # in the Cluster's report, and not only in a Secret that anybody may have written
+    )
 
 
 async def _claims(reversal: Reversal) -> list[_Granted]:
@@ -42,7 +45,9 @@ async def _claims(reversal: Reversal) -> list[_Granted]:
     async for manifest in reversal.objects(SECRETS, names.GRANT_LABEL):
         marks, credential = marks_in(manifest), inspect_secret(manifest)[0].credential
         if marks and credential and not marks.has_ended:
-            claimed.append(_Granted(marks.grant, marks.source, credential.issued_to, key_of(manifest)))
+            claimed.append(
+                _Granted(marks.grant, marks.source, credential.issued_to, key_of(manifest), is_recorded=False)
+            )
 
     def is_ours(one: _Granted) -> bool:
         if reversal.stamp:
@@ -87,6 +92,8 @@ async def revoke_all(reversal: Reversal) -> None:
 async def _revoke(reversal: Reversal, one: _Granted) -> None:
     account = Account(one.account, names.short_digest(reversal.stamp) if reversal.stamp else "")
     try:
+        if not one.is_recorded:
+            raise Unsupported("No CredentialHealth records that account, so its server was not contacted.")
         source = await reversal.api.get(SECRETS, *one.source.split("/"))
         inspection, kubeconfig = inspect_secret(source) if source else (None, None)
         if not (kubeconfig and inspection and inspection.credential) or inspection.credential.issued_to:

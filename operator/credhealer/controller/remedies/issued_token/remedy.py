@@ -181,18 +181,20 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
     def _plan_to_withdraw(self, snapshot: Snapshot, plan: IssuePlan) -> bool:
         """Waits for the provider's token, lets clients pick it up, and then deletes the ServiceAccount.
 
-        Returns False if there is nothing to withdraw.
+        Returns False if there is nothing to withdraw. Only our own record says that there is, because whoever
+        may write the Secret can make up a token that names our account.
         """
         subject, state, account = snapshot.subject, plan.state, self._account(snapshot)
         holds_ours = subject.credential is not None and subject.credential.issued_to == account.name
         remote.forget_provider(snapshot.leader)
         state.token = None
-        if not (holds_ours or state.account):
+        by_hand = accounts.clean_up_command(account.name)
+        if not state.account:
             if snapshot.key not in self._lanes:  # or a job may yet make the account
                 del snapshot.leader.extras[Issuance]
-            return False
+            plan.verdict = messages.unrecorded(by_hand) if holds_ours else None
+            return holds_ours
         state.confirm_account(account.name)
-        by_hand = accounts.clean_up_command(account.name)
         if subject.holds_issued_token or not subject.credential or subject.is_paused:
             plan.needs_token, state.withdrawn_at = subject.holds_issued_token, None
             is_provided = subject.credential and not subject.holds_issued_token

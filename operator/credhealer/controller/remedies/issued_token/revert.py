@@ -34,6 +34,7 @@ _AT_ONCE = 48
 class _Issued:
     key: str
     account: str
+    is_recorded: bool  # in its report. Whoever may write a Secret can make up a token that names our account
     failure: str = ""
     is_waiting: bool = False  # for the provider's token
     refused_token: str = ""  # the fingerprint of a provider's token that got a 401
@@ -50,10 +51,12 @@ class _Issued:
 async def revert_issued_tokens(reversal: Reversal) -> None:
     found = await _find(reversal)
     if reversal.dry_run:
-        for one in found:
+        for one in (one for one in found if one.is_recorded):
             reversal.tell("withdraw", "withdrew", f"the issued token of {one.key}")
         return
-    if restored := await _get_providers_tokens(reversal, found):
+    for one in (one for one in found if not one.is_recorded):
+        one.fail("No CredentialHealth records that account, so its server was not contacted.")
+    if restored := await _get_providers_tokens(reversal, [one for one in found if one.is_recorded]):
         reversal.say(
             f"Waiting {reversal.issued_token_drain:g} s for clients to pick up the providers' tokens."
         )
@@ -64,30 +67,34 @@ async def revert_issued_tokens(reversal: Reversal) -> None:
         await in_parallel(renewed, partial(_delete_account, reversal), _AT_ONCE)
     for one in (one for one in found if one.failure):
         reversal.say(
-            f"The workload cluster of {one.key} keeps the ServiceAccount {one.account}. {one.failure} Once "
-            "the Secret has the provider's token, run in that cluster: "
-            f"{accounts.clean_up_command(one.account)}"
+            f"The workload cluster of {one.key} {'keeps' if one.is_recorded else 'may keep'} the "
+            f"ServiceAccount {one.account}. {one.failure} Once the Secret has the provider's token, run in "
+            f"that cluster: {accounts.clean_up_command(one.account)}"
         )
 
 
 async def _find(reversal: Reversal) -> list[_Issued]:
-    """Returns the clusters that have an account of ours, by their reports and by their Secrets."""
-    by_key: dict[str, str] = {}
+    """Returns the clusters that have an account of ours by their reports, or claim to by their Secrets."""
+    by_key: dict[str, _Issued] = {}
     async for key, status in reversal.statuses():
         if issued := status.get("issuedToken"):
-            by_key[key] = issued["serviceAccount"]
+            by_key[key] = _Issued(key, issued["serviceAccount"], is_recorded=True)
     async for secret in reversal.objects(SECRETS, names.CLUSTER_SECRET_SELECTOR):
         if key_of(secret).endswith(names.CLUSTER_SECRET_SUFFIX):
             credential = inspect_secret(secret)[0].credential
             if credential and credential.issued_to:
-                by_key[key_of(secret)] = credential.issued_to
+                by_key.setdefault(
+                    key_of(secret), _Issued(key_of(secret), credential.issued_to, is_recorded=False)
+                )
 
     def is_ours(key: str, account: str) -> bool:
         if reversal.stamp:
             return account == names.issued_account(reversal.stamp, key)
         return names.ISSUED_ACCOUNT.fullmatch(account) is not None
 
-    return [_Issued(*one) for one in by_key.items() if is_ours(*one) and reversal.is_abandoned(one[0])]
+    return [
+        one for one in by_key.values() if is_ours(one.key, one.account) and reversal.is_abandoned(one.key)
+    ]
 
 
 async def _read(reversal: Reversal, key: str) -> tuple[Subject, Kubeconfig | None]:

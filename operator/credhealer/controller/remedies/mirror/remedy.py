@@ -68,7 +68,7 @@ class Mirror(Remedy[MirrorPlan]):
             return None
         is_inherited = has_vanished or (stored is not None and stored.inherited_from is not None)
         unlisted = snapshot.namespace.unwatched_reader if stored else None
-        remark = "" if is_requested else mirror_rules.why_it_stays(is_inherited, unlisted)
+        remark = "" if is_requested else mirror_rules.why_it_stays(subject, is_inherited, unlisted)
         is_allowed = snapshot.is_in_scope and (
             subject.secret.source.allows_links if subject.secret else subject.cluster
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from credhealer.controller.consumers.namespaces import NamespaceState
 from credhealer.controller.remedies.base import Plan, Remedy
 from credhealer.controller.remedies.reversal import Reversal
+from credhealer.controller.remedies.token_file.new_leader import is_refused_by_new_leader
 from credhealer.controller.remedies.token_file.revert import revert_token_files
 from credhealer.controller.remedies.token_file.usage import observe_usage
 from credhealer.controller.remedies.token_file.withholding import sync_withhold_marker
@@ -14,6 +15,7 @@ from credhealer.controller.secret_writer import Edit
 from credhealer.controller.settings import Settings
 from credhealer.controller.snapshot import Snapshot
 from credhealer.core import names
+from credhealer.core.facts import LinkFailure, LinkPhase
 from credhealer.core.health.link_rules import Action, Decision, LinkContext, WebhookState, needed_write
 from credhealer.core.health.token_file_status import decide, token_file_status
 from credhealer.core.health.verdict import StatusPart
@@ -93,9 +95,20 @@ class TokenFile(Remedy[LinkPlan]):
                 producer_reverts_link=contention.producer_reverts_link,
                 is_intermittent=contention.is_intermittent,
             )
+        reports, is_linked = (
+            self.context.namespaces.read_reports,
+            plan.decision.action is Action.LINK and not plan.edit,
+        )
+        if is_refused_by_new_leader(reports, snapshot, is_linked and not context.is_intermittent):
+            failure = LinkFailure(LinkPhase.UNREAD, context.coverage.managers.core_image)
+            snapshot.leader.history, snapshot.is_status_postponed = (
+                snapshot.history._replace(link_failure=failure),
+                True,
+            )
+            snapshot.requeue.after(0)  # that pass removes the link
         if snapshot.is_status_postponed:
             return StatusPart()
-        usage = observe_usage(self.context.namespaces.read_reports, snapshot, context.is_intermittent)
+        usage = observe_usage(reports, snapshot, context.is_intermittent)
         snapshot.requeue.at(usage.next_change(snapshot.assessment.now))
         return token_file_status(
             snapshot.subject, snapshot.assessment._replace(history=snapshot.history), context, usage

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from credhealer.controller.consumers.read_reports import ReadReports
 from credhealer.controller.snapshot import Snapshot
-from credhealer.core.health import survival, trial
+from credhealer.core.health import survival
 from credhealer.core.health.usage import Usage, usage
 
 
@@ -17,7 +17,7 @@ class _Comparison(NamedTuple):
 
 
 def observe_usage(reports: ReadReports, snapshot: Snapshot, is_intermittent: bool) -> Usage:
-    """Returns what `InUse` should say, and adds survived expiries and rotations to the history."""
+    """Returns what `InUse` should say, and adds survived expiries to the history."""
     credential, consumers, leader = snapshot.subject.credential, snapshot.namespace.consumers, snapshot.leader
     _, _, previous, now = snapshot.assessment
     before, reads = leader.extras.pop(_Comparison, None), {}
@@ -32,6 +32,5 @@ def observe_usage(reports: ReadReports, snapshot: Snapshot, is_intermittent: boo
         if client:
             leader.extras[_Comparison] = _Comparison(setting, client)
         if has_survived:
-            history = history._replace(expiries_survived=history.expiries_survived + 1)
-        leader.history = trial.count_survivals(history, last_read, reports.reported_at(reads), now)
+            leader.history = history._replace(expiries_survived=history.expiries_survived + 1)
     return usage(snapshot.subject, consumers, reads, previous, now, is_intermittent)

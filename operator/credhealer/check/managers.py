@@ -1,0 +1,39 @@
+"""Finds Cluster API's controllers, to tell whether they would refuse a Secret's link."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from credhealer.core.consumers.deployments import PROVIDER_LABEL
+from credhealer.core.consumers.providers import MOST_IN_A_NAMESPACE, Provider, provider_of
+from credhealer.kube.client import Api
+from credhealer.kube.errors import ApiError
+from credhealer.kube.resources import DEPLOYMENTS
+from credhealer.kube.reviews import scope_of
+
+
+async def find_managers(api: Api) -> list[Provider] | None:
+    """Returns the providers whose version matters, each limited to where it counts.
+
+    Returns None if Deployments cannot be listed in all namespaces.
+    """
+    try:
+        found = [provider_of(one) async for one in api.list(DEPLOYMENTS, None, PROVIDER_LABEL)]
+    except ApiError:
+        return None
+    counted = []
+    for provider in _first_of_each_namespace(one for one in found if one and one.manager):
+        try:
+            scope = await scope_of(api, provider)
+        except ApiError:  # a check changes nothing, so it had better believe the label than miss a lockout
+            scope = provider.namespace_served
+        if scope is not None:
+            counted.append(provider._replace(namespace_served=scope))
+    return counted
+
+
+def _first_of_each_namespace(providers: Iterable[Provider]) -> Iterable[Provider]:
+    seen: Counter[str] = Counter()
+    for provider in providers:
+        seen[provider.consumer.namespace] += 1
+        if seen[provider.consumer.namespace] <= MOST_IN_A_NAMESPACE:
+            yield provider
