@@ -76,7 +76,8 @@ class Poller(Process):
 class CapiConsumer(Service):
     """Cluster API's ClusterCache over the Clusters of `namespaces`, or of all.
 
-    If `strict`, it puts each kubeconfig to Flux's loader first, and so rejects a link.
+    If `strict`, it refuses a link, as the newest Cluster API does. With `leads_in`, it connects only once it
+    holds Cluster API's Lease in that namespace.
     """
 
     def __init__(
@@ -86,9 +87,11 @@ class CapiConsumer(Service):
         namespaces: Sequence[str] = (),
         cache_namespace: str = "",
         strict: bool = False,
+        leads_in: str = "",
     ) -> None:
         flags = [f"--kubeconfig={kubeconfig}", f"--cache-namespace={cache_namespace}", f"--strict={strict}"]
         flags += [f"--namespace={namespace}" for namespace in namespaces]
+        flags += [f"--leader-elect={bool(leads_in)}", f"--leader-elect-namespace={leads_in}"]
         super().__init__([tool("capiconsumer"), *flags], log_file)
 
     def totals(self) -> Report:

@@ -30,7 +30,8 @@ import (
 const concurrency = 100
 
 var leaderElect = flag.Bool("leader-elect", false, "stand by, and connect to nothing, while another replica leads")
-var strict = flag.Bool("strict", false, "connect only with a kubeconfig that Flux's loader accepts")
+var leaderNamespace = flag.String("leader-elect-namespace", "", "where its Lease is; default: its pod's namespace")
+var strict = flag.Bool("strict", false, "refuse a kubeconfig that has a tokenFile, as the newest Cluster API does")
 
 func main() {
 	namespaces := map[string]cache.Config{}
@@ -109,8 +110,8 @@ func newManager(namespaces map[string]cache.Config, listen string, counts *tally
 	lease, renewal := 60*time.Second, 45*time.Second // a busy machine must not cost it the lead
 	return ctrl.NewManager(config, ctrl.Options{
 		Scheme: scheme, Cache: watched, Metrics: server,
-		LeaderElection: *leaderElect, LeaderElectionID: "capiconsumer", LeaderElectionReleaseOnCancel: true,
-		LeaseDuration: &lease, RenewDeadline: &renewal,
+		LeaderElection: *leaderElect, LeaderElectionID: "controller-leader-election-capi", LeaderElectionReleaseOnCancel: true,
+		LeaderElectionNamespace: *leaderNamespace, LeaseDuration: &lease, RenewDeadline: &renewal,
 	})
 }
 
