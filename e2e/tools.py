@@ -24,10 +24,10 @@ _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("E2E_CACHE") or _USER_CACHE / "credhealer").absolute()
 GO_MODULE = ROOT / "e2e" / "go"
 GO_PROGRAMS = ("kubeclient", "capiconsumer", "fluxloader")
-_CLUSTER_API = "sigs.k8s.io/cluster-api"
+CLUSTER_API = "sigs.k8s.io/cluster-api"
 # Other projects' controllers, by import path. Each has a module in e2e/go/controllers, to keep its versions.
 CONTROLLERS = {
-    "cluster-api": f"{_CLUSTER_API}/core",
+    "cluster-api": f"{CLUSTER_API}/core",
     "aws-provider": "sigs.k8s.io/cluster-api-provider-aws/v2",
     "kustomize-controller": "github.com/fluxcd/kustomize-controller",
     "argocd": "github.com/argoproj/argo-cd/v3/cmd",
@@ -49,9 +49,12 @@ class Source(NamedTuple):
     version_args: tuple[str, ...] = ("--version",)
 
 
-class ClusterApiRelease(NamedTuple):
+class Controller(NamedTuple):
+    """One release of another project's controller."""
+
     manager: Path
-    config: Path  # for kustomize
+    config: Path  # its manifests, for kustomize
+    version: str
 
 
 _SERVER = "kubernetes-server=1.34.3"  # it brings kubelet, kubeadm and kube-proxy
@@ -86,10 +89,10 @@ INSTALLED_ONLY = {
     "docker-registry": "docker-registry",
 }
 
-_DEMO = ("etcd", "kube-apiserver", "kubectl", "kubeclient")
+_DEMO = ("etcd", "kube-apiserver", "kubectl", "helm", "kubeclient")
 GROUPS = {
     "demo": _DEMO,
-    "test": (*_DEMO, "helm", "sops", "actionlint", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
+    "test": (*_DEMO, "sops", "actionlint", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
     "stack": (
         "etcd",
         "kube-apiserver",
@@ -97,7 +100,6 @@ GROUPS = {
         "helm",
         "prometheus",
         "prometheus-alertmanager",
-        "capiconsumer",
         *(name for name in CONTROLLERS if name != "argocd"),
     ),
 }
@@ -125,28 +127,56 @@ def tool(name: str) -> Path:
 @functools.cache
 def module_folder(path: str, required_by: str) -> Path:
     """Where Go has unpacked a module, manifests included, at the version in controllers/<required_by>."""
-    return _unpacked(path, GO_MODULE / "controllers" / required_by)
+    return Path(_download(path, GO_MODULE / "controllers" / required_by)["Dir"])
 
 
-def cluster_api(version: str | None = None) -> ClusterApiRelease:
+def cluster_api(version: str | None = None) -> Controller:
     """The pinned release, or another, such as "1.13.6", which gets a module of its own in the cache."""
-    if version is None:
-        config = module_folder(_CLUSTER_API, "cluster-api") / "core/config/default"
-        return ClusterApiRelease(tool("cluster-api"), config)
-    parts = re.fullmatch(r"v?(1\.(\d+)\.\d+(-[a-z0-9.]+)?)", version)
-    if not parts:
-        raise MissingTool(f"{version!r} is not a version of Cluster API. Give all three numbers: 1.13.6.")
     # 1.14 moved the manager into core/, and the API types into a module that has to be named too.
-    subfolder, companions = ("/core", [f"{_CLUSTER_API}/api"]) if int(parts[2]) >= 14 else ("", [])
-    package, module = _CLUSTER_API + subfolder, CACHE / "modules" / f"cluster-api-{parts[1]}"
+    is_split = version is None or int(_whole(version, "Cluster API").split(".")[1]) >= 14
+    subfolder, companions = ("/core", [f"{CLUSTER_API}/api"]) if is_split else ("", [])
+    package, module = CLUSTER_API + subfolder, GO_MODULE / "controllers" / "cluster-api"
+    if version:
+        module = _module_with("cluster-api", _whole(version, "Cluster API"), [package, *companions])
+    found = _download(CLUSTER_API, module)
+    config = Path(f"{found['Dir']}{subfolder}/config/default")
+    return Controller(_built("cluster-api", module, package, _UNOPTIMISED), config, found["Version"])
+
+
+def flux(version: str | None = None) -> Controller:
+    """Flux's kustomize-controller: the pinned release, or another, such as "1.10.3"."""
+    name = "kustomize-controller"
+    package, module = CONTROLLERS[name], GO_MODULE / "controllers" / name
+    if version:
+        module = _module_with(name, _whole(version, name), [package, f"{package}/api"])
+    found = _download(package, module)
+    return Controller(
+        _built(name, module, package, _UNOPTIMISED), Path(found["Dir"], "config"), found["Version"]
+    )
+
+
+def published_versions(module: str) -> list[str]:
+    return _go(ROOT, "list", "-m", "-versions", module).split()[1:]
+
+
+def _whole(version: str, project: str) -> str:
+    if parts := re.fullmatch(r"v?(\d+\.\d+\.\d+(-[a-z0-9.]+)?)", version):
+        return parts[1]
+    raise MissingTool(f"{version!r} is not a version of {project}. Give all three numbers, as in 1.13.6.")
+
+
+def _module_with(name: str, version: str, packages: Sequence[str]) -> Path:
+    """Returns a module in the cache that requires that version, with the replacements of the pinned one."""
+    module = CACHE / "modules" / f"{name}-{version}"
     with _once(module / ".complete", module.name) as needed:
         if needed:
+            pinned = (GO_MODULE / "controllers" / name / "go.mod").read_text()
+            replacements = re.findall(r"^replace .* => .*\n", pinned, re.MULTILINE)
             module.mkdir(parents=True, exist_ok=True)
-            (module / "go.mod").write_text("module cluster-api\n")
-            _go(module, "get", *(f"{path}@v{parts[1]}" for path in (package, *companions)))
+            (module / "go.mod").write_text("".join([f"module {name}\n", *replacements]))
+            _go(module, "get", *(f"{package}@v{version}" for package in packages))
             (module / ".complete").touch()
-    config = Path(f"{_unpacked(_CLUSTER_API, module)}{subfolder}/config/default")
-    return ClusterApiRelease(_built("cluster-api", module, package, _UNOPTIMISED), config)
+    return module
 
 
 def provider_mirror(name: str) -> Path:
@@ -235,8 +265,9 @@ def _built(name: str, module: Path, package: str, shortcuts: str) -> Path:
     return binary
 
 
-def _unpacked(path: str, module: Path) -> Path:
-    return Path(json.loads(_go(module, "mod", "download", "-json", path))["Dir"])
+def _download(path: str, module: Path) -> dict[str, str]:
+    """Returns what Go says of a required module once it has unpacked it, such as its Dir and Version."""
+    return dict(json.loads(_go(module, "mod", "download", "-json", path)))
 
 
 def _go(module: Path, *args: str) -> str:

@@ -36,6 +36,6 @@ jobs:
       - name: Install programs, and allow user namespaces
         run: |
           sudo apt-get update
-          sudo apt-get install -y --no-install-recommends buildah docker-registry prometheus
+          sudo apt-get install -y --no-install-recommends buildah docker-registry prometheus prometheus-alertmanager
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make ${{ matrix.targets }}

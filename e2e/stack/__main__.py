@@ -10,7 +10,7 @@ from e2e.local.base import interrupt_on_ending_signals, new_folder
 from e2e.stack import argo_cd, grants, isolation, real_time, say, sped_up, upstream
 from e2e.stack.claims import report
 from e2e.stack.site import Site
-from e2e.tools import MissingTool, cluster_api, prefetch
+from e2e.tools import MissingTool, cluster_api, flux, prefetch
 
 
 def main() -> int:
@@ -21,17 +21,23 @@ def main() -> int:
     parser.add_argument(
         "--cluster-api", metavar="VERSION", help="another release than the pinned one: 1.13.6"
     )
+    parser.add_argument("--flux", metavar="VERSION", help="another release of kustomize-controller: 1.10.3")
+    parser.add_argument(
+        "--without-links",
+        action="store_true",
+        help="leave out the scenarios that need a token file, as for a Cluster API that refuses one",
+    )
     parser.add_argument("--grants", action="store_true", help="run Flux through a CredentialGrant instead")
     parser.add_argument("--argo-cd", action="store_true", help="the same with Argo CD too, for 11 minutes")
     parser.add_argument("--keep", action="store_true", help="keep the logs even if all passes")
     options = parser.parse_args()
-    release = cluster_api(options.cluster_api)
+    controllers = cluster_api(options.cluster_api), flux(options.flux)
     if not isolation.is_inside():
         prefetch(["stack"])
         upstream.download()
         if options.argo_cd:
             argo_cd.download()
-        for control in (released.LATEST, released.OLDEST):
+        for control in released.ALL:
             control.program()  # while it can still be installed
         isolation.restart_inside()
     isolation.bring_up_loopback()
@@ -40,11 +46,13 @@ def main() -> int:
     folder = new_folder("stack")
     say(f"Starting the stack. Its logs are in {folder}, and stay there if it fails")
     with ExitStack() as cleanup:
-        site = Site(folder, cleanup, release)
+        site = Site(folder, cleanup, *controllers)
         if options.grants or options.argo_cd:
             claims = grants.run(site, options.argo_cd)
+        elif options.real_time:
+            claims = real_time.run(site)
         else:
-            claims = (real_time if options.real_time else sped_up).run(site)
+            claims = sped_up.run(site, options.without_links)
     passed = report(claims)
     if passed and not options.keep:
         shutil.rmtree(folder)

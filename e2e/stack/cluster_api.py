@@ -5,10 +5,10 @@ from collections import Counter
 
 import urllib3
 
-from e2e.local.manifests import Manifest, encode
+from e2e.local.manifests import CLUSTER_GROUP, Manifest, encode
 from e2e.local.process import Process, free_port
 from e2e.stack import upstream
-from e2e.stack.fleet import AnyCluster
+from e2e.stack.fleet import AnyCluster, workload
 from e2e.stack.site import Site
 
 
@@ -81,6 +81,17 @@ class ClusterApi(Manager):
             for webhook in configuration["webhooks"]:
                 self._point_at_loopback(webhook)
             site.api.apply(configuration)
+        self._declare("capi-controller-manager", "cluster-api", site.release.version)
+        self._declare("capz-controller-manager", "infrastructure-azure", "v1.28.1")  # which `Applier` plays
+
+    def _declare(self, name: str, provider: str, version: str) -> None:
+        """Creates the Deployment from which credhealer reads a version. Its agent is a process too."""
+        deployment = workload("Deployment", "capi-system", name, "manager", version)
+        deployment["metadata"]["labels"] = {f"{CLUSTER_GROUP}/provider": provider}
+        pod = deployment["spec"]["template"]["spec"]
+        pod["containers"].append({"name": "credhealer-agent", "image": "credhealer"})
+        pod["serviceAccountName"] = self._account.user.rpartition(":")[2]
+        self._site.api.create(deployment)
 
     def _point_at_loopback(self, webhook: Manifest) -> None:
         url = f"https://127.0.0.1:{self._webhook_port}{webhook['clientConfig']['service']['path']}"

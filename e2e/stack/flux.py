@@ -11,7 +11,6 @@ from e2e.local.manifests import FLUX_VERSIONS, Manifest, dump
 from e2e.local.process import free_port
 from e2e.stack import upstream
 from e2e.stack.site import Site
-from e2e.tools import tool
 
 _SOURCE_VERSION = "source.toolkit.fluxcd.io/v1"
 
@@ -34,9 +33,9 @@ class Flux:
         ]
         server = site.run("artifacts", serve)
         server.wait_for(lambda: "Serving" in server.log, "it served")
-        self._api.install_crds([*upstream.crds("kustomize-controller"), *upstream.crds("source-controller")])
+        self._api.install_crds([*upstream.crds_in(site.flux.config), *upstream.crds("source-controller")])
         account = site.plane.account(site.api.new_namespace("flux-system"), "kustomize-controller")
-        command = [str(tool("kustomize-controller")), "--metrics-addr=0", "--health-addr=0"]
+        command = [str(site.flux.manager), "--metrics-addr=0", "--health-addr=0"]
         environment = {"KUBECONFIG": str(account.kubeconfig), "TMPDIR": str(site.folder)}
         self.process = site.run_without_token_files("kustomize-controller", command, environment)
 

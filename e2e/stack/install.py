@@ -55,7 +55,9 @@ class Install:
         self._token_dir = (token_root or site.token_root) / name
         self._token_dir.mkdir()
         self._local = LocalInstall(site, self._token_dir, self.home, namespaces, self._folder, self._program)
-        self._install_chart([*values, "webhook.enabled=true"] if has_webhook else values)
+        values = [*values, "webhook.enabled=true"] if has_webhook else values
+        # No install names Cluster API as a consumer, so each must look for its version.
+        self._install_chart(values if release else [*values, "consumers.findProviders=always"])
         port = self._move_webhook_to_loopback() if has_webhook else None
         if not has_default_rate_limit:
             flags = [*flags, f"--link-interval={_SPED_UP_LINK_INTERVAL}"]

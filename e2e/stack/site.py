@@ -9,12 +9,12 @@ from e2e.local.manifests import credhealer_crds
 from e2e.local.pki import Authority
 from e2e.local.plane import ControlPlane
 from e2e.local.process import Process
-from e2e.tools import ClusterApiRelease
+from e2e.tools import Controller
 
 
 class Site(LocalCluster):
-    def __init__(self, folder: Path, cleanup: ExitStack, release: ClusterApiRelease) -> None:
-        self.release, self.authority = release, Authority()
+    def __init__(self, folder: Path, cleanup: ExitStack, release: Controller, flux: Controller) -> None:
+        self.release, self.flux, self.authority = release, flux, Authority()
         crds = credhealer_crds()
         super().__init__(folder, cleanup, crds, "management", audit=True, authority=self.authority)
         self.token_root, self.tls = folder / "tokens", folder / "tls"

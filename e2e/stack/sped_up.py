@@ -3,6 +3,7 @@
 import traceback
 from multiprocessing.pool import ThreadPool
 
+from credhealer.core.consumers.versions import CLUSTER_API, version_in
 from e2e.stack import say
 from e2e.stack.claims import Claim
 from e2e.stack.flux import Flux
@@ -16,31 +17,38 @@ from e2e.stack.scenarios.healthy_fleet import HealthyFleet
 from e2e.stack.scenarios.in_use import InUse
 from e2e.stack.scenarios.issued_token import IssuedToken
 from e2e.stack.scenarios.late_provider import LateProvider
+from e2e.stack.scenarios.refused_link import RefusedLink
 from e2e.stack.scenarios.role_session import RoleSession
 from e2e.stack.scenarios.stand_in import StandIn
-from e2e.stack.scenarios.trial import Trial
+from e2e.stack.scenarios.version_table import VersionTable
 from e2e.stack.scenarios.wide_outage import WideOutage
 from e2e.stack.site import Site
 from e2e.stack.stack import Stack
 
 
-def run(site: Site) -> dict[str, list[Claim]]:
-    flux, expiries, in_use = Flux(site), Expiries(site), InUse(site)
-    scenarios: list[Scenario] = [
+def _with_links(site: Site, flux: Flux) -> list[Scenario]:
+    expiries, in_use = Expiries(site), InUse(site)
+    return [
         expiries,
         LateProvider(site),
         in_use,
         FluxMirror(site, flux, expiries.unlinked),
         FluxRetry(flux),
-        FluxWiring(flux),
         StandIn(expiries.healed, expiries.failing.workload),
         Admission(expiries),
-        Trial(),
+        RefusedLink(),
         RoleSession(site),
-        IssuedToken(site, flux),
-        WideOutage(),
         HealthyFleet(expiries, in_use.clusters),
     ]
+
+
+def run(site: Site, without_links: bool) -> dict[str, list[Claim]]:
+    flux = Flux(site)
+    scenarios: list[Scenario] = [IssuedToken(site, flux), VersionTable(), FluxWiring(flux), WideOutage()]
+    if CLUSTER_API.accepts(version_in(f"manager:{site.release.version}")) and not without_links:
+        scenarios += _with_links(site, flux)
+    else:
+        say("The scenarios that need a token file are left out")
     stack = Stack(site, [cluster for scenario in scenarios for cluster in scenario.clusters])
     say("Installing credhealer")
     for scenario in scenarios:

@@ -9,7 +9,6 @@ from e2e.tools import module_folder
 
 _MODULES = {
     "aws-provider": "sigs.k8s.io/cluster-api-provider-aws/v2",
-    "kustomize-controller": "github.com/fluxcd/kustomize-controller",
     "source-controller": "github.com/fluxcd/source-controller",
 }
 
@@ -28,5 +27,9 @@ def documents(text: str) -> list[Manifest]:
 
 
 def crds(name: str) -> list[Manifest]:
-    files = sorted((folder(name) / "config/crd/bases").glob("*.yaml"))
+    return crds_in(folder(name) / "config")
+
+
+def crds_in(config: Path) -> list[Manifest]:
+    files = sorted((config / "crd/bases").glob("*.yaml"))
     return [crd for file in files for crd in documents(file.read_text())]

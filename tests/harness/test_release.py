@@ -61,7 +61,7 @@ def test_what_is_no_registry_is_refused_before_anything_is_built(text):
 def test_the_workflows_pass_actionlint():
     workflows = sorted((ROOT / ".github" / "workflows").iterdir())
     linted = subprocess.run([tool("actionlint"), *workflows], cwd=ROOT, capture_output=True, text=True)
-    assert (len(workflows), linted.stdout, linted.returncode) == (2, "", 0)
+    assert (len(workflows), linted.stdout, linted.returncode) == (3, "", 0)
 
 
 @pytest.mark.parametrize(
