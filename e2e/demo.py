@@ -1,5 +1,5 @@
-"""Shows three client-go clients outliving a token: one plain, one with a token file, one with an issued
-token."""
+"""Shows three client-go clients outliving a token: one plain, one with an issued token, one with a token
+file."""
 
 import argparse
 import base64
@@ -22,6 +22,7 @@ from e2e.local import manifests
 from e2e.local.base import ENDING_SIGNALS, LocalCluster, LocalInstall, ignore_ending_signals, new_folder
 from e2e.local.consumers import Poller, Report
 from e2e.local.plane import ControlPlane
+from e2e.local.process import free_port
 from e2e.local.provider import Provider, Rotation
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
@@ -45,9 +46,9 @@ def show_health(plane: ControlPlane) -> None:
     console.print(plane.kubectl("get", "credentialhealth", "-A"), end="")
 
 
-def show_status(plane: ControlPlane, healed: Provider) -> None:
-    step("Waiting for the agent to see the healed client read its token file again")
-    wait_for(lambda: (healed.health() or {})["status"].get("expiriesSurvived"), "a reconnect to be counted")
+def show_status(plane: ControlPlane, linked: Provider) -> None:
+    step("Waiting for the agent to see the client of `linked` read its token file again")
+    wait_for(lambda: (linked.health() or {})["status"].get("expiriesSurvived"), "a reconnect to be counted")
     step("credhealer status -A")
     command = [*CREDHEALER, "status", "-A", f"--kubeconfig={plane.kubeconfig}"]
     shown = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
@@ -55,17 +56,12 @@ def show_status(plane: ControlPlane, healed: Provider) -> None:
 
 
 def start_services(cluster: LocalCluster) -> None:
-    install = LocalInstall(cluster, cluster.folder / "tokens")
-    # By default, a provider that erases the link every few seconds is taken to be fighting it.
-    flags = [
-        "--link-interval=1",
-        "--issue-tokens",
-        "--issue-selector=tokens=issued",
-        "--probe-allow=127.0.0.1",
-    ]
-    services = [install.start("run", *flags, name="operator"), install.start("agent")]
-    for service in services:
-        service.wait_until_ready()
+    install, port = LocalInstall(cluster, cluster.folder / "tokens"), free_port()
+    install.register_webhook(port)
+    flags = ["--issue-tokens", "--issue-selector=tokens=issued", "--probe-allow=127.0.0.1"]
+    operator, agent = install.start("run", *flags, name="operator", webhook_port=port), install.start("agent")
+    agent.wait_until_ready()
+    operator.wait_until_ready()
 
 
 def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider, Provider]:
@@ -81,12 +77,12 @@ def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider, Provider]:
         return plane.tokens.allow(b".".join(encoded).decode(), lifetime)
 
     plane.api.new_namespace(NAMESPACE)
-    plain, healed, issued = (
+    plain, issued, linked = (
         Provider(plane.api, NAMESPACE, name, plane.server, plane.ca, lifetime=LIFETIME, issue=issue)
-        for name in ("plain", "healed", "issued")
+        for name in ("plain", "issued", "linked")
     )
     plain.create(annotations={"credhealer.io/link": "never"})
-    healed.create()
+    linked.create()
     # Flux rejects a token file, so a Secret that Flux reads gets none.
     plane.api.create(manifests.flux_object(NAMESPACE, "apps", issued.secret_name))
     issued.create()
@@ -94,8 +90,8 @@ def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider, Provider]:
     issued.wait_for_condition("Issued", "TokenIssued")
     wait_for(lambda: not issued.link(), "the Secret that Flux reads to have no token file")
     plain.wait_for_condition("Reloadable", "OptedOut")
-    healed.wait_for_condition("Reloadable", "Linked")
-    return plain, healed, issued
+    linked.wait_for_condition("Reloadable", "Linked")
+    return plain, issued, linked
 
 
 def source(provider: Provider) -> str:
@@ -111,7 +107,7 @@ def cell(report: Report) -> Text:
 
 def watch_clients(clients: Poller, providers: Sequence[Provider], expiry: float) -> None:
     console.print(
-        f"{'first token':18}{'rotations':12}{'plain':20}{'token file':20}issued token", style="bold"
+        f"{'first token':18}{'rotations':12}{'plain':20}{'issued token':20}token file", style="bold"
     )
     while True:
         left = expiry - time.time()
@@ -123,18 +119,19 @@ def watch_clients(clients: Poller, providers: Sequence[Provider], expiry: float)
         time.sleep(ROTATION_PERIOD)
 
 
-def conclude(plain: Report, healed: Report, issued: Report) -> bool:
+def conclude(plain: Report, issued: Report, linked: Report) -> bool:
     step("Result")
     for name, report in (
         ("plain client", plain),
-        ("client with a token file", healed),
         ("client with an issued token", issued),
+        ("client with a token file", linked),
     ):
         requests = report["ok"] + report["unauthorized"] + report["failed"]
         console.print(f"The {name} got a 401 for {report['unauthorized']} of {requests} requests.")
     shown = plain["unauthorized"] > 0 and all(
-        one["ok"] > 0 and not one["unauthorized"] + one["failed"] for one in (healed, issued)
+        one["ok"] > 0 and not one["unauthorized"] + one["failed"] for one in (issued, linked)
     )
+    console.print("Issued tokens work with every Cluster API. Its newest releases refuse a token file.")
     if not shown:
         console.print("That is not as it should be. Run make demo ARGS=--keep to see the logs.", style="red")
     return shown
@@ -155,15 +152,17 @@ def linger(plane: ControlPlane, folder: Path) -> NoReturn:
 
 
 def run(stack: ExitStack, keep: bool) -> bool:
-    step("Getting etcd, kube-apiserver, kubectl and a client-go program (slow only the first time)")
+    step("Getting etcd, kube-apiserver, kubectl, Helm and a client-go program (slow only the first time)")
     prefetch(["demo"])
     folder = new_folder("demo", stack)
     step("Starting a control plane on loopback, whose tokens expire")
     cluster = LocalCluster(folder, stack)
     plane = cluster.plane
-    step("Starting the operator and an agent")
+    step("Starting the operator with its webhook, and an agent for token files")
     start_services(cluster)
-    step("Creating three Clusters: `plain` opts out, `healed` gets a token file, and Flux reads `issued`")
+    step(
+        "Creating three Clusters: `plain` opts out, `issued` gets an issued token, and `linked` a token file"
+    )
     providers = create_clusters(plane)
     show_health(plane)
 
@@ -179,7 +178,7 @@ def run(stack: ExitStack, keep: bool) -> bool:
     watch_clients(clients, providers, expiry)
     show_health(plane)
     shown = conclude(*map(clients.latest, sources))
-    show_status(plane, providers[1])
+    show_status(plane, providers[2])
     if keep:
         linger(plane, folder)
     return shown

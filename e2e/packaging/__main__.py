@@ -32,7 +32,7 @@ def main() -> None:
     if options.base == image.STAND_IN:
         print("The image has a stand-in base, for trials only. For production, leave BASE_IMAGE unset.")
     if install:
-        print(f"Pushed:\n{dist.pushed.read_text()}To install it in observe mode:")
+        print(f"Pushed:\n{dist.pushed.read_text()}To install it so that it only reports, and heals nothing:")
         print(install, "-n credhealer --create-namespace --set mode=observe")
 
 

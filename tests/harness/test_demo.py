@@ -48,19 +48,19 @@ def has_ended(process):
         return True
 
 
-def test_the_plain_client_gets_401s_the_healed_one_none_and_one_can_look_around(demo, scratch):
+def test_the_plain_client_gets_401s_the_healed_ones_none_and_one_can_look_around(demo, scratch):
     demo.wait_for(lambda: "tail -f" in demo.log, "the demo's end", timeout=480)  # it runs for two minutes
 
     assert re.search(r"plain client got a 401 for [1-9]", demo.log)
     assert re.search(r"client with a token file got a 401 for 0 of [1-9]", demo.log)
     assert re.search(r"client with an issued token got a 401 for 0 of [1-9]", demo.log)
-    assert re.search(r"healed-kubeconfig .* Linked +Reloading +[1-9]", demo.log)
+    assert re.search(r"linked-kubeconfig .* Linked +Reloading +[1-9]", demo.log)
     assert re.search(r"3 credentials: 2 healed, 0 with a problem. [1-9] reconnects? avoided", demo.log)
     assert "not as it should be" not in demo.log
     suggested = re.findall(r"^    ((?:export|kubectl|ls) .*)$", demo.log, re.MULTILINE)
     script = "\n".join([f"export KUBECACHEDIR='{demo.log_file.parent}'", *suggested])
     seen = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True).stdout
-    assert re.search(r"healed-kubeconfig +healed +True", seen)
+    assert re.search(r"issued-kubeconfig +issued +True", seen)
     assert re.search(r" credhealer-[0-9a-f]+$", seen, re.MULTILINE)
     interrupt_and_check_that_nothing_is_left(demo, scratch)
 
