@@ -10,6 +10,7 @@ from e2e import released
 from e2e.local import manifests, webhook
 from e2e.local.eks import eks_token
 from e2e.local.process import free_port
+from e2e.local.provider import Provider
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
 from tests import fleets, samples
@@ -52,6 +53,10 @@ def exported_labels(site, program):
     """Each metric's labels, once every metric has cause to appear."""
     site.api.create(deployment(site.namespace, "consumer"))
     prod, expired = site.provider(), site.provider()
+    issued = Provider(site.api, site.namespace, "issued", site.plane.server, site.plane.ca).create()
+    site.patch("Cluster", issued.name, {"metadata": {"labels": {"tokens": "issued"}}})
+    report_connection(issued, "True")
+    issuing = ("--issue-tokens", "--issue-selector=tokens", "--probe-allow=127.0.0.1")
     settings = {"program": program, "token_dir": site.folder / site.namespace}
     agent = site.start(command="agent", account="agent", **settings)
     hook = webhook.register(site.api, site.namespace, port := free_port(), [site.namespace])
@@ -60,8 +65,9 @@ def exported_labels(site, program):
         fleets.istio(site.namespace, "remote", east=samples.kubeconfig(samples.certificate_user()))
     )
     operator = site.start(
-        f"--consumer={site.namespace}/consumer", f"--webhook-listen=127.0.0.1:{port}", **settings
+        f"--consumer={site.namespace}/consumer", f"--webhook-listen=127.0.0.1:{port}", *issuing, **settings
     )
+    issued.wait_for_condition("Issued", "TokenIssued")
     operator.wait_for(lambda: operator.metric("credhealer_webhook_working"), "its webhook worked")
     site.becomes("remote", "Ready", "Valid")
     for provider in (prod, expired):

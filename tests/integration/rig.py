@@ -11,6 +11,7 @@ from e2e.local.provider import Provider, wait_for_condition
 from e2e.local.services import CREDHEALER, start_credhealer
 from e2e.local.wait import PATIENCE, wait_for
 from tests import samples
+from tests.integration.workloads import CORE, deployment
 
 TOKEN_DIR = "/var/run/credhealer"
 LINK, MIRROR, INSTALL = "credhealer.io/link", "credhealer.io/mirror", "credhealer.io/install"
@@ -81,6 +82,11 @@ class Site:
         self.api.apply(
             {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
         )
+
+    def name_cluster_api(self, image="capi:v1.14.2"):
+        """Creates Cluster API's core controller, and returns the flag that names it as a consumer."""
+        self.api.create(deployment(self.namespace, CORE, image))
+        return f"--consumer={self.namespace}/{CORE}"
 
     def new_name(self):
         return f"c{next(self._numbers)}"

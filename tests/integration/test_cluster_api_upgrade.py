@@ -43,7 +43,8 @@ class Fleet(Site):
         super().__init__(plane, folder, cleanup)
         self._settings = {"program": program, "token_dir": folder / "tokens"}
         self.api.create(deployment(self.namespace, CORE, "capi:v1.14.2"))
-        self.agent = self._start_agent()
+        self.agent = None
+        self.replace_agent()
         self.run_operator()
         self.clusters = [
             Provider(self.api, self.namespace, self.new_name(), plane.server, plane.ca).create()
@@ -70,12 +71,14 @@ class Fleet(Site):
             set_image(self.api, self.namespace, CORE, f"capi:{version}")
         with contextlib.suppress(TimeoutError):
             wait_for(lambda: not self.links(), timeout=LEASE)
-        assert self.agent.stop() == 0
-        self.agent = self._start_agent()  # the new pod's
+        self.replace_agent()
         self._hand_over(refuses)
 
-    def _start_agent(self):
-        return self.start(command="agent", account="agent", **self._settings)
+    def replace_agent(self):
+        """Each pod has its own, which has seen no reads yet."""
+        if self.agent:
+            assert self.agent.stop() == 0
+        self.agent = self.start(command="agent", account="agent", **self._settings)
 
     def _hand_over(self, refuses):
         if self.manager:
@@ -133,6 +136,16 @@ def with_a_true_tag(fleet):
     return fleet.count("linked"), fleet.reasons()
 
 
+def with_a_stalled_restart(fleet):
+    """The same image takes the Lease again, and then connects to nothing."""
+    fleet.clusters[0].wait_for_condition("InUse", "Reloading")
+    fleet.manager.stop()
+    fleet.replace_agent()
+    fleet.patch("Lease", "controller-leader-election-capi", {"spec": {"holderIdentity": "stalled"}})
+    holds_for(lambda: fleet.links() == CLUSTERS, 80, "the links stay")
+    return fleet.reasons()
+
+
 def through_three_expiries(fleet, issues):
     """Follows the manual's way from links to issued tokens, or else only upgrades Cluster API."""
     seen = SimpleNamespace()
@@ -165,6 +178,7 @@ def outcome(tmp_path_factory):
         "false tag": (with_a_false_tag, CREDHEALER),
         "false tag, released": (with_a_false_tag, old),
         "true tag": (with_a_true_tag, CREDHEALER),
+        "stalled": (with_a_stalled_restart, CREDHEALER),
         "not issued": (lambda fleet: through_three_expiries(fleet, issues=False), CREDHEALER),
         "clusterctl": (lambda fleet: first_tries(fleet, recreate=True), CREDHEALER),
         "released": (first_tries, old),
@@ -201,6 +215,10 @@ def test_with_a_tag_that_claims_to_accept_links_it_is_connected_in_two_minutes_a
 
 def test_a_new_manager_that_does_accept_links_keeps_them(outcome):
     assert outcome("true tag") == (CLUSTERS, {"Linked"})
+
+
+def test_a_slow_restart_of_an_image_that_has_read_token_files_costs_no_link(outcome):
+    assert outcome("stalled") == {"Linked"}
 
 
 def test_moving_to_issued_tokens_costs_no_reconnect_and_heals_the_new_manager(outcome):

@@ -337,9 +337,9 @@ groups:
       # One alert for the fleet, soon after an upgrade of Cluster API. A cluster with an issued token does not count.
       - alert: CredhealerConsumerUnsupported
         expr: |
-          count by (namespace, job) (group by (namespace, job, cluster_namespace, secret) (
+          count by (namespace, job) (
             credhealer_credential_condition{type="Reloadable", status="False", reason=~"UnsupportedConsumer|LinkRefused"}
-          ))
+          )
         for: 2m
         keep_firing_for: 3m
         labels:

@@ -79,7 +79,7 @@ class Scan:
         credentials = [one.subject.credential for one in self.census.found() if one.subject.cluster_name]
         if not any(one and one.token_file_name for one in credentials):
             return
-        if (found := await find_managers(api)) is not None:
+        if (found := await find_managers(api, self.census.notes)) is not None:
             self.census.providers = found
         elif any(one and one.has_link for one in credentials):
             self.census.notes.append(_MANAGERS_UNSEEN)

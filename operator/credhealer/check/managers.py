@@ -10,8 +10,13 @@ from credhealer.kube.errors import ApiError
 from credhealer.kube.resources import DEPLOYMENTS
 from credhealer.kube.reviews import scope_of
 
+_UNREVIEWED = (
+    "You may not create SubjectAccessReviews, so a Deployment that is labelled as Cluster API is taken to be "
+    "one: ask for that right."
+)
 
-async def find_managers(api: Api) -> list[Provider] | None:
+
+async def find_managers(api: Api, notes: list[str]) -> list[Provider] | None:
     """Returns the providers whose version matters, each limited to where it counts.
 
     Returns None if Deployments cannot be listed in all namespaces.
@@ -26,6 +31,7 @@ async def find_managers(api: Api) -> list[Provider] | None:
             scope = await scope_of(api, provider)
         except ApiError:  # a check changes nothing, so it had better believe the label than miss a lockout
             scope = provider.namespace_served
+            notes += [_UNREVIEWED] if provider.manager and provider.manager.refusal() else []
         if scope is not None:
             counted.append(provider._replace(namespace_served=scope))
     return counted

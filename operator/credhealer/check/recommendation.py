@@ -18,8 +18,8 @@ _ISSUING = (Need.ISSUED_TOKEN, Need.MOVE)
 _UNHEALED = {Need.ISSUED_TOKEN, Need.TOKEN_FILE, Need.GRANT}
 
 _TOKEN_FILES_END = (
-    f"Token files work only up to Cluster API {CLUSTER_API.known_versions}. An upgrade beyond those, even "
-    "to a patch release, ends them."
+    f"Token files work only with Cluster API {CLUSTER_API.known_versions}, so an upgrade can end them, "
+    "even to a patch release."
 )
 # A heading and an explanation for each need that is shown.
 _TEXTS = {
@@ -32,12 +32,12 @@ _TEXTS = {
     Need.MOVE: (
         "Move to issued tokens",
         f"A token file heals these today. {_TOKEN_FILES_END} Turn on issued tokens before you upgrade "
-        "Cluster API. That costs no reconnect.",
+        "Cluster API. That restarts nothing.",
     ),
     Need.TOKEN_FILE: (
         "Use a token file",
-        "These cannot get an issued token, which takes a Cluster, a token that says when it expires, and a "
-        "direct, verified connection. credhealer adds a sidecar to Cluster API's controllers, which restarts "
+        "An issued token needs a Cluster object, a token that states its expiry, and direct, verified TLS. "
+        "These lack one of those. credhealer adds a sidecar to Cluster API's controllers, which restarts "
         f"them once. The sidecar keeps each current token in a file. {_TOKEN_FILES_END}",
     ),
     Need.GRANT: (
@@ -58,7 +58,7 @@ _TEXTS = {
         "does not change it by default. It alerts if the token is not renewed on time.",
     ),
     Need.UNKNOWN: (
-        "One scan cannot tell",
+        "One scan is not enough",
         "Either the credential is missing or unreadable, or its token does not say when it expires. In "
         "observe mode, credhealer finds out whether a token rotates. Run this command again after that.",
     ),
@@ -80,6 +80,10 @@ _ISSUING_EVERYWHERE = (
     "These values create a ServiceAccount with cluster-admin in the workload cluster of every Cluster that "
     "has a short-lived token and has not opted out, now and in the future. To start with fewer, label "
     "them, and give that label as the value issuing.clusterSelector."
+)
+_LONG_TOKENS = (
+    "An issued token must last twice as long as the provider's. A workload cluster that caps tokens below "
+    "that, as AKS is reported to at 24 hours, gets the ServiceAccount but no token, and reports IssueFailed."
 )
 _LINKING_EVERYWHERE = (
     "These values add a tokenFile line to the kubeconfig of every Cluster that has a short-lived token, "
@@ -154,6 +158,7 @@ def recommendation(rows: Sequence[Row], now: float, is_partial: bool = False) ->
     if values:
         paragraphs.append(["Install or upgrade the Helm chart with these values:", _flags(values)])
         paragraphs += [_paragraph(_ISSUING_EVERYWHERE)] if "issuing.enabled" in values else []
+        paragraphs += [_paragraph(_LONG_TOKENS)] if "issuing.tokenLife" in values else []
         paragraphs += [_paragraph(_LINKING_EVERYWHERE)] if Need.TOKEN_FILE in groups else []
     elif rows and not groups.keys() & {Need.HEALED, Need.LINKED, Need.ATTENTION}:
         paragraphs.append([*_paragraph(f"{_TO_OBSERVE} Its Helm value is:"), _flags({"mode": "observe"})])

@@ -112,7 +112,7 @@ class Watches:
 
         has_tried_consumers = all(
             watch.has_been_tried_for(_FIRST_LIST_PATIENCE)
-            if self._is_essential(watch)
+            if self._is_essential(watch) or (watch.is_optional and watch.phase is not Phase.FORBIDDEN)
             else watch.was_attempted
             for watch in self
             if watch.resource in _OF_CONSUMERS

@@ -183,9 +183,7 @@ class ClusterFacts(NamedTuple):
     uid: str = ""
     all_labels: tuple[tuple[str, str], ...] = ()  # kept only while a selector may need them
     is_yet_to_try: bool = False  # that condition is False only because Cluster API has just met the Cluster
-    is_assumed: bool = (
-        False  # Clusters cannot be listed, so its Secret and its last report are all that we have
-    )
+    is_assumed: bool = False  # Clusters cannot be listed, so this comes from the Secret and its report
 
     @property
     def cannot_connect(self) -> bool:

@@ -173,7 +173,7 @@ def test_what_goes_while_it_cannot_watch_is_seen_to_have_gone(site, proxy):
 
 def test_a_missing_right_is_a_note_and_no_failure(site):
     site.lease()
-    operator = site.start("--lease-duration=16", rules=EVERYTHING)
+    operator = site.start("--lease-duration=16", site.name_cluster_api(), rules=EVERYTHING)
     site.linked()
     wait_for(
         lambda: "cannot watch clusters.cluster.karmada.io" in status(site, "-n", site.namespace), "the note"

@@ -84,16 +84,16 @@ def test_an_object_that_came_and_went_while_its_watch_was_down_is_known_to_be_go
 
 def test_while_flux_may_not_be_listed_no_new_link_is_made_and_none_is_removed(site):
     site.lease()
-    operator = site.start(account="earlier")
+    operator = site.start(cluster_api := site.name_cluster_api(), account="earlier")
     old = site.linked()
     site.settle()
     assert operator.stop() == 0
 
     def rules(*groups):
-        own = ["", "coordination.k8s.io", "credhealer.io", manifests.CLUSTER_GROUP]
+        own = ["", "apps", "coordination.k8s.io", "credhealer.io", manifests.CLUSTER_GROUP]
         return [{"apiGroups": [*own, *groups], "resources": ["*"], "verbs": ["*"]}]
 
-    operator = site.start(rules=rules("kustomize.toolkit.fluxcd.io"), wait=False)
+    operator = site.start(cluster_api, rules=rules("kustomize.toolkit.fluxcd.io"), wait=False)
     new = site.provider()
     assert site.becomes(new.secret_name, "Reloadable", "StrictConsumer")["status"] == "Unknown"
     site.linked(annotations={LINK: "always"})

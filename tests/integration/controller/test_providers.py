@@ -10,7 +10,7 @@ from credhealer.core.consumers import reads
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
 from tests import samples
-from tests.integration.workloads import AGENT, container, provider_deployment
+from tests.integration.workloads import AGENT, IMAGE, container, provider_deployment
 
 EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
 
@@ -123,10 +123,14 @@ def test_without_the_right_to_review_a_provider_counts_only_for_its_own_namespac
 
 
 @pytest.mark.parametrize(("flag", "refusals"), [("--find-providers", 1), ("--no-find-providers", 0)])
-def test_without_the_right_to_find_them_it_heals_is_ready_and_says_so(site, cleanup, flag, refusals):
+def test_without_the_right_to_find_them_it_heals_a_named_one_is_ready_and_says_so(
+    site, cleanup, flag, refusals
+):
     install(site, cleanup, "core", "cluster-api")
     site.lease()
-    operator = site.start("--lease-duration=16", flag, rules=EVERYTHING)
+    operator = site.start(
+        "--lease-duration=16", f"--agent-image={IMAGE}", flag, site.name_cluster_api(), rules=EVERYTHING
+    )
     site.linked()
     shown = wait_for(lambda: "may go unnoticed" in (done := status(site)).stdout and done, "the note")
     assert (shown.returncode, operator.ready(), "cannot watch" in operator.log) == (0, True, False)

@@ -8,7 +8,7 @@ from e2e.local.process import free_port
 from e2e.local.wait import wait_for
 from tests.command import check, items_of
 from tests.integration.rig import LINK, WATCHED, eks_kubeconfig, report_connection
-from tests.integration.workloads import CORE, container, deployment, provider_deployment, set_image
+from tests.integration.workloads import CORE, container, deployment, pod_of, provider_deployment, set_image
 
 DIGEST = "capi@sha256:" + "0" * 64
 HEALING_VALUES = "issuing.enabled=true and webhook.enabled=true"
@@ -27,9 +27,8 @@ def found(site, name, provider, image, may_read_secrets=True):
 
 
 def named(site, image, *flags):
-    site.api.create(deployment(site.namespace, CORE, image))
     site.lease()
-    return site.start(f"--consumer={site.namespace}/{CORE}", *flags)
+    return site.start(site.name_cluster_api(image), *flags)
 
 
 def loses_its_link(site, provider, reason):
@@ -47,7 +46,7 @@ def test_links_follow_the_image_in_the_template_and_no_ceiling_admits_a_refusing
     for image, words, accepting in (
         ("capi:v1.13.8", "is Cluster API 1.13.8", "capi:v1.14.3"),
         ("capi:v1.14.4", "is Cluster API 1.14.4", "capi:v1.12.11"),
-        (DIGEST, "no version in its image tag", "capi:v1.14.0"),
+        (DIGEST, "no full version in its image tag", "capi:v1.14.0"),
     ):
         set_image(site.api, site.namespace, CORE, image)
         message = loses_its_link(site, prod, "UnsupportedConsumer")
@@ -130,6 +129,21 @@ def test_links_go_when_clusterctl_deletes_the_deployment_and_stay_out_across_a_r
     prod.wait_for_link()
 
 
+def test_a_rollback_links_nothing_until_the_last_refusing_pod_has_gone(site):
+    named(site, "capi:v1.14.4")
+    pod = site.api.create(pod_of(site.get("Deployment", CORE), "old"))
+    site.lease(pod=pod)
+    prod = site.provider()
+    loses_its_link(site, prod, "UnsupportedConsumer")
+
+    set_image(site.api, site.namespace, CORE, "capi:v1.14.3")
+    wait_for(lambda: site.running.samples("credhealer_consumer_wired", reason="NotWired"), "the new template")
+    site.settle()
+    assert prod.link() is None
+    site.delete("Pod", "old")
+    prod.wait_for_link()
+
+
 def test_the_azure_provider_holds_back_only_the_clusters_that_it_would_lose(site):
     home = found(site, "capz-controller-manager", "infrastructure-azure", "capz:v1.26.1")
     found(site, "azureserviceoperator-controller-manager", "infrastructure-azure", "aso:v2.16.0")
@@ -179,12 +193,17 @@ def test_check_reports_a_link_beside_a_refusing_cluster_api_as_an_error(site):
 
     site.lease()
     operator = site.start()
-    site.linked("linked")
+    linked = site.linked("linked")
     site.provider("plain", annotations={LINK: "never"})
     assert operator.stop() == 0
+    report_connection(linked, "True")
     home = found(site, CORE, "cluster-api", "capi:v1.14.3")
     valid = {"linked-kubeconfig": "Valid", "plain-kubeconfig": "Valid"}
     assert checked() == (0, valid, False)
+    (item,) = items_of(
+        check("-ojson", f"--kubeconfig={site.plane.kubeconfig}", "-n", site.namespace, "linked")
+    )
+    assert condition(item, "Reloadable")["reason"] == "Linked"
 
     set_image(site.api, home, CORE, "capi:v1.14.4")
     assert checked() == (1, valid | {"linked-kubeconfig": "LinkRefused"}, False)

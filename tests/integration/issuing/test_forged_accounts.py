@@ -51,6 +51,7 @@ def test_the_operator_does_not_take_a_token_for_a_record(fleet, site, prod, serv
 
     operator = play(CREDHEALER)
     holds_for(lambda: not server.requests, 6, "its server is left alone")
+    assert "no record of issuing it" in operator.log
     assert "issuedToken" not in site.status(prod.secret_name)
     assert operator.stop() == 0
 

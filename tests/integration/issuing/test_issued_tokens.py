@@ -307,6 +307,33 @@ def test_a_revert_leaves_nothing_behind_and_names_the_cluster_that_it_cannot_cle
     assert fleet.objects(left) == []
 
 
+def test_a_revert_that_cannot_delete_an_account_keeps_its_record_for_the_next(fleet, site, cleanup):
+    proxy = cleanup.enter_context(Proxy(fleet.workload))
+    prod, other = (
+        fleet.cluster(at=SimpleNamespace(server=proxy.server, ca=fleet.workload.ca)),
+        fleet.cluster(),
+    )
+    operator = fleet.start()
+    fleet.issued(prod)
+    fleet.issued(other)
+    account = fleet.account(prod)
+    assert operator.stop() == 0
+    prod.rotate()
+    other.rotate()
+    flags = (
+        ALLOW,
+        "--issued-token-drain=0",
+        "--install-name=credhealer",
+        f"--own-namespace={site.namespace}",
+    )
+
+    with proxy.refusing(403, lambda request: request.method == "DELETE"):
+        site.revert(*flags)
+    assert (fleet.objects(account), bool(prod.health()), other.health()) == (EVERYTHING, True, None)
+    site.revert(*flags)
+    assert (fleet.objects(account), prod.health()) == ([], None)
+
+
 def test_a_revert_asks_again_if_the_providers_token_has_ended_early(fleet, site):
     prod, operator = fleet.cluster(), fleet.start()
     fleet.issued(prod)

@@ -78,7 +78,9 @@ def linked():
     token = eks_token()
     [found] = census_of(cluster(token)).found()
     path = f"/var/run/credhealer/{found.subject.credential.token_file_name}"
-    return cluster({"token": token, "tokenFile": path})
+    connected, secret = cluster({"token": token, "tokenFile": path})
+    connected["status"]["conditions"] = [{"type": "RemoteConnectionProbe", "status": "True"}]
+    return [connected, secret]
 
 
 def issued():

@@ -134,7 +134,7 @@ class Deployments:
             pod_uids=frozenset(pods),
             running_uids=frozenset(uid for uid, pod in pods.items() if is_running(pod)),
             restarts=sum(map(restarts, pods.values())),
-            manager=manager_of(consumer, deployment),
+            manager=manager_of(consumer, deployment, pods.values()),
             leader=self._leaders.get(consumer.namespace, ""),
         )
 

@@ -75,6 +75,7 @@ class Reversal:
     issued_token_drain: float
     failures: int = 0
     of_other_installs: set[str] = field(default_factory=set)  # the keys of credentials to leave alone
+    unfinished: set[str] = field(default_factory=set)  # the keys whose workload cluster keeps an account
     _has_said_forbidden: bool = False
 
     @property
@@ -95,14 +96,13 @@ class Reversal:
                 yield item
 
     async def statuses(self) -> AsyncIterator[tuple[str, Manifest]]:
-        """Yields each CredentialHealth's key and status. Without the right, a revert goes by Secrets
-        alone."""
+        """Yields each CredentialHealth's key and status. These are the record of our ServiceAccounts."""
         try:
             async for health in self.objects(CREDENTIAL_HEALTHS):
                 yield key_of(health), health.get("status", {})
         except Forbidden:
             if not self._has_said_forbidden:
-                self.say("There is no right to list CredentialHealths, so a ServiceAccount may be missed.")
+                self.say("There is no right to list CredentialHealths, so no ServiceAccount is deleted.")
             self._has_said_forbidden = True
 
     async def running_pods(self, workload: Manifest) -> list[Manifest]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from credhealer.core.api.metadata import label
 from credhealer.core.consumers.deployments import PROVIDER_LABEL, Consumer
-from credhealer.core.consumers.wiring import Manifest, consumer_container
+from credhealer.core.consumers.wiring import Manifest, consumer_container, named
 from credhealer.core.facts import Subject
 
 Version = tuple[int, ...]  # major, minor, and perhaps patch
@@ -44,8 +44,8 @@ class Project(NamedTuple):
 
     @property
     def known_versions(self) -> str:
-        *others, last = map(dotted, self.last_accepting)
-        return f"{', '.join(others)} and {last}"
+        *others, last = (f"{dotted(one[:2])} up to {dotted(one)}" for one in self.last_accepting)
+        return f"{', '.join(others)}, {last} and older release lines"
 
     def accepts(self, version: Version) -> bool:
         """Returns whether that version is known to accept a link. A tag such as v1.14 may be any patch."""
@@ -56,7 +56,7 @@ class Project(NamedTuple):
         return is_listed or () < line < self.last_accepting[0][:2]
 
     def connects_to(self, subject: Subject) -> bool:
-        control_plane = subject.cluster.control_plane if subject.cluster else subject.producer
+        control_plane = (subject.cluster and subject.cluster.control_plane) or subject.producer
         return subject.cluster_name is not None and self.control_plane in (
             "",
             (control_plane or "").partition("/")[0],
@@ -89,7 +89,7 @@ _NO_CLUSTER_CACHE = "azureserviceoperator-controller-manager"
 
 
 class Manager(NamedTuple):
-    """One controller of a project, as its Deployment's template has it."""
+    """One controller of a project, with the image that decides whether it accepts a link."""
 
     consumer: Consumer
     project: Project
@@ -111,12 +111,12 @@ class Manager(NamedTuple):
         """
         project, version = self.project, self.version
         what = f"{self.consumer} is {project.title} {dotted(version)}"
-        if not version:
-            what = f"{self.consumer} is {project.title}, with no version in its image tag"
         if not project.accepts(version):
+            if len(version) < 3:
+                what = f"{self.consumer} is {project.title}, with no full version in its image tag"
             return (
-                f"{what}. Only its releases up to {project.known_versions} are known to accept a kubeconfig "
-                f"that names a token file. {_REMEDY}"
+                f"{what}. Only these are known to accept a kubeconfig that names a token file: "
+                f"{project.known_versions}. {_REMEDY}"
             )
         if project is CLUSTER_API and version[: len(ceiling)] > ceiling:
             return (
@@ -129,22 +129,30 @@ class Manager(NamedTuple):
     def upgrade_warning(self) -> str:
         """What its user must know while it accepts a link."""
         return (
-            f"{self.consumer} is {self.project.title} {dotted(self.version)}. Any upgrade beyond "
-            f"{self.project.known_versions}, even to a patch release, ends healing by token files. Before "
-            f"you upgrade, {ISSUE_TOKENS}."
+            f"{self.consumer} is {self.project.title} {dotted(self.version)}. Token files work only with "
+            f"{self.project.known_versions}, so an upgrade can end them, even to a patch release. Before you "
+            f"upgrade, {ISSUE_TOKENS}."
         )
 
 
-def manager_of(consumer: Consumer, deployment: Manifest) -> Manager | None:
+def manager_of(consumer: Consumer, deployment: Manifest, pods: Iterable[Manifest] = ()) -> Manager | None:
     """Returns the workload as a Manager, or None if it is no controller of these projects or is being
-    deleted."""
+    deleted.
+
+    During a rollback, an old pod may still run a version that refuses links. That image then counts.
+    """
     if consumer.name == _NO_CLUSTER_CACHE or "deletionTimestamp" in deployment["metadata"]:
         return None
     for project in PROJECTS:
         for position, (name, provider) in enumerate(project.controllers):
             # clusterctl sets the label from the name that its user gave the provider, so either may tell.
             if consumer.name == name or label(deployment, PROVIDER_LABEL) == provider:
-                image = (consumer_container(deployment, consumer.container) or {}).get("image", "")
+                container = consumer_container(deployment, consumer.container) or {}
+                running = (named(pod["spec"]["containers"], container.get("name", "")) for pod in pods)
+                # Admission may replace a pod's tag with a digest, so a pod with no version tells nothing.
+                versioned = (one["image"] for one in running if one and len(version_in(one["image"])) == 3)
+                refusing = (image for image in versioned if not project.accepts(version_in(image)))
+                image = next(refusing, container.get("image", ""))
                 return Manager(consumer, project, position == 0, image[-_LONGEST_IMAGE:])
     return None
 
@@ -153,7 +161,8 @@ class Managers(NamedTuple):
     """The controllers that serve one namespace, and what their versions mean for its links."""
 
     seen: tuple[Manager, ...] = ()
-    has_searched: bool = True  # we may list Deployments in all namespaces, and not only the named consumers
+    # Whether the operator may list Deployments in all namespaces. None in `check`, which leaves doubts to it.
+    has_searched: bool | None = None
     ceiling: Version = ()
 
     @property
@@ -170,7 +179,7 @@ class Managers(NamedTuple):
         """Returns why this Secret gets no link although no controller is seen to object, or "" if it may."""
         cluster = subject.cluster
         # A Cluster that reports on its connection proves that a Cluster API exists, even if we find none.
-        if not cluster or (self.has_searched and cluster.is_connected is None):
+        if not cluster or self.has_searched is None or (self.has_searched and cluster.is_connected is None):
             return ""
         for project in PROJECTS:
             if project.connects_to(subject) and not any(_main_controllers(self.seen, project)):
@@ -178,7 +187,7 @@ class Managers(NamedTuple):
         return ""
 
     def upgrade_warning(self, subject: Subject) -> str:
-        return next((one.upgrade_warning for one in self.seen if one.is_core and subject.cluster), "")
+        return next((one.upgrade_warning for one in self.seen if one.is_core and subject.cluster_name), "")
 
 
 def _main_controllers(managers: Iterable[Manager], project: Project) -> Iterable[Manager]:
@@ -187,8 +196,8 @@ def _main_controllers(managers: Iterable[Manager], project: Project) -> Iterable
 
 def _unknown_version(project: Project, has_searched: bool) -> str:
     cause = (
-        "no Deployment of it was found, which is normal during `clusterctl upgrade`. If that lasts, name its "
-        "Deployment under the chart's consumers"
+        "no Deployment of it was found, which is normal during `clusterctl upgrade`. If this persists, add "
+        "its Deployment to the chart's consumers.extra"
         if has_searched
         else "the operator may not list Deployments. To let it see the version, set the chart's "
         f"{project.preset}=true or consumers.findProviders=always"

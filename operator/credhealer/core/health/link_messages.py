@@ -187,7 +187,10 @@ def _why_it_seems_refused(inputs: RuleInput) -> str:
     evidence = (
         "It started while the Secret named one, and then read no token file"
         if failure and failure.phase is LinkPhase.UNREAD
-        else "It could not connect while the Secret named one, connected without it, and failed again with it"
+        else (
+            "It could not connect while the Secret named one, connected without it, and soon failed again "
+            "with it, though two outages in a row look the same"
+        )
     )
     return (
         f"Cluster API seems to refuse a kubeconfig that names a token file. {evidence}. So the tokenFile "

@@ -145,6 +145,13 @@ def _is_too_large(inputs: RuleInput) -> bool:
     return inputs.secret.size - _ROOM_FOR_A_LINK * inputs.is_linked > LARGEST_LINKED_SECRET
 
 
+def _is_only_observed(inputs: RuleInput) -> bool:
+    """A link that another install has left beside a refusing version is a fault, even to an observer."""
+    return inputs.context.observe and not (
+        inputs.is_linked and inputs.context.coverage.managers.refusal(inputs.subject)
+    )
+
+
 def _is_replaced_by_issued_token(inputs: RuleInput) -> bool:
     """Returns whether the agents have gone for good, and an issued token has taken over from the link."""
     coverage = inputs.context.coverage
@@ -177,7 +184,7 @@ _RULES: tuple[tuple[Cause, Action, Callable[[RuleInput], object]], ...] = (
     (Cause.APPLIED, Action.UNLINK, lambda c: c.secret.applied_by and not c.webhook_keeps_link),
     (Cause.STRICT_READER, Action.UNLINK, lambda c: c.subject.strict_readers),
     (Cause.STRICT_READER_OF_COPY, Action.UNLINK, lambda c: any(one.rejected_by for one in c.subject.copies)),
-    (Cause.OBSERVING, Action.UNLINK, lambda c: c.context.observe),
+    (Cause.OBSERVING, Action.UNLINK, _is_only_observed),
     (Cause.REFUSING_VERSION, Action.UNLINK, lambda c: c.context.coverage.managers.refusal(c.subject)),
     (Cause.REFUSED, Action.UNLINK, lambda c: c.history.link_failure and c.history.link_failure.is_final),
     (

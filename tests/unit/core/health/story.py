@@ -23,7 +23,10 @@ HEALING = LinkContext(observe=False, token_dir="/var/run/credhealer", coverage=C
 
 
 def core(image):
-    return Managers((Manager(Consumer("capi-system", "core"), CLUSTER_API, True, image),) if image else ())
+    return Managers(
+        (Manager(Consumer("capi-system", "core"), CLUSTER_API, True, image),) if image else (),
+        has_searched=True,
+    )
 
 
 def checked(subject, now, previous=None):

@@ -78,7 +78,7 @@ class GrantRemedy(Remedy[GrantPlan]):
             return GrantPlan() if reported else None
         if not subject.cluster:
             return self._plan_without_cluster(snapshot, grants)
-        if not grants.are_known:
+        if not grants.are_known or subject.cluster.is_assumed:
             grants.has_skipped = True
             return GrantPlan()
         wanted, claimed = grants.covering(subject), grants.secrets_of(snapshot.key)

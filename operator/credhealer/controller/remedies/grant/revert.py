@@ -26,9 +26,7 @@ class _Granted(NamedTuple):
     source: str  # the key of the Cluster's own Secret
     account: str
     secret: str | None
-    is_recorded: bool = (
-        True  # in the Cluster's report, and not only in a Secret that anybody may have written
-    )
+    is_recorded: bool = True  # in the Cluster's report. Anybody may have written the Secret
 
 
 async def _claims(reversal: Reversal) -> list[_Granted]:
@@ -103,6 +101,8 @@ async def _revoke(reversal: Reversal, one: _Granted) -> None:
             if one.secret:
                 await secrets.end(reversal.api, one.secret, one.grant, one.source, may_delete=False)
     except (KubeError, WorkloadError, Unsupported) as error:
+        if one.is_recorded:
+            reversal.unfinished.add(one.source)
         reversal.say(
             f"The workload cluster of {one.source} may keep the ServiceAccount of the grant {one.grant}. "
             f"{error} Run in that cluster: {accounts.clean_up_command(one.account)}"

@@ -95,6 +95,8 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
             verdict = Verdict(False, Reason.WRITE_FAILED, snapshot.write_failure)
         elif self._is_contested(snapshot, plan):
             verdict = messages.CONTESTED
+        elif verdict and not state.account and verdict.reason == Reason.WITHDRAWING:
+            self._log_unrecorded(snapshot, verdict)
         reported = state.reported(snapshot.history.provided, plan.needs_token)
         return StatusPart({"Issued": verdict}, {"issuedToken": reported})
 
@@ -107,6 +109,11 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
 
     def _account(self, snapshot: Snapshot) -> Account:
         return Account(names.issued_account(self.context.settings.stamp, snapshot.key), self._install)
+
+    def _log_unrecorded(self, snapshot: Snapshot, verdict: Verdict) -> None:
+        """Logs the command that deletes the account, since the provider's next token ends the condition."""
+        if verdict != snapshot.assessment.previous_condition("Issued"):
+            log.warning("%s: %s", snapshot.key, verdict.message)
 
     def _status_lacks_account(self, snapshot: Snapshot) -> bool:
         stored = snapshot.record.stored_status()
@@ -192,7 +199,8 @@ class IssuedTokenRemedy(Remedy[IssuePlan]):
         if not state.account:
             if snapshot.key not in self._lanes:  # or a job may yet make the account
                 del snapshot.leader.extras[Issuance]
-            plan.verdict = messages.unrecorded(by_hand) if holds_ours else None
+            if holds_ours:
+                plan.verdict, plan.needs_token = messages.unrecorded(by_hand), True
             return holds_ours
         state.confirm_account(account.name)
         if subject.holds_issued_token or not subject.credential or subject.is_paused:

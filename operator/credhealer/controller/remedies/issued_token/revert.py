@@ -53,10 +53,7 @@ async def revert_issued_tokens(reversal: Reversal) -> None:
     if reversal.dry_run:
         for one in (one for one in found if one.is_recorded):
             reversal.tell("withdraw", "withdrew", f"the issued token of {one.key}")
-        return
-    for one in (one for one in found if not one.is_recorded):
-        one.fail("No CredentialHealth records that account, so its server was not contacted.")
-    if restored := await _get_providers_tokens(reversal, [one for one in found if one.is_recorded]):
+    elif restored := [one for one in await _get_providers_tokens(reversal, found) if one.is_recorded]:
         reversal.say(
             f"Waiting {reversal.issued_token_drain:g} s for clients to pick up the providers' tokens."
         )
@@ -65,7 +62,11 @@ async def revert_issued_tokens(reversal: Reversal) -> None:
         # An EKS token can end during that wait, with the role session that signed it.
         renewed = await _get_providers_tokens(reversal, [one for one in restored if one.refused_token])
         await in_parallel(renewed, partial(_delete_account, reversal), _AT_ONCE)
-    for one in (one for one in found if one.failure):
+    for one in (one for one in found if one.failure or not one.is_recorded):
+        if one.is_recorded:
+            reversal.unfinished.add(one.key)
+        else:
+            one.fail("No CredentialHealth records that account, so its server was not contacted.")
         reversal.say(
             f"The workload cluster of {one.key} {'keeps' if one.is_recorded else 'may keep'} the "
             f"ServiceAccount {one.account}. {one.failure} Once the Secret has the provider's token, run in "

@@ -19,7 +19,9 @@ _PATIENCE = 70.0
 class _Linked:
     """Kept for as long as the Secret has its link without a break."""
 
-    leader: str  # the last leader that connected before the link, or that was seen to read a token file
+    leader: str  # the last leader that may have connected before the link, or that has been judged
+    image: str  # which that leader ran
+    has_read: bool = False
     successor: str = ""
     silent_since: float = 0  # on the monotonic clock
 
@@ -28,12 +30,16 @@ def is_refused_by_new_leader(reports: ReadReports, snapshot: Snapshot, is_linked
     """Returns whether Cluster API got a new leader while the Secret was linked, which reads no token file."""
     cluster, extras = snapshot.subject.cluster, snapshot.leader.extras
     cores = [one for one in snapshot.namespace.consumers.named if one.is_core]
-    if not (is_linked and cores and cluster and cluster.provisioned):
+    if not (is_linked and cores and cluster and cluster.provisioned and not cluster.is_assumed):
         extras.pop(_Linked, None)
         return False
     leader, now = " ".join(one.leader for one in cores), time.monotonic()
-    linked = extras.of(_Linked) or extras.setdefault(_Linked, _Linked(leader))
-    if leader == linked.leader:
+    image = snapshot.namespace.coverage.managers.core_image
+    has_read = any(reports.has_any(lease) for one in cores for lease in one.leases)
+    linked = extras.of(_Linked) or extras.setdefault(_Linked, _Linked(leader, image))
+    # An image that has read token files before accepts them, however slow this start of it is.
+    if leader == linked.leader or (linked.has_read and image == linked.image):
+        linked.leader, linked.has_read = leader, linked.has_read or has_read
         return False
     if not all(one.leader and one.is_running and not one.why_unobserved for one in cores):
         linked.successor = ""
@@ -43,5 +49,5 @@ def is_refused_by_new_leader(reports: ReadReports, snapshot: Snapshot, is_linked
     if (wait := linked.silent_since + _PATIENCE - now) > 0:
         snapshot.requeue.after(wait)
         return False
-    linked.leader = leader
-    return not any(reports.has_any(lease) for one in cores for lease in one.leases)
+    extras[_Linked] = _Linked(leader, image, has_read)
+    return not has_read

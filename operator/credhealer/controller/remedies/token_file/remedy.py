@@ -95,10 +95,8 @@ class TokenFile(Remedy[LinkPlan]):
                 producer_reverts_link=contention.producer_reverts_link,
                 is_intermittent=contention.is_intermittent,
             )
-        reports, is_linked = (
-            self.context.namespaces.read_reports,
-            plan.decision.action is Action.LINK and not plan.edit,
-        )
+        reports, inputs = self.context.namespaces.read_reports, plan.decision.inputs
+        is_linked = bool(inputs and inputs.is_linked and plan.decision.action is not Action.UNLINK)
         if is_refused_by_new_leader(reports, snapshot, is_linked and not context.is_intermittent):
             failure = LinkFailure(LinkPhase.UNREAD, context.coverage.managers.core_image)
             snapshot.leader.history, snapshot.is_status_postponed = (
