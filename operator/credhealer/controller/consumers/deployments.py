@@ -62,10 +62,8 @@ class Deployments:
         await self._providers.put(key, provider)
 
     def search(self) -> Search:
-        watch, watched = (
-            self._watch_of_providers(),
-            {key for key, found in self._deployments.items() if found},
-        )
+        watch = self._watch_of_providers()
+        watched = {key for key, found in self._deployments.items() if found}
         return Search(
             tuple(one for one in self._providers.counted() if str(one.consumer) not in watched),
             watch is not None and watch.has_synced,

@@ -99,10 +99,8 @@ class TokenFile(Remedy[LinkPlan]):
         is_linked = bool(inputs and inputs.is_linked and plan.decision.action is not Action.UNLINK)
         if is_refused_by_new_leader(reports, snapshot, is_linked and not context.is_intermittent):
             failure = LinkFailure(LinkPhase.UNREAD, context.coverage.managers.core_image)
-            snapshot.leader.history, snapshot.is_status_postponed = (
-                snapshot.history._replace(link_failure=failure),
-                True,
-            )
+            snapshot.leader.history = snapshot.history._replace(link_failure=failure)
+            snapshot.is_status_postponed = True
             snapshot.requeue.after(0)  # that pass removes the link
         if snapshot.is_status_postponed:
             return StatusPart()
