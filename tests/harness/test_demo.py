@@ -57,6 +57,7 @@ def test_the_plain_client_gets_401s_the_healed_ones_none_and_one_can_look_around
     assert re.search(r"linked-kubeconfig .* Linked +Reloading +[1-9]", demo.log)
     assert re.search(r"3 credentials: 2 healed, 0 with a problem. [1-9] reconnects? avoided", demo.log)
     assert "not as it should be" not in demo.log
+    assert "Contested" not in demo.log
     suggested = re.findall(r"^    ((?:export|kubectl|ls) .*)$", demo.log, re.MULTILINE)
     script = "\n".join([f"export KUBECACHEDIR='{demo.log_file.parent}'", *suggested])
     seen = subprocess.run(["sh", "-ec", script], capture_output=True, text=True, check=True).stdout
