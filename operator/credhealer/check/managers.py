@@ -29,9 +29,9 @@ async def find_managers(api: Api, notes: list[str]) -> list[Provider] | None:
     for provider in _first_of_each_namespace(one for one in found if one and one.manager):
         try:
             scope = await scope_of(api, provider)
-        except ApiError:  # a check changes nothing, so it had better believe the label than miss a lockout
+        except ApiError:  # trusting the label is safe, as a check changes nothing
             scope = provider.namespace_served
-            notes += [_UNREVIEWED] if provider.manager and provider.manager.refusal() else []
+            notes += [_UNREVIEWED] if provider.refuses_links else []
         if scope is not None:
             counted.append(provider._replace(namespace_served=scope))
     return counted

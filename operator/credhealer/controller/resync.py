@@ -73,9 +73,7 @@ def _summarise(context: Context, webhook_problems: list[str]) -> None:
         known.agents,
         problems,
         context.settings.observe,
-        tuple(
-            one for one in known.unwired if not (one.manager and one.manager.refusal())
-        ),  # no agent helps those
+        tuple(one for one in known.unwired if not one.refuses_links),  # an agent would not help the others
         notes,
     )
     election.remember(names.SUMMARY_ANNOTATION, state.model_dump_json(by_alias=True))

@@ -64,6 +64,10 @@ class Provider(NamedTuple):
         return self.manager is not None and self.manager.is_core
 
     @property
+    def refuses_links(self) -> bool:
+        return self.manager is not None and bool(self.manager.refusal())
+
+    @property
     def possible_scopes(self) -> tuple[str, ...]:
         """The namespace that it claims to serve, and then its own if that is among them. "" is all."""
         return (self.namespace_served,) if self.namespace_served else ("", self.consumer.namespace)

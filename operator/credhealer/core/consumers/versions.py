@@ -161,7 +161,7 @@ class Managers(NamedTuple):
     """The controllers that serve one namespace, and what their versions mean for its links."""
 
     seen: tuple[Manager, ...] = ()
-    # Whether the operator may list Deployments in all namespaces. None in `check`, which leaves doubts to it.
+    # Whether the operator may list Deployments in all namespaces. None in `check`, which cannot tell.
     has_searched: bool | None = None
     ceiling: Version = ()
 
@@ -182,16 +182,13 @@ class Managers(NamedTuple):
         if not cluster or self.has_searched is None or (self.has_searched and cluster.is_connected is None):
             return ""
         for project in PROJECTS:
-            if project.connects_to(subject) and not any(_main_controllers(self.seen, project)):
+            is_seen = any(one.is_main and one.project is project for one in self.seen)
+            if project.connects_to(subject) and not is_seen:
                 return _unknown_version(project, self.has_searched)
         return ""
 
     def upgrade_warning(self, subject: Subject) -> str:
         return next((one.upgrade_warning for one in self.seen if one.is_core and subject.cluster_name), "")
-
-
-def _main_controllers(managers: Iterable[Manager], project: Project) -> Iterable[Manager]:
-    return (one for one in managers if one.is_main and one.project is project)
 
 
 def _unknown_version(project: Project, has_searched: bool) -> str:
