@@ -13,7 +13,7 @@ import yaml
 
 from credhealer.cli.main import main as credhealer
 from credhealer.core.api import metrics, reasons
-from credhealer.core.consumers.state import Wiring
+from credhealer.remedies.token_file.consumers.state import Wiring
 from e2e import ROOT
 
 FOLDER = ROOT / "docs" / "reference"

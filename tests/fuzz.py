@@ -21,13 +21,15 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from credhealer.agent.reading import read_secret
 from credhealer.core.expiry import read_token
 from credhealer.core.facts import Subject
-from credhealer.core.health.verdict import assess, judge
+from credhealer.core.health.verdict import assess
 from credhealer.core.kubeconfig import FILE_LIMITS, SECRET_LIMITS, parse
 from credhealer.core.link import CannotEdit, link, token_file_form, unlink
 from credhealer.core.models import credential_health
 from credhealer.core.readers import reader_kinds
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import secret_facts
+from credhealer.remedies import new_inspectors
+from credhealer.remedies.inspector import judge
 from e2e.local import manifests
 from e2e.local.eks import PREFIX
 from e2e.local.pki import key_pem
@@ -94,8 +96,11 @@ def kubeconfig(user=EKS_TOKEN):
     return samples.kubeconfig(user, ca=PAIR[0])
 
 
+INSPECTORS = new_inspectors().values()
+
+
 def verdict(subject: Subject) -> str:
-    health = credential_health(subject, judge(subject, assess(subject, NOW, None)))
+    health = credential_health(subject, judge(INSPECTORS, subject, assess(subject, NOW, None)))
     assert len(json.dumps(health, ensure_ascii=False).encode()) < 20_000
     return health["status"]["conditions"][0]["reason"]
 

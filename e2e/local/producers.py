@@ -122,9 +122,11 @@ class Looper(Watcher):
 
     work: float = 0
     rest: float = 0
+    on_write: Callable[[bytes], None] = lambda _: None  # gets each kubeconfig as it was stored
 
     def _follow(self) -> None:
         while not self._stopping.wait(self.rest):
             secret, token = self.secret(), self.issue(self.lifetime)
             if not self._stopping.wait(self.work) and (written := self._update(secret, token)):
                 self._note(token, written)
+                self.on_write(self.written)

@@ -3,7 +3,7 @@
 import traceback
 from multiprocessing.pool import ThreadPool
 
-from credhealer.core.consumers.versions import CLUSTER_API, version_in
+from credhealer.remedies.token_file.consumers.versions import CLUSTER_API, version_in
 from e2e.stack import say
 from e2e.stack.claims import Claim
 from e2e.stack.flux import Flux

@@ -5,9 +5,9 @@ import yaml
 
 from credhealer.cli.revert import revert
 from credhealer.cli.run import run
-from credhealer.core.consumers.deployments import Consumer
-from credhealer.core.consumers.providers import CONTROLLERS, PRESETS, values_that_wire
-from credhealer.core.consumers.wiring import METRICS_PORT_NAME
+from credhealer.remedies.token_file.consumers.deployments import Consumer
+from credhealer.remedies.token_file.consumers.providers import CONTROLLERS, PRESETS, values_that_wire
+from credhealer.remedies.token_file.consumers.wiring import METRICS_PORT_NAME
 from e2e.cluster import CHART
 
 NAMED = yaml.safe_load((CHART / "files/presets.yaml").read_text())

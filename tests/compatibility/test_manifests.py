@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from credhealer.core.api.reasons import Reason
-from credhealer.core.consumers.state import Wiring
+from credhealer.remedies.token_file.consumers.state import Wiring
 from e2e import ROOT, released
 from e2e.local.manifests import load
 from e2e.tools import tool

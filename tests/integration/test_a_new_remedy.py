@@ -1,4 +1,4 @@
-"""A new remedy is one file. This one is added to a copy of the package."""
+"""A new remedy is one package. This one is added to a copy of the package."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from e2e.local.wait import wait_for
 
 NOTE = "example.test/seen"
 REMEDY = f"""
-from credhealer.controller.remedies.base import Plan, Remedy
+from credhealer.controller.remedy import Plan, Remedy
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.models import Verdict
 from credhealer.kube.resources import SECRETS
@@ -40,7 +40,9 @@ REMEDY = Note
 
 def test_it_is_applied_reported_and_reverted_with_no_other_change(site, tmp_path):
     package = shutil.copytree(Path(credhealer.__file__).parent, tmp_path / "extended" / "credhealer")
-    (package / "controller" / "remedies" / "note.py").write_text(REMEDY)
+    (folder := package / "remedies" / "note").mkdir()
+    (folder / "__init__.py").touch()
+    (folder / "remedy.py").write_text(REMEDY)
     extended, prod = {"PYTHONPATH": str(package.parent)}, site.provider()
     operator = site.start(env=extended)
 

@@ -293,7 +293,7 @@ spec:
               issuedToken:
                 properties:
                   serviceAccount:
-                    description: credhealer's ServiceAccount in the workload cluster's kube-system namespace.
+                    description: credhealer's ServiceAccount in the workload cluster.
                     type: string
                   fingerprint:
                     type: string
@@ -344,8 +344,7 @@ spec:
                       description: Its Secret for this Cluster, as namespace/name.
                     serviceAccount:
                       type: string
-                      description: Its ServiceAccount in the workload cluster's kube-system namespace,
-                        if that may exist.
+                      description: Its ServiceAccount in the workload cluster, if that may exist.
                     version:
                       type: string
                       description: A digest of the version of the grant whose rights that ServiceAccount
@@ -360,6 +359,49 @@ spec:
                 type: array
                 description: The CredentialGrants that cover this Cluster, and those that have yet to
                   be revoked.
+              accounts:
+                items:
+                  properties:
+                    namespace:
+                      description: The ServiceAccount's namespace in the workload cluster.
+                      type: string
+                    name:
+                      description: The ServiceAccount's name.
+                      type: string
+                    uid:
+                      type: string
+                      description: Its UID, by which credhealer recognises its cluster at a new address.
+                        Absent until it has been made.
+                    grant:
+                      type: string
+                      description: The CredentialGrant that it is for. Absent if it is for an issued token.
+                    grantUid:
+                      type: string
+                      description: That grant's UID.
+                    version:
+                      type: string
+                      description: A digest of the version of the grant to whose rights it is limited.
+                    server:
+                      description: The API server of the cluster that it is in. After the Secret has been
+                        pointed at another cluster, this differs from the Secret's.
+                      type: string
+                    endpoint:
+                      description: A digest of that server's address.
+                      type: string
+                    holder:
+                      description: What the ServiceAccount's annotation credhealer.io/holder calls this
+                        management cluster.
+                      type: string
+                  required:
+                  - namespace
+                  - name
+                  - server
+                  - endpoint
+                  - holder
+                  type: object
+                type: array
+                description: Every ServiceAccount that credhealer may have in the workload cluster. Each
+                  is listed before it is created, and until it is seen to be gone.
               linkIsIntermittent:
                 type: boolean
                 description: The Secret is rewritten so often that it has credhealer's tokenFile (the

@@ -19,7 +19,7 @@ _OWN_CREDENTIALS = {"token", "tokenFile", "username", "client-certificate", "cli
 
 
 @dataclass(repr=False, eq=False)
-class Access:
+class ApiAccess:
     server: SplitResult
     tls: ssl.SSLContext | None
     tls_name: str | None
@@ -43,7 +43,7 @@ class Access:
         return identity(self.user)
 
 
-def load(kubeconfig: str | None, context: str | None) -> Access:
+def load(kubeconfig: str | None, context: str | None) -> ApiAccess:
     """Loads the settings for connecting to the API server. Raises NoAccess.
 
     It blocks for as long as a login plugin runs.
@@ -56,7 +56,9 @@ def load(kubeconfig: str | None, context: str | None) -> Access:
             trust = _tls(cluster, user)
         else:  # like client-go, never send a credential in the clear
             trust, user = None, {key: user[key] for key in user if key.startswith("as")}
-        return Access(server, trust, cluster.get("tls-server-name"), _proxy(cluster, server), namespace, user)
+        return ApiAccess(
+            server, trust, cluster.get("tls-server-name"), _proxy(cluster, server), namespace, user
+        )
     except (ValueError, OSError, tls.Unusable):
         raise NoAccess(
             "The kubeconfig has an unusable URL, token or certificate: run `credhealer check` on it."

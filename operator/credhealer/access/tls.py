@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+import re
 import ssl
 from collections.abc import Iterator
+
+_CERTIFICATE = re.compile("-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
 class Unusable(Exception):
@@ -22,7 +25,7 @@ def context(
         if insecure:
             made.check_hostname, made.verify_mode = False, ssl.CERT_NONE
         elif ca:
-            made.load_verify_locations(cadata=ca.decode("ascii", "ignore"))
+            made.load_verify_locations(cadata="".join(certificates_in(ca)))
         else:
             made.load_default_certs()
     except (ssl.SSLError, ValueError):
@@ -35,6 +38,17 @@ def context(
             except OSError:
                 raise Unusable("client-certificate-data and client-key-data are not a usable pair.") from None
     return made
+
+
+def certificates_in(pem: bytes) -> Iterator[str]:
+    """Yields the certificates of a bundle that can be loaded. Like Go, it passes over the others."""
+    scratch = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for block in _CERTIFICATE.findall(pem.decode("ascii", "ignore")):
+        try:
+            scratch.load_verify_locations(cadata=block)
+        except ssl.SSLError:
+            continue
+        yield f"{block}\n"
 
 
 def server_context(certificate: bytes, key: bytes) -> ssl.SSLContext:

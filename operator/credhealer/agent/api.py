@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlencode
 from credhealer import __version__
 from credhealer.access.config import NoAccess
 from credhealer.access.headers import basic
-from credhealer.access.loader import RELOAD_SECONDS, Access, load
+from credhealer.access.loader import RELOAD_SECONDS, ApiAccess, load
 from credhealer.agent.clock import ServerClock
 from credhealer.agent.stream import Manifest, Stream
 
@@ -34,16 +34,16 @@ def refusal(status: int, retry_after: float = 0) -> Failure:
     return Failure(f"the API server answered {status}{remedy.get(status, '')}", status, retry_after)
 
 
-class Login:
+class AgentLogin:
     """Caches the connection settings, and reloads them when the credential expires or a request fails."""
 
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._source = kubeconfig, context
         self._lock = threading.Lock()
-        self._access: Access | None = None
+        self._access: ApiAccess | None = None
         self._loaded = 0.0
 
-    def get(self) -> Access:
+    def get(self) -> ApiAccess:
         if (last := self._access) and last.has_expired:
             self.doubt()
         with self._lock:
@@ -61,7 +61,7 @@ class Login:
 
 
 class _Connection(http.client.HTTPConnection):
-    def __init__(self, way: Access, timeout: float) -> None:
+    def __init__(self, way: ApiAccess, timeout: float) -> None:
         host, port = way.server.hostname or "", way.server.port or (443 if way.tls else 80)
         self.way = way
         if not way.proxy:
@@ -86,7 +86,7 @@ class Api:
     `timeout` limits each wait for data, not a whole request.
     """
 
-    def __init__(self, login: Login, timeout: float, clock: ServerClock | None = None) -> None:
+    def __init__(self, login: AgentLogin, timeout: float, clock: ServerClock | None = None) -> None:
         self.login = login
         self._clock = clock
         self._timeout = timeout

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from credhealer.agent.clock import ServerClock
 from credhealer.agent.folder import INODE_BYTES, Folder, cost_of
-from credhealer.agent.reading import Reading, Verdict
+from credhealer.agent.reading import Reading, Treatment
 from credhealer.agent.tombstones import EVERY_FILE, Tombstones
-from credhealer.core.consumers import reads
 from credhealer.core.limits import LONGEST_TOKEN
+from credhealer.remedies.token_file.usage import reads
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Files:
         self._withheld: set[Record] = set()
         self._waiting: set[Record] = set()  # those with something to do at a later time
 
-    def update(self, table: dict[str, Record], key: str, reading: Reading, verdict: Verdict) -> None:
+    def update(self, table: dict[str, Record], key: str, reading: Reading, verdict: Treatment) -> None:
         """Brings a Secret's record and file in line with it. Raises OSError if the file cannot be written."""
         before = table.get(key)
         if before and before.name != reading.name:
@@ -171,7 +171,7 @@ class Files:
         """Returns whether one more token file of the largest allowed size would fit."""
         return self._room() >= cost_of(LONGEST_TOKEN)
 
-    def _refuse(self, record: Record, verdict: Verdict) -> None:
+    def _refuse(self, record: Record, verdict: Treatment) -> None:
         self.refusals += 1
         record.usable_from = verdict.usable_from
         if verdict.may_work:

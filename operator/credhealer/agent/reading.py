@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     destination: bytes = b""
 
 
-class Verdict(NamedTuple):
+class Treatment(NamedTuple):
     """Whether a token may go into its file."""
 
     refusal: str = ""  # why not, in words that are safe to log
@@ -63,16 +63,16 @@ def marked_digest(marker: Manifest) -> bytes | None:
     return bytes.fromhex(value) if _DIGEST.fullmatch(value) else None
 
 
-def judge(token: str, now: float | None) -> Verdict:
+def judge(token: str, now: float | None) -> Treatment:
     """Decides whether a token may be written to its file. If `now` is None, its dates are not checked."""
     if len(token.encode()) > LONGEST_TOKEN:
-        return Verdict(f"is longer than {LONGEST_TOKEN:,} bytes", may_work=True)
+        return Treatment(f"is longer than {LONGEST_TOKEN:,} bytes", may_work=True)
     read = read_token(token)
     start, end = read.validity.start, read.validity.end
     if read.defect:
-        return Verdict("is malformed")
+        return Treatment("is malformed")
     if now is not None and end is not None and end <= now:
-        return Verdict("has expired")
+        return Treatment("has expired")
     if now is not None and start is not None and start - _CLOCK_TOLERANCE > now:
-        return Verdict("is not valid yet", usable_from=start - _CLOCK_TOLERANCE)
-    return Verdict(end=end)
+        return Treatment("is not valid yet", usable_from=start - _CLOCK_TOLERANCE)
+    return Treatment(end=end)

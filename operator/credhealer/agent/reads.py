@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from credhealer.core.consumers import reads
+from credhealer.remedies.token_file.usage import reads
 
 if TYPE_CHECKING:
     from inotify_simple import INotify

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from credhealer.agent.clock import ServerClock
 from credhealer.agent.files import Files, Record
 from credhealer.agent.folder import Folder, explain
-from credhealer.agent.reading import Reading, Verdict, judge, marked_digest, read_secret
+from credhealer.agent.reading import Reading, Treatment, judge, marked_digest, read_secret
 from credhealer.agent.stream import Manifest
 from credhealer.core import names
-from credhealer.core.consumers import unserved
+from credhealer.remedies.token_file.consumers import unserved
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +111,7 @@ class Store:
                     self.files.withhold(namespace, digest)
             return
         reading = read_secret(secret) if secret else Reading()
-        verdict = judge(reading.token, self._clock.now()) if reading.name else Verdict()
+        verdict = judge(reading.token, self._clock.now()) if reading.name else Treatment()
         with self._lock:
             if view not in self.views or not self._may_write() or self._is_overtaken(view, key, listed):
                 return

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from credhealer import logs
 from credhealer.agent import secrets
-from credhealer.agent.api import Api, Failure, Login
+from credhealer.agent.api import AgentLogin, Api, Failure
 from credhealer.agent.clock import ServerClock
 from credhealer.agent.files import Files
 from credhealer.agent.folder import Folder, sweep
@@ -50,7 +50,7 @@ def watch(settings: Settings, supervisor: int) -> NoReturn:
     store = Store(files, clock, len(scopes), settings.stale_after, supervisor)
     store.review()
     _beat()
-    login = Login(settings.kubeconfig, settings.context)
+    login = AgentLogin(settings.kubeconfig, settings.context)
     reads = ReadLog(settings.token_dir, store.current)
     reads.collect()
     lease = Lease(settings, Api(login, min(LEASE_SECONDS, settings.stale_after)), reads, store.unserved)
@@ -128,7 +128,7 @@ def main(argument: str, task: str, supervisor: str) -> None:
     threading.excepthook = lambda crash: _crash(crash.exc_value)
     sys.excepthook = lambda _kind, error, _where: _crash(error)
     if task == "release":
-        login = Login(settings.kubeconfig, settings.context)
+        login = AgentLogin(settings.kubeconfig, settings.context)
         _release(Lease(settings, Api(login, LEASE_SECONDS)), orphaned=False)
     watch(settings, int(supervisor))
 

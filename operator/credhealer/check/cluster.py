@@ -2,12 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 
 from pydantic import ValidationError
 
-from credhealer.check.managers import find_managers
 from credhealer.check.progress import progress
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
@@ -28,13 +27,10 @@ from credhealer.kube.errors import ApiError, Forbidden
 from credhealer.kube.namespaces import require_namespaces
 from credhealer.kube.resources import CLUSTERS, CREDENTIAL_HEALTHS, SECRETS, Manifest, resource_of
 from credhealer.kube.suspension import is_suspended_by
+from credhealer.remedies.inspector import Inspector
 
 _CLUSTERS_UNSEEN = (
     "You may not list Clusters, so a missing or unlabelled Secret of theirs goes unseen: ask for that right."
-)
-_MANAGERS_UNSEEN = (
-    "You may not list Deployments in all namespaces, so a Cluster API that refuses these Secrets' token "
-    "files goes unseen: ask for that right."
 )
 # Seconds in which a running operator brings a mirror up to date after a rotation.
 _TIME_TO_FOLLOW = 2.0
@@ -43,7 +39,8 @@ _TIME_TO_FOLLOW = 2.0
 class Scan:
     """One scan of a cluster. `reported` holds the operator's statuses, for each credential's history."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, inspectors: Iterable[Inspector]) -> None:
+        self._inspectors = inspectors
         self.census = Census(scope)
         self.reported: dict[str, Status] = {}
         self._mirror_versions: dict[str, str] = {}
@@ -72,17 +69,8 @@ class Scan:
                     )
                 await self._look_again_at_mirrors(api)
                 await self._look_for_suspensions(api)
-                await self._look_for_managers(api)
-
-    async def _look_for_managers(self, api: Api) -> None:
-        """Finds out Cluster API's version, if there is a Cluster whose Secret has a link or could get one."""
-        credentials = [one.subject.credential for one in self.census.found() if one.subject.cluster_name]
-        if not any(one and one.token_file_name for one in credentials):
-            return
-        if (found := await find_managers(api, self.census.notes)) is not None:
-            self.census.providers = found
-        elif any(one and one.has_link for one in credentials):
-            self.census.notes.append(_MANAGERS_UNSEEN)
+                for inspector in self._inspectors:
+                    await inspector.look_in_cluster(api, self.census)
 
     async def _look_for_suspensions(self, api: Api) -> None:
         """Finds out which late renewals are explained by a paused control plane or a hibernated shoot."""

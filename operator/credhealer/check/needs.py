@@ -4,19 +4,16 @@ from enum import Enum, auto
 
 from credhealer.check.rows import Row
 from credhealer.core.api.reasons import Reason
-from credhealer.core.extension.reader import Trait
 from credhealer.core.facts import AuthType
-from credhealer.core.health import issuing_rules
+from credhealer.core.health import freshness
 from credhealer.core.health.freshness import lifetime
-from credhealer.core.health.history import SHORT_LIFE, History, advance, opts_out, recall
-from credhealer.core.health.link_rules import WebhookState
+from credhealer.core.health.history import SHORT_LIFE, advance, opts_out, recall
 from credhealer.core.producers import secrets_producer
 from credhealer.core.sources import argo_cd, istio
 from credhealer.core.subjects import mirror
 
 # An issued token must last twice as long as the provider's. With this life, every short-lived token gets one.
 LONGEST_TOKEN_LIFE = 2 * SHORT_LIFE
-_ISSUING_EVERYWHERE = issuing_rules.Policy(True, (), LONGEST_TOKEN_LIFE, observe=False)
 _ISSUING_FAILS = (Reason.ISSUE_FAILED, Reason.NAME_TAKEN, Reason.WRITE_FAILED)
 # The reasons of `Reloadable` that the sidecar or the webhook clears.
 _CURABLE = (
@@ -69,14 +66,16 @@ def need_of(row: Row, now: float) -> Need:
     )
     if (issued := row.status.condition("Issued")) and issued.reason in _ISSUING_FAILS:
         return Need.ATTENTION  # issuing is on already
-    if _can_be_issued(row, now):
+    if row.could_be_healed_by("accounts", now):
         return Need.MOVE if is_linked else Need.ISSUED_TOKEN
     if is_linked:
         return Need.ATTENTION if not row.is_ready else Need.LINKED if subject.cluster_name else Need.HEALED
     if not subject.cluster_name:
         return Need.NO_REMEDY
     is_curable = not reloadable or reloadable.reason in _CURABLE
-    if opts_out(subject, recall(row.status)) or row.refusal or subject.strict_readers or not is_curable:
+    if opts_out(subject, recall(row.status)) or not (
+        is_curable and row.could_be_healed_by("token_file", now)
+    ):
         return Need.ATTENTION
     is_contested = reloadable is not None and reloadable.reason == Reason.CONTESTED
     return Need.ATTENTION if credential.has_link and not is_contested else Need.TOKEN_FILE
@@ -84,7 +83,7 @@ def need_of(row: Row, now: float) -> Need:
 
 def providers_life(row: Row, now: float) -> float | None:
     """Returns how many seconds the provider's token lasts, as the operator will judge it."""
-    return issuing_rules.providers_life(row.subject, _history(row, now))
+    return freshness.providers_life(row.subject, advance(recall(row.status), row.subject, now))
 
 
 def needs_webhook_for_a_link(row: Row) -> bool:
@@ -94,22 +93,6 @@ def needs_webhook_for_a_link(row: Row) -> bool:
         (secret and secret.applied_by)
         or secrets_producer(row.subject).watches_its_secret
         or any(condition.reason == Reason.CONTESTED for condition in row.status.conditions)
-    )
-
-
-def _history(row: Row, now: float) -> History:
-    return advance(recall(row.status), row.subject, now)
-
-
-def _can_be_issued(row: Row, now: float) -> bool:
-    """Returns whether the operator would give it an issued token, once any Error has been repaired."""
-    credential, issued = row.subject.credential, row.status.condition("Issued")
-    if issued and issued.reason == Reason.CANNOT_ISSUE:
-        return False
-    if not credential or credential.traits & (Trait.NO_VERIFICATION | Trait.CA_FILE):
-        return False
-    return not issuing_rules.obstacle(
-        row.subject, [], _history(row, now), _ISSUING_EVERYWHERE, WebhookState.WORKING
     )
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from credhealer.check.needs import LONGEST_TOKEN_LIFE, Need, need_of, needs_webhook_for_a_link, providers_life
 from credhealer.check.rows import Row
 from credhealer.core.api.text import printable
-from credhealer.core.consumers.versions import CLUSTER_API
 from credhealer.core.readers import sveltos
 
 _WIDTH = 100
@@ -17,11 +16,7 @@ _LONGEST_LIFE_BY_DEFAULT = 12 * 3600
 _ISSUING = (Need.ISSUED_TOKEN, Need.MOVE)
 _UNHEALED = {Need.ISSUED_TOKEN, Need.TOKEN_FILE, Need.GRANT}
 
-_TOKEN_FILES_END = (
-    f"Token files work only with Cluster API {CLUSTER_API.known_versions}, so an upgrade can end them, "
-    "even to a patch release."
-)
-# A heading and an explanation for each need that is shown.
+# A heading and an explanation for each need that is shown. `caveat` is that of the token file.
 _TEXTS = {
     Need.ISSUED_TOKEN: (
         "Use issued tokens",
@@ -31,14 +26,14 @@ _TEXTS = {
     ),
     Need.MOVE: (
         "Move to issued tokens",
-        f"A token file heals these today. {_TOKEN_FILES_END} Turn on issued tokens before you upgrade "
+        "A token file heals these today. {caveat} Turn on issued tokens before you upgrade "
         "Cluster API. That restarts nothing.",
     ),
     Need.TOKEN_FILE: (
         "Use a token file",
         "An issued token needs a Cluster object, a token that states its expiry, and direct, verified TLS. "
         "These lack one of those. credhealer adds a sidecar to Cluster API's controllers, which restarts "
-        f"them once. The sidecar keeps each current token in a file. {_TOKEN_FILES_END}",
+        "them once. The sidecar keeps each current token in a file. {caveat}",
     ),
     Need.GRANT: (
         "Use a CredentialGrant",
@@ -64,7 +59,7 @@ _TEXTS = {
     ),
     Need.LINKED: (
         "A token file is in place",
-        f"These cannot get an issued token. {_TOKEN_FILES_END} Cluster API then reconnects at each expiry.",
+        "These cannot get an issued token. {caveat} Cluster API then reconnects at each expiry.",
     ),
     Need.HEALED: (
         "Healing is already set up",
@@ -103,13 +98,13 @@ def _values(groups: Mapping[Need, Sequence[Row]], now: float) -> dict[str, str]:
     values: dict[str, str] = {}
     issued = [row for need in _ISSUING for row in groups.get(need, ())]
     if issued:
-        values |= {"issuing.enabled": "true", "webhook.enabled": "true"}
+        values |= {issued[0].inspectors["accounts"].chart_value: "true", "webhook.enabled": "true"}
         if any(row.subject.holds_issued_token for row in groups.get(Need.HEALED, ())):
             values["issuing.clusterSelector"] = ""  # the present one may leave these Clusters out
         if any((providers_life(row, now) or 0) > _LONGEST_LIFE_BY_DEFAULT for row in issued):
             values["issuing.tokenLife"] = f"{LONGEST_TOKEN_LIFE // 3600}h"
     if linked := groups.get(Need.TOKEN_FILE, ()):
-        values[CLUSTER_API.preset] = "true"
+        values[linked[0].inspectors["token_file"].chart_value] = "true"
         if any(use.reader is sveltos.READER for row in linked for use in row.subject.readers):
             values["consumers.presets.sveltos"] = "true"
         if any(map(needs_webhook_for_a_link, linked)):
@@ -146,7 +141,7 @@ def _section(need: Need, rows: Sequence[Row]) -> Iterator[str]:
     named = ", ".join(printable(row.title) for row in rows[:_MOST_NAMED])
     more = f" and {len(rows) - _MOST_NAMED:,} more" if len(rows) > _MOST_NAMED else ""
     yield f"{heading} for {named}{more}."
-    yield from _paragraph(explanation, "  ")
+    yield from _paragraph(explanation.format(caveat=rows[0].inspectors["token_file"].caveat), "  ")
 
 
 def recommendation(rows: Sequence[Row], now: float, is_partial: bool = False) -> str:

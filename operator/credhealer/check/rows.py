@@ -5,20 +5,16 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from credhealer.check.mirrors import mirror_findings
 from credhealer.check.progress import progress
 from credhealer.core.api.reasons import Reason
-from credhealer.core.api.text import printable
-from credhealer.core.consumers.providers import managers_of
-from credhealer.core.consumers.versions import Managers
 from credhealer.core.extension.reader import State
-from credhealer.core.facts import Finding, Severity, Subject
-from credhealer.core.health import copies, duplicates, mirror_rules, verdict
+from credhealer.core.facts import Subject
+from credhealer.core.health import duplicates, verdict
 from credhealer.core.health.inventory import Ending, endings
-from credhealer.core.link import is_our_link
 from credhealer.core.models import Status, Verdict
 from credhealer.core.subjects.census import Census
 from credhealer.display import Note
+from credhealer.remedies.inspector import Inspector, judge
 
 
 class Row(NamedTuple):
@@ -26,7 +22,10 @@ class Row(NamedTuple):
     status: Status
     endings: Sequence[Ending]
     is_reported: bool  # an operator has written a CredentialHealth for it
-    refusal: str = ""  # why one of Cluster API's controllers must not meet a link in it
+    inspectors: Mapping[str, Inspector]
+
+    def could_be_healed_by(self, remedy: str, now: float) -> bool:
+        return self.inspectors[remedy].could_heal(self.subject, self.status, now)
 
     @property
     def title(self) -> str:
@@ -65,17 +64,17 @@ class Row(NamedTuple):
         return not (self.is_ready or is_excused) or "Error" in tones or (on_warning and "Warning" in tones)
 
 
-def _refused_link(refusal: str) -> Finding:
-    message = (
-        f"The kubeconfig names credhealer's token file, which can lock Cluster API out. {refusal} To "
-        "remove the tokenFile, upgrade credhealer's operator, or run `credhealer revert`."
-    )
-    return Finding(Reason.LINK_REFUSED, Severity.ERROR, printable(message))
-
-
-def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: float | None) -> list[Row]:
+def judged(
+    inspectors: Mapping[str, Inspector],
+    census: Census,
+    reported: Mapping[str, Status],
+    probe: bool,
+    within: float | None,
+) -> list[Row]:
     found = sorted(census.found(), key=lambda each: (each.subject.namespace, each.subject.name))
-    subjects = duplicates.matched(copies.matched([each.subject for each in found]))
+    subjects: Sequence[Subject] = duplicates.matched([each.subject for each in found])
+    for inspector in inspectors.values():
+        subjects = inspector.relate(census, subjects)
     reachable: Sequence[Verdict | None] = [None] * len(found)
     if probe:
         from credhealer.check.probing import probe_all
@@ -83,21 +82,14 @@ def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: 
         reachable = asyncio.run(probe_all([each.kubeconfig for each in found]))
     rows: list[Row] = []
     now = time.time()
-    unusable: set[str] = set()  # a source sorts before its mirror, whose name is longer
     with progress() as show:
         for subject, (_, _, pair), probed in zip(subjects, found, reachable, strict=True):
             key = f"{subject.namespace}/{subject.name}"
             assessment = verdict.assess(subject, now, reported.get(key))
-            if mirror_rules.fatal_errors(subject, assessment.findings):
-                unusable.add(key)
-            refusal = Managers(managers_of(subject.namespace, census.providers)).refusal(subject)
-            if refusal and subject.credential and is_our_link(subject.credential.token_file):
-                assessment.findings.insert(0, _refused_link(refusal))
-            if pair:
-                findings = mirror_findings(
-                    subject, pair, assessment.findings, pair.source_key not in unusable
+            for inspector in inspectors.values():
+                assessment = assessment._replace(
+                    findings=inspector.findings(subject, pair, assessment.findings)
                 )
-                assessment = assessment._replace(findings=findings)
             ending = [] if within is None else list(endings(subject, assessment.history, now + within))
             ahead = [one for one in ending if one.moment > now]
             census.passed_over["short-lived token{s} in --expires-within, since Fresh judges renewal"] += sum(
@@ -111,11 +103,11 @@ def judged(census: Census, reported: Mapping[str, Status], probe: bool, within: 
             assessment.findings.extend(
                 one.finding() for one in ahead if not (one.is_routine or (is_warned and one.is_of_authority))
             )
-            status = verdict.judge(subject, assessment, probed)
+            status = judge(inspectors.values(), subject, assessment, probed)
             status.fingerprints = (
                 None  # a file has no UID to key them with, so a weak password could be guessed
             )
             shown = [one for one in ending if one.moment <= now or not one.is_routine]
-            rows.append(Row(subject, status, shown, key in reported, refusal))
+            rows.append(Row(subject, status, shown, key in reported, inspectors))
             show(f"Judged {len(rows):,} of {len(found):,}")
     return rows

@@ -22,6 +22,7 @@ from credhealer.core.api.times import duration
 from credhealer.core.models import Status, credential_health
 from credhealer.core.subjects.census import Scope
 from credhealer.errors import CannotRun
+from credhealer.remedies import new_inspectors
 
 
 @click.command()
@@ -85,6 +86,7 @@ def check(
     within = duration(expires_within) if expires_within else None
     scope = Scope(discover, kueue_namespace, None, all_contexts, within is not None, keep_kubeconfigs=probe)
     reported: dict[str, Status] = {}
+    inspectors = new_inspectors()
     reads_files = bool(arguments) and not _are_secrets(arguments, namespaces)
     if reads_files:
         if all_contexts and _is_given("context"):
@@ -93,12 +95,12 @@ def check(
     else:
         from credhealer.check.cluster import Scan  # the API client takes longer to import than all else
 
-        scan = Scan(scope)
+        scan = Scan(scope, inspectors.values())
         asyncio.run(
             scan.run(kubeconfig, context, None if all_namespaces and not arguments else namespaces, arguments)
         )
         census, reported = scan.census, scan.reported
-    rows = judged(census, reported, probe, within)
+    rows = judged(inspectors, census, reported, probe, within)
     notes, left = [printable(note) for note in dict.fromkeys(census.notes)], passed_over(census)
     _show(rows, output, fail_on == "warning", notes, left, within is not None)
     if output == "table" and all_namespaces and not arguments:

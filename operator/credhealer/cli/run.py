@@ -11,10 +11,11 @@ from credhealer.cli import options
 from credhealer.cli.options import Command, Shaped, option
 from credhealer.cli.wiring_options import CONSUMER, OBJECT_NAME, agent_options, take_agent_settings
 from credhealer.cli.workload_options import issuing_options, workload_options
-from credhealer.core.consumers.deployments import Consumer
-from credhealer.core.consumers.versions import DEFAULT_CEILING, dotted
 from credhealer.core.names import series_label
 from credhealer.core.writes.budget import LINK_BUDGET
+from credhealer.remedies import all_remedies
+from credhealer.remedies.token_file.consumers.deployments import Consumer
+from credhealer.remedies.token_file.consumers.versions import DEFAULT_CEILING, dotted
 
 _POSITIVE = options.NumberRange(min=0, min_open=True, max=10**9)
 _VERSION = Shaped(
@@ -158,8 +159,7 @@ async def _operate(
 ) -> None:
     # Imported here, so that --help does not wait for kopf.
     from credhealer.controller.app import run_operator
-    from credhealer.controller.settings import Settings
     from credhealer.kube.client import connect
 
     async with connect(kubeconfig, context, qps) as api:
-        await run_operator(api, Settings(own_namespace=own_namespace or api.namespace, **flags))
+        await run_operator(api, flags | {"own_namespace": own_namespace or api.namespace}, all_remedies())

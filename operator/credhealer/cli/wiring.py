@@ -7,8 +7,8 @@ import yaml
 
 from credhealer.cli.options import option, token_dir_option
 from credhealer.cli.wiring_options import OBJECT_NAME, agent_options, take_agent_settings
-from credhealer.core.consumers.wiring import pod_additions
 from credhealer.errors import CannotRun
+from credhealer.remedies.token_file.consumers.wiring import pod_additions
 
 
 @click.command()

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from credhealer.cli.options import DNS_LABEL, DNS_NAME, NAMESPACE, Command, Shaped, option
-from credhealer.core.consumers.deployments import STATEFUL_SET_PREFIX
-from credhealer.core.consumers.wiring import DEFAULT_RESOURCES, AgentSettings
+from credhealer.remedies.token_file.consumers.deployments import STATEFUL_SET_PREFIX
+from credhealer.remedies.token_file.consumers.wiring import DEFAULT_RESOURCES, AgentSettings
 
 CONSUMER = Shaped(
     f"[{STATEFUL_SET_PREFIX}]NS/NAME[/CONTAINER]",

@@ -4,10 +4,11 @@ import ipaddress
 
 import click
 
-from credhealer.cli.options import DURATION, Command, NumberRange, Shaped, option
+from credhealer.cli.options import DURATION, NAMESPACE, Command, NumberRange, Shaped, option
+from credhealer.core import names
 from credhealer.core.api.selectors import Selector, parse_selector
 from credhealer.core.api.times import duration
-from credhealer.core.health.issuing_rules import DRAIN
+from credhealer.remedies.accounts.settings import DRAIN
 
 # The TokenRequest API refuses a shorter life, and takes no longer one than 2**32 seconds.
 _SHORTEST_LIFE, _LONGEST_LIFE = 600, 365 * 86400
@@ -38,6 +39,12 @@ def _token_life(_ctx: click.Context, _param: click.Parameter, text: str) -> floa
 
 def issuing_options(command: Command) -> Command:
     for add in (
+        option(
+            "--account-namespace",
+            type=NAMESPACE,
+            default=names.ACCOUNT_NAMESPACE,
+            help="Where credhealer's ServiceAccounts go in each workload cluster. It is created if missing.",
+        ),
         option(
             "--issued-token-life",
             type=DURATION,
@@ -70,7 +77,7 @@ def workload_options(command: Command) -> Command:
             type=NumberRange(min=0, max=86400),
             metavar="SECONDS",
             default=DRAIN,
-            help="How long clients get to pick up the provider's token before an issued one is revoked.",
+            help="How long clients get to pick up another token before credhealer's old one is revoked.",
         ),
         option(
             "--probe-allow",

@@ -1,6 +1,5 @@
 """One pass over one credential: assess it, run each remedy, write its status, and say when to look again."""
 
-import math
 import random
 import time
 from typing import Any
@@ -13,7 +12,7 @@ from credhealer.controller.lookups.related import with_related_objects
 from credhealer.controller.probing import Probing
 from credhealer.controller.queue import ACT, RECHECK, REPORT
 from credhealer.controller.record import LeaderState, Record
-from credhealer.controller.remedies.base import Plan, Remedy
+from credhealer.controller.remedy import Plan, Remedy
 from credhealer.controller.secret_writer import write_secret
 from credhealer.controller.snapshot import LONGEST_DELAY, Requeue, Snapshot, Superseded
 from credhealer.controller.status_writer import delete_report, write_status
@@ -21,9 +20,6 @@ from credhealer.core import names
 from credhealer.core.health import verdict
 from credhealer.core.health.history import count_swapped, recall
 from credhealer.core.health.verdict import StatusPart
-
-# Seconds. Long enough for a reader's informer to have listed, once its CRD has been found.
-_READER_WAIT = 0.5
 
 Plans = dict[Remedy[Any], Plan]
 
@@ -40,8 +36,8 @@ class Reconciler:
         It runs only on the leader, and raises Superseded if the credential changes meanwhile.
         """
         store, requeue = self._store, Requeue()
-        if not await self._caches_have_synced(record, requeue):
-            return requeue
+        if not self._context.namespaces.of(record.subject.namespace).has_synced:
+            return requeue  # the whole namespace is enqueued when its watches have
 
         text = store.pop_kubeconfig(record)
         # Without a working watch, our copy may be old, and we would report a replaced token as expired.
@@ -60,6 +56,10 @@ class Reconciler:
         # After a write, assess and plan again, so that the status describes what is now stored.
         snapshot = await self._assess(record, leader, change_count, text, requeue)
         plans = self._plan(snapshot)
+        if wait := max((plan.wait for plan in plans.values()), default=0):
+            store.hold_kubeconfig(record, text)
+            requeue.after(wait)
+            return requeue
         while await write_secret(
             self._context, snapshot, [plan.edit for plan in plans.values() if plan.edit]
         ):
@@ -83,28 +83,13 @@ class Reconciler:
             _poll(leader, requeue)
         return requeue
 
-    async def _caches_have_synced(self, record: Record, requeue: Requeue) -> bool:
-        """Returns False while a watch that bears on the credential has yet to finish its first list."""
-        namespace, secret = record.subject.namespace, record.subject.secret
-        if not self._context.namespaces.of(namespace).has_synced:
-            return False  # the whole namespace is enqueued when it has
-        # Readers' CRDs are looked for only every few seconds, which is not enough before a first link.
-        never_linked = record.contention and record.contention.linked_at == -math.inf
-        if (
-            never_linked
-            and secret
-            and secret.source.allows_links
-            and await self._watches.find_new_readers(namespace)
-        ):
-            requeue.after(_READER_WAIT)
-            return False
-        return True
-
     async def _assess(
         self, record: Record, leader: LeaderState, change_count: int, text: bytes | None, requeue: Requeue
     ) -> Snapshot:
         store, previous = self._store, record.previous_status()
         subject = await with_related_objects(self._context, record, leader, previous, requeue)
+        for remedy in self._remedies:
+            subject = await remedy.complete(record, subject, previous, requeue)
         if record.is_stale or record.change_count != change_count:
             raise Superseded
         if note := record.swapped_token_note:
@@ -112,15 +97,10 @@ class Reconciler:
             leader.history = count_swapped(leader.history or recall(previous), subject, note, time.time())
         namespace = self._context.namespaces.of(subject.namespace)
         assessment = verdict.assess(
-            subject,
-            time.time(),
-            previous,
-            leader.history,
-            self._probing.latest(leader),
-            namespace.coverage.managers.core_image,
+            subject, time.time(), previous, leader.history, self._probing.latest(leader)
         )
         leader.history = assessment.history
-        return Snapshot(
+        snapshot = Snapshot(
             record,
             leader,
             change_count,
@@ -132,6 +112,9 @@ class Reconciler:
             text,
             requeue,
         )
+        for remedy in self._remedies:
+            remedy.track(snapshot)
+        return snapshot
 
     def _plan(self, snapshot: Snapshot) -> Plans:
         return {remedy: plan for remedy in self._remedies if (plan := remedy.plan(snapshot))}
@@ -153,6 +136,8 @@ class Reconciler:
         metrics.record(snapshot, status)
         if await write_status(self._context, snapshot, status):
             metrics.count_change(snapshot, status)
+            for remedy in self._remedies:
+                remedy.note_report(snapshot.record)
         if not requeue.error:
             snapshot.leader.failures = 0
 
@@ -169,7 +154,7 @@ class Reconciler:
         discover = self._context.settings.discover
         if not discover and store.uses.has_strict_reader(record.key):
             _poll(snapshot.leader, requeue)  # it gets no report, but may become a copy of a linked Secret
-        elif not (record.is_in_scope(discover) or record.extras or requeue.error):
+        elif not (record.is_in_scope(discover) or record.owned or requeue.error):
             snapshot.check_is_current()
             store.forget(record)
 

@@ -11,12 +11,11 @@ from pydantic import ValidationError
 from credhealer.core import names
 from credhealer.core.facts import ChangeType, Subject
 from credhealer.core.health.history import History, advance
-from credhealer.core.health.link_rules import WebhookState
 from credhealer.core.models import Status
 from credhealer.core.producers import is_for_people
-from credhealer.core.writes.contention import Contention
-from credhealer.core.writes.loops import LoopDetector, Phase
+from credhealer.core.writes.loops import LoopGuard
 from credhealer.core.writes.rate_limit import RateLimit
+from credhealer.core.writes.webhook import WebhookState
 from credhealer.kube.resources import Manifest
 
 Extra = TypeVar("Extra")
@@ -61,7 +60,7 @@ class StoredReport(NamedTuple):
 
     @property
     def spec_and_owner(self) -> tuple[str | None, ...]:
-        """What it says that it describes, and whose it says that it is."""
+        """The Secret and Cluster in its spec, and the install and mode in its annotations."""
         return self.secret_name, self.cluster_name, self.install, self.mode
 
 
@@ -93,14 +92,14 @@ class Record:
     weight: int = 0  # how much of its namespace's memory allowance it uses
     kubeconfig: bytes | None = None  # held only from an event until the next pass
     report: StoredReport | None = None
-    contention: Contention | None = None  # over the link; None unless the Secret could have one
-    loop: LoopDetector | None = None  # None unless the webhook has seen its writes
+    loop: LoopGuard | None = None  # None unless this replica's webhook has edited its writes
     # Describes a provider's token that the webhook replaced with an issued one. The next pass clears it.
     swapped_token_note: str = ""
     neglected_since: float | None = None  # since when another install's status of it has been wrong
     leader: LeaderState | None = None
-    # The remedies' own state. The record is kept for as long as there is any.
-    extras: Extras = field(default_factory=Extras)
+    extras: Extras = field(default_factory=Extras)  # the remedies' own state, which a standby keeps too
+    # The objects that remedies have made for it. The record is kept for as long as there is any.
+    owned: Extras = field(default_factory=Extras)
 
     @property
     def selector(self) -> str | None:
@@ -134,18 +133,14 @@ class Record:
         label = self.subject.secret and self.subject.secret.cluster_label
         if not (label and self.subject.name == label + names.CLUSTER_SECRET_SUFFIX):
             return WebhookState.OUT_OF_SCOPE
-        return WebhookState.PAUSED if self.loop_phase is Phase.PAUSED else install_state
-
-    @property
-    def loop_phase(self) -> Phase:
-        return self.loop.phase(time.monotonic()) if self.loop else Phase.NORMAL
+        return WebhookState.PAUSED if self.loop_wait else install_state
 
     @property
     def loop_wait(self) -> float:
-        """The seconds for which we must add nothing to the Secret, because of a loop or a test for one."""
+        """The seconds for which we must add nothing to the Secret, because of a loop."""
         return self.loop.wait(time.monotonic()) if self.loop else 0
 
-    def update(self, subject: Subject, install_state: WebhookState) -> None:
+    def update(self, subject: Subject) -> None:
         """Stores a new version and updates the rotation history, since one pass may cover several
         versions."""
         before, self.subject = self.subject, subject
@@ -154,23 +149,3 @@ class Record:
             self.leader.history = advance(self.leader.history, subject, time.time())
         if self.leader and self.leader.polls and before != subject:
             self.leader.polls = 0
-        old, new, now = before.credential, subject.credential, time.monotonic()
-        if not (new and subject.secret):
-            return
-        has_new_token = not old or old.fingerprints.token != new.fingerprints.token
-        if new.token_file_name:
-            self.contention = self.contention or Contention()
-            self.contention.note_revision(bool(old and old.has_link), new.has_link, has_new_token, now)
-        is_write = before.secret and before.secret.resource_version != subject.secret.resource_version
-        if (
-            old
-            and is_write
-            and self.webhook_state(install_state)
-            in (WebhookState.WORKING, WebhookState.UNPROVEN, WebhookState.PAUSED)
-        ):
-            self.loop = self.loop or LoopDetector()
-            # A producer that keeps a link may still chase an issued token.
-            was, is_now = (
-                bool(one.issued_to) if old.issued_to or new.issued_to else one.has_link for one in (old, new)
-            )
-            self.loop.note_revision(was, is_now, has_new_token, now)

@@ -7,11 +7,13 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from credhealer.controller.context import Context
+from credhealer.controller.remedy import Remedy
 from credhealer.core import names
-from credhealer.core.consumers.summary import summary
+from credhealer.core.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -22,14 +24,17 @@ _DEBOUNCE = 0.05
 _CLEAN_UP_INTERVAL = 600
 
 
-async def follow_namespaces(context: Context) -> None:
+async def follow_namespaces(context: Context, remedies: Sequence[Remedy[Any]]) -> None:
     """Enqueues a namespace when its state changes, and everything when the leader or our CRD does."""
     store, namespaces, watches = context.store, context.namespaces, context.watches
     term, has_crd = None, True
     while True:
         watches.changed.clear()
+        # With no await between them, so that a pass never sees some of these before the others.
         changed = namespaces.refresh()
-        namespaces.read_reports.publish()
+        for remedy in remedies:
+            for namespace, priority in remedy.refresh().items():
+                changed[namespace] = min(priority, changed.get(namespace, priority))
         if term != context.election.term:
             term = context.election.term
             log.info("this replica now %s", "leads" if term else "stands by")
@@ -46,7 +51,9 @@ async def follow_namespaces(context: Context) -> None:
             await asyncio.wait_for(watches.changed.wait(), _CLOCK_INTERVAL)
 
 
-async def follow_clock(context: Context, webhook_problems: Callable[[], list[str]]) -> None:
+async def follow_clock(
+    context: Context, remedies: Sequence[Remedy[Any]], webhook_problems: Callable[[], list[str]]
+) -> None:
     """Enqueues the credentials whose time has come, and keeps the install's summary on the leader's Lease."""
     store, offset, cleaned_at = context.store, time.time() - time.monotonic(), time.monotonic()
     while True:
@@ -58,22 +65,16 @@ async def follow_clock(context: Context, webhook_problems: Callable[[], list[str
         if time.monotonic() - cleaned_at > _CLEAN_UP_INTERVAL:
             cleaned_at = time.monotonic()
             context.namespaces.forget_all_but({key.partition("/")[0] for key in store.records})
-        _summarise(context, webhook_problems())
+        _summarise(context, remedies, webhook_problems())
         await asyncio.sleep(_CLOCK_INTERVAL)
 
 
-def _summarise(context: Context, webhook_problems: list[str]) -> None:
-    known, watches, election = context.namespaces, context.watches, context.election
+def _summarise(context: Context, remedies: Sequence[Remedy[Any]], webhook_problems: list[str]) -> None:
+    watches, election = context.watches, context.election
     # The Lease keeps this until its next renewal, by when a first list has long ended.
     problems = watches.problems(while_starting=False) + webhook_problems
-    notes = (*known.notes, *dict.fromkeys(watches.notes()))
-    state = summary(
-        election.identity,
-        known.consumers,
-        known.agents,
-        problems,
-        context.settings.observe,
-        tuple(one for one in known.unwired if not one.refuses_links),  # an agent would not help the others
-        notes,
-    )
-    election.remember(names.SUMMARY_ANNOTATION, state.model_dump_json(by_alias=True))
+    summary = Summary(holder=election.identity, consumers=[], agents=[], blind_spots=problems)
+    for remedy in remedies:
+        remedy.summarise(summary)
+    summary.notes += dict.fromkeys(watches.notes())
+    election.remember(names.SUMMARY_ANNOTATION, summary.model_dump_json(by_alias=True))

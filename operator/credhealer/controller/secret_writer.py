@@ -8,13 +8,12 @@ from typing import NamedTuple
 from credhealer.controller.context import Context
 from credhealer.controller.snapshot import LONGEST_DELAY, Snapshot
 from credhealer.core.facts import SecretFacts
-from credhealer.core.health.link_rules import WebhookState
 from credhealer.core.kubeconfig import Kubeconfig, parse
 from credhealer.core.link import CannotEdit
-from credhealer.core.writes.loops import Phase
 from credhealer.core.writes.rate_limit import Write
+from credhealer.core.writes.webhook import WebhookState
 from credhealer.kube.client import Api
-from credhealer.kube.errors import ApiError, Conflict, KubeError, NotFound, NotLeader
+from credhealer.kube.errors import ApiError, Conflict, HeldBack, KubeError, NotFound, ReadOnly
 from credhealer.kube.resources import SECRETS, Manifest
 from credhealer.kube.secrets import amend_key, ask_webhook, disown_key, write_key
 
@@ -37,7 +36,7 @@ async def write_secret(context: Context, snapshot: Snapshot, edits: Sequence[Edi
     worker retries the pass. But if the failure has lasted, or the kubeconfig cannot be edited, it sets
     `snapshot.write_failure` instead, so that the status can report it. A conflict always raises.
     """
-    if not edits or context.settings.observe:
+    if not edits:
         return False
     record, edits = snapshot.record, [edit for edit in edits if edit.change] or edits
     kind = max(edit.kind for edit in edits)
@@ -46,11 +45,10 @@ async def write_secret(context: Context, snapshot: Snapshot, edits: Sequence[Edi
         snapshot.write_delay = delay
         snapshot.requeue.after(delay)
         return False
-    if kind is Write.REMOVE and record.loop_phase is not Phase.PAUSED:
-        # Reset the loop detector, which would mistake our own unlinked write for one of the producer's.
-        record.loop = None
     try:
         await _write(context, snapshot, edits)
+    except ReadOnly:
+        return False
     except (KubeError, CannotEdit) as error:
         snapshot.write_failure = snapshot.raise_or_describe_failure(error)
         return False
@@ -77,7 +75,7 @@ async def _write(context: Context, snapshot: Snapshot, edits: Sequence[Edit]) ->
     except KubeError as error:
         if isinstance(error, Conflict | NotFound):
             context.store.mark_stale(record.key, after=LONGEST_DELAY)  # the retry comes sooner, and backs off
-        elif not isinstance(error, ApiError | NotLeader):
+        elif not isinstance(error, ApiError | HeldBack):
             record.rate_limit.charge(secret.resource_version, time.monotonic())
         # A version that came during the write must not wait for the back-off.
         if record.subject.secret is not secret:

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 
 from aiohttp import web
@@ -12,10 +13,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from credhealer import __version__
 from credhealer.controller import metrics
 from credhealer.controller.context import Context
+from credhealer.controller.remedy import Remedy
 from credhealer.controller.webhook.webhook import Webhook
 from credhealer.core.api.metrics import OF_REPLICAS, OF_THE_LEADER, type_of
-from credhealer.core.consumers.state import AgentState, Wiring
-from credhealer.core.health.link_rules import WebhookState
+from credhealer.core.writes.webhook import WebhookState
 from credhealer.errors import CannotRun
 from credhealer.kube.resources import CREDENTIAL_HEALTHS
 
@@ -32,8 +33,8 @@ def _family(name: str, values: Mapping[Any, float]) -> Metric:
 
 
 class Server:
-    def __init__(self, context: Context, webhook: Webhook | None) -> None:
-        self._context, self._webhook = context, webhook
+    def __init__(self, context: Context, remedies: Sequence[Remedy[Any]], webhook: Webhook | None) -> None:
+        self._context, self._remedies, self._webhook = context, remedies, webhook
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
@@ -74,16 +75,12 @@ class Server:
             yield from self._collect_as_leader()
 
     def _collect_as_leader(self) -> Iterator[Metric]:
-        namespaces, store = self._context.namespaces, self._context.store
-        states = [agent.state for agent in namespaces.agents]
-        agents = {("live",): states.count(AgentState.LIVE), ("stuck",): states.count(AgentState.STUCK)}
-        yield _family("agents", agents)
-        wired = {
-            (consumer.namespace, consumer.prefix + consumer.name, wiring): wiring is Wiring.WIRED
-            for consumer, wiring in ((one.consumer, one.wiring) for one in namespaces.consumers)
-        }
-        yield _family("consumer_wired", wired)
-        yield _family("queue_depth", {(): len(store.queue)})
+        store = self._context.store
+        gauges: dict[str, Counter[Any]] = defaultdict(Counter, queue_depth=Counter({(): len(store.queue)}))
+        for remedy in self._remedies:
+            for name, values in remedy.gauges().items():
+                gauges[name].update(values)
+        yield from (_family(name, values) for name, values in gauges.items())
         if store.webhook_state in (WebhookState.WORKING, WebhookState.FAILING):
             yield _family("webhook_working", {(): store.webhook_state is WebhookState.WORKING})
 

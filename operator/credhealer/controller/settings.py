@@ -6,57 +6,30 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, IPvAnyNetwork
 
-from credhealer.core.api.selectors import Selector
-from credhealer.core.consumers.deployments import Consumer
-from credhealer.core.consumers.versions import Version
-from credhealer.core.consumers.wiring import AgentSettings
-from credhealer.core.health.issuing_rules import Policy
 from credhealer.core.writes.budget import LINK_BUDGET, Budget
 
 
 class Settings(BaseModel):
-    """`credhealer run --help` describes each."""
+    """`credhealer run --help` describes each. The remedies read their own flags themselves."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True)
 
     mode: Literal["heal", "observe"]
     namespaces: tuple[str, ...]
     own_namespace: str
     install_name: str
-    token_dir: str
     listen: tuple[str, int] | None
     cluster_labels: tuple[str, ...]
     webhook_listen: tuple[str, int] | None
     webhook_cert_dir: Path | None
     webhook_cert_lifetime: float
-    consumers: tuple[Consumer, ...]
-    former_consumers: tuple[Consumer, ...]
-    agent: AgentSettings | None
-    max_capi_version: Version
-    find_providers: bool
     discover: bool
     kueue_namespace: str
-    agent_timeout: float
-    wiring_timeout: float
     lease_duration: float
     link_interval: float
-    renewal_requests: bool
     probe: bool
     probe_allow: tuple[IPvAnyNetwork, ...]
     probe_interval: float
-    issue_tokens: bool
-    issue_selector: Selector
-    issued_token_life: float
-    issued_token_drain: float
-    grants: bool
-
-    @property
-    def issuing(self) -> Policy:
-        return Policy(self.issue_tokens, self.issue_selector, self.issued_token_life, self.observe)
-
-    @property
-    def observe(self) -> bool:
-        return self.mode == "observe"
 
     @property
     def link_budget(self) -> Budget:

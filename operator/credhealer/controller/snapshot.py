@@ -3,16 +3,16 @@
 import random
 from dataclasses import dataclass, field
 
-from credhealer.controller.consumers.namespaces import NamespaceState
+from credhealer.controller.namespaces import NamespaceState
 from credhealer.controller.queue import ACT, RECHECK
 from credhealer.controller.record import LeaderState, Record
 from credhealer.core.facts import Subject
 from credhealer.core.health.history import History
-from credhealer.core.health.link_rules import WebhookState
 from credhealer.core.health.verdict import Assessment
 from credhealer.core.kubeconfig import Kubeconfig, parse
 from credhealer.core.link import CannotEdit
-from credhealer.kube.errors import Conflict, KubeError, NotFound, NotLeader, Terminating
+from credhealer.core.writes.webhook import WebhookState
+from credhealer.kube.errors import Conflict, HeldBack, KubeError, NotFound, Terminating
 
 _FIRST_DELAY, LONGEST_DELAY = 0.05, 30.0
 # A write that fails fewer times than this is retried without a word in the status.
@@ -102,7 +102,7 @@ class Snapshot:
         """
         if isinstance(error, KubeError):
             is_early = self.leader.failures < QUIET_FAILURES and not isinstance(error, Terminating)
-            if is_early or isinstance(error, Conflict | NotFound | NotLeader):
+            if is_early or isinstance(error, Conflict | NotFound | HeldBack):
                 raise error
             self.requeue.error = error
         return str(error)

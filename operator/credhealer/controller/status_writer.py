@@ -32,7 +32,7 @@ async def write_status(context: Context, snapshot: Snapshot, status: Status) -> 
             await _create_or_claim(context, snapshot)
             await _update(context, snapshot, manifest, packed)
     except (Conflict, NotFound):
-        found = await context.api.get(CREDENTIAL_HEALTHS, *record.key.split("/"))
+        found = await context.report_api.get(CREDENTIAL_HEALTHS, *record.key.split("/"))
         record.report = None
         if found:
             context.store.put_report(found)
@@ -42,19 +42,26 @@ async def write_status(context: Context, snapshot: Snapshot, status: Status) -> 
     leader.last_written_status = packed
     for event in transitions(previous, status):
         about = {"namespace": snapshot.subject.namespace, "name": snapshot.subject.name}
-        await post_event(context.api, _TYPE | about | {"uid": record.report and record.report.uid}, event)
+        await post_event(
+            context.report_api, _TYPE | about | {"uid": record.report and record.report.uid}, event
+        )
     return True
 
 
 async def delete_report(context: Context, record: Record) -> None:
     if record.report:
-        await context.api.delete(CREDENTIAL_HEALTHS, *record.key.split("/"))
+        await context.report_api.delete(CREDENTIAL_HEALTHS, *record.key.split("/"))
         record.report = None
 
 
 async def _create_or_claim(context: Context, snapshot: Snapshot) -> None:
     """Makes sure that the CredentialHealth exists, has the right spec, and is marked as this install's."""
-    api, settings, subject, report = context.api, context.settings, snapshot.subject, snapshot.record.report
+    api, settings, subject, report = (
+        context.report_api,
+        context.settings,
+        snapshot.subject,
+        snapshot.record.report,
+    )
     marks, spec = (
         {names.INSTALL_ANNOTATION: settings.stamp, names.MODE_ANNOTATION: settings.mode},
         spec_of(subject),
@@ -80,7 +87,7 @@ async def _update(context: Context, snapshot: Snapshot, status: Manifest, packed
         "resourceVersion": record.report.resource_version,
     }
     body = {**_TYPE, "metadata": metadata, "spec": spec_of(subject), "status": status}
-    written = await context.api.update(CREDENTIAL_HEALTHS, body, "status")
+    written = await context.report_api.update(CREDENTIAL_HEALTHS, body, "status")
     is_superseded = record.report and is_older(written, record.report.resource_version)
     # An older CRD drops the fields that it lacks, and writing them again would not help.
     context.store.put_report(written | {"status": status}, is_latest=not is_superseded)

@@ -3,7 +3,7 @@
 import sys
 
 from credhealer.controller.allowance import Allowances
-from credhealer.controller.indexes import CopyIndex, ServerIndex
+from credhealer.controller.indexes import ServerIndex
 from credhealer.controller.queue import ACT, WorkQueue
 from credhealer.controller.record import Record, StoredReport, pack
 from credhealer.controller.settings import Settings
@@ -11,12 +11,13 @@ from credhealer.controller.uses import Uses
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.facts import ClusterFacts, Subject
-from credhealer.core.health.link_rules import WebhookState
+from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.kubeconfig.address import is_loopback
 from credhealer.core.sources import cluster_api
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import by_content, is_exempt, may_be_discovered, secret_facts
 from credhealer.core.writes.rate_limit import RateLimit
+from credhealer.core.writes.webhook import WebhookState
 from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS, Manifest, is_older
 
@@ -24,15 +25,31 @@ from credhealer.kube.resources import SECRETS, Manifest, is_older
 _MOST_PENDING_BYTES = 16 * 1024 * 1024
 
 
+class Listener:
+    """Is told of every version of a credential, on every replica. One pass may cover several versions."""
+
+    def note_revision(self, record: Record, before: Subject) -> None:
+        """Called when the record has a new subject."""
+
+    def note_removal(self, record: Record) -> None:
+        """Called just before the record is forgotten."""
+
+    def bytes_kept(self, kubeconfig: Kubeconfig) -> int:
+        """Returns how much of that kubeconfig it may keep in memory, which counts against the namespace."""
+        return 0
+
+
 class Store:
     def __init__(self, api: Api, settings: Settings) -> None:
         self.records: dict[str, Record] = {}
         self.queue = WorkQueue()
         self.uses = Uses(settings.namespaces)
-        self.copies, self.servers = CopyIndex(self.records, self.enqueue), ServerIndex(self.enqueue)
+        self.servers = ServerIndex(self.enqueue)
+        self.keeps_cluster_labels = False  # a remedy that selects Clusters by their labels sets this
+        self.listeners: list[Listener] = []
         self.webhook_state = WebhookState.UNPROVEN if settings.webhook_listen else WebhookState.OFF
         self._api, self._discover, self._budget = api, settings.discover, settings.link_budget
-        self._on_loopback, self._issues_tokens = is_loopback(api.server), settings.issue_tokens
+        self._on_loopback = is_loopback(api.server)
         self._authorities: dict[str, tuple[bytes, ...]] = {}  # by the key of the kubeconfig that they are for
         self._allowances = Allowances()
         self._pending_bytes = 0
@@ -71,7 +88,8 @@ class Store:
     def forget(self, record: Record) -> None:
         self.drop_leader_state(record)
         self.pop_kubeconfig(record)
-        self.copies.forget(record.key, record.subject)
+        for listener in self.listeners:
+            listener.note_removal(record)
         self.servers.move(record.key, record.subject, None)
         del self.records[record.key]
         self._allowances.remove_report(record.subject.namespace, record.weight)
@@ -84,6 +102,11 @@ class Store:
         text, record.kubeconfig = record.kubeconfig, None
         self._pending_bytes -= len(text or b"")
         return text
+
+    def hold_kubeconfig(self, record: Record, text: bytes | None) -> None:
+        """Holds the kubeconfig for the next pass, if there is room."""
+        if text and (self._pending_bytes < _MOST_PENDING_BYTES or record.is_being_written):
+            record.kubeconfig, self._pending_bytes = text, self._pending_bytes + len(text)
 
     # Secrets.
 
@@ -99,9 +122,7 @@ class Store:
             # The watch lags behind our own request, or etcd was restored. Only the server knows which.
             self.mark_stale(record.key)
         elif not known or known.resource_version != manifest["metadata"]["resourceVersion"]:
-            text = self._inspect(record, manifest)
-            if text and (self._pending_bytes < _MOST_PENDING_BYTES or record.is_being_written):
-                record.kubeconfig, self._pending_bytes = text, self._pending_bytes + len(text)
+            self.hold_kubeconfig(record, self._inspect(record, manifest))
             if not record.is_being_written:
                 self.enqueue(record.key)
 
@@ -127,11 +148,6 @@ class Store:
             # Metadata has no type, so it cannot take back what the watch on a type has shown.
             record.is_candidate = is_candidate or (record.is_candidate and not is_gone)
             self.mark_stale(key)
-
-    def drop_grant_marks(self, key: str) -> None:
-        """Forgets that a Secret is a grant's, without waiting for it to be fetched again."""
-        if (record := self.records.get(key)) and (secret := record.subject.secret):
-            self._update(record, record.subject._replace(secret=secret._replace(granted=None)))
 
     async def fetch_secret(self, record: Record) -> bytes | None:
         """Brings the Secret up to date, and returns its kubeconfig. A watch event that comes meanwhile
@@ -220,16 +236,15 @@ class Store:
             source = cluster_api.SOURCE if subject.cluster else by_content(manifest, subject.uses)
             facts = secret_facts(manifest, source, subject.uses)
             inspection, kubeconfig = inspect_secret(manifest, facts.source, subject.uses)
-        kept_for_issuing = len(kubeconfig.raw) if kubeconfig and self._issues_tokens else 0
-        inspection, record.weight = self._allowances.admit(
-            subject.namespace, inspection, record.weight, kept_for_issuing
-        )
+        kept = sum(one.bytes_kept(kubeconfig) for one in self.listeners) if kubeconfig else 0
+        inspection, record.weight = self._allowances.admit(subject.namespace, inspection, record.weight, kept)
         self.pop_kubeconfig(record)
         self._update(record, subject._replace(secret=facts, inspection=inspection))
         return kubeconfig.raw if kubeconfig else None
 
     def _update(self, record: Record, subject: Subject) -> None:
         before = record.subject
-        record.update(subject, self.webhook_state)
-        self.copies.update(record.key, before, subject)
+        record.update(subject)
         self.servers.move(record.key, before, subject)
+        for listener in self.listeners:
+            listener.note_revision(record, before)

@@ -4,29 +4,29 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from credhealer.controller.record import Record
 from credhealer.controller.settings import Settings
-from credhealer.core import names
 from credhealer.core.extension.reader import Reader
+from credhealer.core.facts import SecretFacts
 from credhealer.core.sources import ALL_OTHERS
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
 from credhealer.kube.informer import Informer
 from credhealer.kube.resources import (
     CLUSTERS,
-    CREDENTIAL_GRANTS,
     CREDENTIAL_HEALTHS,
+    DEPLOYMENTS,
     LEASES,
     PODS,
     SECRETS,
+    STATEFUL_SETS,
     Resource,
 )
 from credhealer.kube.tasks import until_one_ends
 from credhealer.kube.watch import Phase, Watch
-from credhealer.kube.wiring import WORKLOADS
 
 
 class Listing(NamedTuple):
@@ -40,7 +40,7 @@ class Listing(NamedTuple):
 
 Progress = dict[str | None, Listing]  # by namespace; None is all of them
 
-_OF_CONSUMERS = (*WORKLOADS.values(), LEASES, PODS)
+_OF_CONSUMERS = (DEPLOYMENTS, STATEFUL_SETS, LEASES, PODS)
 # Seconds. Lets a fleet's first links share one look, and is less than it takes to install a reader and use
 # it.
 _STILL_ABSENT = 0.2
@@ -61,6 +61,8 @@ class Watches:
         self._by_selector: dict[tuple[Resource, str | None, str], Watch] = {}
         self._readers: dict[Watch, Reader] = {}
         self._of_reports: list[Watch] = []  # one for each scope
+        self._of_remedies: dict[Watch, str] = {}  # each with what to say while its CRD is missing
+        self._showing: dict[str, Callable[[SecretFacts], object]] = {}  # by label selector
         self._found_absent: dict[Resource, float] = {}
 
     def add(self, watch: Watch, reader: Reader | None = None) -> None:
@@ -72,6 +74,16 @@ class Watches:
             self._readers[watch] = reader
         if watch.resource == CREDENTIAL_HEALTHS:
             self._of_reports.append(watch)
+
+    def add_for_remedy(self, watch: Watch, if_absent: str) -> None:
+        """Registers a watch on a remedy's own CRD. No credential waits for it to sync."""
+        self.add(watch)
+        self._of_remedies[watch] = if_absent
+
+    def add_for_secrets(self, watch: Watch, shows: Callable[[SecretFacts], object]) -> None:
+        """Registers a watch whose handler puts whole Secrets into the store. `shows` says which."""
+        self.add(watch)
+        self._showing[watch.labels] = shows
 
     async def run(self) -> None:
         """Runs the informers. kopf makes the requests of the other watches."""
@@ -107,7 +119,9 @@ class Watches:
         def is_far_enough(watch: Watch) -> bool:
             if watch.resource == CLUSTERS:  # their list fails while Cluster API's conversion webhook is down
                 return watch.has_been_tried_for(_FIRST_LIST_PATIENCE)
-            is_others = watch in self._readers or watch.resource in (*_OF_CONSUMERS, CREDENTIAL_GRANTS)
+            is_others = (
+                watch in self._readers or watch in self._of_remedies or watch.resource in _OF_CONSUMERS
+            )
             return _is_for_discovery(watch) or (watch.was_attempted if is_others else watch.has_synced)
 
         has_tried_consumers = all(
@@ -167,11 +181,9 @@ class Watches:
         found = [f"cannot watch {watch}" for watch in down if while_starting or watch.was_attempted]
         if not self.has_crd:
             found.append("the CredentialHealth CRD is missing: run `credhealer crd | kubectl apply -f -`")
-        if self._settings.grants and self.get(CREDENTIAL_GRANTS, None).phase is Phase.ABSENT:
-            found.append(
-                "the CredentialGrant CRD is missing: run `credhealer crd --grants | kubectl apply -f -`"
-            )
-        return found
+        return found + [
+            problem for watch, problem in self._of_remedies.items() if watch.phase is Phase.ABSENT
+        ]
 
     def are_healthy_for(self, namespace: str) -> bool:
         """Returns whether all the watches that bear on that namespace's credentials are healthy."""
@@ -194,8 +206,10 @@ class Watches:
         is_discovered = (
             self._settings.discover and subject.secret and record.is_discoverable and not subject.cluster
         )
-        is_granted = self._settings.grants and subject.secret and subject.secret.granted
-        selector = record.selector or (is_granted and names.GRANT_LABEL) or (is_discovered and ALL_OTHERS)
+        of_remedies = (
+            one for one, shows in self._showing.items() if subject.secret and shows(subject.secret)
+        )
+        selector = record.selector or next(of_remedies, None) or (is_discovered and ALL_OTHERS)
         return self.get(SECRETS, subject.namespace, selector) if selector else None
 
     def _over(self, namespace: str | None) -> list[Watch]:

@@ -30,10 +30,7 @@ _SIGNATURE_BYTES = {
 }
 _RSA = re.compile(r"[RP]S(256|384|512)")
 _ENTRA_ISSUER = re.compile(r"https://(sts|login)\.(windows|microsoftonline|chinacloudapi)\.[a-z]+/")
-_OUR_SUBJECT = re.compile(
-    f"system:serviceaccount:{names.ACCOUNT_NAMESPACE}:"
-    f"((?:{names.ISSUED_ACCOUNT_PREFIX}|{names.GRANT_ACCOUNT_PREFIX})[0-9a-f]{{12}})"
-)
+_OUR_SUBJECT = re.compile(f"system:serviceaccount:([-a-z0-9]{{1,63}}):({names.OUR_ACCOUNT.pattern})")
 _OKE_DATE = re.compile(r"[?&]date=([^&#]{1,100})")
 _PLACEHOLDER = re.compile(r"REDACTED|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|<.*>")
 _FROM_URL_SAFE = bytes.maketrans(b"-_+/=", b"+/!!!")
@@ -43,15 +40,16 @@ _CONTROLS = bytes([*range(32), 127])
 _RENEW = "Have its producer write a new one."
 
 
-class Token(NamedTuple):
+class ReadToken(NamedTuple):
     auth_type: AuthType
     validity: Validity = UNKNOWN
     defect: str | None = None  # why no server will take it, and what to do
     not_before: float | None = None  # a JWT's `nbf`, which servers enforce
     account: str = ""  # the ServiceAccount, if credhealer had this token issued
+    account_namespace: str = ""
 
 
-def read_token(token: str) -> Token:
+def read_token(token: str) -> ReadToken:
     # HTTP drops blanks at the end of a header.
     token = token.rstrip(" \t")
     word = token.strip()
@@ -62,7 +60,7 @@ def read_token(token: str) -> Token:
     elif word.startswith(_URL):
         read = _oke(word)
     else:
-        read = Token(AuthType.OPAQUE_TOKEN, defect=_mistake(word))
+        read = ReadToken(AuthType.OPAQUE_TOKEN, defect=_mistake(word))
     if not token or " " in token or not _is_printable(token):
         defect = (
             "The token has a space, a line break or a control character in it, so it cannot be sent. "
@@ -98,9 +96,9 @@ def _unpadded(text: str) -> bytes | None:
         return None
 
 
-def _eks(token: str) -> Token:
-    def broken(cause: str, validity: Validity = UNKNOWN) -> Token:
-        return Token(AuthType.EKS_TOKEN, validity, f"The EKS token {cause}, so EKS refuses it. {_RENEW}")
+def _eks(token: str) -> ReadToken:
+    def broken(cause: str, validity: Validity = UNKNOWN) -> ReadToken:
+        return ReadToken(AuthType.EKS_TOKEN, validity, f"The EKS token {cause}, so EKS refuses it. {_RENEW}")
 
     if len(token) > _EKS_LONGEST:
         return broken(f"is longer than {_EKS_LONGEST:,} bytes")
@@ -122,7 +120,7 @@ def _eks(token: str) -> Token:
     # The AWS SDKs put the signature at the end, or just before the signed headers.
     if len(parameters.get("signature", "")) < _EKS_SIGNATURE_LENGTH:
         return broken("is cut short, or has no whole X-Amz-Signature", validity)
-    return Token(AuthType.EKS_TOKEN, validity)
+    return ReadToken(AuthType.EKS_TOKEN, validity)
 
 
 def _json_object(part: str) -> dict[str, Any] | None:
@@ -139,27 +137,28 @@ def _claimed_time(claim: object) -> float | None:
     return None if isinstance(claim, float) and math.isnan(claim) else bounded(claim)
 
 
-def _jwt(token: str) -> Token:
+def _jwt(token: str) -> ReadToken:
     parts = token.split(".", 5)
     header = _json_object(parts[0])
     if header is None and len(parts) == 1 and token.startswith(_JWT_HEADERS):
-        return Token(AuthType.JWT, defect=f"The JWT is cut short. {_RENEW}")
+        return ReadToken(AuthType.JWT, defect=f"The JWT is cut short. {_RENEW}")
     # An encrypted JWT has five parts, and only its audience can read its claims.
     if header is None or "alg" not in header or len(parts) > 3:
-        return Token(AuthType.OPAQUE_TOKEN)
+        return ReadToken(AuthType.OPAQUE_TOKEN)
     claims = _json_object(parts[1]) if len(parts) == 3 else None
     if claims is None:
-        return Token(AuthType.JWT, defect=f"The JWT is cut short, or its claims are not JSON. {_RENEW}")
+        return ReadToken(AuthType.JWT, defect=f"The JWT is cut short, or its claims are not JSON. {_RENEW}")
     start, end = _claimed_time(claims.get("iat", claims.get("nbf"))), _claimed_time(claims.get("exp"))
     if end is None and claims.get("exp") is not None:
-        return Token(AuthType.JWT, defect=f"The JWT's exp claim is not a number. {_RENEW}")
+        return ReadToken(AuthType.JWT, defect=f"The JWT's exp claim is not a number. {_RENEW}")
     if start is not None and end is not None and start >= end:
         start = None
     is_cut_short = _is_cut_short(parts[2], str(header["alg"]))
     defect = f"The JWT's signature is cut short. {_RENEW}" if is_cut_short else None
     ours = _OUR_SUBJECT.fullmatch(str(claims.get("sub")))
+    namespace, account = ours.groups() if ours else ("", "")
     not_before = _claimed_time(claims.get("nbf"))
-    return Token(AuthType.JWT, Validity(start, end), defect, not_before, ours[1] if ours else "")
+    return ReadToken(AuthType.JWT, Validity(start, end), defect, not_before, account, namespace)
 
 
 def _is_cut_short(signature: str, algorithm: str) -> bool:
@@ -176,19 +175,19 @@ def is_entra_token(token: str) -> bool:
     return bool(claims and _ENTRA_ISSUER.match(str(claims.get("iss"))))
 
 
-def _oke(token: str) -> Token:
+def _oke(token: str) -> ReadToken:
     """Reads an OKE token, which states when it was signed but not when it expires."""
     from email.utils import parsedate_to_datetime  # costs 2 MiB, which only an OKE fleet should pay
 
     date = _OKE_DATE.search((_unpadded(token.rstrip("=")) or b"").decode("latin-1"))
     if date is None:
-        return Token(AuthType.OPAQUE_TOKEN)
+        return ReadToken(AuthType.OPAQUE_TOKEN)
     written = unquote_plus(date[1])
     try:
         start = seconds(written) or seconds(parsedate_to_datetime(written).isoformat())
     except (ValueError, OverflowError):
         start = None
-    return Token(AuthType.OKE_TOKEN, Validity(start))
+    return ReadToken(AuthType.OKE_TOKEN, Validity(start))
 
 
 def auth_provider_validity(settings: dict[str, str]) -> Validity:

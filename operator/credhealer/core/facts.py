@@ -44,18 +44,6 @@ class LinkPhase(StrEnum):
     UNREAD = "Unread"
 
 
-class LinkFailure(NamedTuple):
-    """What is known since Cluster API failed to connect with a linked Secret."""
-
-    phase: LinkPhase
-    image: str  # of its core controller at that time; empty if that was unknown
-    until: float | None = None  # when a retry has succeeded
-
-    @property
-    def is_final(self) -> bool:
-        return self.phase in (LinkPhase.REFUSED, LinkPhase.UNREAD)
-
-
 class Finding(NamedTuple):
     reason: Reason
     severity: Severity
@@ -182,6 +170,7 @@ class ClusterFacts(NamedTuple):
     labels: tuple[tuple[str, str], ...] = ()  # only those that the user wants on its series
     uid: str = ""
     all_labels: tuple[tuple[str, str], ...] = ()  # kept only while a selector may need them
+    further_labels: int = 0  # a hash of its labels, if it has too many for `all_labels`
     is_yet_to_try: bool = False  # that condition is False only because Cluster API has just met the Cluster
     is_assumed: bool = False  # Clusters cannot be listed, so this comes from the Secret and its report
 

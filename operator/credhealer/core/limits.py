@@ -17,5 +17,11 @@ MOST_CREDENTIALS_IN_A_SECRET = 1_000
 # Of one Secret's credentials, and of its findings, in a status. All of them are checked.
 MOST_LISTED = 100
 
-# Of one Cluster, in alphabetical order, that a selector sees.
+# Seconds. client-go reads a token file this often, at its next request.
+REREAD = 50
+
+# The API server refuses a Secret of over 1 MiB. The margin is room for a producer's next write to grow.
+LARGEST_EDITED_SECRET = (1024 - 64) * 1024
+
+# Of one Cluster, that are kept in memory. A pass reads a Cluster that has more.
 MOST_CLUSTER_LABELS = 100

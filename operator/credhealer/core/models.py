@@ -150,7 +150,7 @@ class ReportedCopy(Model):
 
 class IssuedToken(Model):
     service_account: str
-    """credhealer's ServiceAccount in the workload cluster's kube-system namespace."""
+    """credhealer's ServiceAccount in the workload cluster."""
     fingerprint: str | None = None
     """A digest of the issued token, while it is known to work. It is keyed with the Secret's UID."""
     expiration_time: Time | None = None
@@ -175,11 +175,33 @@ class ReportedGrant(Model):
     secret: str | None = None
     """Its Secret for this Cluster, as namespace/name."""
     service_account: str | None = None
-    """Its ServiceAccount in the workload cluster's kube-system namespace, if that may exist."""
+    """Its ServiceAccount in the workload cluster, if that may exist."""
     version: str | None = None
     """A digest of the version of the grant whose rights that ServiceAccount has."""
     reason: str
     """Granted, or the reason why the grant is not in effect."""
+
+
+class ReportedAccount(Model):
+    namespace: str
+    """The ServiceAccount's namespace in the workload cluster."""
+    name: str
+    """The ServiceAccount's name."""
+    uid: str | None = None
+    """Its UID, by which credhealer recognises its cluster at a new address. Absent until it has been made."""
+    grant: str | None = None
+    """The CredentialGrant that it is for. Absent if it is for an issued token."""
+    grant_uid: str | None = None
+    """That grant's UID."""
+    version: str | None = None
+    """A digest of the version of the grant to whose rights it is limited."""
+    server: str
+    """The API server of the cluster that it is in. After the Secret has been pointed at another cluster, this
+    differs from the Secret's."""
+    endpoint: str
+    """A digest of that server's address."""
+    holder: str
+    """What the ServiceAccount's annotation credhealer.io/holder calls this management cluster."""
 
 
 class Digests(Model):
@@ -253,6 +275,9 @@ class Status(Model):
     """Present while credhealer may have a ServiceAccount in the workload cluster for an issued token."""
     grants: list[ReportedGrant] | None = None
     """The CredentialGrants that cover this Cluster, and those that have yet to be revoked."""
+    accounts: list[ReportedAccount] | None = None
+    """Every ServiceAccount that credhealer may have in the workload cluster. Each is listed before it is
+    created, and until it is seen to be gone."""
     link_is_intermittent: bool | None = None
     """The Secret is rewritten so often that it has credhealer's tokenFile (the link) only part of the
     time."""

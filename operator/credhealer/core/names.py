@@ -10,10 +10,12 @@ KIND = "CredentialHealth"
 PLURAL = "credentialhealths"
 
 LONGEST_NAME = 253
+DNS_NAME = re.compile("[a-z0-9][-a-z0-9.]{0,252}")
 
 CLUSTER_NAME_LABEL = "cluster.x-k8s.io/cluster-name"
 CLUSTER_SECRET_SUFFIX = "-kubeconfig"
 CLUSTER_SECRET_KEY = "value"
+TOKEN_KEY = "token-file"  # as the AWS provider calls the key that holds only the token
 CLUSTER_API_SOURCE = "ClusterAPI"
 PAUSED_ANNOTATION = "cluster.x-k8s.io/paused"
 
@@ -69,14 +71,22 @@ SWAPPED_ANNOTATION = f"{GROUP}/swapped-token"
 GRANT_KIND, GRANT_PLURAL = "CredentialGrant", "credentialgrants"
 GRANT_LABEL = GRANT_ANNOTATION = f"{GROUP}/grant"  # on each Secret that a grant keeps
 ADOPT_ANNOTATION = f"{GROUP}/adopt-by-grant"  # a user sets it on a Secret that the named grant may take over
+# The Secret that records which Cluster each deleted Secret of a grant was for, in that Secret's namespace.
+RELEASED_NAMES_SECRET = "credhealer-released-names"
 
 # Our objects in workload clusters.
-ACCOUNT_NAMESPACE = "kube-system"
+ACCOUNT_NAMESPACE = "kube-system"  # by default
 ISSUED_ACCOUNT_PREFIX, GRANT_ACCOUNT_PREFIX = "credhealer-issued-", "credhealer-grant-"
-ISSUED_ACCOUNT = re.compile(ISSUED_ACCOUNT_PREFIX + "[0-9a-f]{12}")
-GRANT_ACCOUNT = re.compile(GRANT_ACCOUNT_PREFIX + "[0-9a-f]{12}")
+OUR_ACCOUNT = re.compile(f"(?:{ISSUED_ACCOUNT_PREFIX}|{GRANT_ACCOUNT_PREFIX})[0-9a-f]{{12}}")
 ACCOUNT_LABEL = f"{GROUP}/account"
 INSTALL_LABEL = f"{GROUP}/install"
+SOURCE_LABEL = SOURCE_ANNOTATION = f"{GROUP}/source"  # the label has a digest of what the annotation has
+HOLDER_ANNOTATION, FORMER_HOLDER_ANNOTATION = f"{GROUP}/holder", f"{GROUP}/former-holder"
+TOKEN_END_ANNOTATION = f"{GROUP}/token-expiration"
+# On the leader's Lease, once the install has had issuing or grants turned on. A revert then looks everywhere.
+MAKES_ACCOUNTS_ANNOTATION = f"{GROUP}/makes-accounts"
+# After the install's name: the ConfigMap that lists the accounts which a revert could not delete.
+REMAINING_ACCOUNTS_SUFFIX = "-remaining-accounts"
 
 FIELD_MANAGER = "credhealer"
 # Of the empty patches by which the operator asks its webhook for a change.
@@ -100,11 +110,11 @@ def short_digest(*parts: str) -> str:
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]
 
 
-def issued_account(install: str, secret_key: str) -> str:
+def issued_account(install: str, secret_key: str, *variant: str) -> str:
     """Returns the name of the ServiceAccount whose token that install puts into that Secret."""
-    return ISSUED_ACCOUNT_PREFIX + short_digest(install, secret_key)
+    return ISSUED_ACCOUNT_PREFIX + short_digest(install, secret_key, *variant)
 
 
-def grant_account(install: str, source_key: str, grant: str) -> str:
+def grant_account(install: str, source_key: str, grant: str, *variant: str) -> str:
     """Returns the name of a grant's ServiceAccount in the cluster whose kubeconfig Secret has that key."""
-    return GRANT_ACCOUNT_PREFIX + short_digest(install, source_key, grant)
+    return GRANT_ACCOUNT_PREFIX + short_digest(install, source_key, grant, *variant)

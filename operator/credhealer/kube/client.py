@@ -17,7 +17,7 @@ from credhealer.access.loader import load
 from credhealer.access.threads import Threads
 from credhealer.core.names import FIELD_MANAGER
 from credhealer.kube.connection import Connection
-from credhealer.kube.errors import KubeError, NotFound, NotLeader, refusal
+from credhealer.kube.errors import KubeError, NotFound, NotLeader, ReadOnly, refusal
 from credhealer.kube.pages import PageSize, PageTooLarge
 from credhealer.kube.resources import Manifest, Resource
 from credhealer.kube.throttle import Throttle
@@ -60,7 +60,18 @@ class Api:
         self.namespace = connection.access.namespace
         self.throttle = Throttle(qps)
         self.requests: Counter[tuple[str, str, int]] = Counter()
+        self.is_read_only = False
         self._may_write_for: Callable[[], float] = lambda: REQUEST_TIMEOUT
+
+    def may_write_for(self) -> float:
+        """Returns the seconds for which this client may still write. It may not if that is 0 or less."""
+        return 0 if self.is_read_only else self._may_write_for()
+
+    def read_only(self) -> Self:
+        """Returns a client that raises ReadOnly in place of any write."""
+        other = copy.copy(self)
+        other.is_read_only = True
+        return other
 
     def fenced(self, may_write_for: Callable[[], float]) -> Self:
         """Returns a client that writes only while this replica leads. The function gives the seconds left."""
@@ -242,6 +253,8 @@ class Api:
     def _timeout(self, verb: str, is_scan: bool) -> aiohttp.ClientTimeout:
         if verb not in _METHODS:
             return aiohttp.ClientTimeout(SCAN_TIMEOUT if is_scan else REQUEST_TIMEOUT)
+        if self.is_read_only:
+            raise ReadOnly("The operator only observes, so it did not write.")
         remaining = self._may_write_for()
         if remaining <= 0:
             raise NotLeader("This replica no longer leads, so it did not write.")

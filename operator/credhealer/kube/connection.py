@@ -12,7 +12,7 @@ from yarl import URL
 
 from credhealer import __version__
 from credhealer.access.config import NoAccess
-from credhealer.access.loader import RELOAD_SECONDS, Access
+from credhealer.access.loader import RELOAD_SECONDS, ApiAccess
 from credhealer.access.threads import Threads
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class Connection:
     """Every `Api` that is made from one `connect` shares this."""
 
-    def __init__(self, access: Access, load: Callable[[], Access]) -> None:
+    def __init__(self, access: ApiAccess, load: Callable[[], ApiAccess]) -> None:
         self.access = access
         self._origin = URL(access.server.geturl()).origin()
         self._load, self._loaded = load, time.monotonic()

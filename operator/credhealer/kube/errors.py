@@ -11,7 +11,15 @@ class KubeError(CannotRun):
     status = 0  # of the HTTP response, if there was one
 
 
-class NotLeader(KubeError):
+class HeldBack(KubeError):
+    """The client did not send a write."""
+
+
+class ReadOnly(HeldBack):
+    """A write was held back, because the operator only observes."""
+
+
+class NotLeader(HeldBack):
     """A write was held back, because another replica may be writing by now."""
 
 

@@ -56,6 +56,11 @@ class Election:
     def healthy(self) -> bool:
         return self._lease is not None and not self._trouble
 
+    @property
+    def lease_uid(self) -> str:
+        """The UID of the Lease, or "" while there is none."""
+        return str((self._lease or {}).get("metadata", {}).get("uid", ""))
+
     def recall(self, annotation: str) -> str:
         """Returns a value that this or an earlier leader stored on the Lease with `remember`."""
         saved = (self._lease or {}).get("metadata", {}).get("annotations", {})

@@ -4,8 +4,7 @@ reports."""
 import json
 from functools import partial
 
-from credhealer.controller.remedies import all_remedies
-from credhealer.controller.remedies.reversal import Blocker, Reversal, in_parallel, pods_end_in_time
+from credhealer.controller.reversal import Blocker, Reversal, in_parallel, pods_end_in_time
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.kube.errors import Forbidden, KubeError
@@ -24,7 +23,7 @@ async def find_blockers(reversal: Reversal) -> list[Blocker]:
     if reversal.observe:  # such an install keeps nothing up to date
         return []
     await _find_own_reports(reversal)
-    return [blocker for remedy in all_remedies() for blocker in await remedy.revert_blockers(reversal)]
+    return [blocker for remedy in reversal.remedies for blocker in await remedy.revert_blockers(reversal)]
 
 
 async def cover_what_runs(reversal: Reversal, operator: str) -> None:
@@ -56,7 +55,10 @@ async def run(reversal: Reversal, operator: str | None) -> None:
     if not (reversal.observe or reversal.keep_webhook) and (reversal.install_name or not reversal.namespaces):
         await _delete_webhooks(reversal)
     reports = await _find_own_reports(reversal)
-    for remedy in () if reversal.observe else all_remedies():
+    remedies = () if reversal.observe else reversal.remedies
+    for remedy in remedies:
+        await remedy.withdraw(reversal)
+    for remedy in remedies:
         await remedy.revert(reversal)
     if reversal.install_name and not reversal.failures:
         # With no operator to keep them, the reports would soon be false. But a second revert needs the record
@@ -70,7 +72,8 @@ async def run(reversal: Reversal, operator: str | None) -> None:
         if not reversal.dry_run:
             await in_parallel(reports, lambda key: reversal.api.delete(CREDENTIAL_HEALTHS, *key.split("/")))
         # With --keep-wiring the install lives on, in fewer namespaces, unless it has just been stopped.
-        if not reversal.dry_run and (operator or not reversal.keep_wiring):
+        # A second revert needs the Lease too, which tells this install's accounts from another's.
+        if not (reversal.dry_run or reversal.unfinished) and (operator or not reversal.keep_wiring):
             await reversal.api.delete(LEASES, reversal.own_namespace, lease_name(reversal.install_name))
 
 

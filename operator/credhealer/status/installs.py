@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation
 from credhealer.core.api.times import seconds
-from credhealer.core.consumers.summary import Summary
+from credhealer.core.summary import Summary
 from credhealer.kube.client import Api
 from credhealer.kube.errors import Forbidden
 from credhealer.kube.leader import lease_name

@@ -9,8 +9,8 @@ from credhealer import display
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
-from credhealer.core.consumers.summary import Summary
 from credhealer.core.names import CLUSTER_API_SOURCE
+from credhealer.core.summary import Summary
 from credhealer.display import ABSENT, Cell, Note
 from credhealer.kube.leader import lease_name
 from credhealer.status.installs import Install

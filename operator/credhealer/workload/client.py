@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import email.utils
 import functools
 import json
 import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING
 
 import aiohttp
@@ -27,8 +28,16 @@ if TYPE_CHECKING:
 TIMEOUT = 5.0
 # Seconds for all the requests of one connection, so that no server can hold a worker for long.
 _DEADLINE = 30.0
-# Our largest answer is a list of one ServiceAccount's RoleBindings, at about 1 KiB each.
+# Our largest answer is a list of 100 ServiceAccounts, at about 1 KiB each.
 _LARGEST_ANSWER = 256 * 1024
+# Seconds of a Retry-After that are obeyed.
+_LONGEST_PAUSE = 120
+# Without compression, so that the size limit is on what is parsed.
+_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "identity",
+    "User-Agent": f"credhealer/{__version__}",
+}
 _GUARDED = (
     "The workload cluster's address is loopback or link-local. To allow it, use the chart's probing.allow."
 )
@@ -39,10 +48,14 @@ _public_roots = functools.cache(tls.context)
 class WorkloadError(Exception):
     """A request failed. Its text goes into a status, so it quotes nothing that the server said."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
         super().__init__(message)
         self.status = status  # of the HTTP response, if there was one
-        self.may_have_written = False  # before it failed
+        self.retry_after = retry_after  # the seconds that the server asked us to wait
+
+
+class NotLeading(Exception):
+    """A request was not sent, because this replica may no longer work in workload clusters."""
 
 
 class _Resolver(AbstractResolver):
@@ -76,30 +89,64 @@ async def _follow_no_redirect(
 
 
 class WorkloadCluster:
-    def __init__(self, client: "ApiClient", login: Login) -> None:
-        self._client, self._server, self.has_sent_a_write = client, login.server, False
-        self._headers = {"Accept": "application/json", "User-Agent": f"credhealer/{__version__}"}
-        self._headers |= {"Accept-Encoding": "identity"}  # so that the size limit is on what is parsed
-        if login.token:
-            self._headers["Authorization"] = f"Bearer {login.token.strip()}"
+    def __init__(self, client: "ApiClient", login: Login, may_work_for: Callable[[], float]) -> None:
+        self._client, self._login, self._may_work_for = client, login, may_work_for
+        self._date = ""
 
-    async def request(self, method: str, path: str, what: str, body: Manifest | None = None) -> Manifest:
-        """Returns the answer, or raises WorkloadError. `what` completes "a request to" in its message."""
-        self.has_sent_a_write |= method != "GET"
+    @property
+    def time(self) -> float:
+        """The server's own time at its last answer, or 0 if it gave none."""
+        date = email.utils.parsedate_tz(self._date)
+        return email.utils.mktime_tz(date) if date else 0
+
+    async def request(
+        self, method: str, path: str, what: str, body: Manifest | None = None, token: str = ""
+    ) -> Manifest:
+        """Returns the answer, or raises WorkloadError. `what` completes "a request to" in its message.
+
+        A `token` is sent in place of the login's own.
+        """
+        if (remaining := self._may_work_for()) <= 0:
+            raise NotLeading
+        headers = _HEADERS | ({"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {})
+        if token := token or self._login.token:
+            headers["Authorization"] = f"Bearer {token.strip()}"
         try:
-            async with asyncio.timeout(TIMEOUT):
-                answer = await self._client.call_api(method, self._server + path, dict(self._headers), body)
+            async with asyncio.timeout(min(TIMEOUT, remaining)):
+                answer = await self._client.call_api(method, self._login.server + path, headers, body)
                 async with answer.response as response:
                     text = await _read(response)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise WorkloadError(f"The workload cluster cannot be reached: {_cause(error)}") from None
+        self._date = response.headers.get("Date", "")
         if not response.ok:
             message = f"The workload cluster answered {response.status} to a request to {what}."
-            raise WorkloadError(message, response.status)
+            pause = response.headers.get("Retry-After", "")[:9]
+            raise WorkloadError(
+                message, response.status, min(int(pause), _LONGEST_PAUSE) if pause.isdecimal() else 0
+            )
         with contextlib.suppress(ValueError, RecursionError):
             if isinstance(parsed := json.loads(text), dict):
                 return parsed
         raise WorkloadError("What answers at the workload cluster's address is not a Kubernetes API server.")
+
+    async def get(self, path: str, kind: str) -> Manifest | None:
+        """Returns the object, or None if there is none."""
+        return await self._unless_absent("GET", path, f"read a {kind}")
+
+    async def delete(self, path: str, kind: str) -> None:
+        await self._unless_absent("DELETE", path, f"delete a {kind}")
+
+    async def _unless_absent(self, method: str, path: str, what: str) -> Manifest | None:
+        try:
+            return await self.request(method, path, what)
+        except WorkloadError as error:
+            if error.status == 404:
+                return None
+            raise
+
+
+Connector = Callable[[Login], contextlib.AbstractAsyncContextManager[WorkloadCluster]]
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:
@@ -125,8 +172,13 @@ def _cause(error: Exception) -> str:
 
 
 @contextlib.asynccontextmanager
-async def connect(login: Login, allowed: Sequence[Network]) -> AsyncIterator[WorkloadCluster]:
-    """Gives a client that dials no loopback or link-local address outside `allowed`. Raises WorkloadError."""
+async def connect(
+    login: Login, allowed: Sequence[Network], may_work_for: Callable[[], float] = lambda: TIMEOUT
+) -> AsyncIterator[WorkloadCluster]:
+    """Gives a client that dials no loopback or link-local address outside `allowed`. Raises WorkloadError.
+
+    `may_work_for` gives the seconds left in which requests may be made. After that they raise NotLeading.
+    """
     # Imported here, so that an install that issues no token does not pay for the memory.
     from kubernetes.aio.client import ApiClient, Configuration
 
@@ -145,7 +197,8 @@ async def connect(login: Login, allowed: Sequence[Network]) -> AsyncIterator[Wor
         context = _public_roots() if is_public else tls.context(login.ca, login.certificate, login.key)
     except tls.Unusable as error:
         raise WorkloadError(f"The kubeconfig's {error}") from None
-    configuration = Configuration(ca_cert_data=login.ca.decode("ascii", "ignore") or None)
+    # The library builds a context of its own, which goes unused. With no CA it would load every public one.
+    configuration = Configuration(ca_cert_data=next(tls.certificates_in(login.ca), None))
     configuration.tls_server_name, configuration.proxy = login.tls_name or None, None
     connector = aiohttp.TCPConnector(ssl=context, resolver=_Resolver(), socket_factory=guarded_socket)
     configuration.client_session_kwargs = {
@@ -157,14 +210,16 @@ async def connect(login: Login, allowed: Sequence[Network]) -> AsyncIterator[Wor
     }
     try:
         async with connector, ApiClient(configuration) as client:
-            cluster = WorkloadCluster(client, login)
             try:
                 async with asyncio.timeout(_DEADLINE):
-                    yield cluster
+                    yield WorkloadCluster(client, login, may_work_for)
             except TimeoutError:
                 raise WorkloadError(f"The workload cluster took over {_DEADLINE:g} s in all.") from None
+            except (LookupError, TypeError, AttributeError, OverflowError):
+                raise WorkloadError(
+                    "The workload cluster's answer is not that of a Kubernetes API server."
+                ) from None
     except WorkloadError as error:
-        error.may_have_written = cluster.has_sent_a_write
         if was_guarded and not error.status:
             raise WorkloadError(_GUARDED) from None
         raise

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from inotify_simple import INotify, flags
 
-from credhealer.core.consumers.reads import digest
+from credhealer.remedies.token_file.usage.reads import digest
 from e2e.chaos.tokens import token_files
 from e2e.local import manifests
 from e2e.local.wait import wait_for

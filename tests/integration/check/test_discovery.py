@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from credhealer.core.consumers.reads import digest, encode
+from credhealer.remedies.token_file.usage.reads import digest, encode
 from e2e.local import manifests
 from e2e.local.invariants import condition
 from e2e.local.manifests import secret

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from credhealer.core.consumers import reads
+from credhealer.remedies.token_file.usage import reads
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
 from tests import samples

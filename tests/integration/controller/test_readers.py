@@ -2,7 +2,7 @@
 
 import os
 
-from credhealer.core.consumers import reads
+from credhealer.remedies.token_file.usage import reads
 from e2e.local import manifests
 from e2e.local.provider import wait_for_condition
 from e2e.local.wait import wait_for

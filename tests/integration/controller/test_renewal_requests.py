@@ -114,7 +114,7 @@ def test_without_the_right_it_says_so_once_and_carries_on(site, proxy):
             wait_for(lambda late=late: "renewalRequests" in site.status(late.secret_name), "the report")
             assert "grant that right" in site.becomes(late.secret_name, "Fresh", "RotationOverdue")["message"]
             late.wait_for_condition("Reloadable", "Linked")
-    assert operator.log.count('"WARNING", "logger": "credhealer.controller.remedies.renewal_request"') == 1
+    assert operator.log.count('"WARNING", "logger": "credhealer.remedies.renewal_request.remedy"') == 1
     assert operator.metric("credhealer_renewal_requests_total", result="failed") >= 2
 
 

@@ -199,14 +199,13 @@ def test_a_producer_that_mints_a_token_for_each_rewrite_is_not_kept_in_a_loop(ad
         holds_for(lambda: prod.stored == stored, 1)
 
 
-def test_a_producer_that_rotates_quickly_by_itself_is_not_taken_for_a_loop(admitting):
-    prod = linked(admitting, Looper)
-    prod.rest = 0.05
+def test_no_write_goes_through_unlinked_for_a_producer_that_writes_once_a_second(admitting):
+    prod, seen = linked(admitting, Looper), []
+    prod.rest, prod.on_write = 0.95, lambda value: seen.append("tokenFile" in manifests.user_of(value))
     with prod:
-        wait_for(lambda: prod.stored >= 60, "more writes than a loop is allowed")
+        wait_for(lambda: len(seen) >= 45, "more writes than a loop is allowed")
 
-    prod.wait_for_link()
-    assert all(is_stored_linked(prod) for _ in range(10))
+    assert all(seen)
     assert admitting.events(prod.secret_name) == []
 
 

@@ -14,12 +14,13 @@ from credhealer.check.recommendation import recommendation
 from credhealer.check.rows import judged
 from credhealer.cli.check import check
 from credhealer.core.api.times import duration
-from credhealer.core.health.issuing_rules import Policy, obstacle
-from credhealer.core.health.link_rules import WebhookState
 from credhealer.core.health.verdict import assess
 from credhealer.core.models import Status
 from credhealer.core.subjects.census import Census, Scope
 from credhealer.core.subjects.files import Files
+from credhealer.core.writes.webhook import WebhookState
+from credhealer.remedies import new_inspectors
+from credhealer.remedies.accounts.issued_token.rules import Policy, obstacle
 from e2e import ROOT
 from e2e.local import manifests
 from e2e.local.eks import eks_token
@@ -67,7 +68,9 @@ def census_of(objects):
 
 
 def advice(objects, **settings):
-    return recommendation(judged(census_of(objects), {}, False, None), time.time(), **settings)
+    return recommendation(
+        judged(new_inspectors(), census_of(objects), {}, False, None), time.time(), **settings
+    )
 
 
 def values_in(text):
@@ -167,7 +170,9 @@ def test_the_notes_of_the_chart_name_the_same_values(fleet):
 
 
 def test_an_issued_token_that_an_operator_reports_on_is_healed():
-    rows = judged(census_of([*issued(), flux()]), {"fleet/prod-kubeconfig": Status()}, False, None)
+    rows = judged(
+        new_inspectors(), census_of([*issued(), flux()]), {"fleet/prod-kubeconfig": Status()}, False, None
+    )
     assert HEALED in recommendation(rows, time.time())
 
 
@@ -183,7 +188,7 @@ def test_the_values_issue_tokens_for_exactly_the_clusters_that_it_names():
     ]
     text, now = advice(objects), time.time()
     named = re.findall(r"fleet/(\S+)-kubeconfig", " ".join(re.findall(r".* issued tokens for .*", text)))
-    policy = Policy(True, (), duration(values_in(text)["issuing.tokenLife"]), observe=False)
+    policy = Policy(True, (), duration(values_in(text)["issuing.tokenLife"]))
     issued_for = [
         subject.cluster_name
         for subject, *_ in census_of(objects).found()
@@ -196,7 +201,11 @@ def test_the_values_issue_tokens_for_exactly_the_clusters_that_it_names():
 
 def test_where_only_some_clusters_have_an_issued_token_the_values_clear_the_selector():
     rows = judged(
-        census_of([*issued(), *cluster(name="test")]), {"fleet/prod-kubeconfig": Status()}, False, None
+        new_inspectors(),
+        census_of([*issued(), *cluster(name="test")]),
+        {"fleet/prod-kubeconfig": Status()},
+        False,
+        None,
     )
     assert values_in(recommendation(rows, time.time())) == ISSUING | {"issuing.clusterSelector": ""}
 

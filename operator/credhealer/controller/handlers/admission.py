@@ -29,7 +29,9 @@ async def on_secret_update(
     assert isinstance(memo, Memo)
     old, new = kwargs["old"], kwargs["new"]
     try:
-        result = _review(old, new, patch, headers[WRITER_HEADER], dryrun, memo) if old and new else "doubted"
+        result = (
+            await _review(old, new, patch, headers[WRITER_HEADER], dryrun, memo) if old and new else "doubted"
+        )
     except (CannotEdit, UnreadableKubeconfig):  # the operator meets the same, and reports it
         result = "doubted"
     except Exception as error:
@@ -39,7 +41,9 @@ async def on_secret_update(
         memo.context.counters["webhook_reviews_total"][result] += 1
 
 
-def _review(old: Manifest, new: Manifest, patch: kopf.Patch, writer: str, dryrun: bool, memo: Memo) -> str:
+async def _review(
+    old: Manifest, new: Manifest, patch: kopf.Patch, writer: str, dryrun: bool, memo: Memo
+) -> str:
     """Fills in the patch, and returns the `result` label of the metric."""
     admitter = memo.admitter
     if not admitter.can_judge(old):
@@ -49,13 +53,8 @@ def _review(old: Manifest, new: Manifest, patch: kopf.Patch, writer: str, dryrun
         if sum(len((name + value).encode()) for name, value in annotations.items()) > _NEARLY_FULL:
             patch["metadata"] = {"annotations": dict.fromkeys(annotations)}  # a dry run stores nothing
         patch.metadata.annotations[names.PROBE_ANNOTATION] = writer
-    elif text := admitter.edit(old, new, writer, dryrun):
+    elif edited := await admitter.edit(old, new, writer, dryrun):
+        text, result = edited
         patch["data"] = {names.CLUSTER_SECRET_KEY: base64.b64encode(text).decode()}
-        if admitter.has_link(text):
-            return "linked"
-        return (
-            "unlinked"
-            if admitter.has_link(base64.b64decode(new["data"][names.CLUSTER_SECRET_KEY]))
-            else "swapped"
-        )
+        return result
     return "unchanged"

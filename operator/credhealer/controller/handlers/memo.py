@@ -1,6 +1,5 @@
-"""What kopf passes to each handler as `memo`, and the decorator that connects a handler to its `Watch`."""
+"""What kopf passes to each handler as `memo`, and the handler that passes kopf's events on."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,7 +9,6 @@ from credhealer.controller.context import Context
 from credhealer.controller.webhook.admitter import Admitter
 from credhealer.kube.admission import AdmissionServer
 from credhealer.kube.kopf_session import KopfSession
-from credhealer.kube.watch import Handler, WatchEvent
 
 
 @dataclass
@@ -24,17 +22,12 @@ class Memo:
         return self  # kopf would make a copy for each object
 
 
-def routed_through_watch(handler: Handler) -> Handler:
-    """Passes each event from kopf to the resource's `Watch`, which then calls the decorated handler.
+async def deliver_to_watch(
+    event: kopf.RawEvent, resource: kopf.Resource, namespace: str | None, memo: Any, **_: Any
+) -> None:
+    """Passes an event from kopf to the resource's `Watch`, which calls the handler that `watches.py` gave it.
 
     The watch drops events that are out of order, retries a handler that fails, and reports the deletions that
     kopf misses while it lists again.
     """
-
-    @functools.wraps(handler)
-    async def deliver(
-        event: WatchEvent, resource: kopf.Resource, namespace: str | None, memo: Memo, **_: Any
-    ) -> None:
-        await memo.session.deliver(resource.plural, namespace, event)
-
-    return deliver
+    await memo.session.deliver(resource.plural, namespace, event)

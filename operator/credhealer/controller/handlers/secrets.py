@@ -1,20 +1,18 @@
 """Secrets. A rotation starts here."""
 
-from typing import Any
-
 import kopf
 
-from credhealer.controller.handlers.memo import Memo, routed_through_watch
+from credhealer.controller.handlers.memo import Memo, deliver_to_watch
 from credhealer.controller.store import Store
 from credhealer.core.api.metadata import key_of
 from credhealer.core.subjects import authority
 from credhealer.core.subjects.secret import is_labelled_kubeconfig
 from credhealer.kube.watch import WatchEvent, object_unless_deleted
 
+kopf.on.event("v1", "secrets")(deliver_to_watch)
 
-@kopf.on.event("v1", "secrets")
-@routed_through_watch
-async def on_secret(event: WatchEvent, memo: Memo, **_: Any) -> None:
+
+async def on_secret(event: WatchEvent, memo: Memo) -> None:
     """Puts a kubeconfig Secret into the store. The store then enqueues it.
 
     It is called for each Secret with Cluster API's label or our opt-in label. A cluster's CA and bootstrap

@@ -9,7 +9,7 @@ import time
 from credhealer.controller.context import Context
 from credhealer.controller.record import Record
 from credhealer.core.api.times import seconds
-from credhealer.core.health.verdict import assess, comparable, judge
+from credhealer.core.health.verdict import assess, build_status, comparable
 from credhealer.kube.errors import Forbidden
 from credhealer.kube.leader import lease_name
 from credhealer.kube.resources import LEASES
@@ -30,13 +30,13 @@ class OtherInstalls:
         """Returns whether another install has this credential, and is to be left with it."""
         report, settings, now = record.report, self._settings, time.monotonic()
         is_theirs = report and report.install not in (None, settings.stamp)
-        if not (report and is_theirs and (settings.observe or report.mode != "observe")):
+        if not (report and is_theirs and (settings.mode == "observe" or report.mode != "observe")):
             record.neglected_since = None
             return False
         stored, subject = record.stored_status(), record.subject
         is_reported = record.is_in_scope(discover=True)
         if is_reported and comparable(stored) == comparable(
-            judge(subject, assess(subject, time.time(), stored))
+            build_status(subject, assess(subject, time.time(), stored), [])
         ):
             record.neglected_since = None
         else:

@@ -1,5 +1,4 @@
-"""Adds to a credential what other objects say about it: its copies, a duplicate, or a paused control
-plane."""
+"""Adds to a credential what other objects say about it: a duplicate, or a paused control plane."""
 
 import time
 from contextlib import suppress
@@ -9,16 +8,13 @@ from credhealer.controller.context import Context
 from credhealer.controller.queue import RECHECK
 from credhealer.controller.record import LeaderState, Record
 from credhealer.controller.snapshot import LONGEST_DELAY, Requeue
-from credhealer.core.facts import Copy, Subject
-from credhealer.core.health import copies
+from credhealer.core.facts import ClusterFacts, Subject
 from credhealer.core.health.freshness import renewal_due
 from credhealer.core.health.history import recall
 from credhealer.core.models import Status
-from credhealer.core.subjects.inspection import inspect_secret
-from credhealer.core.subjects.secret import secret_facts
 from credhealer.core.subjects.suspension import may_be_suspended_by
-from credhealer.kube.errors import Forbidden, KubeError
-from credhealer.kube.resources import SECRETS
+from credhealer.kube.errors import KubeError
+from credhealer.kube.resources import CLUSTERS
 from credhealer.kube.suspension import is_suspended_by
 
 
@@ -35,44 +31,27 @@ async def with_related_objects(
 ) -> Subject:
     """Returns the record's subject, completed. For an ordinary credential this makes no request."""
     store, subject = context.store, record.subject
-    known_copies = copies.recalled(previous) | store.copies.copies_of(record.key)
-    for copy in known_copies.values():
-        await _check_copy(context, record.key, subject, copy)
     sharing = store.servers.sharing(subject)
-    if known_copies or len(sharing) > 2:  # nothing tells us when those change
+    if len(sharing) > 2:  # nothing tells us when those change
         requeue.after(LONGEST_DELAY, RECHECK)
     return subject._replace(
-        copies=copies.most_important(list(store.copies.copies_of(record.key).values())),
-        redirects=store.copies.source_redirected_by(record.key),
+        cluster=await _with_all_labels(context, subject),
         same_server_as=next((other.partition("/")[2] for other in sharing if other != record.key), ""),
         is_suspended=await _is_suspended(context, subject, leader, previous, requeue),
     )
 
 
-async def _check_copy(context: Context, key: str, source: Subject, copy: Copy) -> None:
-    """Reads a remembered copy again, and forgets it if it is gone or no longer matters."""
-    index, state = context.store.copies, context.namespaces.of(copy.key.partition("/")[0])
-    known = index.copies_of(key).get(copy.key)
-    present: Copy | None = copy
-    with suppress(KubeError):  # only an answer shows that it has gone
-        other = await _read(context, copy.key)
-        present = copies.as_copy_of(source, other, copy, state.has_synced and not state.unlisted_reader)
-    if index.copies_of(key).get(copy.key) == known:  # or else a watch has shown more
-        index.remember(key, copy.key, present)
-
-
-async def _read(context: Context, key: str) -> Subject:
-    record = context.store.records.get(key)
-    if record and record.subject.secret and not record.is_stale:
-        return record.subject
-    namespace, _, name = key.partition("/")
-    subject = Subject(namespace, name, None, None, None, uses=context.store.uses.of(key))
-    with suppress(Forbidden):  # its namespace is no longer served
-        if manifest := await context.api.get(SECRETS, namespace, name):
-            facts = secret_facts(manifest, None, subject.uses)
-            inspection, _ = inspect_secret(manifest, facts.source, subject.uses)
-            return subject._replace(secret=facts, inspection=inspection)
-    return subject
+async def _with_all_labels(context: Context, subject: Subject) -> ClusterFacts | None:
+    """Returns the Cluster with all its labels. The store keeps only some, and a selector must see all."""
+    cluster = subject.cluster
+    if not (cluster and cluster.further_labels):
+        return cluster
+    with suppress(KubeError):
+        served = await context.api.discover(CLUSTERS)
+        if found := served and await context.api.get(served, subject.namespace, cluster.name):
+            return cluster._replace(all_labels=tuple(found["metadata"].get("labels", {}).items()))
+    context.store.enqueue(f"{subject.namespace}/{subject.name}", LONGEST_DELAY)
+    return cluster._replace(is_assumed=True)
 
 
 async def _is_suspended(

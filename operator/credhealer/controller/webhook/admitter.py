@@ -1,94 +1,61 @@
-"""Decides what the webhook changes in one write of a Secret. It makes no request."""
+"""Asks each remedy what to change in one write of a Secret, unless its producer is in a loop."""
 
-import base64
+import logging
 import time
+from collections.abc import Sequence
+from typing import Any
 
 from credhealer.controller.context import Context
-from credhealer.controller.record import Record
-from credhealer.controller.remedies.token_file.remedy import link_context
-from credhealer.controller.webhook.swapper import Swapper
+from credhealer.controller.remedy import Remedy
+from credhealer.controller.review import Review, kubeconfig_text
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, key_of
-from credhealer.core.facts import Subject
-from credhealer.core.health import verdict
-from credhealer.core.health.link_rules import Action, Cause, WebhookState, needed_write
-from credhealer.core.health.token_file_status import decide
-from credhealer.core.kubeconfig import Kubeconfig, parse
-from credhealer.core.link import link, unlink
-from credhealer.core.sources import cluster_api
-from credhealer.core.subjects.inspection import inspect_secret
-from credhealer.core.subjects.secret import secret_facts
-from credhealer.core.writes.loops import Phase
+from credhealer.core.kubeconfig import parse
+from credhealer.core.writes.loops import LoopGuard
+from credhealer.core.writes.rate_limit import Write
 
+log = logging.getLogger(__name__)
 
-def _content(secret: Manifest) -> bytes:
-    return base64.b64decode((secret.get("data") or {}).get(names.CLUSTER_SECRET_KEY) or "")
-
-
-def _token_digest(subject: Subject) -> str | None:
-    return subject.credential.fingerprints.token if subject.credential else None
+_OUR_REQUESTS = (names.LINK_MANAGER, names.UNLINK_MANAGER)
 
 
 class Admitter:
-    def __init__(self, context: Context, swapper: Swapper) -> None:
-        self._context, self._settings, self._swapper = context, context.settings, swapper
-        self._start_of_a_link = f"{context.settings.token_dir}/credhealer-".encode()
-
-    def has_link(self, kubeconfig: bytes) -> bool:
-        return self._start_of_a_link in kubeconfig
+    def __init__(self, context: Context, remedies: Sequence[Remedy[Any]]) -> None:
+        self._context, self._remedies = context, remedies
 
     def can_judge(self, secret: Manifest) -> bool:
         """Returns whether this replica's watches are up to date, and the Secret is this install's."""
         record = self._context.store.records.get(key_of(secret))
         return bool(
             record
-            and (record.report is None or record.report.install in (None, self._settings.stamp))
+            and (record.report is None or record.report.install in (None, self._context.settings.stamp))
             and self._context.namespaces.of(record.subject.namespace).has_synced
             and self._context.watches.are_healthy_for(record.subject.namespace)
         )
 
-    def edit(self, old: Manifest, new: Manifest, writer: str, dryrun: bool) -> bytes | None:
-        """Returns the kubeconfig to store in place of the one that was sent, or None to leave it.
+    async def edit(self, old: Manifest, new: Manifest, writer: str, dryrun: bool) -> tuple[bytes, str] | None:
+        """Returns the kubeconfig to store and the metric's label, or None to store what was sent."""
+        if writer == names.FIELD_MANAGER:
+            return None
+        review = Review(self._context.store.records[key_of(old)], old, new, writer, dryrun)
+        answers = [await remedy.admit(review) for remedy in self._remedies]
+        is_paused = review.record.loop_wait > 0
+        admissions = [one for one in answers if one and not (is_paused and one.kind is Write.ADD)]
+        text = b""
+        for admission in admissions:
+            kubeconfig = review.sent.kubeconfig if review.sent and not text else None
+            text = admission.change(kubeconfig or parse(text or kubeconfig_text(new)))
+        if not admissions:
+            return None
+        if not (dryrun or is_paused or writer in _OUR_REQUESTS):
+            self._guard_against_loop(review)
+        return text, min(one.result for one in admissions)
 
-        A link is carried over, or made when the operator asks. So one that the operator took out stays out.
-        """
-        if writer == names.UNLINK_MANAGER:
-            return unlink(parse(_content(new)))
-        record = self._context.store.records[key_of(old)]
-        had_link = self.has_link(_content(old))
-        is_wanted = writer == names.LINK_MANAGER or had_link
-        may_link = is_wanted or (record.loop and record.loop.awaits_next_token(time.monotonic()))
-        if writer == names.FIELD_MANAGER or not (may_link or self._settings.issue_tokens):
-            return None
-        secret = {**new, "metadata": {**new["metadata"], "uid": old["metadata"]["uid"]}}
-        inspection, kubeconfig = inspect_secret(secret, cluster_api.SOURCE, record.subject.uses)
-        subject = record.subject._replace(
-            secret=secret_facts(secret, cluster_api.SOURCE), inspection=inspection
-        )
-        if not (kubeconfig and cluster_api.SOURCE.marks(secret)) or record.loop_phase is Phase.PAUSED:
-            return None
-        swapped = (
-            self._swapper.swap(record, old, subject, kubeconfig, dryrun)
-            if self._settings.issue_tokens
-            else None
-        )
-        # In a test for a loop we left the link out ourselves, and a new token shows that it is none.
-        if not (is_wanted or (may_link and _token_digest(subject) != _token_digest(record.subject))):
-            return swapped
-        return self._link(record, subject, parse(swapped) if swapped else kubeconfig, had_link) or swapped
-
-    def _link(self, record: Record, subject: Subject, kubeconfig: Kubeconfig, had_link: bool) -> bytes | None:
-        past = record.leader.history if record.leader else None
-        assessment = verdict.assess(subject, time.time(), record.previous_status(), past)
-        # That this was called shows that the webhook works.
-        context = link_context(
-            self._settings, self._context.namespaces.of(subject.namespace), WebhookState.WORKING
-        )
-        decision = decide(subject, assessment, context)
-        action = needed_write(subject, decision)
-        if not decision.path:
-            return None
-        if action is Action.UNLINK and decision.cause in (Cause.SECRET_TOO_LARGE, Cause.TOKEN_TOO_LONG):
-            return unlink(kubeconfig)  # its producer has kept the link, which could now cost it this write
-        is_tested = record.loop_phase is Phase.DUE and had_link and not self.has_link(kubeconfig.raw)
-        return link(kubeconfig, decision.path) if action is Action.LINK and not is_tested else None
+    def _guard_against_loop(self, review: Review) -> None:
+        record, credential = review.record, review.sent and review.sent.subject.credential
+        record.loop = record.loop or LoopGuard()
+        token = credential.fingerprints.token if credential else ""
+        record.loop.note_edit(review.old["metadata"]["resourceVersion"], token, time.monotonic())
+        if record.loop_wait:
+            log.warning("%s is rewritten in a loop, so the webhook leaves it alone for a while", record.key)
+            self._context.store.enqueue(record.key)

@@ -13,7 +13,7 @@ from collections import defaultdict
 from credhealer.controller.context import Context
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation
-from credhealer.core.health.link_rules import WebhookState
+from credhealer.core.writes.webhook import WebhookState
 from credhealer.kube.client import Api
 from credhealer.kube.errors import KubeError
 from credhealer.kube.resources import SECRETS

@@ -8,7 +8,7 @@ from credhealer.controller.context import Context
 from credhealer.controller.webhook.certificates import Provided, SelfSigned
 from credhealer.controller.webhook.self_test import SelfTest
 from credhealer.core import names
-from credhealer.core.health.link_rules import WebhookState
+from credhealer.core.writes.webhook import WebhookState
 from credhealer.errors import CannotRun
 from credhealer.kube.admission import AdmissionServer
 from credhealer.kube.client import Api

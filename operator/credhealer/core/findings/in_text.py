@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from credhealer.core.api.reasons import Reason
-from credhealer.core.expiry import Token
+from credhealer.core.expiry import ReadToken
 from credhealer.core.facts import Finding, Severity
 from credhealer.core.findings.in_plugins import plugin_findings
 from credhealer.core.kubeconfig import Kubeconfig
@@ -44,7 +44,7 @@ class Reading(NamedTuple):
 
     kubeconfig: Kubeconfig
     server: Address | None
-    token: Token | None
+    token: ReadToken | None
     certificate: ClientCertificate | None
     authority: Authority | None
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from credhealer.core.advice import renewal_advice
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
-from credhealer.core.consumers.reads import REREAD
 from credhealer.core.facts import AuthType, CredentialFacts, Subject, Validity
 from credhealer.core.health.history import INTERVALS_KEPT, SHORT_LIFE, History
+from credhealer.core.limits import REREAD
 from credhealer.core.models import Verdict
 from credhealer.core.producers import Producer, producer_of, secrets_producer
 
@@ -62,6 +62,14 @@ def lifetime(subject: Subject, history: History) -> Validity:
         # kubeadm and Cluster API date each one-year certificate from the day that its CA began.
         start = max(start, end - _YEAR)
     return Validity(start, end)
+
+
+def providers_life(subject: Subject, history: History) -> float | None:
+    """Returns how many seconds the provider's token lasts, or None if that cannot be told."""
+    start, end = history.provided or (None, None)
+    if end is None:
+        return secrets_producer(subject).token_life or None
+    return end - (start or history.rotated or (subject.secret and subject.secret.written) or 0)
 
 
 def renewal_schedule(subject: Subject, history: History) -> Schedule | None:

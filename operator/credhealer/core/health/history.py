@@ -10,7 +10,6 @@ from credhealer.core.facts import (
     CredentialFacts,
     Fingerprints,
     Inspection,
-    LinkFailure,
     Subject,
     Validity,
 )
@@ -42,8 +41,6 @@ class History(NamedTuple):
     rotates: bool = False
     requests: Requests | None = None
     opted_out_by_cluster: bool = False
-    expiries_survived: int = 0
-    link_failure: LinkFailure | None = None
     is_locked_out: bool = False  # Cluster API has lost its connection, or a probe was refused
     provided: Validity | None = None  # of the provider's latest token, which an issued one may have replaced
     needs_token: bool = False  # a remedy is waiting for the provider to write one
@@ -69,7 +66,6 @@ def recall(status: Status | None) -> History:
     if status is None:
         return History()
     change, asked, issued = status.last_change, status.renewal_requests, status.issued_token
-    failure = status.link_failure
     return History(
         fingerprints=Fingerprints(**vars(status.fingerprints)) if status.fingerprints else None,
         last_change=change.type if change else None,
@@ -82,10 +78,6 @@ def recall(status: Status | None) -> History:
         if asked
         else None,
         opted_out_by_cluster=bool(status.opted_out_by_cluster),
-        expiries_survived=status.expiries_survived or 0,
-        link_failure=LinkFailure(failure.phase, failure.image or "", seconds(failure.retry_end_time))
-        if failure
-        else None,
         provided=Validity(seconds(issued.provider_issue_time), seconds(issued.provider_expiration_time))
         if issued
         else None,

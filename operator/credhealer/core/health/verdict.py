@@ -9,11 +9,10 @@ from credhealer.core.api.times import rfc3339
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import AuthType, CredentialFacts, Finding, Part, Severity, Subject
 from credhealer.core.findings import in_context
-from credhealer.core.health import copies, issuing_messages, link_failures, renewal
 from credhealer.core.health.connection import connected, has_lost_connection
 from credhealer.core.health.freshness import HIBERNATED, freshness, lifetime, renewal_schedule
 from credhealer.core.health.history import SHORT_LIFE, History, advance, recall
-from credhealer.core.health.outside_view import reloadable_from_outside
+from credhealer.core.health.lateness import forget_answered_requests
 from credhealer.core.health.readers import reported
 from credhealer.core.limits import MOST_LISTED
 from credhealer.core.models import TRUTHS, ReportedReader, Status, Verdict
@@ -52,32 +51,16 @@ def assess(
     previous: Status | None,
     past: History | None = None,
     reachable: Verdict | None = None,
-    core_image: str = "",
 ) -> Assessment:
     """Finds what is wrong, and brings the history up to date.
 
-    The last three arguments are for a caller that knows more than `previous` holds yet.
+    The last two arguments are for a caller that knows more than `previous` holds yet.
     """
     probed = reachable or (previous and previous.condition("Reachable"))
     is_locked_out = has_lost_connection(subject) or bool(probed and probed.reason == Reason.UNAUTHORIZED)
     history = advance(past or recall(previous), subject, now)._replace(is_locked_out=is_locked_out)
-    history = renewal.forget_answered_requests(subject, history, now)
-    history = history._replace(link_failure=link_failures.follow(subject, history, previous, core_image, now))
+    history = forget_answered_requests(subject, history, now)
     return Assessment(in_context.findings(subject, now), history, previous, now)
-
-
-def judge(subject: Subject, assessment: Assessment, reachable: Verdict | None = None) -> Status:
-    """Returns the status as it looks from outside the operator, with no knowledge of agents or remedies."""
-    findings, history, previous, now = assessment
-    reloadable = reloadable_from_outside(subject, findings, history, previous, now)
-    part = StatusPart(
-        {"Reloadable": reloadable, "Issued": issuing_messages.seen_from_outside(subject, previous)},
-        {
-            "expiriesSurvived": history.expiries_survived or None,
-            "issuedToken": previous and previous.issued_token,
-        },
-    )
-    return build_status(subject, assessment, [part], reachable)
 
 
 def build_status(
@@ -101,9 +84,6 @@ def build_status(
         "Reachable": reachable,
     }
     verdicts |= {type_: verdict for part in remedy_parts for type_, verdict in part.conditions.items()}
-    verdicts["Reloadable"] = issuing_messages.reloadable_beside(
-        verdicts.get("Issued"), verdicts["Reloadable"]
-    )
     consumers = [consumer for part in remedy_parts for consumer in part.consumers]
     parts = subject.inspection.parts if subject.inspection else ()
     start, end = lifetime(subject, history)
@@ -111,7 +91,7 @@ def build_status(
     is_short_lived &= not (subject.secret and subject.secret.granted)
     readers = [*consumers, *(reported(use, consumers, is_short_lived) for use in subject.readers)]
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
-    asked, failure = history.requests, history.link_failure
+    asked = history.requests
     return Status.model_validate(
         {
             **{name: value for part in remedy_parts for name, value in part.fields.items()},
@@ -129,17 +109,10 @@ def build_status(
             "tokenRotations": history.rotations,
             "readers": _bounded(readers) or None,
             "readersOmitted": max(len(readers) - _MOST_READERS, 0) or None,
-            "copies": [copies.reported(copy) for copy in subject.copies] or None,
             "rotationIntervals": history.intervals or None,
             "rotates": history.rotates or None,
             "renewalRequests": asked
             and {"count": asked.made, "lastTime": rfc3339(asked.last), "failure": asked.failure or None},
-            "linkFailure": failure
-            and {
-                "phase": failure.phase,
-                "image": failure.image or None,
-                "retryEndTime": failure.until and rfc3339(failure.until),
-            },
             "optedOutByCluster": history.opted_out_by_cluster or None,
             "findings": [finding._asdict() for finding in findings],
             "conditions": [

@@ -2,11 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, key_of
-from credhealer.core.consumers.providers import Provider
 from credhealer.core.extension.reader import Kind, Reader, Use, in_order
 from credhealer.core.extension.source import Source
 from credhealer.core.facts import ClusterFacts, Subject
@@ -49,7 +48,7 @@ class Census:
         self.passed_over: Counter[str] = Counter()  # by a noun in which {s} is the plural's ending
         self.notes: list[str] = []
         self.mirrors = mirror.Mirrors()
-        self.providers: list[Provider] = []  # those whose version decides whether a Secret may be linked
+        self.deployments: list[dict[str, Any]] = []  # in files. Cluster API's controllers may be among them
         self._is_from_files = is_from_files
         self._found: list[Found] = []
         self._clusters: dict[str, ClusterFacts] = {}

@@ -40,6 +40,7 @@ def cluster_facts(
     control_plane, labels = _part(spec, "controlPlaneRef"), _part(metadata, "labels")
     is_in_same_namespace = control_plane.get("namespace") in (None, "", metadata.get("namespace"))
     endpoint = _endpoint(_part(spec, "controlPlaneEndpoint"))
+    has_too_many = len(labels) > MOST_CLUSTER_LABELS
     probes = _connection_probes(_part(manifest, "status"))
     return ClusterFacts(
         name=metadata.get("name", ""),
@@ -56,6 +57,7 @@ def cluster_facts(
         labels=tuple((key, labels[key]) for key in label_keys if labels.get(key)),
         uid=metadata.get("uid", "") if keep_labels else "",
         all_labels=_interned(labels) if keep_labels else (),
+        further_labels=hash(frozenset(labels.items())) if keep_labels and has_too_many else 0,
     )
 
 

@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 
 from credhealer.core.api.text import printable
-from credhealer.core.consumers.providers import provider_of
 from credhealer.core.facts import Inspection, Subject
 from credhealer.core.kubeconfig import FILE_LIMITS, Loaded, UnreadableKubeconfig, load
 from credhealer.core.names import LONGEST_NAME
@@ -108,10 +107,8 @@ class Files:
             self._secrets.append(manifests.as_secret(fields))
         elif (group, kind) == ("cluster.x-k8s.io", "Cluster"):
             census.add_cluster(manifests.as_cluster(fields))
-        elif (group, kind) == ("apps", "Deployment") and (
-            provider := provider_of(manifests.as_deployment(fields))
-        ):
-            census.providers.append(provider)
+        elif (group, kind) == ("apps", "Deployment"):
+            census.deployments.append(manifests.as_deployment(fields))
         elif group and suspends_renewal(found := manifests.as_object(fields)):
             place = found["metadata"]
             census.suspended.add(ObjectRef(group, kind, place.get("namespace", ""), place["name"]))

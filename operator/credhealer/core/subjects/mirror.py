@@ -1,5 +1,6 @@
 """Reads a mirror that `check` has found, and compares it with its source."""
 
+import base64
 from typing import NamedTuple
 
 from credhealer.core import names
@@ -8,7 +9,7 @@ from credhealer.core.classify import fingerprints
 from credhealer.core.extension.source import Source
 from credhealer.core.facts import Fingerprints
 from credhealer.core.kubeconfig import Kubeconfig
-from credhealer.core.writes.mirror import TOKEN_KEY, is_our_mirror, mounted_token
+from credhealer.core.names import TOKEN_KEY
 
 ASK_THE_OPERATOR = "Check that the operator is running in heal mode, and see Mirrored in `credhealer status`."
 
@@ -18,6 +19,32 @@ SOURCE = Source(
     no_key="The mirror has no key {keys}; {found}. " + ASK_THE_OPERATOR,
     renewal=ASK_THE_OPERATOR,
 )
+
+
+def is_our_mirror(manifest: Manifest) -> bool:
+    """Returns whether credhealer made this mirror, judging by its label, owner and field manager.
+
+    Two of the three are enough, so that a mirror is still recognised after one is removed, but a copy is not.
+    """
+    metadata = manifest["metadata"]
+    source = metadata["name"].removesuffix(names.MIRROR_SUFFIX)
+    marks = (
+        (metadata.get("labels") or {}).get(names.MIRROR_LABEL) == "true",
+        any(
+            o.get("kind") == "Secret" and o.get("name") == source
+            for o in metadata.get("ownerReferences") or ()
+        ),
+        any(entry.get("manager") == names.FIELD_MANAGER for entry in metadata.get("managedFields") or ()),
+    )
+    return source != metadata["name"] and sum(marks) >= 2
+
+
+def mounted_token(manifest: Manifest) -> str:
+    """Returns the token that a pod finds in the mirror's token file, or "" if there is none."""
+    try:
+        return base64.b64decode((manifest.get("data") or {}).get(TOKEN_KEY) or "").decode()
+    except ValueError:
+        return ""
 
 
 class Pair(NamedTuple):

@@ -9,6 +9,9 @@ from enum import IntEnum
 
 from credhealer.core.writes.budget import Budget
 
+# Seconds. The status is not updated while an edit is delayed for less than this.
+GRACE = 4.0
+
 
 class Write(IntEnum):
     """A kind of write. Its value is how far it may overdraw the budget.

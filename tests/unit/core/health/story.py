@@ -1,25 +1,30 @@
 """One credential through time, on a clock that the test moves, judged as the operator judges it."""
 
 from credhealer.core.api.times import rfc3339
-from credhealer.core.consumers.deployments import Consumer
-from credhealer.core.consumers.state import AgentState, Coverage
-from credhealer.core.consumers.versions import CLUSTER_API, Manager, Managers
 from credhealer.core.facts import Subject
 from credhealer.core.health.events import transitions
-from credhealer.core.health.link_rules import LinkContext
-from credhealer.core.health.token_file_status import decide, token_file_status
-from credhealer.core.health.usage import Usage, usage
-from credhealer.core.health.verdict import assess, build_status, judge, next_change
+from credhealer.core.health.verdict import assess, build_status, next_change
 from credhealer.core.models import Status
 from credhealer.core.subjects.cluster import cluster_facts
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import secret_facts
+from credhealer.remedies import new_inspectors
+from credhealer.remedies.inspector import judge
+from credhealer.remedies.token_file.consumers.deployments import Consumer
+from credhealer.remedies.token_file.consumers.state import AgentState, Coverage
+from credhealer.remedies.token_file.consumers.versions import CLUSTER_API, Manager, Managers
+from credhealer.remedies.token_file.link.history import updated_history
+from credhealer.remedies.token_file.link.rules import LinkContext
+from credhealer.remedies.token_file.status import decide, token_file_status
+from credhealer.remedies.token_file.usage.rules import Usage, usage
 from e2e.local import manifests
 from e2e.local.invariants import check_status
 from tests import samples
 
 START = 1_800_000_000
-HEALING = LinkContext(observe=False, token_dir="/var/run/credhealer", coverage=Coverage(AgentState.LIVE))
+HEALING = LinkContext(
+    only_observes=False, token_dir="/var/run/credhealer", coverage=Coverage(AgentState.LIVE)
+)
 
 
 def core(image):
@@ -31,7 +36,7 @@ def core(image):
 
 def checked(subject, now, previous=None):
     """Returns the status that `credhealer check` would give."""
-    return judge(subject, assess(subject, now, previous))
+    return judge(new_inspectors().values(), subject, assess(subject, now, previous))
 
 
 class Story:
@@ -64,8 +69,11 @@ class Story:
         return self
 
     def assessment(self):
-        image = self.context.coverage.managers.core_image if self.context else ""
-        return assess(self.subject(), self.now, self.status, core_image=image)
+        return assess(self.subject(), self.now, self.status)
+
+    def link_context(self):
+        image = self.context.coverage.managers.core_image
+        return self.context._replace(history=updated_history(None, self.subject(), self.assessment(), image))
 
     def subject(self):
         inspection, _ = inspect_secret(self.secret)
@@ -85,10 +93,10 @@ class Story:
         )
         assessment = self.assessment()
         if self.context:
-            part = token_file_status(subject, assessment, self.context, seen or Usage(None))
+            part = token_file_status(subject, assessment, self.link_context(), seen or Usage(None))
             manifest = build_status(subject, assessment, [part]).manifest()
         else:
-            manifest = judge(subject, assessment).manifest()
+            manifest = checked(subject, self.now, self.status).manifest()
         check_status({"metadata": {}, "status": manifest})
         before, self.status = self.status, Status.model_validate(manifest)
         self.events += [(event.type, event.reason) for event in transitions(before, self.status)]
@@ -98,7 +106,7 @@ class Story:
         return self.judge(after).condition(type_).reason
 
     def plan(self):
-        return decide(self.subject(), self.assessment(), self.context)
+        return decide(self.subject(), self.assessment(), self.link_context())
 
     def until_next_change(self):
         moment = next_change(self.subject(), assess(self.subject(), self.now, self.judge()))

@@ -1,8 +1,8 @@
 """What a status remembers, and which of its changes become Events."""
 
 from credhealer.core.api.times import rfc3339
-from credhealer.core.consumers.state import AgentState, Coverage
 from credhealer.core.health.events import transitions
+from credhealer.remedies.token_file.consumers.state import AgentState, Coverage
 from tests import samples
 from tests.unit.core.health.story import HEALING, START, Story
 

@@ -1,55 +1,34 @@
-"""The test for a loop through the webhook, at speeds too slow for a real API server."""
+"""The webhook's guard against loops, at speeds too slow for a real API server."""
 
 import pytest
 
-from credhealer.core.writes.loops import PAUSE, LoopDetector, Phase
-
-GAPS = [0.01, 0.35, 2, 10, 60, 119]
+from credhealer.core.writes.loops import MOST_EDITS, PAUSE, LoopGuard
 
 
-def play(gap, seconds, is_chasing, stops_after=None):
-    """Returns whether each of the producer's writes was stored linked, and when the Secret was paused."""
-    detector, is_linked, stored, paused, now = LoopDetector(), True, [], [], 0.0
-    while now < seconds:
-        wants_to_write = is_linked if is_chasing else stops_after is None or len(stored) < stops_after
-        phase = detector.phase(now + gap)
-        if wants_to_write:
-            now += gap
-            had_link, is_linked = is_linked, phase in (Phase.NORMAL, Phase.WAITING)
-            detector.note_revision(had_link, is_linked, True, now)
-            stored.append(is_linked)
-        elif wait := detector.wait(now):
-            paused += [now] * (detector.phase(now) is Phase.PAUSED)
-            now += wait + 1e-6
-        elif not is_linked:  # the operator links it
-            is_linked = True
-            detector.note_revision(False, True, False, now)
-        else:
-            break
-    return stored, paused
+def edits_until_paused(gap, token_of, version_of=str, most=10_000):
+    guard = LoopGuard()
+    for number in range(1, most + 1):
+        guard.note_edit(version_of(number), token_of(number), now := number * gap)
+        if guard.wait(now):
+            assert (guard.wait(now + PAUSE - 1) > 0, guard.wait(now + PAUSE + 1)) == (True, 0)
+            return number
+    return None
 
 
-@pytest.mark.parametrize("gap", GAPS)
-def test_a_loop_is_stopped_at_any_speed_and_stopped_sooner_when_it_resumes(gap):
-    stored, paused = play(gap, 30 * gap + 60, is_chasing=True)
-    assert paused
-    assert len(stored) <= 50
-
-    later, _ = play(gap, 86400, is_chasing=True)
-    assert len(later) <= 50 + 4 * 86400 / PAUSE
+@pytest.mark.parametrize("gap", [0.01, 0.35, 2, 10, 60, 119])
+def test_a_producer_that_rewrites_the_same_token_is_stopped_at_any_speed(gap):
+    assert edits_until_paused(gap, lambda _: "same") == MOST_EDITS
 
 
-@pytest.mark.parametrize("gap", GAPS)
-def test_a_producer_that_writes_by_itself_is_never_paused_and_seldom_tested(gap):
-    stored, paused = play(gap, 5000 * gap, is_chasing=False)
-    assert paused == []
-    assert 0 < stored.count(False) <= 8
+@pytest.mark.parametrize("gap", [0.01, 0.35, 0.65])
+def test_one_that_answers_with_a_new_token_is_stopped_by_its_speed(gap):
+    assert edits_until_paused(gap, str) == MOST_EDITS
 
 
-def test_routine_rotations_are_never_tested():
-    assert all(play(180, 86400, is_chasing=False)[0])
+@pytest.mark.parametrize("gap", [0.7, 1, 2, 180])
+def test_one_that_writes_a_new_token_about_once_a_second_or_less_is_never_stopped(gap):
+    assert edits_until_paused(gap, str) is None
 
 
-@pytest.mark.parametrize("writes", range(38, 45))
-def test_a_producer_that_happens_to_stop_during_a_test_is_not_paused(writes):
-    assert play(0.5, 3600, is_chasing=False, stops_after=writes)[1] == []
+def test_writes_that_store_nothing_are_no_loop():
+    assert edits_until_paused(0.01, lambda _: "same", version_of=lambda _: "7") is None

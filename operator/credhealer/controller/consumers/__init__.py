@@ -1,1 +1,0 @@
-"""The Deployments that are healed, their agents, and their wiring."""

@@ -1,1 +1,0 @@
-"""CredentialGrants: the resource, and the Secrets that a grant asks for."""

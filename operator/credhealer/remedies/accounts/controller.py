@@ -1,0 +1,188 @@
+"""The account controller's queue and workers. A key names a source, and one of its accounts."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+
+from credhealer.controller.context import Context
+from credhealer.controller.queue import ACT, RECHECK, WorkQueue
+from credhealer.kube.throttle import Throttle
+from credhealer.remedies.accounts import decisions
+from credhealer.remedies.accounts.reconcile import AccountReconciler, Environment, NextLook
+from credhealer.remedies.accounts.settings import AccountSettings
+from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.state import ISSUED, Account, Now
+from credhealer.remedies.accounts.survey import survey
+from credhealer.workload.client import TIMEOUT, Connector, NotLeading, WorkloadError, connect
+from credhealer.workload.service_accounts import clean_up_command
+
+log = logging.getLogger(__name__)
+
+# In place of an account's name, for the survey of a whole source. No grant can have this name.
+SURVEY = "*"
+# A cluster that does not answer holds a worker for one timeout, and then moves to the slow queue.
+# Each busy worker's connection takes a third of a MiB.
+_WORKERS, _SLOW_WORKERS = 32, 8
+# Of the connections that may make an account or get a token. Checks and revocations are not limited.
+_CONNECTIONS_A_SECOND = 50
+# Seconds. The least time between two reconciles that no event asked for, and the time after one that crashed.
+_SHORTEST_DELAY, _AFTER_A_CRASH = 0.1, 30.0
+# Seconds between counts of the fleet, which sets the time between checks.
+_COUNT_INTERVAL = 5.0
+
+
+class AccountController:
+    def __init__(self, context: Context, settings: AccountSettings) -> None:
+        self._context, self._settings = context, settings
+        self._queue, self._slow_queue = WorkQueue(), WorkQueue()
+        self._slow: set[str] = set()  # the sources whose last reconcile met a timeout
+        # A source has one reconcile at a time. Each that is busy has the names that wait for it.
+        self._busy: dict[str, dict[str, int]] = {}
+        self._throttle = Throttle(_CONNECTIONS_A_SECOND)
+        self._clusters, self._tokens, self._counted_at = 0, 0, -math.inf
+        self._recorded_names: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._queue)
+
+    def source(self, key: str) -> Source | None:
+        record = self._context.store.records.get(key)
+        return record.leader.extras.of(Source) if record and record.leader else None
+
+    def enqueue(self, source_key: str, name: str, after: float = 0, priority: int = ACT) -> None:
+        self._queue.add_after(after, f"{source_key}|{name}", priority=priority)
+
+    def enqueue_all(self, source: Source) -> None:
+        for name in (*source.accounts, *([] if source.survey_at is None else [SURVEY])):
+            self.enqueue(source.key, name)
+
+    def follow_clock(self) -> None:
+        self._queue.add_due_alarms()
+
+    async def run(self) -> None:
+        workers = [self._work(self._queue) for _ in range(_WORKERS)]
+        await asyncio.gather(*workers, *(self._work(self._slow_queue) for _ in range(_SLOW_WORKERS)))
+
+    async def _work(self, queue: WorkQueue) -> None:
+        while True:
+            key = await queue.take()
+            (source_key, _, name), priority = key.partition("|"), queue.priority_of(key)
+            try:
+                if source_key in self._busy:
+                    self._busy[source_key][name] = priority
+                elif source_key in self._slow and queue is self._queue:
+                    self._slow_queue.add(key, priority=priority)
+                elif source := self.source(source_key):
+                    await self._reconcile_and_requeue(source, name)
+                else:
+                    self._slow.discard(source_key)
+            finally:
+                queue.done(key)
+            await asyncio.sleep(0)  # a backlog that needs no request would otherwise hold the event loop
+
+    async def _reconcile_and_requeue(self, source: Source, name: str) -> None:
+        if self._may_work_for(source) <= 0:
+            return  # the next leader starts from the status
+        self._busy[source.key], started = {}, time.monotonic()
+        try:
+            look = await (self._survey(source) if name == SURVEY else self._reconcile(source, name))
+        except NotLeading:
+            return
+        except Exception as error:
+            log.error("cannot reconcile an account of %s", source.key, exc_info=error)
+            look = NextLook(_AFTER_A_CRASH, None)
+        finally:
+            (self._slow.add if time.monotonic() - started >= TIMEOUT else self._slow.discard)(source.key)
+            for waiting, priority in self._busy.pop(source.key).items():
+                self.enqueue(source.key, waiting, priority=priority)
+        self._queue.set_alarm(f"{source.key}|{name}", look.moment)
+        if look.delay < math.inf:
+            account = source.accounts.get(name)
+            is_routine = not account or (account.is_wanted and account.held and account.held.works)
+            self.enqueue(source.key, name, max(look.delay, _SHORTEST_DELAY), RECHECK if is_routine else ACT)
+
+    async def _reconcile(self, source: Source, name: str) -> NextLook:
+        """Reconciles one account, and has the source's Secret reconciled if that has any news for it."""
+        account = source.accounts.get(name)
+        if not account or account.is_on_hold:
+            return NextLook(math.inf, None)
+        before = account.visible_state()
+        look = await AccountReconciler(self._environment(source, account), source, account).reconcile()
+        if account.visible_state() != before or account.is_awaited:
+            self._context.store.enqueue(source.key)
+        return look
+
+    async def _survey(self, source: Source) -> NextLook:
+        now, attempts = Now.read(), source.surveying
+        if source.survey_at is None or not source.administrators(source.address, now):
+            return NextLook(math.inf, None)  # a new login enqueues it again
+        if (delay := max(source.survey_at, attempts.retry_at) - now.monotonic) > 0:
+            return NextLook(delay, None)
+        source.survey_at = None
+        before = [account.visible_state() for account in source.accounts.values()]
+        try:
+            found = await survey(self._connector(source), source, self._has_cluster, self._is_recorded)
+        except WorkloadError as error:
+            log.debug("cannot look for accounts in the cluster of %s. %s", source.key, error)
+            attempts.fail(error, now)
+            source.survey_at = 0
+            return NextLook(attempts.retry_at - now.monotonic, None)
+        finally:
+            if before != [account.visible_state() for account in source.accounts.values()]:
+                self._context.store.enqueue(source.key)
+        attempts.succeed()
+        for name in found.unmarked:
+            log.warning(
+                "the cluster of %s has an account of an earlier release that nothing here uses. Unless "
+                "another management cluster does, run there: %s",
+                source.key,
+                clean_up_command(name),
+            )
+        delay = min((seconds + 1 for _, seconds in found.in_use), default=math.inf)
+        if found.in_use and source.survey_at is None:
+            source.survey_at = now.monotonic + delay
+        return NextLook(delay, None)
+
+    def _environment(self, source: Source, account: Account) -> Environment:
+        self._count_fleet()
+        return Environment(
+            self._connector(source),
+            self._settings.account_namespace,
+            self._settings.issued_token_drain,
+            decisions.timing(
+                account.grant == ISSUED, self._clusters, self._tokens, self._context.settings.probe_interval
+            ),
+            self._throttle,
+            self._context.counters["token_requests_total"],
+        )
+
+    def _connector(self, source: Source) -> Connector:
+        may_work_for: Callable[[], float] = partial(self._may_work_for, source)
+        return partial(connect, allowed=self._context.settings.probe_allow, may_work_for=may_work_for)
+
+    def _may_work_for(self, source: Source) -> float:
+        """Returns the seconds for which this replica may still make requests to that source's cluster.
+
+        A Cluster that is gone is never contacted: `clusterctl move` may have taken it elsewhere.
+        """
+        is_ours = self.source(source.key) is source and source.subject and source.subject.cluster
+        return self._context.api.may_write_for() if is_ours else 0
+
+    def _has_cluster(self, key: str) -> bool:
+        record = self._context.store.records.get(key)
+        return bool(record and record.subject.cluster)
+
+    def _is_recorded(self, name: str) -> bool:
+        self._count_fleet()
+        return name in self._recorded_names
+
+    def _count_fleet(self) -> None:
+        if time.monotonic() - self._counted_at < _COUNT_INTERVAL:
+            return
+        sources = [one for key in self._context.store.records if (one := self.source(key)) and one.accounts]
+        accounts = [account for source in sources for account in source.accounts.values()]
+        self._clusters, self._tokens, self._counted_at = len(sources), len(accounts), time.monotonic()
+        self._recorded_names = {one.account.name for account in accounts for one in account.tracked}

@@ -1,0 +1,188 @@
+"""What the account controller decides. These functions only read their arguments."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.state import Account, Address, Claim, HeldToken, Now, Tracked
+from credhealer.workload.rights import ADMINISTRATOR, Rights
+from credhealer.workload.service_accounts import Found, Marks, ServiceAccount
+
+# Seconds that a renewal may wait for the provider's token before it counts as failing: one slow resync.
+PROVIDERS_PATIENCE = 15 * 60
+# Seconds between checks of a token, in a fleet of up to this many clusters.
+CHECK_INTERVAL, _SMALL_FLEET = 30.0, 300
+_CHECKS_A_SECOND = 10
+# In any fleet. That is just under the two minutes in which Cluster API's token must be replaced.
+_LONGEST_FOR_ISSUED = 119.0
+# Seconds until a second check confirms that a token is dead, and between checks that get no answer.
+_TO_CONFIRM, _WHILE_UNKNOWN = 2.0, 10.0
+# Seconds for which a ServiceAccount that has had no token yet counts as in use.
+_TO_GET_A_TOKEN = 3600
+# A token's stated life may differ by this many seconds from the one that was asked for.
+_SLACK = 60
+
+
+class Timing(NamedTuple):
+    """Seconds between the routine requests of one account."""
+
+    check: float  # whether its token is accepted
+    audit: float  # whether its rights are those of its claim
+    audit_after_refusal: float
+
+
+def timing(is_issued: bool, clusters: int, tokens: int, probe_interval: float) -> Timing:
+    check = CHECK_INTERVAL if clusters <= _SMALL_FLEET else max(CHECK_INTERVAL, tokens / _CHECKS_A_SECOND)
+    check = min(check, _LONGEST_FOR_ISSUED if is_issued else probe_interval)
+    return Timing(check, min(2 * check, probe_interval), probe_interval)
+
+
+def seconds_until_check(held: HeldToken, interval: float) -> float:
+    if held.works is None:
+        return min(_WHILE_UNKNOWN, interval)
+    return _TO_CONFIRM if held.refusals == 1 else interval
+
+
+def renewal_time(start: float, life: float, chance: float) -> int:
+    """Returns a moment just before half of a token's life. `chance`, from 0 to 1, spreads out a fleet."""
+    return int(start + life * (0.48 + 0.02 * chance))
+
+
+def current(source: Source, account: Account, namespace: str) -> Tracked | None:
+    """Returns the ServiceAccount that serves the account's claim, if there is one."""
+    usual, other = source.service_accounts_for(account.grant, namespace)
+    fit = {one.account: one for one in account.tracked if not (one.is_left_behind or is_stale(one, account))}
+    return fit.get(other) or fit.get(usual)
+
+
+def is_stale(tracked: Tracked, account: Account) -> bool:
+    """Returns whether it was made for an earlier grant of the same name."""
+    return account.claim is not None and tracked.claim_uid not in ("", account.claim.uid)
+
+
+def removal_delays(
+    account: Account, serving: Tracked | None, drain: float, now: Now
+) -> list[tuple[Tracked, float]]:
+    """Returns each ServiceAccount that has lost its reason, with the seconds until it may be deleted."""
+    delays = []
+    for tracked in account.tracked:
+        if tracked.is_left_behind or is_stale(tracked, account):
+            delays.append((tracked, 0.0))
+        elif not (account.claim and account.is_wanted):
+            delays.append((tracked, max(account.keep_until - now.wall, 0)))
+        elif tracked is serving:
+            continue
+        elif tracked.version != account.claim.version:  # it is being replaced, and has rights of the past
+            delays.append((tracked, 0.0))
+        elif (
+            serving and (held := account.held) and held.token.account == serving.account and held.delivered_at
+        ):
+            delays.append((tracked, max(held.delivered_at + drain - now.monotonic, 0)))
+    return delays
+
+
+def is_token_due(account: Account, serving: Tracked | None, now: Now) -> bool:
+    claim, held = account.claim, account.held
+    if not (claim and held and held.is_usable(now)) or account.is_denied or now.wall >= held.renewal_time:
+        return True
+    if serving and held.token.account != serving.account:
+        return True
+    return held.token.life > claim.life + _SLACK if held.asked_life is None else held.asked_life != claim.life
+
+
+class Work(NamedTuple):
+    """What to do in the workload cluster for an account that is wanted."""
+
+    give: bool  # a token or a right, which takes the provider's login
+    trim: bool  # its rights, which any administrator's login may do
+    audit: bool  # look, though nothing is known to be wrong
+
+    @property
+    def is_pending(self) -> bool:
+        return self.give or self.trim
+
+
+def work_for(claim: Claim, account: Account, serving: Tracked | None, now: Now) -> Work:
+    is_due = now.monotonic >= account.audit_at
+    # A token with no ServiceAccount on record was delivered by an earlier leader, or is about to be moved.
+    is_unexplained = serving is None and account.held is not None
+    may_exist = serving and (serving.uid or serving.version or account.held)
+    may_have_more = bool(serving and may_exist and serving.version != claim.version)
+    return Work(
+        give=is_token_due(account, serving, now) or account.shortfall.needs_provider,
+        trim=may_have_more and not account.is_denied,
+        audit=is_due and (serving is not None or is_unexplained) and not account.is_denied,
+    )
+
+
+def in_use_until(found: Found) -> float:
+    """Returns when the last token ends that any management cluster got for that ServiceAccount."""
+    return found.marks.token_end or found.created + _TO_GET_A_TOKEN
+
+
+def is_anothers(found: Found, holder: str, server_time: float) -> bool:
+    """Returns whether another management cluster may be using that ServiceAccount."""
+    return found.marks.holder not in ("", holder) and server_time < in_use_until(found)
+
+
+def may_use(found: Found, holder: str, held: HeldToken | None, server_time: float) -> bool:
+    """Returns whether the ServiceAccount is ours to use.
+
+    Having its token in our Secret hands it over, as after `clusterctl move`. But it is never taken back, or
+    two management clusters with copies of one Secret would take it from each other forever.
+    """
+    is_handed_over = held is not None and held.token.account == found.account
+    return not is_anothers(found, holder, server_time) or (
+        is_handed_over and found.marks.former_holder != holder
+    )
+
+
+def is_revoked(found: Found, present: Rights, claim: Claim, tracked: Tracked) -> bool:
+    """Returns whether someone has revoked an administrator's tokens by deleting its binding.
+
+    Binding the same ServiceAccount again would revive them.
+    """
+    has_had_token = found.marks.token_end is not None or not found.marks.holder
+    is_unchanged = claim.rights == ADMINISTRATOR and tracked.version in ("", claim.version)
+    return has_had_token and is_unchanged and present == Rights()
+
+
+def marks_for(source: Source, account: Account, found: Found | None, token_end: float | None) -> Marks:
+    """Returns the marks of a ServiceAccount that we use, and of which we hold a token with that end."""
+    before = found.marks if found else Marks()
+    former = before.holder if before.holder not in ("", source.holder) else before.former_holder
+    end = max(filter(None, (before.token_end, token_end)), default=None)
+    return Marks(source.key, account.grant, source.holder, former, end)
+
+
+class Stray(Enum):
+    """What to do about a ServiceAccount that a survey has found."""
+
+    TRACK = auto()  # it is this source's, so its account's reconcile decides
+    DELETE = auto()  # every token of it has ended, and nothing here looks after it
+    WAIT = auto()  # another management cluster may be using it
+    LEAVE = auto()  # another source here looks after it
+    REPORT = auto()  # it has no marks, so nobody can tell who uses it
+
+
+def judge_stray(found: Found, source: Source, has_other_source: bool, server_time: float) -> Stray:
+    """`has_other_source` says whether the Cluster that its marks name is in this management cluster."""
+    marks = found.marks
+    if not marks.holder:
+        return Stray.REPORT
+    if marks.source == source.key and marks.holder == source.holder:
+        return Stray.TRACK
+    if marks.source != source.key and has_other_source:
+        return Stray.LEAVE
+    return Stray.WAIT if server_time < in_use_until(found) else Stray.DELETE
+
+
+def must_outlive(account: ServiceAccount, source: Source, address: Address, now: Now) -> bool:
+    """Returns whether that ServiceAccount's token is still needed to delete others of ours."""
+    able = {one.account for one in source.administrators(address, now)}
+    return any(
+        one.address == address and one.account not in (account, *able) and not other.removing.failures
+        for other in source.accounts.values()
+        for one in other.tracked
+        if one.is_left_behind or not (other.is_wanted or other.is_on_hold)
+    )

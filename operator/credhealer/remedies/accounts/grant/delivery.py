@@ -1,0 +1,218 @@
+"""Delivers a grant's token: keeps the grant's Secret for one Cluster as it should be, and ends it."""
+
+import contextlib
+import logging
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from credhealer.controller.context import Context
+from credhealer.core.api.reasons import Reason
+from credhealer.core.facts import GrantMarks, Subject
+from credhealer.core.subjects.grant_marks import annotation_for, marks_in, proof_for
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.kube.errors import Conflict, KubeError, NotFound
+from credhealer.kube.resources import SECRETS, Manifest
+from credhealer.remedies.accounts import decisions
+from credhealer.remedies.accounts.grant import released_names, secrets
+from credhealer.remedies.accounts.grant.grant import Grant
+from credhealer.remedies.accounts.grant.registrations import Clash
+from credhealer.remedies.accounts.grant.watch import GrantWatch
+from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.state import Account, Delivery, HeldToken, Now
+from credhealer.workload.client import WorkloadError
+
+log = logging.getLogger(__name__)
+
+_CONTESTED = "Something keeps changing its Secret, so credhealer restores it only now and then."
+
+
+@contextlib.contextmanager
+def _in_the_management_cluster(key: str | None) -> Iterator[None]:
+    try:
+        yield
+    except NotFound:
+        raise WorkloadError(f"The Secret {key} cannot be written. Check that its namespace exists.") from None
+    except KubeError as error:
+        raise WorkloadError(str(error)) from None
+
+
+@dataclass(slots=True, eq=False)
+class SecretDelivery(Delivery):
+    context: Context
+    watch: GrantWatch | None  # None while grants are turned off
+    source: Source
+    account: Account
+    recorded_key: str | None  # of the Secret that the last status named
+    grant: Grant | None = None  # None once it no longer covers the Cluster
+    key: str | None = None  # of the grant's Secret
+    _delivered: object = None  # the inputs of the last delivery
+    _bucket_full_at: float = 0  # of the rate limit on writes to the Secret
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._inputs() != self._delivered
+
+    @property
+    def former_keys(self) -> list[str]:
+        """The Secrets that this grant no longer keeps for this Cluster, and that do not say so yet."""
+        kept = self.watch.secrets_of(self.source.key) if self.watch else {}
+        keys = {key for key, marks in kept.items() if marks.grant == self.account.grant}
+        return sorted(key for key in keys | {self.recorded_key} if key and key != self.key)
+
+    async def load(self) -> None:
+        source, account, claim = self.source, self.account, self.account.claim
+        for key in filter(None, (self.key, *self.former_keys)):
+            with _in_the_management_cluster(key):
+                found = await self.context.api.get(SECRETS, *key.split("/"))
+            if found and (delivered := secrets.token_in(found, account.grant, source)) and not account.held:
+                token, marks = delivered
+                latest = decisions.renewal_time(token.end - token.life, token.life, random.random())
+                is_plausible = marks.renew_at < token.end
+                account.held = HeldToken(token, marks.renew_at if is_plausible else latest)
+                account.held.delivered_at = Now.read().monotonic if claim and key == self.key else None
+
+    async def prepare(self) -> None:
+        if self.grant and self.key and self.source.server:
+            with _in_the_management_cluster(self.key):
+                await self._compose(self.grant, self.key, "token")
+
+    async def deliver(self) -> None:
+        if not self.is_outdated:
+            return
+        account, inputs = self.account, self._inputs()
+        # A Secret says that it has ended only once its token is revoked.
+        if not any(
+            not one.is_left_behind and (not self.key or decisions.is_stale(one, account))
+            for one in account.tracked
+        ):
+            for key in self.former_keys:
+                await self._end(key)
+        if self.grant and self.key:
+            with _in_the_management_cluster(self.key):
+                try:
+                    version = await self._write(self.grant, self.key)
+                except Conflict:  # somebody else's write came between our read and ours
+                    version = await self._write(self.grant, self.key)
+            inputs = (version, *inputs[1:])
+        self._delivered = inputs
+
+    def _inputs(self) -> tuple[object, ...]:
+        """Returns a value that changes whenever a Secret may have to."""
+        grant, subject, account, held = self.grant, self.source.subject, self.account, self._usable_token()
+        return (
+            self.watch and self.key and self.watch.version_of(self.key),
+            grant
+            and subject
+            and (grant.version, grant.labels(subject), subject.cluster and subject.cluster.uid),
+            held and held.token,
+            (account.shortfall.missing_namespaces, self._has_current_rights),
+            [(one.is_left_behind, one.claim_uid, one.version) for one in account.tracked],
+            self.former_keys,
+        )
+
+    def _usable_token(self) -> HeldToken | None:
+        """Returns the token to write. That is never one of an earlier grant of the same name."""
+        held, account = self.account.held, self.account
+        is_stale = any(decisions.is_stale(one, account) for one in account.tracked)
+        return held if held and held.works is not False and not is_stale else None
+
+    async def _compose(self, grant: Grant, key: str, token: str) -> tuple[Manifest, Manifest | None]:
+        """Returns the Secret to write, and the one that is there. With no token, its data stays."""
+        api, source, subject = self.context.api, self.source, self._subject
+        assert self.watch
+        found = await secrets.read_own(api, key, grant.name, source.key)
+        if not found:
+            self._check_name_is_free(key)
+            await released_names.check(api, key, source.key)
+        elif not marks_in(found):
+            secrets.check_adoption(found, subject)
+        missing, server = self._missing_namespaces(grant, found), source.server
+        data = (
+            grant.data(subject, server, token, missing, secrets.proxy_url_in(found))
+            if token and server
+            else {}
+        )
+        secret = secrets.desired(key, found, grant, subject, data)
+        self.watch.registrations.check(secret)
+        return secret, found
+
+    def _missing_namespaces(self, grant: Grant, found: Manifest | None) -> tuple[str, ...]:
+        """Returns the grant's namespaces that the workload cluster lacks. Until we know, the Secret says."""
+        if self._has_current_rights or not found:
+            return self.account.shortfall.missing_namespaces
+        listed = secrets.text_in(found, "namespaces").split(",")
+        return tuple(one for one in grant.claim.rights.namespaces if one not in listed)
+
+    def _check_name_is_free(self, key: str) -> None:
+        """Raises Clash if that Secret has just been deleted, and another Cluster's is about to return."""
+        assert self.watch
+        other = self.context.store.records.get(self.watch.last_source.get(key, self.source.key))
+        if other and other.key != self.source.key and other.subject.cluster:
+            raise Clash(
+                Reason.NAME_TAKEN, f"The Secret {key} is another Cluster's. Rename one of the two Clusters."
+            )
+
+    async def _write(self, grant: Grant, key: str) -> str | None:
+        """Writes the Secret unless it is right, and returns its resourceVersion."""
+        assert self.watch
+        held, subject, known = self._usable_token(), self._subject, self.watch.version_of(key)
+        if not (held or known):
+            return None
+        secret, found = await self._compose(grant, key, held.token.text if held else "")
+        if not (marks := self._marks(grant, key, secret, found, held)):
+            return known
+        secret["metadata"]["annotations"] |= annotation_for(key, marks)
+        if secret != found:
+            budget, now = self.context.settings.link_budget, Now.read().monotonic
+            if delay := budget.wait(self._bucket_full_at, now):
+                raise Clash(Reason.CONTESTED, _CONTESTED, retry_after=delay)
+            self._bucket_full_at = budget.spend(self._bucket_full_at, now)
+            # Claimed before the write, so that no other reconcile can claim the same server meanwhile.
+            self.watch.registrations.put(key, secret)
+            try:
+                secret = await secrets.write(self.context.api, secret, found)
+            except KubeError:
+                self.watch.registrations.put(key, found)
+                raise
+            self.watch.put_secret(secret)
+            log.info("wrote %s for the grant %s of %s/%s", key, grant.name, subject.namespace, subject.name)
+        if held:
+            held.delivered_at = held.delivered_at or Now.read().monotonic
+        return str(secret["metadata"]["resourceVersion"])
+
+    def _marks(
+        self, grant: Grant, key: str, secret: Manifest, found: Manifest | None, held: HeldToken | None
+    ) -> GrantMarks | None:
+        subject, marks = self._subject, marks_in(found) if found else None
+        if held and subject.credential:
+            if not (written := inspect_secret(secret)[0].credential):
+                raise WorkloadError(f"The Secret {key} has keys of somebody else's that make it unreadable.")
+            digest = grant.content_digest(subject.credential, written)
+            keys = grant.data_keys(subject, self._missing_namespaces(grant, found))
+            marks = GrantMarks(grant.name, self.source.key, digest, int(held.renewal_time), keys, ())
+        return marks and marks._replace(
+            labels=tuple(grant.labels(subject).items()),
+            is_disposable=grant.deletes_secrets,
+            proof=proof_for(key, subject),
+        )
+
+    async def _end(self, key: str) -> None:
+        last_seen = self.watch.last_seen.get(self.account.grant) if self.watch else None
+        with _in_the_management_cluster(key):
+            await secrets.end(
+                self.context.api, key, self.account.grant, self.source.key, last_seen, bool(self.watch)
+            )
+        if self.watch:
+            self.watch.forget_secret(key)
+        self.recorded_key = None if key == self.recorded_key else self.recorded_key
+        self.context.store.enqueue(self.source.key)
+
+    @property
+    def _has_current_rights(self) -> bool:
+        return self.grant is not None and self.account.audited_version == self.grant.version
+
+    @property
+    def _subject(self) -> Subject:
+        assert self.source.subject
+        return self.source.subject

@@ -1,0 +1,134 @@
+"""Watches CredentialGrants, their Secrets, and the registrations that those must not clash with."""
+
+import logging
+from collections.abc import Callable
+
+from pydantic import ValidationError
+
+from credhealer.controller.context import Context
+from credhealer.core import names
+from credhealer.core.api.metadata import key_of
+from credhealer.core.facts import GrantMarks, Subject
+from credhealer.core.subjects.grant_marks import marks_in
+from credhealer.kube.informer import Informer
+from credhealer.kube.resources import CLUSTERS, CREDENTIAL_GRANTS, SECRETS, Manifest
+from credhealer.kube.watch import Phase, WatchEvent, object_unless_deleted
+from credhealer.remedies.accounts.grant import registrations
+from credhealer.remedies.accounts.grant.grant import Grant, grant_of
+
+log = logging.getLogger(__name__)
+
+# Anybody can write a Secret that claims to be granted for a Cluster, so only this many are followed.
+_MOST_SECRETS_OF_A_CLUSTER = 32
+_NO_CRD = "the CredentialGrant CRD is missing: run `credhealer crd --grants | kubectl apply -f -`"
+
+
+class GrantWatch:
+    def __init__(
+        self, context: Context, on_grant: Callable[[str], None], on_secret: Callable[[GrantMarks], None]
+    ) -> None:
+        """`on_grant` gets the name of a grant that has changed, and `on_secret` the marks of a Secret."""
+        self.by_name: dict[str, Grant] = {}
+        self.last_seen: dict[str, Grant] = {}  # deleted ones too, whose Secrets may not show their last spec
+        self.stored: dict[str, Manifest] = {}  # each one's resourceVersion and status
+        self.registrations = registrations.Registrations()
+        self.last_source: dict[str, str] = {}  # of each Secret that has vanished while a grant kept it
+        self._unreadable: set[str] = set()
+        self._secrets: dict[
+            str, tuple[GrantMarks, str]
+        ] = {}  # those that are kept, with their resourceVersions
+        self._secrets_of: dict[str, set[str]] = {}  # by the key of the Cluster's Secret
+        self._context, self._on_grant_change, self._on_secret_change = context, on_grant, on_secret
+
+        grants = Informer(CREDENTIAL_GRANTS, None, self._on_grant)
+        self._secret_watch = Informer(SECRETS, None, self._on_secret, names.GRANT_LABEL)
+        others = [Informer(SECRETS, None, self._on_registration, one) for one in registrations.SELECTORS]
+        self._watches = [grants, self._secret_watch, *others]
+        context.watches.add_for_remedy(grants, if_absent=_NO_CRD)
+        context.watches.add_for_secrets(self._secret_watch, shows=lambda secret: secret.granted)
+        for watch in others:
+            context.watches.add(watch)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the absence of a grant or a Cluster can be trusted. Until then, nothing is changed."""
+        watches = (*self._watches, self._context.watches.get(CLUSTERS, None))
+        return not self._unreadable and all(one.is_healthy and one.phase is Phase.LISTED for one in watches)
+
+    def covering(self, subject: Subject) -> dict[str, Grant]:
+        return {name: grant for name, grant in self.by_name.items() if grant.covers(subject)}
+
+    def version_of(self, key: str) -> str | None:
+        """Returns the resourceVersion of a Secret that a grant keeps."""
+        return self._secrets[key][1] if key in self._secrets else None
+
+    def secrets_of(self, source_key: str) -> dict[str, GrantMarks]:
+        """Returns the Secrets that say that they are kept for that Cluster."""
+        return {key: self._secrets[key][0] for key in self._secrets_of.get(source_key, ())}
+
+    def put_secret(self, secret: Manifest) -> None:
+        key, marks, version = key_of(secret), marks_in(secret), secret["metadata"]["resourceVersion"]
+        self._context.store.put_secret(secret)
+        self._secret_watch.track_for_deletion(key)
+        before = self.forget_secret(key)
+        if (
+            marks
+            and not marks.has_ended
+            and len(self._secrets_of.get(marks.source, ())) < _MOST_SECRETS_OF_A_CLUSTER
+        ):
+            self._secrets[key] = (marks, version)
+            self._secrets_of.setdefault(marks.source, set()).add(key)
+        for one in filter(None, (before, marks)):
+            self._on_secret_change(one)
+
+    def forget_secret(self, key: str) -> GrantMarks | None:
+        """Notes that no grant keeps that Secret, and returns the marks that it had."""
+        self.last_source.pop(key, None)
+        if key not in self._secrets:
+            return None
+        marks, _ = self._secrets.pop(key)
+        self._secrets_of[marks.source].remove(key)
+        if not self._secrets_of[marks.source]:
+            del self._secrets_of[marks.source]
+        return marks
+
+    async def _on_secret(self, event: WatchEvent) -> None:
+        if secret := object_unless_deleted(event):
+            self.put_secret(secret)
+            return
+        # It is deleted, or has lost its label. Either way it is no longer a grant's.
+        key, store = key_of(event["object"]), self._context.store
+        if marks := self.forget_secret(key):
+            if marks.source in store.records:
+                self.last_source[key] = marks.source
+            self._on_secret_change(marks)
+        store.refetch_if_relevant(event["object"], is_gone=True)
+
+    async def _on_registration(self, event: WatchEvent) -> None:
+        self.registrations.put(key_of(event["object"]), object_unless_deleted(event))
+
+    async def _on_grant(self, event: WatchEvent) -> None:
+        name, manifest = event["object"]["metadata"]["name"], object_unless_deleted(event)
+        before, after = self.by_name.pop(name, None), None
+        self.stored.pop(name, None)
+        self._unreadable.discard(name)
+        if manifest:
+            try:
+                after = self.by_name[name] = self.last_seen[name] = grant_of(manifest)
+            except ValidationError:
+                log.error(
+                    "cannot read the CredentialGrant %s, so no grant is served: apply this release's CRD",
+                    name,
+                )
+                self._unreadable.add(name)
+                return
+            self.stored[name] = {
+                "version": manifest["metadata"]["resourceVersion"],
+                "status": manifest.get("status"),
+            }
+        self._on_grant_change(name)
+        if (before and before.version) != (after and after.version):
+            namespaces = {one for grant in (before, after) if grant for one in grant.spec.clusters.namespaces}
+            for key, record in self._context.store.records.items():
+                if record.subject.cluster and record.subject.namespace in namespaces:
+                    self._context.store.enqueue(key)

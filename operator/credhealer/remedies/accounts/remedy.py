@@ -1,0 +1,182 @@
+"""Connects the account controller to the pass over a Secret.
+
+The pass tells the controller what each Cluster asks for, and reports what the controller has found. It also
+writes the issued token, since only the pass may write a provider's Secret.
+"""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from credhealer.controller.context import Context
+from credhealer.controller.record import Record
+from credhealer.controller.remedy import Plan, Remedy
+from credhealer.controller.reversal import Blocker, Reversal
+from credhealer.controller.review import Admission, Review
+from credhealer.controller.snapshot import Snapshot
+from credhealer.core import names
+from credhealer.core.facts import Severity
+from credhealer.core.health.verdict import StatusPart
+from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.remedies.accounts import record as records
+from credhealer.remedies.accounts.controller import AccountController
+from credhealer.remedies.accounts.grant.blockers import grant_blockers
+from credhealer.remedies.accounts.grant.grants import Grants, GrantsPlan
+from credhealer.remedies.accounts.issued_token.issued_tokens import IssuedPlan, IssuedTokens
+from credhealer.remedies.accounts.issued_token.swapper import Swapper
+from credhealer.remedies.accounts.revert import AccountsRevert
+from credhealer.remedies.accounts.settings import AccountSettings
+from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.state import Now, Tracked
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class AccountsPlan(Plan):
+    issued: IssuedPlan | None = None
+    grants: GrantsPlan | None = None
+
+
+class _BeingReported(list[Tracked]):
+    """The ServiceAccounts that the status of the present pass lists for the first time."""
+
+
+class Accounts(Remedy[AccountsPlan]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        settings = self._settings = AccountSettings.model_validate(context.flags)
+        self._controller = AccountController(context, settings)
+        self._issued_tokens = IssuedTokens(context, settings, self._controller)
+        self._grants = Grants(context, settings, self._controller)
+        self._swapper = Swapper(context, settings, self._controller)
+        context.store.keeps_cluster_labels |= settings.makes_accounts
+
+    def track(self, snapshot: Snapshot) -> None:
+        source = self._source_of(snapshot)
+        if source is None or self.context.api.is_read_only:
+            return
+        self._follow_secret(snapshot, source)
+        needs_token = self._issued_tokens.track(snapshot, source)
+        self._grants.track(snapshot, source)
+        needs_token |= any(one.needs_provider for one in source.accounts.values())
+        # This is the one way to ask for the provider's token. The renewal request and the webhook act on it.
+        snapshot.leader.history = snapshot.history._replace(needs_token=needs_token)
+
+    def plan(self, snapshot: Snapshot) -> AccountsPlan | None:
+        source = snapshot.leader.extras.of(Source)
+        if self.context.api.is_read_only:
+            return AccountsPlan() if source else None
+        issued = self._issued_tokens.plan(snapshot, source) if source else None
+        grants = self._grants.plan(snapshot, source)
+        if not (source or grants):
+            return None
+        return AccountsPlan(
+            issued, grants, edit=issued.edit if issued else None, wait=issued.wait if issued else 0
+        )
+
+    async def apply(self, snapshot: Snapshot, plan: AccountsPlan) -> StatusPart:
+        source = snapshot.leader.extras.of(Source)
+        if self.context.api.is_read_only:  # a revert finds the ServiceAccounts by these fields
+            stored = snapshot.record.stored_status()
+            fields = stored.model_dump(include={"accounts", "issued_token", "grants"}) if stored else {}
+            return StatusPart(fields=fields)
+        parts = [await self._grants.apply(snapshot, source, plan.grants)] if plan.grants else []
+        if source:
+            parts[:0] = [self._issued_tokens.apply(snapshot, source, plan.issued)] if plan.issued else []
+            parts.append(StatusPart(fields={"accounts": records.reported(source) or None}))
+            tracked = (one for account in source.accounts.values() for one in account.tracked)
+            if new := _BeingReported(one for one in tracked if not one.is_in_status):
+                snapshot.leader.extras[_BeingReported] = new
+        return StatusPart(
+            {type_: verdict for part in parts for type_, verdict in part.conditions.items()},
+            {name: value for part in parts for name, value in part.fields.items()},
+        )
+
+    def note_report(self, record: Record) -> None:
+        if (source := self._controller.source(record.key)) and record.leader:
+            for tracked in (new := record.leader.extras.pop(_BeingReported, ())):
+                tracked.is_in_status = True
+            if new:
+                self._controller.enqueue_all(source)
+
+    def note_removal(self, record: Record) -> None:
+        self._grants.note_removal(record)
+
+    def bytes_kept(self, kubeconfig: Kubeconfig) -> int:
+        return len(kubeconfig.raw) if self._settings.makes_accounts else 0
+
+    async def admit(self, review: Review) -> Admission | None:
+        return await self._swapper.swap(review)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._controller.run(), self._grants.run(), self._swapper.run())
+
+    def refresh(self) -> Mapping[str, int]:
+        self._controller.follow_clock()
+        self._grants.refresh()
+        if self._settings.makes_accounts and self.context.api.may_write_for() > 0:
+            self.context.election.remember(names.MAKES_ACCOUNTS_ANNOTATION, "true")
+        return {}
+
+    def gauges(self) -> Mapping[str, Mapping[Any, float]]:
+        return {"queue_depth": {(): len(self._controller)}}
+
+    @classmethod
+    async def revert_blockers(cls, reversal: Reversal) -> list[Blocker]:
+        return await grant_blockers(reversal)
+
+    @classmethod
+    async def withdraw(cls, reversal: Reversal) -> None:
+        await AccountsRevert(reversal).run()
+
+    def _source_of(self, snapshot: Snapshot) -> Source | None:
+        """Returns the Secret's source, which starts from its status. Most Secrets need none."""
+        extras, subject, previous = snapshot.leader.extras, snapshot.subject, snapshot.assessment.previous
+        if source := extras.of(Source):
+            return source
+        is_involved = subject.holds_issued_token or records.has_accounts(previous)
+        if not (is_involved or (subject.cluster and self._settings.makes_accounts)):
+            return None
+        holder = records.holder_of(self.context.election.lease_uid)
+        source = extras[Source] = records.recalled(
+            snapshot.key, self.context.settings.stamp, holder, previous
+        )
+        return source
+
+    def _follow_secret(self, snapshot: Snapshot, source: Source) -> None:
+        """Takes in the Secret and its Cluster, and wakes the accounts that a change may let go on."""
+        subject, now, before = snapshot.subject, Now.read(), source.circumstances
+        has_new_login = source.follow(subject, snapshot.kubeconfig, now)
+        findings = snapshot.assessment.findings
+        source.is_ready = bool(subject.credential) and not any(
+            one.severity is Severity.ERROR for one in findings
+        )
+        after = source.circumstances
+        # With issuing and grants off, only our own record may make us contact a server.
+        may_survey = self._settings.makes_accounts or any(one.tracked for one in source.accounts.values())
+        if may_survey and after.cluster_identity != before.cluster_identity:
+            source.survey_at = 0
+        for attempts in (
+            source.surveying,
+            *(one for account in source.accounts.values() for one in account.attempts),
+        ):
+            if after != before or (has_new_login and attempts.needs_new_login):
+                attempts.hurry()
+        for account in source.accounts.values():
+            if account.held and after.has_lost_connection and not before.has_lost_connection:
+                account.held.check_at = 0
+            if snapshot.record.report is None:  # deleting the report is how a user gives those up
+                account.tracked = [
+                    one for one in account.tracked if not (one.is_left_behind and account.removing.error)
+                ]
+        is_waiting = source.survey_at is not None or any(
+            one.needs_provider for one in source.accounts.values()
+        )
+        if after != before or (has_new_login and is_waiting):
+            self._controller.enqueue_all(source)
+
+
+REMEDY = Accounts

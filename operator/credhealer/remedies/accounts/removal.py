@@ -1,0 +1,115 @@
+"""Deletes ServiceAccounts with any administrator's login that we hold, for the operator and the revert."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from credhealer.remedies.accounts import decisions
+from credhealer.remedies.accounts.source import SignIn, Source
+from credhealer.remedies.accounts.state import Account, Now, Tracked
+from credhealer.workload import rights, service_accounts
+from credhealer.workload.client import Connector, WorkloadCluster, WorkloadError
+from credhealer.workload.service_accounts import ServiceAccount
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+_LEFT_BEHIND = "The Secret no longer points at that cluster, and credhealer holds no login for it."
+_NO_LOGIN = "credhealer holds no administrator's login for that cluster."
+
+
+async def as_administrator(
+    connect: Connector, logins: Sequence[SignIn], act: Callable[[WorkloadCluster, SignIn], Awaitable[Result]]
+) -> Result:
+    """Acts with the first login that is not refused. Raises the first WorkloadError if none succeeds."""
+    failure = None
+    for sign_in in logins:
+        try:
+            async with connect(sign_in.login) as cluster:
+                return await act(cluster, sign_in)
+        except WorkloadError as error:
+            if error.status not in (401, 403):
+                raise
+            failure = failure or error
+    raise failure or WorkloadError(_NO_LOGIN, 401)
+
+
+async def locate(connect: Connector, source: Source, account: Account) -> None:
+    """Finds out whether the Secret's new address leads to the cluster that has the ServiceAccounts."""
+    address = source.address
+    for tracked in [one for one in account.tracked if one.address != address and not one.is_left_behind]:
+
+        async def find(cluster: WorkloadCluster, _: SignIn, wanted: Tracked = tracked) -> bool:
+            found = await service_accounts.find(cluster, wanted.account)
+            return found is not None and found.is_ours and wanted.uid in ("", found.uid)
+
+        is_here = await as_administrator(connect, source.administrators(address, Now.read()), find)
+        if address != source.address:
+            return
+        tracked.address, tracked.is_left_behind = address if is_here else tracked.address, not is_here
+
+
+async def remove_all(connect: Connector, source: Source, account: Account, due: Sequence[Tracked]) -> None:
+    """Deletes each, and takes it off the record. One that fails does not stop the others, and is raised."""
+    failures = []
+    for tracked in due:
+        try:
+            await _remove(connect, source, account, tracked)
+        except WorkloadError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+async def delete(cluster: WorkloadCluster, account: ServiceAccount) -> None:
+    """Deletes the rights first, so that what a crash leaves behind is harmless and a survey finds it."""
+    await rights.remove_rights(cluster, account, await rights.stored_objects(cluster, account))
+    await service_accounts.delete(cluster, account)
+
+
+async def _remove(connect: Connector, source: Source, account: Account, tracked: Tracked) -> None:
+    now = Now.read()
+    logins = sorted(
+        source.administrators(tracked.address, now), key=lambda one: one.account == tracked.account
+    )
+    try:
+        await as_administrator(connect, logins, partial(_remove_from, source, tracked))
+    except WorkloadError as error:
+        if error.status == 401 and (tracked.is_left_behind or source.unsupported):  # no new token would help
+            raise WorkloadError(_LEFT_BEHIND if tracked.is_left_behind else source.unsupported) from None
+        raise
+    account.tracked = [one for one in account.tracked if one is not tracked]
+    source.former_logins = [
+        one
+        for one in source.former_logins
+        if (one.address, one.account) != (tracked.address, tracked.account)
+    ]
+    if account.held and account.held.token.account == tracked.account and not tracked.is_left_behind:
+        account.held = None
+
+
+async def _remove_from(source: Source, tracked: Tracked, cluster: WorkloadCluster, sign_in: SignIn) -> None:
+    account = tracked.account
+    found = await service_accounts.find(cluster, account)
+    if found and tracked.is_left_behind and tracked.uid not in ("", found.uid):
+        return  # ours is gone, and the old address leads to its successor
+    if found and decisions.is_anothers(found, source.holder, cluster.time):
+        log.info("left %s of %s to the management cluster that has taken it over", account.name, source.key)
+    elif found and not found.is_ours:
+        await rights.remove_rights(cluster, account, await rights.stored_objects(cluster, account))
+        log.warning("left %s of %s, which lacks this install's labels", account.name, source.key)
+    elif sign_in.account != account:
+        await delete(cluster, account)
+        log.info("deleted the ServiceAccount %s of %s", account.name, source.key)
+    elif decisions.must_outlive(account, source, tracked.address, Now.read()):
+        raise WorkloadError("Its token is still needed to delete credhealer's other accounts there.")
+    else:
+        # Its binding allows both requests, and the API server remembers for 10 s that the token was good.
+        stored = await rights.stored_objects(cluster, account)
+        try:
+            await service_accounts.delete(cluster, account)
+        finally:
+            await rights.remove_rights(cluster, account, stored)
+        log.info("deleted the ServiceAccount %s of %s, with its own token", account.name, source.key)

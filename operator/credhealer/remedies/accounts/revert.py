@@ -1,0 +1,332 @@
+"""Reverts issued tokens and grants: deletes every account of ours, and names each one that remains.
+
+No grant's Secret is deleted, since an ApplicationSet would follow suit.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from credhealer.controller.reversal import Reversal, in_parallel
+from credhealer.core import names
+from credhealer.core.api.metadata import key_of
+from credhealer.core.facts import ClusterFacts, GrantMarks, Subject
+from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
+from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.secret import secret_facts
+from credhealer.kube.errors import Forbidden, KubeError
+from credhealer.kube.resources import CLUSTERS, SECRETS
+from credhealer.remedies.accounts import record, removal
+from credhealer.remedies.accounts.grant import secrets
+from credhealer.remedies.accounts.grant.blockers import kept_secrets
+from credhealer.remedies.accounts.reports import Install, RemainingAccounts, Report, own_reports, read_install
+from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.state import ISSUED, Account, HeldToken, Now
+from credhealer.remedies.accounts.survey import survey
+from credhealer.workload.client import WorkloadError, connect
+from credhealer.workload.service_accounts import clean_up_command
+from credhealer.workload.tokens import account_token
+
+# Seconds without a new token. A provider answers within a few, and Helm waits 5 minutes for the whole revert.
+_PROVIDERS_PATIENCE = 45.0
+# Seconds before each further try, after a 429 or a server's error. A Retry-After makes them longer.
+_PAUSES = (1, 2, 4)
+_AT_ONCE = 48
+_NO_CLUSTER = "There is no such Cluster here. If it was moved, leave the account to its new install."
+
+
+@dataclass(eq=False)
+class _Cluster:
+    """One workload cluster that has, or may have, an account of ours."""
+
+    source: Source
+    facts: ClusterFacts | None
+    secrets: dict[str, GrantMarks] = field(default_factory=dict)  # that its grants keep
+    must_be_surveyed: bool = False  # an earlier revert left an account in it
+    survey_failure: str = ""
+    is_waiting: bool = False  # for the provider's token
+
+    @property
+    def unfinished(self) -> list[Account]:
+        return [account for _, account in sorted(self.source.accounts.items()) if account.tracked]
+
+    @property
+    def has_providers_token(self) -> bool:
+        """Whether the Secret holds a credential of the provider's that has not been refused."""
+        subject, provider = self.source.subject, self.source.provider
+        is_provided = subject and subject.credential and not subject.credential.issued_to
+        return bool(is_provided and not (provider and provider.is_refused))
+
+
+class AccountsRevert:
+    def __init__(self, reversal: Reversal) -> None:
+        self._reversal, self._remaining = reversal, RemainingAccounts(reversal)
+        self._connect = partial(connect, allowed=reversal.probe_allow)
+        self._facts: dict[str, ClusterFacts] = {}  # of every Cluster, by its Secret's key
+        self._recorded: set[str] = set()  # the names of the ServiceAccounts in any report
+
+    async def run(self) -> None:
+        reversal = self._reversal
+        clusters = await self._find_clusters()
+        if reversal.dry_run:
+            for cluster in clusters:
+                for account in cluster.unfinished:
+                    self._tell(cluster, account)
+            return
+        # First, in case the revert is cut off.
+        await self._remaining.write([line for cluster in clusters for line in _remains_of(cluster)])
+        await in_parallel(clusters, self._revoke_grants, _AT_ONCE)
+        await self._withdraw_issued_tokens([one for one in clusters if one.facts and one.unfinished])
+        lines = [line for cluster in clusters for line in _remains_of(cluster)]
+        for line in lines:
+            reversal.say(line)
+        reversal.unfinished |= {line.partition(":")[0] for line in lines}
+        if await self._remaining.write(lines):
+            reversal.say(f"The ConfigMap {self._remaining} lists what remains, and is kept.")
+
+    async def _find_clusters(self) -> list[_Cluster]:
+        """Returns the clusters to contact. Only our own records say which, never a Secret's own claim."""
+        reversal = self._reversal
+        try:
+            reports = await own_reports(reversal)
+        except Forbidden:
+            reversal.say("There is no right to list CredentialHealths, so no ServiceAccount is deleted.")
+            reversal.failures += 1
+            return []
+        stamps = {report.install for report in reports.values()} | set(filter(None, [reversal.stamp]))
+        installs = {stamp: await read_install(reversal, stamp) for stamp in stamps}
+        left = await self._remaining.read()
+        keys = left | {key for key, report in reports.items() if record.has_accounts(report.status)}
+        if keys or any(install.makes_accounts for install in installs.values()):
+            self._facts = {
+                f"{one['metadata']['namespace']}/{secret_name_of(one['metadata']['name'])}": cluster_facts(
+                    one
+                )
+                async for one in reversal.objects(CLUSTERS)
+            }
+        clusters: dict[str, _Cluster] = {}
+        for key in sorted(keys | set(filter(reversal.is_abandoned, self._facts))):
+            report: Report | None = reports.get(key)
+            stamp = report.install if report else reversal.stamp or ""
+            install = installs.get(stamp, Install())
+            if key in keys or install.makes_accounts:
+                source = record.recalled(key, stamp, install.holder, report.status if report else None)
+                clusters[key] = _Cluster(source, self._facts.get(key), must_be_surveyed=key in left)
+                self._recorded |= {
+                    one.account.name for each in source.accounts.values() for one in each.tracked
+                }
+        for key, marks in (await kept_secrets(reversal, reports)).items():
+            if marks.source in clusters:
+                clusters[marks.source].secrets[key] = marks
+            else:
+                self._name_unrecorded(key, "a grant's")
+        async for secret in reversal.objects(SECRETS, names.CLUSTER_SECRET_SELECTOR):
+            key = key_of(secret)
+            if key in clusters or not (
+                key.endswith(names.CLUSTER_SECRET_SUFFIX) and reversal.is_abandoned(key)
+            ):
+                continue
+            if (credential := inspect_secret(secret)[0].credential) and credential.issued_to:
+                self._name_unrecorded(key, "an issued", credential.issued_to)
+        return list(clusters.values())
+
+    def _name_unrecorded(self, key: str, kind: str, account: str = "") -> None:
+        command = (
+            f" Once it has the provider's token, run there: {clean_up_command(account)}" if account else ""
+        )
+        self._reversal.say(
+            f"The Secret {key} claims to hold {kind} token. No CredentialHealth records that account, so its "
+            f"server was not contacted.{command}"
+        )
+
+    async def _revoke_grants(self, cluster: _Cluster) -> None:
+        """Looks what the cluster has, and deletes all but the issued token's account."""
+        try:
+            if not cluster.facts:  # it is a copy, or its Cluster has been moved and may be using the tokens
+                raise WorkloadError(_NO_CLUSTER)
+            await self._read_secret(cluster)
+            await self._survey(cluster)
+            await self._read_grants_tokens(cluster)
+        except (KubeError, WorkloadError) as error:
+            cluster.survey_failure = str(error)
+            for account in cluster.unfinished:
+                account.removing.error = WorkloadError(str(error))
+            return
+        await self._remove(cluster, with_issued=False)
+
+    async def _withdraw_issued_tokens(self, clusters: list[_Cluster]) -> None:
+        """Gets the providers' tokens back, lets clients pick them up, and deletes whatever is left."""
+        reversal, remove = self._reversal, partial(self._remove, with_issued=True)
+        restored = await self._get_providers_tokens([one for one in clusters if _needs_provider(one)])
+        if any(ISSUED in (account.grant for account in one.unfinished) for one in restored):
+            reversal.say(
+                f"Waiting {reversal.issued_token_drain:g} s for clients to pick up the providers' tokens."
+            )
+            await asyncio.sleep(reversal.issued_token_drain)
+        await in_parallel(restored, remove, _AT_ONCE)
+        # An EKS token can end during that wait, with the role session that signed it.
+        refused = [
+            one for one in restored if any(account.removing.needs_new_login for account in one.unfinished)
+        ]
+        await in_parallel(await self._get_providers_tokens(refused), remove, _AT_ONCE)
+
+    async def _get_providers_tokens(self, clusters: list[_Cluster]) -> list[_Cluster]:
+        """Asks each provider for its token, and returns the clusters that get one.
+
+        It waits for as long as tokens keep coming, since a provider works through a fleet a few at a time.
+        """
+        await in_parallel(clusters, self._ask_provider)
+        deadline = time.monotonic() + _PROVIDERS_PATIENCE
+        while (waiting := [one for one in clusters if one.is_waiting]) and time.monotonic() < deadline:
+            await in_parallel(waiting, self._look_for_token, _AT_ONCE)
+            if all(one.is_waiting for one in waiting):
+                await asyncio.sleep(1)
+            else:
+                deadline = time.monotonic() + _PROVIDERS_PATIENCE
+        for account in (account for one in waiting for account in one.unfinished):
+            account.removing.error = account.removing.error or WorkloadError(
+                "Its provider wrote no token, so deleting the account would lock the Secret's readers out."
+            )
+        return [one for one in clusters if not one.is_waiting]
+
+    async def _ask_provider(self, cluster: _Cluster) -> None:
+        """Asks if that is possible. Otherwise the provider may still write by itself."""
+        cluster.is_waiting, subject = True, cluster.source.subject
+        for remedy in self._reversal.remedies if subject and not cluster.has_providers_token else ():
+            with contextlib.suppress(KubeError):
+                assert subject
+                await remedy.ask_provider(self._reversal, subject)
+
+    async def _look_for_token(self, cluster: _Cluster) -> None:
+        with contextlib.suppress(KubeError):
+            await self._read_secret(cluster, passes_token_on=True)
+            cluster.is_waiting = not cluster.has_providers_token
+
+    async def _read_secret(self, cluster: _Cluster, passes_token_on: bool = False) -> None:
+        source, reversal = cluster.source, self._reversal
+        namespace, _, name = source.key.partition("/")
+        manifest = await reversal.api.get(SECRETS, namespace, name)
+        inspection, kubeconfig = inspect_secret(manifest) if manifest else (None, None)
+        if not (manifest and kubeconfig):
+            source.subject = None
+            return
+        secret = secret_facts(manifest)
+        source.follow(
+            Subject(namespace, name, secret, cluster.facts, inspection), lambda: kubeconfig, Now.read()
+        )
+        token = account_token(kubeconfig.token or "", source.install)
+        if token and source.is_own(ISSUED, token.account):
+            source.accounts.setdefault(ISSUED, Account(ISSUED)).held = HeldToken(token, renewal_time=0)
+        for remedy in reversal.remedies if passes_token_on and cluster.has_providers_token else ():
+            await remedy.follow_secret(reversal, secret, kubeconfig)
+
+    async def _read_grants_tokens(self, cluster: _Cluster) -> None:
+        """Adds the grants' own tokens to our logins, in case the provider's is refused."""
+        for key, marks in cluster.secrets.items():
+            account = cluster.source.accounts.get(marks.grant)
+            found = account and await self._reversal.api.get(SECRETS, *key.split("/"))
+            if account and found and (delivered := secrets.token_in(found, marks.grant, cluster.source)):
+                account.held = HeldToken(delivered[0], renewal_time=0)
+
+    async def _survey(self, cluster: _Cluster) -> None:
+        source, say = cluster.source, self._reversal.say
+
+        async def look() -> None:
+            found = await survey(self._connect, source, self._facts.__contains__, self._recorded.__contains__)
+            for name, _ in found.in_use:
+                say(f"{name} stays in the cluster of {source.key}: another install may be using it.")
+            for name in found.unmarked:
+                say(
+                    f"The cluster of {source.key} has an account of an earlier release that nothing here "
+                    f"uses. Unless another management cluster does, run there: {clean_up_command(name)}"
+                )
+
+        if error := await _with_retries(look):
+            cluster.survey_failure = str(error)
+            if not (cluster.unfinished or cluster.must_be_surveyed):
+                say(f"No account is on record for {source.key}, and its cluster was not searched. {error}")
+        else:
+            cluster.must_be_surveyed = False
+
+    async def _remove(self, cluster: _Cluster, with_issued: bool) -> None:
+        source = cluster.source
+        if with_issued:
+            with contextlib.suppress(KubeError):
+                await self._read_secret(cluster)
+        # Those that cannot delete themselves go first, and the issued token's last.
+        for account in sorted(
+            cluster.unfinished, key=lambda one: (one.grant == ISSUED, one.held is not None)
+        ):
+            if account.grant == ISSUED and not (with_issued and cluster.has_providers_token):
+                continue
+
+            async def remove(account: Account = account) -> None:
+                with contextlib.suppress(WorkloadError):  # it may still be deleted at its old address
+                    await removal.locate(self._connect, source, account)
+                await removal.remove_all(self._connect, source, account, list(account.tracked))
+
+            account.removing.error = await _with_retries(remove)
+            if account.removing.needs_new_login and source.provider:
+                source.provider.is_refused = True
+            if not account.tracked:
+                self._tell(cluster, account)
+        await self._end_secrets(cluster)
+
+    async def _end_secrets(self, cluster: _Cluster) -> None:
+        unfinished = {account.grant for account in cluster.unfinished}
+        for key, marks in list(cluster.secrets.items()):
+            if marks.grant not in unfinished:
+                del cluster.secrets[key]
+                try:
+                    await secrets.end(
+                        self._reversal.api, key, marks.grant, marks.source, None, may_delete=False
+                    )
+                except KubeError as error:
+                    self._reversal.failures += 1
+                    self._reversal.say(f"{key} was not reverted. {error}")
+
+    def _tell(self, cluster: _Cluster, account: Account) -> None:
+        if account.grant == ISSUED:
+            self._reversal.tell("withdraw", "withdrew", f"the issued token of {cluster.source.key}")
+        else:
+            self._reversal.tell("revoke", "revoked", f"the grant {account.grant} of {cluster.source.key}")
+
+
+def _needs_provider(cluster: _Cluster) -> bool:
+    return any(account.grant == ISSUED or account.removing.needs_new_login for account in cluster.unfinished)
+
+
+async def _with_retries(act: Callable[[], Awaitable[None]]) -> WorkloadError | None:
+    """Acts, and again while the server is only busy. Returns the last error, if it never succeeds."""
+    for pause in (*_PAUSES, None):
+        try:
+            await act()
+            break
+        except WorkloadError as error:
+            if pause is None or not (error.status == 429 or error.status >= 500):
+                return error
+            await asyncio.sleep(max(pause, error.retry_after))
+    return None
+
+
+def _remains_of(cluster: _Cluster) -> list[str]:
+    """Returns a line for each account that the cluster keeps. Each starts with the source's key."""
+    key = cluster.source.key
+    lines = [
+        f"{key}: the cluster at {one.address.server} keeps the ServiceAccount {one.account.name} of "
+        f"{f'the grant {account.grant}' if account.grant else 'the issued token'}. "
+        f"{account.removing.failure or 'The revert did not get that far.'} "
+        f"To delete it, run in that cluster: {clean_up_command(one.account.name)}"
+        for account in cluster.unfinished
+        for one in account.tracked
+    ]
+    if cluster.must_be_surveyed and not lines:
+        lines.append(
+            f"{key}: an earlier revert left an account in that cluster, which could not be searched. "
+            f"{cluster.survey_failure} To list ours, run there: "
+            f"kubectl get serviceaccounts -A -l {names.ACCOUNT_LABEL}"
+        )
+    return lines

@@ -1,0 +1,26 @@
+"""The flags of `credhealer run` that are about accounts in workload clusters."""
+
+from pydantic import BaseModel, ConfigDict
+
+from credhealer.core.api.selectors import Selector
+
+# Seconds for which running clients may go on using a token after it has left the Secret. The kubelet takes up
+# to 90 s to update a mount, and client-go rereads a token file within another 60 s.
+DRAIN = 150.0
+
+
+class AccountSettings(BaseModel):
+    """`credhealer run --help` describes each."""
+
+    model_config = ConfigDict(frozen=True)
+
+    account_namespace: str
+    issue_tokens: bool
+    issue_selector: Selector
+    issued_token_life: float
+    issued_token_drain: float
+    grants: bool
+
+    @property
+    def makes_accounts(self) -> bool:
+        return self.issue_tokens or self.grants

@@ -1,0 +1,182 @@
+"""Where we sign in: one Cluster's kubeconfig Secret, and the logins to its workload cluster that we hold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from credhealer.core import names
+from credhealer.core.facts import CredentialFacts, Fingerprints, Subject
+from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.producers import secrets_producer
+from credhealer.remedies.accounts.state import ISSUED, Account, Address, Attempts, Now
+from credhealer.workload.login import Login, Unsupported, login_of
+from credhealer.workload.service_accounts import ServiceAccount
+
+# Seconds of life that a remembered token must have left, for the requests that follow.
+_MARGIN = 30
+# Seconds for which a refusal of the provider's token is a failure, and not just that token's age.
+_STILL_NEW = 60
+
+
+class SignIn(NamedTuple):
+    """A login that may be an administrator's."""
+
+    login: Login
+    address: Address
+    end: float
+    account: ServiceAccount | None = None  # of ours, whose token it has. None for the provider's login
+
+    @property
+    def is_providers(self) -> bool:
+        return self.account is None
+
+
+@dataclass(slots=True, eq=False)
+class ProviderLogin:
+    """The provider's latest login. It is kept in memory, since an issued token replaces it in the Secret."""
+
+    sign_in: SignIn
+    seen_at: float
+    is_in_secret: bool
+    is_administrator: bool | None = None
+    is_refused: bool = False
+
+
+class Circumstances(NamedTuple):
+    """When any of this changes, what has failed is tried again at once."""
+
+    cluster_identity: tuple[Address, str] | None  # with the Cluster's UID
+    server: Login | None
+    is_ready: bool
+    is_provisioned: bool
+    has_lost_connection: bool
+
+
+@dataclass(slots=True, eq=False)
+class Source:
+    key: str  # "namespace/name" of the Secret
+    install: str
+    holder: str  # what our ServiceAccounts call this management cluster
+    accounts: dict[str, Account] = field(default_factory=dict)  # by grant, or ISSUED
+
+    subject: Subject | None = None
+    is_ready: bool = False  # the Secret's kubeconfig has no Error
+    address: Address = field(default_factory=Address)
+    server: Login | None = None  # with no credential. None if we cannot connect with this kubeconfig
+    unsupported: str = ""  # why we cannot
+    provider: ProviderLogin | None = None
+    former_logins: list[SignIn] = field(default_factory=list)  # at addresses that the Secret had before
+
+    survey_at: float | None = None  # when to look for accounts that nothing here records
+    surveying: Attempts = field(default_factory=Attempts)
+    _fingerprints: Fingerprints | None = None
+
+    @property
+    def circumstances(self) -> Circumstances:
+        if not (cluster := self.subject and self.subject.cluster):
+            return Circumstances(None, self.server, self.is_ready, False, False)
+        identity = (self.address, cluster.uid)
+        return Circumstances(
+            identity, self.server, self.is_ready, cluster.provisioned, cluster.cannot_connect
+        )
+
+    def follow(self, subject: Subject, kubeconfig: Callable[[], Kubeconfig], now: Now) -> bool:
+        """Takes in the Secret's present version, and returns whether it has a new login of the provider's."""
+        credential, provider = subject.credential, self.provider
+        is_new = credential is not None and credential.fingerprints != self._fingerprints
+        if credential and is_new:
+            parsed = kubeconfig()
+            self._read(credential, parsed, now)
+            self._fingerprints = credential.fingerprints
+            if not credential.issued_to and self.server:
+                self.remember_provider(subject, login_of(parsed), now, is_in_secret=True)
+        self.subject = subject
+        addresses = {one.address for account in self.accounts.values() for one in account.tracked}
+        self.former_logins = [one for one in self.former_logins if one.address in addresses]
+        return self.provider not in (None, provider)
+
+    def remember_provider(
+        self, subject: Subject, login: Login, now: Now, is_in_secret: bool
+    ) -> ProviderLogin:
+        stated = subject.credential and subject.credential.validity.end
+        end = stated or now.wall + secrets_producer(subject).token_life
+        self.provider = ProviderLogin(SignIn(login, self.address, end), now.monotonic, is_in_secret)
+        return self.provider
+
+    def provider_login(self, now: Now) -> SignIn | None:
+        """Returns the only login that may give rights or get tokens, if it is at hand.
+
+        A token of ours never does that, so taking away the provider's access also ends ours.
+        """
+        if not (provider := self.provider):
+            return None
+        if provider.is_in_secret:
+            return provider.sign_in if self.is_ready else None
+        return (
+            provider.sign_in
+            if provider.sign_in.end > now.wall + _MARGIN and not provider.is_refused
+            else None
+        )
+
+    def administrators(self, address: Address, now: Now) -> list[SignIn]:
+        """Returns every login with which rights may be taken away at that address, the likeliest first."""
+        former = [one for one in self.former_logins if one.address == address]
+        if address != self.address or not self.server:
+            return former
+        provider = self.provider
+        providers = (
+            [provider.sign_in] if provider and (provider.is_in_secret or self.provider_login(now)) else []
+        )
+        ours = [
+            SignIn(self.server.with_token(held.token.text), address, held.token.end, held.token.account)
+            for _, account in sorted(self.accounts.items())
+            if (held := account.held) and held.is_usable(now) and held.is_administrator is not False
+        ]
+        return providers + ours + former
+
+    def has_merely_ended(self, refused: SignIn, now: Now) -> bool:
+        """Notes a 401, and returns whether it is no failure.
+
+        A remembered EKS token often ends early, with its role session. The provider's next one will do.
+        """
+        provider = self.provider
+        if not (provider and provider.sign_in is refused):
+            return False
+        provider.is_refused = True
+        return not provider.is_in_secret and now.monotonic - provider.seen_at > _STILL_NEW
+
+    def service_accounts_for(self, grant: str, namespace: str) -> tuple[ServiceAccount, ServiceAccount]:
+        """Returns an account's usual ServiceAccount, and the one to use if another install holds that."""
+        place = () if namespace == names.ACCOUNT_NAMESPACE else (f"in {namespace}",)
+        usual, other = (
+            names.issued_account(self.install, self.key, *more)
+            if grant == ISSUED
+            else names.grant_account(self.install, self.key, grant, *more)
+            for more in (place, (*place, f"of {self.holder}"))
+        )
+        return ServiceAccount(namespace, usual, self.install), ServiceAccount(namespace, other, self.install)
+
+    def is_own(self, grant: str, account: ServiceAccount) -> bool:
+        """Returns whether that ServiceAccount is the one of that grant, or of the issued token."""
+        tracked = self.accounts[grant].tracked if grant in self.accounts else ()
+        is_tracked = any(one.account == account for one in tracked)
+        return is_tracked or account in self.service_accounts_for(grant, account.namespace)
+
+    def _read(self, credential: CredentialFacts, kubeconfig: Kubeconfig, now: Now) -> None:
+        """Takes in where the Secret points. No token is ever sent to another server than its own."""
+        try:
+            server, self.unsupported = login_of(kubeconfig).with_token(""), ""
+        except Unsupported as error:
+            server, self.unsupported = None, str(error)
+        address = Address(credential.fingerprints.endpoint, credential.server)
+        if (server, address) != (self.server, self.address):
+            self.former_logins = list(
+                dict.fromkeys((*self.administrators(self.address, now), *self.former_logins))
+            )
+            self.server, self.address, self.provider = server, address, None
+            for account in self.accounts.values():
+                account.held = None
+                for tracked in account.tracked:
+                    tracked.is_left_behind = False  # it may be in the cluster that the Secret points at now
+        elif self.provider:
+            self.provider.is_in_secret = False

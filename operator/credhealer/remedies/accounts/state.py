@@ -1,0 +1,190 @@
+"""What the leader knows of one account: what is asked for, what exists, and its token.
+
+An account is one purpose in one workload cluster: the issued token, or one grant. It has one ServiceAccount,
+and more only until those that it has left behind are deleted.
+
+A time whose name ends in `_at` is on the monotonic clock. Any other is on the wall clock.
+"""
+
+import math
+import random
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from credhealer.core.models import Verdict
+from credhealer.workload.client import WorkloadError
+from credhealer.workload.rights import Rights, Shortfall
+from credhealer.workload.service_accounts import ServiceAccount
+from credhealer.workload.tokens import AccountToken
+
+# The key of the issued token's account, among those that have the names of grants.
+ISSUED = ""
+# Seconds before each further try. The last repeats.
+_BACK_OFF = (5, 10, 20, 40, 80, 120)
+
+
+class Now(NamedTuple):
+    wall: float
+    monotonic: float
+
+    @classmethod
+    def read(cls) -> Self:
+        return cls(time.time(), time.monotonic())
+
+
+class Claim(NamedTuple):
+    """What to ask the workload cluster for."""
+
+    rights: Rights
+    life: float
+    version: str  # changes whenever the rights may have
+    uid: str = ""  # of its grant. One that is made again must not inherit the tokens of the first
+    shortest_life: float = 0  # that is of any use, if the server grants less than was asked
+    replaces_provider: bool = False  # the token goes to the provider's readers, who must gain no right by it
+
+
+class Address(NamedTuple):
+    """Where a workload cluster is reached."""
+
+    digest: str = ""  # of its URL, proxy and TLS name
+    server: str = ""  # to show to people
+
+
+@dataclass(slots=True, eq=False)
+class Tracked:
+    """A ServiceAccount of ours that may exist. The status lists it before it is made, until it is gone."""
+
+    account: ServiceAccount
+    address: Address
+    uid: str = ""  # the ServiceAccount's, by which we know its cluster at a new address
+    claim_uid: str = ""
+    version: str = ""  # of the claim, once the ServiceAccount has no right that the claim lacks
+    is_in_status: bool = False
+    is_left_behind: bool = False  # the source has been pointed at another cluster
+
+
+@dataclass(slots=True, eq=False)
+class HeldToken:
+    token: AccountToken
+    renewal_time: float
+    asked_life: float | None = None  # unknown for a token that an earlier leader got
+    is_administrator: bool | None = None
+    works: bool | None = None  # None while the workload cluster has not said, or does not answer
+    refusals: int = 0  # checks in a row that found it dead
+    failure: str = ""  # why the last check had no result
+    checked_at: float = -math.inf  # when the last check began
+    check_at: float = 0
+    delivered_at: float | None = None
+
+    def is_usable(self, now: Now) -> bool:
+        return self.works is not False and now.wall < self.token.end
+
+
+@dataclass(slots=True)
+class Attempts:
+    """How the last tries of one step went. The error stands until a try succeeds, so a status holds still."""
+
+    error: WorkloadError | None = None
+    failures: int = 0
+    retry_at: float = 0
+
+    @property
+    def failure(self) -> str:
+        return str(self.error or "")
+
+    @property
+    def needs_new_login(self) -> bool:
+        return self.error is not None and self.error.status == 401
+
+    def fail(self, error: WorkloadError, now: Now) -> None:
+        delay = _BACK_OFF[min(self.failures, len(_BACK_OFF) - 1)] * random.uniform(0.8, 1)
+        # Without its traceback and context, which would keep a connection's buffers alive.
+        error.__context__ = None
+        self.error, self.failures = error.with_traceback(None), self.failures + 1
+        self.retry_at = now.monotonic + max(delay, error.retry_after)
+
+    def succeed(self) -> None:
+        self.error, self.failures, self.retry_at = None, 0, 0
+
+    def hurry(self) -> None:
+        """Ends the back-off, because something has changed that may let the next try succeed."""
+        self.failures, self.retry_at = 0, 0
+
+
+class Delivery:
+    """Where an account's token goes. Each method raises WorkloadError.
+
+    This base class does nothing, which is right for an issued token: the pass over its Secret writes that.
+    """
+
+    async def load(self) -> None:
+        """Gives the account the token that an earlier leader has delivered."""
+
+    async def prepare(self) -> None:
+        """Raises if no token could be delivered, so that no ServiceAccount is made in vain."""
+
+    async def deliver(self) -> None:
+        """Brings the token's place up to date. It makes no request if nothing has changed."""
+
+
+@dataclass(slots=True, eq=False)
+class Account:
+    grant: str  # its name, or ISSUED
+    delivery: Delivery = field(default_factory=Delivery)
+
+    # What the pass over the source's Secret asks for.
+    claim: Claim | None = None
+    is_on_hold: bool = True  # it is not known what is wanted, so nothing is done
+    keep_until: float = 0  # once it is no longer wanted, for its readers to pick up another token
+    is_awaited: bool = False  # the pass waits for the next check of its token
+
+    # What the reconcile has found.
+    tracked: list[Tracked] = field(default_factory=list)
+    held: HeldToken | None = None
+    shortfall: Shortfall = field(default_factory=Shortfall)
+    audited_version: str = ""  # of the claim that the shortfall is about
+    is_denied: bool = False  # its token would have more rights than the provider's
+    has_been_reconciled: bool = False
+    audit_at: float = 0  # when its rights are next compared with the claim
+    waits_since: float = 0  # for the provider's token; 0 if it does not wait
+    ensuring: Attempts = field(default_factory=Attempts)
+    delivering: Attempts = field(default_factory=Attempts)
+    removing: Attempts = field(default_factory=Attempts)
+
+    # What the pass last reported.
+    verdict: Verdict | None = None
+    judged_version: str = ""
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.claim is not None and not self.is_denied
+
+    @property
+    def attempts(self) -> tuple[Attempts, ...]:
+        return self.ensuring, self.delivering, self.removing
+
+    @property
+    def needs_provider(self) -> bool:
+        """Whether it waits for the provider to write a token."""
+        is_refused = self.ensuring.needs_new_login or self.removing.needs_new_login
+        return not self.is_on_hold and bool(self.waits_since or is_refused)
+
+    def ask_for(self, claim: Claim | None) -> bool:
+        """Takes in what is wanted now, and returns whether that is news."""
+        was, self.claim, was_on_hold, self.is_on_hold = self.claim, claim, self.is_on_hold, False
+        if (was and was.version) != (claim and claim.version):  # taking rights away must not wait
+            for attempts in self.attempts:
+                attempts.hurry()
+            return True
+        return was_on_hold
+
+    def visible_state(self) -> object:
+        """Returns a value that changes whenever the status or the source's Secret may have to."""
+        held = self.held
+        return (
+            [(one.account, one.address, one.uid, one.version, one.is_left_behind) for one in self.tracked],
+            held and (held.token.end, held.works, min(held.refusals, 2), held.failure, held.delivered_at),
+            [attempts.failure for attempts in self.attempts],
+            (self.shortfall, self.is_denied, self.has_been_reconciled, self.waits_since),
+        )

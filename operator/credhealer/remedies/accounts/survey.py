@@ -1,0 +1,57 @@
+"""Looks in a workload cluster for accounts of ours that the management cluster has no record of."""
+
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+from credhealer.remedies.accounts import decisions, removal
+from credhealer.remedies.accounts.decisions import Stray
+from credhealer.remedies.accounts.source import SignIn, Source
+from credhealer.remedies.accounts.state import Account, Now, Tracked
+from credhealer.workload import service_accounts
+from credhealer.workload.client import Connector, WorkloadCluster
+from credhealer.workload.service_accounts import Found
+
+log = logging.getLogger(__name__)
+
+
+class Survey(NamedTuple):
+    in_use: list[tuple[str, float]]  # by another management cluster: each name, and for how many more seconds
+    unmarked: list[str]  # the names of those that 0.3.0 made, and that nothing here records
+
+
+async def survey(
+    connect: Connector, source: Source, has_source: Callable[[str], bool], is_recorded: Callable[[str], bool]
+) -> Survey:
+    """Puts this source's ServiceAccounts on record, and deletes those that nobody can be using.
+
+    `has_source` says whether a Cluster here has the Secret with that key. `is_recorded` says whether any
+    source has a ServiceAccount of that name on record. Raises WorkloadError.
+    """
+
+    async def look(cluster: WorkloadCluster, sign_in: SignIn) -> Survey:
+        result = Survey([], [])
+        for found in await service_accounts.find_all(cluster, source.install, source.key):
+            name = found.account.name
+            match decisions.judge_stray(found, source, has_source(found.marks.source), cluster.time):
+                case Stray.TRACK:
+                    _track(source, found, sign_in)
+                case Stray.DELETE if not is_recorded(name):
+                    await removal.delete(cluster, found.account)
+                    log.info("deleted %s in the cluster of %s: all its tokens have ended", name, source.key)
+                case Stray.WAIT:
+                    result.in_use.append((name, decisions.in_use_until(found) - cluster.time))
+                case Stray.REPORT if not is_recorded(name):
+                    result.unmarked.append(name)
+        return result
+
+    return await removal.as_administrator(connect, source.administrators(source.address, Now.read()), look)
+
+
+def _track(source: Source, found: Found, sign_in: SignIn) -> None:
+    account = source.accounts.setdefault(found.marks.grant, Account(found.marks.grant))
+    if not any(
+        one.account == found.account and (one.uid == found.uid or one.address == sign_in.address)
+        for one in account.tracked
+    ):
+        account.tracked.append(Tracked(found.account, sign_in.address, found.uid))

@@ -1,0 +1,1 @@
+"""Copies of a linked Secret, which carry its link to other readers and servers."""

@@ -1,0 +1,1 @@
+"""The link: whether a Secret gets its `tokenFile`, and why."""

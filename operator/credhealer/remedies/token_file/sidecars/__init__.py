@@ -1,0 +1,1 @@
+"""Watches consumers and their agents, and adds the sidecar to consumers."""

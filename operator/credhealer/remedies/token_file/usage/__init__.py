@@ -1,0 +1,1 @@
+"""Whether consumers really reread their token files."""

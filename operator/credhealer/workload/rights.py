@@ -1,0 +1,178 @@
+"""Gives one of our ServiceAccounts its rights in a workload cluster, and takes them away."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import quote
+
+from credhealer.core.api.metadata import Manifest
+from credhealer.workload import refusals
+from credhealer.workload.client import WorkloadCluster, WorkloadError
+from credhealer.workload.service_accounts import NameTaken, ServiceAccount, has_namespace, selector_of
+
+RBAC = "rbac.authorization.k8s.io"
+# Bindings first, so that rights go before the role does.
+_KINDS = ("ClusterRoleBinding", "RoleBinding", "ClusterRole")
+
+Objects = dict[tuple[str, str], Manifest]  # an account's role and bindings, by kind and namespace
+
+
+class Rights(NamedTuple):
+    """What an account may do. With no role and no rules, it may do nothing."""
+
+    cluster_role: str = ""
+    rules: Sequence[Manifest] = ()
+    namespaces: Sequence[str] = ()  # empty for the whole cluster
+
+    def within(self, held: "Rights") -> "Rights":
+        """Returns the part of these rights that `held` evidently includes."""
+        places = [one for one in self.namespaces if one in held.namespaces]
+        if self.namespaces and held.namespaces and not places:
+            return Rights()
+        namespaces = tuple(places or self.namespaces or held.namespaces)
+        if held.cluster_role and held.cluster_role in (ADMINISTRATOR.cluster_role, self.cluster_role):
+            return self._replace(namespaces=namespaces)
+        rules = tuple(rule for rule in self.rules if any(_includes(one, rule) for one in held.rules))
+        return Rights("", rules, namespaces) if rules else Rights()
+
+
+ADMINISTRATOR = Rights("cluster-admin")
+
+
+class Shortfall(NamedTuple):
+    """Why an account has fewer rights than were asked for."""
+
+    missing_namespaces: tuple[str, ...] = ()
+    missing_role: str = ""
+    refusal: str = ""  # of a RoleBinding
+    needs_provider: bool = False  # the rest can be given, but only with the provider's credential
+
+
+async def stored_objects(cluster: WorkloadCluster, account: ServiceAccount) -> Objects:
+    # By name too, so that the API server reads one object of a cluster-wide kind, and not all of them.
+    query = f"labelSelector={quote(selector_of(account.labels))}&fieldSelector=metadata.name%3D{account.name}"
+    objects: Objects = {}
+    for kind in _KINDS:
+        listed = await cluster.request("GET", f"{_collection(kind, '')}?{query}", f"list {kind}s")
+        ours = (one for one in listed["items"] if one["metadata"]["name"] == account.name)
+        objects |= {(kind, one["metadata"].get("namespace", "")): one for one in ours}
+    return objects
+
+
+def rights_in(objects: Objects, account: ServiceAccount) -> Rights:
+    """Returns the rights that those objects give the account. Of several roles, the first counts."""
+    roles = {
+        namespace: one["roleRef"]["name"]
+        for (_, namespace), one in objects.items()
+        if _subject(account) in (one.get("subjects") or ())
+    }
+    if not roles:
+        return Rights()
+    role = next(iter(roles.values()))
+    namespaces = () if "" in roles else tuple(place for place, name in roles.items() if name == role)
+    if role == account.name:
+        return Rights("", tuple(objects.get(("ClusterRole", ""), {}).get("rules") or ()), namespaces)
+    return Rights(role, (), namespaces)
+
+
+async def set_rights(
+    cluster: WorkloadCluster, account: ServiceAccount, stored: Objects, rights: Rights, may_give: bool
+) -> Shortfall:
+    """Gives the account just those rights. Unless it `may_give`, it adds none that the account lacks now.
+
+    It takes rights away before it adds any, so that a failure leaves too few and never too many.
+    """
+    wanted = _objects_for(account, rights)
+    allowed = wanted if may_give else _objects_for(account, rights.within(rights_in(stored, account)))
+    to_create = await _take_away(cluster, account, stored, allowed)
+    withheld = [place for place, content in wanted.items() if allowed.get(place) != content]
+    absent = dict.fromkeys(namespace for _, namespace in (*to_create, *withheld) if namespace)
+    missing = tuple([namespace for namespace in absent if not await has_namespace(cluster, namespace)])
+    refusal = ""
+    for (kind, namespace), content in to_create.items():
+        try:
+            if namespace not in missing:
+                await _create(cluster, account, kind, namespace, content)
+        except WorkloadError as error:
+            if not (namespace and error.status in (*refusals.STATUSES, 409)):
+                raise
+            refusal = refusal or f"The token has no rights in the namespace {namespace}. {error}"
+    role = "" if rights.cluster_role == ADMINISTRATOR.cluster_role else rights.cluster_role
+    if role and await cluster.get(f"{_collection('ClusterRole', '')}/{quote(role, safe='')}", "ClusterRole"):
+        role = ""  # Kubernetes lets an administrator bind a role that does not exist
+    places = set(rights.namespaces)
+    is_of_use = not places or places - set(missing)
+    return Shortfall(missing, role, refusal, bool(is_of_use) and any(ns not in missing for _, ns in withheld))
+
+
+async def remove_rights(cluster: WorkloadCluster, account: ServiceAccount, stored: Objects) -> None:
+    await _take_away(cluster, account, stored, {})
+
+
+async def _take_away(
+    cluster: WorkloadCluster, account: ServiceAccount, stored: Objects, wanted: Objects
+) -> Objects:
+    """Deletes or narrows what is not wanted, and returns what remains to be created.
+
+    One object that cannot be deleted does not save the others.
+    """
+    to_create, refused = dict(wanted), None
+    for (kind, namespace), found in stored.items():
+        path, content = f"{_collection(kind, namespace)}/{account.name}", wanted.get((kind, namespace))
+        try:
+            if content and all(found.get(field) == value for field, value in content.items()):
+                del to_create[kind, namespace]
+            elif content and kind == "ClusterRole":  # in place, so that the rights that stay have no gap
+                await cluster.request("PUT", path, f"update a {kind}", {**found, **content})
+                del to_create[kind, namespace]
+            else:
+                await cluster.delete(path, kind)
+        except WorkloadError as error:
+            if error.status not in refusals.STATUSES:
+                raise
+            refused = refused or error
+    if refused:
+        raise refused
+    return to_create
+
+
+async def _create(
+    cluster: WorkloadCluster, account: ServiceAccount, kind: str, namespace: str, content: Manifest
+) -> None:
+    body = {"metadata": {"name": account.name, "labels": account.labels}, **content}
+    try:
+        with refusals.explained(refusals.OF_THE_PROVIDER if kind == "ClusterRole" else refusals.OF_BINDING):
+            await cluster.request("POST", _collection(kind, namespace), f"create a {kind}", body)
+    except WorkloadError as error:
+        raise (NameTaken(kind, account.name) if error.status == 409 else error) from None
+
+
+def _objects_for(account: ServiceAccount, rights: Rights) -> Objects:
+    if not (rights.cluster_role or rights.rules):
+        return {}
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": rights.cluster_role or account.name},
+        "subjects": [_subject(account)],
+    }
+    role: Objects = {("ClusterRole", ""): {"rules": list(rights.rules)}} if rights.rules else {}
+    places = [("RoleBinding", one) for one in rights.namespaces] or [("ClusterRoleBinding", "")]
+    return role | dict.fromkeys(places, binding)
+
+
+def _includes(held: Manifest, rule: Manifest) -> bool:
+    """Returns whether one rule allows all that another does. A rule with no resourceNames allows any name."""
+    if held.get("resourceNames") and not rule.get("resourceNames"):
+        return False
+    return all(
+        set(values) <= set(held.get(field, ()))
+        or (field not in held if field == "resourceNames" else "*" in held.get(field, ()))
+        for field, values in rule.items()
+    )
+
+
+def _subject(account: ServiceAccount) -> Manifest:
+    return {"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}
+
+
+def _collection(kind: str, namespace: str) -> str:
+    place = f"namespaces/{quote(namespace, safe='')}/" if namespace else ""
+    return f"/apis/{RBAC}/v1/{place}{kind.lower()}s"

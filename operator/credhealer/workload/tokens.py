@@ -1,0 +1,87 @@
+"""Gets a token for one of our ServiceAccounts, and checks tokens."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from credhealer.core.expiry import read_token
+from credhealer.workload import refusals
+from credhealer.workload.client import WorkloadCluster, WorkloadError
+from credhealer.workload.rights import ADMINISTRATOR, RBAC
+from credhealer.workload.service_accounts import ServiceAccount
+
+# A ServiceAccount's token has about 1 KiB, and the leader keeps one in memory for each account.
+_LONGEST_TOKEN = 4096
+# Seconds between tries of a new token. The API server's caches take a moment to learn of new objects.
+_SETTLING = (0.1, 0.3, 1, 3)
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+
+class AccountToken(NamedTuple):
+    text: str
+    account: ServiceAccount
+    life: float  # in seconds, as the server has granted it
+    end: float
+
+    def __repr__(self) -> str:
+        return f"a token of {self.account.name}"
+
+
+def account_token(text: str, install: str) -> AccountToken | None:
+    """Returns None unless the text claims to be a token of one of our accounts. Nothing is verified."""
+    read = read_token(text)
+    start, end = read.validity
+    if read.defect or not (read.account and start and end) or len(text) > _LONGEST_TOKEN:
+        return None
+    return AccountToken(text, ServiceAccount(read.account_namespace, read.account, install), end - start, end)
+
+
+async def request_token(cluster: WorkloadCluster, account: ServiceAccount, life: float) -> AccountToken:
+    with refusals.explained(refusals.OF_THE_PROVIDER):
+        request = {"spec": {"expirationSeconds": int(life)}}
+        answer = await cluster.request("POST", f"{account.path}/token", "issue a token", request)
+    token = account_token(answer["status"]["token"].strip(), account.install)
+    if not token or token.account != account:
+        raise WorkloadError(
+            "The workload cluster issued something that is not this ServiceAccount's token, or is over "
+            f"{_LONGEST_TOKEN:,} characters long."
+        )
+    if token.end < time.time() + token.life / 4:
+        raise WorkloadError("The workload cluster issued a token that is about to end. Check the clocks.")
+    return token
+
+
+async def works(cluster: WorkloadCluster, token: AccountToken, is_administrator: bool) -> bool:
+    """Returns whether the token is accepted, in one request. Raises WorkloadError if that is unknown.
+
+    An administrator's token reads its own ServiceAccount, which shows at once if that or its binding is gone.
+    """
+    path = token.account.path if is_administrator else "/api"
+    try:
+        await cluster.request("GET", path, "check the token", token=token.text)
+    except WorkloadError as error:
+        if error.status in (401, 403, 404):
+            return False
+        raise
+    return True
+
+
+async def wait_until_it_works(cluster: WorkloadCluster, token: AccountToken, is_administrator: bool) -> None:
+    for pause in _SETTLING:
+        if await works(cluster, token, is_administrator):
+            return
+        await asyncio.sleep(pause)
+    raise WorkloadError(
+        "The workload cluster issued a token, and then refused it. A proxy may be in the way."
+    )
+
+
+async def is_administrator(cluster: WorkloadCluster, token: str) -> bool:
+    """Returns whether that token's user may make another an administrator.
+
+    The API server asks the same before it lets anybody bind cluster-admin, whichever authorizer answers.
+    """
+    right = {"verb": "bind", "group": RBAC, "resource": "clusterroles", "name": ADMINISTRATOR.cluster_role}
+    review = {"spec": {"resourceAttributes": right}}
+    answer = await cluster.request("POST", _REVIEWS, "review the provider's rights", review, token=token)
+    return answer["status"]["allowed"] is True
