@@ -146,13 +146,21 @@ issuing:
 
 grants:
   # Reconcile CredentialGrants, which give tools such as Argo CD their own Secrets. It cannot be used with
-  # `namespaces`. Delete every grant before you turn it off, or their tokens will expire.
+  # `namespaces`. Turning it off revokes every grant's tokens and deletes their ServiceAccounts, which locks out
+  # the tools that use them. Their Secrets are kept.
   enabled: false
+
+accounts:
+  # The namespace in each workload cluster that holds credhealer's ServiceAccounts, for issued tokens and grants.
+  # Change it if your platform protects kube-system. The operator creates the namespace if it is missing, and moves
+  # existing accounts there without a gap. Whoever administers that namespace can use those accounts.
+  namespace: kube-system
 
 probing:
   # Try each credential against its server, and report `Reachable`.
   enabled: false
-  # The time between probes of one credential. While probing is on, grants are checked at this interval too.
+  # The time between probes of one credential. While probing is on, it is also an upper bound on the time between
+  # checks of a grant's rights.
   intervalSeconds: 300
   # Loopback and link-local CIDRs in which a workload cluster may be contacted. Issuing and grants obey it too.
   allow: []

@@ -3,6 +3,7 @@
 import pytest
 
 from credhealer.core.api.selectors import parse_selector, selector_from
+from e2e import released
 
 SELECTOR = {
     "matchLabels": {"env": "prod"},
@@ -48,3 +49,20 @@ def test_grants_are_off_by_default_and_refused_with_namespaces(render):
     }
     with pytest.raises(ChildProcessError, match="a CredentialGrant is cluster-scoped"):
         render(grants={"enabled": True}, namespaces=["fleet"])
+
+
+@pytest.mark.parametrize("feature", ["issuing", "grants"])
+def test_the_namespace_for_accounts_is_passed_only_while_something_makes_accounts(render, feature):
+    def passed(**values):
+        return [arg for arg in render(**values).args() if arg.startswith("--account-namespace")]
+
+    on, moved = {feature: {"enabled": True}}, {"accounts": {"namespace": "access"}}
+    assert passed(**moved) == []
+    assert passed(**on) == ["--account-namespace=kube-system"]
+    assert passed(**on, **moved) == ["--account-namespace=access"]
+
+
+def test_values_that_are_reused_from_a_release_without_accounts_get_the_default(deploy):
+    (release,) = (one for one in released.ALL if one.version == "0.3.0")
+    deploy(chart=release.source() / "charts/credhealer", issuing={"enabled": True})
+    assert "--account-namespace=kube-system" in deploy("--reuse-values").args()

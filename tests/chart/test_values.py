@@ -73,6 +73,8 @@ def test_an_invented_key_is_refused_at_every_level(render):
         ({"agent": {"resources": {"limits": {"memory": "128MB"}}}}, "/agent/resources/limits/memory"),
         ({"renewalRequests": {"enabled": "false"}}, "/renewalRequests/enabled"),
         ({"renewalRequests": {"admissionPolicy": True}}, "/renewalRequests/admissionPolicy"),
+        ({"accounts": {"namespace": "a.b"}}, "/accounts/namespace"),
+        ({"accounts": {"namespace": ""}}, "/accounts/namespace"),
         ({"probing": {"allow": ["localhost"]}}, "/probing/allow/0"),
         ({"tolerations": [{"efect": "NoSchedule"}]}, "efect"),
         ({"serviceAccount": {"create": False}}, "set serviceAccount.name"),

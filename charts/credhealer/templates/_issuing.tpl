@@ -46,6 +46,10 @@
 {{- if include "credhealer.grants" . }}
 - --grants
 {{- end }}
+{{- if or (include "credhealer.grants" .) (.Values.issuing).enabled }}
+{{- /* Values that are reused from 0.3.0 have no `accounts`. */}}
+- --account-namespace={{ (.Values.accounts).namespace | default "kube-system" }}
+{{- end }}
 {{- with .Values.issuing }}
 {{- if .enabled }}
 - --issue-tokens
