@@ -48,7 +48,9 @@ def test_the_argo_cd_example(api, namespace, render):
 
 def test_to_uninstall_without_a_hook_runs_the_hooks_job_and_leaves_it_to_stop_the_operator(render):
     def without_advice(job):
-        job["spec"]["template"]["spec"]["containers"][0]["args"].pop()
+        (container,) = job["spec"]["template"]["spec"]["containers"]
+        advice = ("--advice=", "--unfinished-advice=")
+        container["args"] = [arg for arg in container["args"] if not arg.startswith(advice)]
         return job["spec"]
 
     webhook = {"enabled": True}

@@ -11,9 +11,34 @@
 {{- .Values.fullnameOverride | default $derived | replace "." "-" | trunc 52 | trimAll "-" }}
 {{- end }}
 
+{{/*
+Takes {root, purpose}, and prints the name of a hook's Job.
+Helm prints a failed hook's log only if 3.18 or later rendered the release. Before that, the Job's name is the only text
+of ours in Helm's error, so the name says where to look. Before 3.14 Helm omits the name too, which leaves NOTES.txt.
+*/}}
+{{- define "credhealer.hookJob" -}}
+{{- $name := include "credhealer.fullname" .root }}
+{{- if semverCompare ">=3.18.0-0" .root.Capabilities.HelmVersion.Version }}
+  {{- printf "%s-%s" $name .purpose }}
+{{- else }}
+  {{- /* The longest suffix leaves 36 characters. The hash keeps two installs from replacing each other's Job. */}}
+  {{- if gt (len $name) 36 }}{{ $name = printf "%s-%s" (trunc 27 $name) (sha256sum $name | trunc 8) }}{{ end }}
+  {{- printf "%s-%s-see-kubectl-logs" $name .purpose }}
+{{- end }}
+{{- end }}
+
 {{/* A Job cannot be edited, so the one that is forced after a refusal needs a name of its own. A hook is replaced. */}}
 {{- define "credhealer.uninstallJob" -}}
-{{ include "credhealer.fullname" . }}-{{ if and .Values.revert.uninstall .Values.revert.force }}forced{{ else }}uninstall{{ end }}
+{{- if .Values.revert.uninstall }}
+  {{- include "credhealer.fullname" . }}-{{ if .Values.revert.force }}forced{{ else }}uninstall{{ end }}
+{{- else }}
+  {{- include "credhealer.hookJob" (dict "root" . "purpose" "uninstall") }}
+{{- end }}
+{{- end }}
+
+{{/* The ConfigMap in which a revert lists the ServiceAccounts that it could not delete. Helm does not own it. */}}
+{{- define "credhealer.remainingAccounts" -}}
+{{ include "credhealer.fullname" . }}-remaining-accounts
 {{- end }}
 
 {{/* Roles land outside the release's namespace, where another install may have the same name. */}}

@@ -38,7 +38,18 @@ consumer's pods stop.
 {{- end }}
 {{- end }}
 
-{{/* Takes {root, name, account, hook, scope, arguments}, and optionally the `advice` to print after a refusal. */}}
+{{/* A server-side apply names its object, so RBAC can limit even `create` to this one ConfigMap. */}}
+{{- define "credhealer.remainingAccountsRules" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ include "credhealer.remainingAccounts" . | quote }}]
+  verbs: [get, create, patch, delete]
+{{- end }}
+
+{{/*
+Takes {root, name, account, hook, scope, arguments}. It optionally takes the `advice` to print after a refusal, and the
+`unfinishedAdvice` to print when ServiceAccounts remain in workload clusters.
+*/}}
 {{- define "credhealer.revertJob" -}}
 {{- $values := .root.Values }}
 {{- $labels := merge (dict "app.kubernetes.io/component" "revert") (include "credhealer.labels" .root | fromYaml) }}
@@ -62,10 +73,10 @@ metadata:
   {{- end }}
 spec:
   backoffLimit: 2
-  # Exit code 3 is a refusal, which a retry would only repeat.
+  # Exit code 3 is a refusal, and 4 means that ServiceAccounts remain in workload clusters. Both need the user to act.
   podFailurePolicy:
     rules:
-      - {action: FailJob, onExitCodes: {containerName: revert, operator: In, values: [3]}}
+      - {action: FailJob, onExitCodes: {containerName: revert, operator: In, values: [3, 4]}}
   activeDeadlineSeconds: {{ int $values.revert.timeoutSeconds }}
   template:
     metadata:
@@ -93,6 +104,9 @@ spec:
             {{- include "credhealer.discoveryArguments" .root | trim | nindent 12 }}
             {{- range .arguments }}
             - {{ . }}
+            {{- end }}
+            {{- with .unfinishedAdvice }}
+            - {{ print "--unfinished-advice=" . | quote }}
             {{- end }}
             {{- with .advice }}
             - {{ print "--advice=" . | quote }}

@@ -16,6 +16,7 @@
   resources: [leases]
   resourceNames: [{{ printf "%s-leader" $name | quote }}]
   verbs: [delete]
+{{ include "credhealer.remainingAccountsRules" . }}
 {{- end }}
 
 {{- /* A failed pre-delete hook leaves the release `uninstalling`, in which Helm refuses to upgrade it. */}}
@@ -45,6 +46,26 @@ To force the uninstall and leave them to fail, set revert.force=true and sync.
 To keep the release, set revert.uninstall=false and sync.
 {{- end }}
 
+{{- define "credhealer.unfinishedUninstallAdvice" -}}
+{{- $release := printf "%s -n %s" .Release.Name .Release.Namespace -}}
+The operator is stopped, and Helm shows the release as uninstalling. Choose one of these.
+To try those accounts again, fix the cause, and then run:
+    helm uninstall {{ $release }}
+To finish by hand, delete those accounts yourself, and then run:
+    helm uninstall {{ $release }} --no-hooks
+    kubectl delete configmap/{{ include "credhealer.remainingAccounts" . }} job/{{ include "credhealer.uninstallJob" . }} -n {{ .Release.Namespace }}
+If Helm has printed all this on one line, read it with:
+    kubectl logs job/{{ include "credhealer.uninstallJob" . }} -n {{ .Release.Namespace }}
+{{- end }}
+
+{{- define "credhealer.unfinishedUninstallValueAdvice" -}}
+The operator is stopped. Choose one of these.
+To try those accounts again, fix the cause, run this, and then sync again:
+    kubectl delete job {{ include "credhealer.uninstallJob" . }} -n {{ .Release.Namespace }}
+To finish by hand, delete those accounts yourself, delete the release, and then run:
+    kubectl delete configmap {{ include "credhealer.remainingAccounts" . }} -n {{ .Release.Namespace }}
+{{- end }}
+
 {{- if or .Values.revert.enabled .Values.revert.uninstall }}
 {{- $operator := include "credhealer.fullname" . }}
 {{- /* With revert.uninstall these are ordinary objects, for a tool that runs no pre-delete hook. */}}
@@ -66,6 +87,8 @@ To keep the release, set revert.uninstall=false and sync.
   {{- $arguments = append $arguments "--keep-webhook" }}
 {{- end }}
 {{- $advice := include (ternary "credhealer.uninstallValueAdvice" "credhealer.uninstallAdvice" (empty $hook)) . }}
+{{- $unfinished := include (ternary "credhealer.unfinishedUninstallValueAdvice" "credhealer.unfinishedUninstallAdvice" (empty $hook)) . }}
 {{- include "credhealer.revertJob" (merge (dict
-  "name" (include "credhealer.uninstallJob" .) "scope" $scope "arguments" $arguments "advice" $advice) $shared) }}
+  "name" (include "credhealer.uninstallJob" .) "scope" $scope "arguments" $arguments
+  "advice" $advice "unfinishedAdvice" $unfinished) $shared) }}
 {{- end }}
