@@ -47,6 +47,7 @@ class Source(NamedTuple):
     package: str  # on conda-forge
     oldest: tuple[int, int] | None = None  # an installed copy serves from this version on; None: never
     version_args: tuple[str, ...] = ("--version",)
+    program: str | None = None  # its name in the package, if that is not the tool's name
 
 
 class Controller(NamedTuple):
@@ -70,6 +71,8 @@ SOURCES = {
     "coredns": Source("coredns=1.8.4", (1, 8)),
     "kind": Source("kubernetes-kind=0.31.0", (0, 30)),
     "helm": Source("kubernetes-helm=4.2.0", (4, 0), ("version", "--short")),
+    # The last line of Helm that prints no hook's log, so a newer installed copy must not stand in for it.
+    "helm3": Source("kubernetes-helm=3.17.3", program="helm"),
     "sops": Source("go-sops=3.13.1", (3, 10), ("--version", "--disable-version-check")),
     "go": Source("go-nocgo=1.26.3", (1, 26), ("version",)),
     "tofu": Source("opentofu=1.11.5", (1, 9)),
@@ -92,7 +95,7 @@ INSTALLED_ONLY = {
 _DEMO = ("etcd", "kube-apiserver", "kubectl", "helm", "kubeclient")
 GROUPS = {
     "demo": _DEMO,
-    "test": (*_DEMO, "sops", "actionlint", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
+    "test": (*_DEMO, "helm3", "sops", "actionlint", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
     "stack": (
         "etcd",
         "kube-apiserver",
@@ -246,7 +249,7 @@ def _fetched(name: str) -> Path:
     prefix = conda_prefix(SOURCES[name].package)
     if name.startswith("terraform-provider-"):
         return next(path for path in prefix.glob(f"**/hashicorp/**/{name}*") if path.is_file())
-    return prefix / "bin" / name
+    return prefix / "bin" / (SOURCES[name].program or name)
 
 
 def _built(name: str, module: Path, package: str, shortcuts: str) -> Path:

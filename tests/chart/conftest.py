@@ -46,12 +46,12 @@ class Objects(list):
 def helm(tmp_path):
     """Runs Helm with those values, and with no cluster unless a kubeconfig is given."""
 
-    def run(*args, values=None, kubeconfig=tmp_path / "none"):
+    def run(*args, values=None, kubeconfig=tmp_path / "none", program="helm"):
         if values is not None:
             (tmp_path / "values.json").write_text(json.dumps(values))
             args = (*args, f"--values={tmp_path / 'values.json'}")
         environment = {"HOME": str(tmp_path), "KUBECONFIG": str(kubeconfig)}
-        done = subprocess.run([tool("helm"), *args], env=environment, capture_output=True, text=True)
+        done = subprocess.run([tool(program), *args], env=environment, capture_output=True, text=True)
         if done.returncode:
             raise ChildProcessError(done.stdout + done.stderr)
         return done.stdout
