@@ -5,10 +5,25 @@ from contextlib import ExitStack
 
 import pytest
 
+from e2e import released
 from e2e.local.manifests import all_crds, aws_control_plane_crd
 from e2e.local.plane import ControlPlane
 from e2e.local.provider import Provider
-from e2e.local.services import start_credhealer
+from e2e.local.services import CREDHEALER, start_credhealer
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--release",
+        choices=[one.version for one in released.ALL],
+        help="Run the tests of issued tokens and grants on that release, as a control.",
+    )
+
+
+@pytest.fixture(scope="session")
+def tested_program(request):
+    version = request.config.getoption("--release")
+    return next((one.program() for one in released.ALL if one.version == version), CREDHEALER)
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ import click
 from e2e.chaos import issuing
 from e2e.chaos.faults import FAULTS
 from e2e.chaos.rig import BaseRig, Rig
+from e2e.chaos.rollout import RolloutRig
 from e2e.chaos.run import Run, Step, plan, webhook_plan
 from e2e.local.base import interrupt_on_ending_signals, new_folder
 from e2e.tools import MissingTool, prefetch
@@ -56,23 +57,34 @@ def run_one(seed: int, with_webhook: list[Step], without: list[Step], keep: bool
                 run.play(without)
             if not rig.violations:
                 run.usage.settle()
-    return conclude(rig, seed, summary(run), keep)
+    return conclude(rig, f"Seed {seed}", summary(run), keep)
 
 
 def run_issuing(seed: int, keep: bool) -> bool:
     folder = new_folder(f"chaos-issuing-{seed}")
-    say(f"Seed {seed}: issued tokens, with a workload cluster and two operators; logs are in {folder}")
+    say(f"Seed {seed}: issued tokens and grants, with two operators; logs are in {folder}")
     with issuing.IssuingRig(folder, say) as rig:
         issuing.play(rig, seed)
     figures = {name.capitalize(): str(count) for name, count in rig.counts.items()}
     figures["Longest stay of a revoked token"] = f"{rig.longest_refusal:.0f} s"
-    return conclude(rig, seed, figures | {"Broken invariants": ", ".join(rig.violations) or "none"}, keep)
+    return conclude(
+        rig, f"Seed {seed}", figures | {"Broken invariants": ", ".join(rig.violations) or "none"}, keep
+    )
 
 
-def conclude(rig: BaseRig, seed: int, figures: dict[str, str], keep: bool) -> bool:
+def run_rollouts(keep: bool) -> bool:
+    folder = new_folder("chaos-rollouts")
+    say(f"Killing the operator at each request of a rollout; logs are in {folder}")
+    with RolloutRig(folder, say) as rig:
+        rig.play()
+    figures = {"Kills": str(rig.kills), "Broken invariants": ", ".join(rig.violations) or "none"}
+    return conclude(rig, "The rollouts", figures, keep)
+
+
+def conclude(rig: BaseRig, title: str, figures: dict[str, str], keep: bool) -> bool:
     say("".join(f"  {name:48}{value}\n" for name, value in figures.items()))
     if rig.violations:
-        say(f"Seed {seed} FAILED. The logs are kept in {rig.folder}")
+        say(f"{title} FAILED. The logs are kept in {rig.folder}")
     elif not keep:
         shutil.rmtree(rig.folder)
     return not rig.violations
@@ -85,7 +97,7 @@ def conclude(rig: BaseRig, seed: int, figures: dict[str, str], keep: bool) -> bo
     "--kind", "kinds", type=click.Choice(list(FAULTS)), multiple=True, help="Only these, without it."
 )
 @click.option("--webhook-faults", type=click.IntRange(0), default=0, help="With it, after the first four.")
-@click.option("--only", type=click.Choice(["token-files", "issuing"]), help="Run for only this remedy.")
+@click.option("--only", type=click.Choice(["token-files", "issuing", "rollouts"]), help="Only this run.")
 @click.option("--keep", is_flag=True, help="Keep the logs of a run that passes too.")
 def main(
     seeds: tuple[int, ...],
@@ -104,9 +116,10 @@ def main(
     passed = [
         run_one(seed, webhook_plan(seed, webhook_faults), plan(seed, faults, kinds or tuple(FAULTS)), keep)
         for seed in seeds
-        if only != "issuing"
+        if only in (None, "token-files")
     ]
-    passed += [run_issuing(seed, keep) for seed in seeds if only != "token-files"]
+    passed += [run_issuing(seed, keep) for seed in seeds if only in (None, "issuing")]
+    passed += [run_rollouts(keep)] if only in (None, "rollouts") else []
     sys.exit(0 if all(passed) else 1)
 
 

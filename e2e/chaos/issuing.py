@@ -1,4 +1,4 @@
-"""A chaos run for issued tokens, with a separate workload cluster and no agent.
+"""A chaos run for issued tokens and grants, with a separate workload cluster and no agent.
 
 One thread rotates each provider's token and judges its Secret, while another injects faults.
 """
@@ -17,7 +17,8 @@ from pathlib import Path
 import urllib3
 
 from e2e.chaos import faults
-from e2e.chaos.rig import FLEET, OPERATOR_FLAGS, SYSTEM, BaseRig
+from e2e.chaos.accounts import KIND, OURS, WORKLOAD_FLAGS, AccountsRig, grant
+from e2e.chaos.rig import FLEET, OPERATOR_FLAGS, SYSTEM
 from e2e.local import manifests
 from e2e.local.api import Api, ApiError, path_of
 from e2e.local.base import LocalInstall
@@ -27,19 +28,18 @@ from e2e.local.producers import Applier
 from e2e.local.provider import MANAGER, Provider
 from e2e.local.wait import wait_for
 
-_WORKLOAD_FLAGS = ("--probe-allow=127.0.0.1", "--issued-token-drain=3")
+_WORKLOAD_FLAGS = (*WORKLOAD_FLAGS, "--issued-token-drain=3")
 _ROTATION_PERIOD = 2
 # Seconds for which a Secret may hold a revoked token. A check comes 10 s after the last at the earliest.
 _REVOCATION_ALLOWANCE = 25
 _TOKEN = re.compile(r"eyJ[\w-]{8,}\.eyJ|k8s-aws-v1\.\w{8}")
-_OURS = {"labelSelector": "credhealer.io/account"}
 
 
 def _token_in(kubeconfig: bytes) -> str:
     return str(manifests.user_of(kubeconfig)["token"])
 
 
-class IssuingRig(BaseRig):
+class IssuingRig(AccountsRig):
     def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
         self.counts: Counter[str] = Counter()
         self.longest_refusal = 0.0
@@ -56,7 +56,8 @@ class IssuingRig(BaseRig):
                 Applier(self.api, FLEET, "applying", *place).create(),
             ]
             self.install = LocalInstall(self, folder / "tokens", SYSTEM)
-            self.start_replicas([*OPERATOR_FLAGS, *_WORKLOAD_FLAGS, "--issue-tokens"])
+            self.api.create(grant(FLEET, "cluster-admin"))
+            self.start_replicas([*OPERATOR_FLAGS, *_WORKLOAD_FLAGS, "--issue-tokens", "--grants"])
             self.cleanup = cleanup.pop_all()
 
     @property
@@ -115,6 +116,19 @@ class IssuingRig(BaseRig):
                 wait_for(partial(has_converged, provider))
             except TimeoutError:
                 self.report("convergence", f"{provider.name}: {condition(provider.health(), 'Issued')}")
+            try:
+                wait_for(partial(self._has_working_grant, provider))
+            except TimeoutError:
+                self.report("convergence", f"{provider.name}: {condition(provider.health(), 'Granted')}")
+
+    def _has_working_grant(self, provider: Provider) -> bool:
+        with self.lock, suppress(ApiError):
+            secret = self.api.get("Secret", FLEET, f"{provider.name}-tool")
+            Api.from_kubeconfig(manifests.secret_value(secret)).request(
+                "GET", path_of("Secret", "kube-system")
+            )
+            return condition(provider.health(), "Granted").get("reason") == "Granted"
+        return False
 
     def revoke(self, chance: random.Random) -> None:
         self.converge()
@@ -122,19 +136,29 @@ class IssuingRig(BaseRig):
         with self.lock:
             self._may_be_refused_until = time.monotonic() + _REVOCATION_ALLOWANCE
             before = {_token_in(provider.value()) for provider in self.providers} & self._server_of.keys()
-            self.workload.api.request("DELETE", path_of(kind, namespace), **_OURS)
+            self.workload.api.request("DELETE", path_of(kind, namespace), **OURS)
+
+        def issued_accounts() -> int:
+            return sum(
+                "-issued-" in one["metadata"]["name"]
+                for one in self.workload.api.items(kind, namespace, **OURS)
+            )
+
         with suppress(TimeoutError):  # the judge reports a dead token that stays
             wait_for(
-                lambda: len(self.workload.api.items(kind, namespace, **_OURS)) >= max(len(before), 2),
+                lambda: issued_accounts() >= max(len(before), 2),
                 timeout=40,
             )
 
     def revert(self) -> None:
-        self.run_revert(*_WORKLOAD_FLAGS)
+        """Reverts while the workload cluster is down, which must fail, and again once it is back."""
+        with self.lock:
+            for provider in self.providers:
+                provider.rotate()
+            self.revert_and_judge(*_WORKLOAD_FLAGS, is_workload_down=True)
         self._has_webhook = False
-        for kind in ("ServiceAccount", "ClusterRoleBinding"):
-            if self.workload.api.items(kind, **_OURS):
-                self.report("revert", f"a {kind} is left in the workload cluster")
+        if code := self.revert_and_judge(*_WORKLOAD_FLAGS):
+            self.report("revert", f"it exited with {code}")
 
     def search_outputs(self) -> None:
         outputs = {replica.name: replica.log_file.read_text() for replica in self.replicas}
@@ -169,11 +193,26 @@ def _opt_out_and_in(rig: IssuingRig, chance: random.Random, seconds: float) -> N
         time.sleep(seconds if policy else 0)
 
 
+def _narrow_and_remake_grant(rig: IssuingRig, _: random.Random, seconds: float) -> None:
+    rig.api.patch(KIND, None, "tool", {"spec": {"access": {"clusterRole": "view"}}})
+    time.sleep(seconds / 2)
+    rig.api.delete(KIND, None, "tool")
+    rig.api.create(grant(FLEET, "cluster-admin"))
+
+
+def _lose_reports(rig: IssuingRig, chance: random.Random, seconds: float) -> None:
+    """Deletes every report, and the leader with them, which would otherwise write them again."""
+    rig.api.request("DELETE", path_of("CredentialHealth", FLEET))
+    faults.kill_replica(True, rig, chance, seconds)
+
+
 FAULTS: dict[str, Callable[[IssuingRig, random.Random, float], None]] = {
     "revoke": lambda rig, chance, _: rig.revoke(chance),
     "restart-workload": _restart_workload,
     "change-server": _change_server,
     "opt-out-and-in": _opt_out_and_in,
+    "narrow-and-remake-grant": _narrow_and_remake_grant,
+    "lose-reports": _lose_reports,
     "kill-leader": partial(faults.kill_replica, True),
     "freeze-leader": partial(faults.freeze_replica, True),
     "partition": partial(faults.partition, False),

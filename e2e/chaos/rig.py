@@ -105,14 +105,16 @@ class BaseRig(LocalCluster):
         self.install.register_webhook(self.cleanup.enter_context(Balancer(ports)).port)
         self.replicas = [Part(self, f"operator-{n}", "run", flags, port) for n, port in enumerate(ports, 1)]
 
-    def run_revert(self, *flags: str) -> None:
+    def try_revert(self, *flags: str) -> subprocess.CompletedProcess[str]:
         """Kills the operator and undoes its work, so that no webhook answers meanwhile."""
         for replica in self.replicas:
             replica.service.close()
         access = [f"--kubeconfig={self.plane.kubeconfig}", f"--own-namespace={SYSTEM}"]
         command = [*CREDHEALER, "revert", "--install-name=credhealer", *access, *flags]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
+        return subprocess.run(command, capture_output=True, text=True)
+
+    def run_revert(self, *flags: str) -> None:
+        if (done := self.try_revert(*flags)).returncode:
             self.report("revert", f"it exited with {done.returncode}: {done.stdout}{done.stderr}")
 
     def say(self, text: str) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from e2e.chaos.accounts import unnamed
 from e2e.chaos.faults import FAULTS
 from e2e.chaos.fleet import APPLIED_SELDOM, MIRRORED, MOVING, STRICT
 from e2e.chaos.proxy import watches
@@ -116,3 +117,11 @@ def test_each_invariant_catches_its_misdeed(tmp_path, monkeypatch):
             caught("convergence", "orphaned Secrets")
             caught("convergence", "the webhook links no write")
     assert "harness" not in rig.violations
+
+
+def test_an_account_that_is_left_must_be_named_by_a_revert_that_fails():
+    assert [unnamed({"ours"}, *revert) for revert in ((0, "ours"), (4, "another"), (4, "ours"))] == [
+        ["ours"],
+        ["ours"],
+        [],
+    ]

@@ -5,6 +5,8 @@ from contextlib import ExitStack
 import pytest
 
 from e2e.chaos.proxy import Proxy
+from e2e.local.plane import ControlPlane
+from tests.integration.issuing.fleet import LONGEST_LIFE
 from tests.integration.rig import Site
 
 
@@ -29,6 +31,12 @@ def healing(shared_site):
     log = shared_site.running.log[start:]
     print(log[-5000:])
     assert '"level": "ERROR", "logger": "credhealer' not in log
+
+
+@pytest.fixture(scope="session")
+def workload():
+    with ControlPlane(audit=True, args=[f"--service-account-max-token-expiration={LONGEST_LIFE}s"]) as plane:
+        yield plane
 
 
 @pytest.fixture

@@ -35,6 +35,7 @@ class Election:
         self._trouble: str | None = None
         self._outdated = True
         self._terms = 0
+        self.annotations: dict[str, str] = {}  # that this replica puts on the Lease from the moment it leads
         self._unsaved: dict[str, str] = {}
 
     def __str__(self) -> str:
@@ -138,5 +139,5 @@ class Election:
             "namespace": self._namespace,
             "name": self._name,
         }
-        metadata["annotations"] = {**metadata.get("annotations", {}), **self._unsaved}
+        metadata["annotations"] = {**metadata.get("annotations", {}), **self.annotations, **self._unsaved}
         return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}

@@ -1,6 +1,7 @@
 """Gives one of our ServiceAccounts its rights in a workload cluster, and takes them away."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -23,16 +24,26 @@ class Rights(NamedTuple):
     rules: Sequence[Manifest] = ()
     namespaces: Sequence[str] = ()  # empty for the whole cluster
 
-    def within(self, held: "Rights") -> "Rights":
-        """Returns the part of these rights that `held` evidently includes."""
+    def within(self, held: "Rights", rules_of: Mapping[str, Sequence[Manifest]]) -> "Rights":
+        """Returns the part of these rights that `held` includes. `rules_of` has their ClusterRoles' rules."""
         places = [one for one in self.namespaces if one in held.namespaces]
-        if self.namespaces and held.namespaces and not places:
+        if held == Rights() or (self.namespaces and held.namespaces and not places):
             return Rights()
         namespaces = tuple(places or self.namespaces or held.namespaces)
-        if held.cluster_role and held.cluster_role in (ADMINISTRATOR.cluster_role, self.cluster_role):
+        if held.includes(self, rules_of):
             return self._replace(namespaces=namespaces)
-        rules = tuple(rule for rule in self.rules if any(_includes(one, rule) for one in held.rules))
+        if self.includes(held, rules_of):
+            return held._replace(namespaces=namespaces)
+        pairs = itertools.product(self.rules, rules_of.get(held.cluster_role, held.rules))
+        rules = tuple(filter(None, itertools.starmap(_overlap, pairs)))
         return Rights("", rules, namespaces) if rules else Rights()
+
+    def includes(self, other: "Rights", rules_of: Mapping[str, Sequence[Manifest]]) -> bool:
+        """Returns whether this role or these rules evidently allow all that the other's do."""
+        if self.cluster_role and self.cluster_role in (ADMINISTRATOR.cluster_role, other.cluster_role):
+            return True
+        ours, theirs = (rules_of.get(one.cluster_role, one.rules) for one in (self, other))
+        return bool(theirs) and all(any(_overlap(rule, own) == rule for own in ours) for rule in theirs)
 
 
 ADMINISTRATOR = Rights("cluster-admin")
@@ -81,8 +92,15 @@ async def set_rights(
 
     It takes rights away before it adds any, so that a failure leaves too few and never too many.
     """
-    wanted = _objects_for(account, rights)
-    allowed = wanted if may_give else _objects_for(account, rights.within(rights_in(stored, account)))
+    wanted, held = _objects_for(account, rights), rights_in(stored, account)
+    # A held role matters only if it is to be exchanged for another without the provider.
+    roles = {rights.cluster_role, "" if may_give else held.cluster_role} - {"", ADMINISTRATOR.cluster_role}
+    found = {
+        role: await cluster.get(f"{_collection('ClusterRole', '')}/{quote(role, safe='')}", "ClusterRole")
+        for role in roles
+    }
+    rules_of = {role: one.get("rules") or () for role, one in found.items() if one}
+    allowed = wanted if may_give else _objects_for(account, rights.within(held, rules_of))
     to_create = await _take_away(cluster, account, stored, allowed)
     withheld = [place for place, content in wanted.items() if allowed.get(place) != content]
     absent = dict.fromkeys(namespace for _, namespace in (*to_create, *withheld) if namespace)
@@ -96,9 +114,8 @@ async def set_rights(
             if not (namespace and error.status in (*refusals.STATUSES, 409)):
                 raise
             refusal = refusal or f"The token has no rights in the namespace {namespace}. {error}"
-    role = "" if rights.cluster_role == ADMINISTRATOR.cluster_role else rights.cluster_role
-    if role and await cluster.get(f"{_collection('ClusterRole', '')}/{quote(role, safe='')}", "ClusterRole"):
-        role = ""  # Kubernetes lets an administrator bind a role that does not exist
+    # Kubernetes lets an administrator bind a role that does not exist.
+    role = rights.cluster_role if rights.cluster_role in found.keys() - rules_of.keys() else ""
     places = set(rights.namespaces)
     is_of_use = not places or places - set(missing)
     return Shortfall(missing, role, refusal, bool(is_of_use) and any(ns not in missing for _, ns in withheld))
@@ -158,15 +175,21 @@ def _objects_for(account: ServiceAccount, rights: Rights) -> Objects:
     return role | dict.fromkeys(places, binding)
 
 
-def _includes(held: Manifest, rule: Manifest) -> bool:
-    """Returns whether one rule allows all that another does. A rule with no resourceNames allows any name."""
-    if held.get("resourceNames") and not rule.get("resourceNames"):
-        return False
-    return all(
-        set(values) <= set(held.get(field, ()))
-        or (field not in held if field == "resourceNames" else "*" in held.get(field, ()))
-        for field, values in rule.items()
-    )
+def _overlap(rule: Manifest, other: Manifest) -> Manifest | None:
+    """Returns a rule that allows what both do, or None if that is nothing."""
+    both = {}
+    for field in {**rule, **other}:
+        # A rule with no resourceNames allows any name. In the other fields, "*" allows anything.
+        ours, theirs = (one.get(field) for one in (rule, other))
+        allows_any = [not one if field == "resourceNames" else "*" in (one or ()) for one in (ours, theirs)]
+        both[field] = (
+            ours
+            if allows_any[1]
+            else theirs
+            if allows_any[0]
+            else [one for one in ours or () if one in (theirs or ())]
+        )
+    return both if all(both.values()) else None
 
 
 def _subject(account: ServiceAccount) -> Manifest:

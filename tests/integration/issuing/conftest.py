@@ -1,19 +1,12 @@
-"""A workload cluster whose API server is not the management cluster's."""
+"""Clusters in the test's own namespace, whose workload cluster is another API server."""
 
 import pytest
 
-from e2e.local.plane import ControlPlane
-from tests.integration.issuing.fleet import LONGEST_LIFE, Fleet
-
-
-@pytest.fixture(scope="session")
-def workload():
-    with ControlPlane(audit=True, args=[f"--service-account-max-token-expiration={LONGEST_LIFE}s"]) as plane:
-        yield plane
+from tests.integration.issuing.fleet import Fleet
 
 
 @pytest.fixture
-def fleet(site, workload):
-    made = Fleet(site, workload)
+def fleet(site, workload, tested_program):
+    made = Fleet(site, workload, tested_program)
     yield made
     made.assert_no_token_has_leaked()

@@ -10,7 +10,7 @@ from e2e.local.wait import wait_for
 
 LONGEST_LIFE = 3600
 ALLOW = "--probe-allow=127.0.0.1"
-_KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "RoleBinding")
+KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "RoleBinding")
 
 
 def token_in(provider):
@@ -27,12 +27,12 @@ def answer_to(kubeconfig, path="/api/v1/namespaces/kube-system/secrets"):
 
 
 class Fleet:
-    def __init__(self, site, workload):
-        self.site, self.workload, self._operators = site, workload, []
+    def __init__(self, site, workload, program):
+        self.site, self.workload, self.program, self._operators = site, workload, program, []
 
     def start(self, *flags, issuing=True, **settings):
         flags = (ALLOW, "--issued-token-drain=2", "--link-interval=1", *["--issue-tokens"] * issuing, *flags)
-        self._operators.append(self.site.start(*flags, **settings))
+        self._operators.append(self.site.start(*flags, **{"program": self.program} | settings))
         return self._operators[-1]
 
     def cluster(self, kind=Provider, at=None, labels=None, name=None, **settings):
@@ -62,7 +62,7 @@ class Fleet:
     def objects(self, account, at=None):
         """Returns the kinds of the workload cluster's objects that have that name."""
         api = (at or self.workload).api
-        return [kind for kind in _KINDS for _ in api.items(kind, fieldSelector=f"metadata.name={account}")]
+        return [kind for kind in KINDS for _ in api.items(kind, fieldSelector=f"metadata.name={account}")]
 
     def token_requests(self, account):
         return sum(

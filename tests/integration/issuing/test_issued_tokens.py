@@ -298,7 +298,7 @@ def test_a_revert_leaves_nothing_behind_and_names_the_cluster_that_it_cannot_cle
     done = site.revert(
         ALLOW, "--issued-token-drain=1", "--install-name=credhealer", f"--own-namespace={site.namespace}"
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 4, done.stderr
     assert (fleet.objects(ours), token_in(prod)) == ([], prod.token)
     assert site.value(f"{prod.secret_name}-mirror", "token-file").decode() == prod.token
     assert fleet.answer_to_token(kept) == 200

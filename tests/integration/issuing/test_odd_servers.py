@@ -28,11 +28,14 @@ def serve(cleanup, tmp_path):
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 requests.append(self.path)
+                self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 self.send_response(status, MARKER)
                 self.send_header("Content-Length", str(len(body)))
                 self.send_header("Location", location)
                 self.end_headers()
                 self.wfile.write(body)
+
+            do_POST = do_GET
 
             def log_message(self, *_):
                 pass

@@ -70,7 +70,10 @@ class AccountReconciler:
         with contextlib.suppress(WorkloadError):  # what is not wanted can still be deleted at its old address
             await removal.locate(self.env.connect, source, account)
         due = [tracked for tracked, delay in self._removal_delays() if not delay]
-        await removal.remove_all(self.env.connect, source, account, due)
+        await removal.remove_all(self.env.connect, source, account, due, self._log_removal)
+
+    def _log_removal(self, removed: ServiceAccount, outcome: removal.Outcome) -> None:
+        log.info("the ServiceAccount %s of %s %s", removed.name, self.source.key, outcome.value)
 
     async def _sign_in_and_ensure(self, claim: Claim) -> None:
         """Signs in as the provider. Failing that, any administrator's login may take rights away."""

@@ -53,6 +53,8 @@ class Accounts(Remedy[AccountsPlan]):
         self._grants = Grants(context, settings, self._controller)
         self._swapper = Swapper(context, settings, self._controller)
         context.store.keeps_cluster_labels |= settings.makes_accounts
+        if settings.makes_accounts and not context.api.is_read_only:
+            context.election.annotations[names.MAKES_ACCOUNTS_ANNOTATION] = "true"
 
     def track(self, snapshot: Snapshot) -> None:
         source = self._source_of(snapshot)
@@ -117,8 +119,6 @@ class Accounts(Remedy[AccountsPlan]):
     def refresh(self) -> Mapping[str, int]:
         self._controller.follow_clock()
         self._grants.refresh()
-        if self._settings.makes_accounts and self.context.api.may_write_for() > 0:
-            self.context.election.remember(names.MAKES_ACCOUNTS_ANNOTATION, "true")
         return {}
 
     def gauges(self) -> Mapping[str, Mapping[Any, float]]:

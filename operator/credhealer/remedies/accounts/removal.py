@@ -1,7 +1,7 @@
 """Deletes ServiceAccounts with any administrator's login that we hold, for the operator and the revert."""
 
-import logging
 from collections.abc import Awaitable, Callable, Sequence
+from enum import Enum
 from functools import partial
 from typing import TypeVar
 
@@ -12,12 +12,18 @@ from credhealer.workload import rights, service_accounts
 from credhealer.workload.client import Connector, WorkloadCluster, WorkloadError
 from credhealer.workload.service_accounts import ServiceAccount
 
-log = logging.getLogger(__name__)
-
 Result = TypeVar("Result")
 
 _LEFT_BEHIND = "The Secret no longer points at that cluster, and credhealer holds no login for it."
 _NO_LOGIN = "credhealer holds no administrator's login for that cluster."
+
+
+class Outcome(Enum):
+    """How a ServiceAccount has come off our record. Each value follows its name in a sentence."""
+
+    DELETED = "is deleted"
+    HANDED_OVER = "stays, because another management cluster has taken it over"
+    NOT_OURS = "stays, because it lacks this install's labels"
 
 
 async def as_administrator(
@@ -51,12 +57,18 @@ async def locate(connect: Connector, source: Source, account: Account) -> None:
         tracked.address, tracked.is_left_behind = address if is_here else tracked.address, not is_here
 
 
-async def remove_all(connect: Connector, source: Source, account: Account, due: Sequence[Tracked]) -> None:
+async def remove_all(
+    connect: Connector,
+    source: Source,
+    account: Account,
+    due: Sequence[Tracked],
+    tell: Callable[[ServiceAccount, Outcome], None],
+) -> None:
     """Deletes each, and takes it off the record. One that fails does not stop the others, and is raised."""
     failures = []
     for tracked in due:
         try:
-            await _remove(connect, source, account, tracked)
+            tell(tracked.account, await _remove(connect, source, account, tracked))
         except WorkloadError as error:
             failures.append(error)
     if failures:
@@ -69,13 +81,13 @@ async def delete(cluster: WorkloadCluster, account: ServiceAccount) -> None:
     await service_accounts.delete(cluster, account)
 
 
-async def _remove(connect: Connector, source: Source, account: Account, tracked: Tracked) -> None:
+async def _remove(connect: Connector, source: Source, account: Account, tracked: Tracked) -> Outcome:
     now = Now.read()
     logins = sorted(
         source.administrators(tracked.address, now), key=lambda one: one.account == tracked.account
     )
     try:
-        await as_administrator(connect, logins, partial(_remove_from, source, tracked))
+        outcome = await as_administrator(connect, logins, partial(_remove_from, source, tracked))
     except WorkloadError as error:
         if error.status == 401 and (tracked.is_left_behind or source.unsupported):  # no new token would help
             raise WorkloadError(_LEFT_BEHIND if tracked.is_left_behind else source.unsupported) from None
@@ -88,28 +100,37 @@ async def _remove(connect: Connector, source: Source, account: Account, tracked:
     ]
     if account.held and account.held.token.account == tracked.account and not tracked.is_left_behind:
         account.held = None
+    return outcome
 
 
-async def _remove_from(source: Source, tracked: Tracked, cluster: WorkloadCluster, sign_in: SignIn) -> None:
+async def _remove_from(
+    source: Source, tracked: Tracked, cluster: WorkloadCluster, sign_in: SignIn
+) -> Outcome:
     account = tracked.account
     found = await service_accounts.find(cluster, account)
     if found and tracked.is_left_behind and tracked.uid not in ("", found.uid):
-        return  # ours is gone, and the old address leads to its successor
+        return Outcome.DELETED  # by somebody else, and the old address leads to its successor
     if found and decisions.is_anothers(found, source.holder, cluster.time):
-        log.info("left %s of %s to the management cluster that has taken it over", account.name, source.key)
-    elif found and not found.is_ours:
+        return Outcome.HANDED_OVER
+    if found and not found.is_ours:
         await rights.remove_rights(cluster, account, await rights.stored_objects(cluster, account))
-        log.warning("left %s of %s, which lacks this install's labels", account.name, source.key)
-    elif sign_in.account != account:
-        await delete(cluster, account)
-        log.info("deleted the ServiceAccount %s of %s", account.name, source.key)
-    elif decisions.must_outlive(account, source, tracked.address, Now.read()):
-        raise WorkloadError("Its token is still needed to delete credhealer's other accounts there.")
+        return Outcome.NOT_OURS
+    if sign_in.account == account:
+        await _delete_with_own_token(cluster, source, tracked)
     else:
-        # Its binding allows both requests, and the API server remembers for 10 s that the token was good.
-        stored = await rights.stored_objects(cluster, account)
-        try:
-            await service_accounts.delete(cluster, account)
-        finally:
-            await rights.remove_rights(cluster, account, stored)
-        log.info("deleted the ServiceAccount %s of %s, with its own token", account.name, source.key)
+        await delete(cluster, account)
+    return Outcome.DELETED
+
+
+async def _delete_with_own_token(cluster: WorkloadCluster, source: Source, tracked: Tracked) -> None:
+    """Deletes the binding last, since every request needs it.
+
+    The token outlasts its ServiceAccount by a moment, because the API server remembers it for up to 10 s.
+    """
+    if decisions.must_outlive(tracked.account, source, tracked.address, Now.read()):
+        raise WorkloadError("Its token is still needed to delete credhealer's other accounts there.")
+    stored = await rights.stored_objects(cluster, tracked.account)
+    try:
+        await service_accounts.delete(cluster, tracked.account)
+    finally:
+        await rights.remove_rights(cluster, tracked.account, stored)

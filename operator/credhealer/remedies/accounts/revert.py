@@ -27,7 +27,7 @@ from credhealer.remedies.accounts.source import Source
 from credhealer.remedies.accounts.state import ISSUED, Account, HeldToken, Now
 from credhealer.remedies.accounts.survey import survey
 from credhealer.workload.client import WorkloadError, connect
-from credhealer.workload.service_accounts import clean_up_command
+from credhealer.workload.service_accounts import ServiceAccount, clean_up_command
 from credhealer.workload.tokens import account_token
 
 # Seconds without a new token. A provider answers within a few, and Helm waits 5 minutes for the whole revert.
@@ -263,17 +263,23 @@ class AccountsRevert:
             if account.grant == ISSUED and not (with_issued and cluster.has_providers_token):
                 continue
 
-            async def remove(account: Account = account) -> None:
-                with contextlib.suppress(WorkloadError):  # it may still be deleted at its old address
-                    await removal.locate(self._connect, source, account)
-                await removal.remove_all(self._connect, source, account, list(account.tracked))
-
-            account.removing.error = await _with_retries(remove)
+            account.removing.error = await _with_retries(partial(self._remove_account, cluster, account))
             if account.removing.needs_new_login and source.provider:
                 source.provider.is_refused = True
-            if not account.tracked:
-                self._tell(cluster, account)
         await self._end_secrets(cluster)
+
+    async def _remove_account(self, cluster: _Cluster, account: Account) -> None:
+        source = cluster.source
+
+        def tell(removed: ServiceAccount, outcome: removal.Outcome) -> None:
+            if outcome is not removal.Outcome.DELETED:
+                self._reversal.say(f"The ServiceAccount {removed.name} of {source.key} {outcome.value}.")
+            elif not account.tracked:
+                self._tell(cluster, account)
+
+        with contextlib.suppress(WorkloadError):  # it may still be deleted at its old address
+            await removal.locate(self._connect, source, account)
+        await removal.remove_all(self._connect, source, account, account.tracked, tell)
 
     async def _end_secrets(self, cluster: _Cluster) -> None:
         unfinished = {account.grant for account in cluster.unfinished}

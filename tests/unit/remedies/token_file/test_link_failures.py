@@ -79,7 +79,7 @@ def test_a_refusal_outlasts_time_and_an_unknown_image_but_not_a_new_one(story):
 
 def test_an_observer_reports_a_link_that_it_finds_beside_a_refusing_version(story):
     story.with_core("capi:v1.14.4")
-    story.context = story.context._replace(observe=True)
+    story.context = story.context._replace(only_observes=True)
     assert [story.reason("Reloadable"), story.issue().reason("Reloadable")] == [
         "UnsupportedConsumer",
         "ObserveOnly",

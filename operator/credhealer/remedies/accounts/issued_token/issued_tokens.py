@@ -67,7 +67,11 @@ class IssuedTokens:
     def track(self, snapshot: Snapshot, source: Source) -> bool:
         """Tells the controller what this Secret asks for. Returns whether the provider's token is needed."""
         subject, place, now = snapshot.subject, self._place(snapshot), Now.read()
-        findings = [] if _holds(snapshot, place.placeholder) else snapshot.assessment.findings
+        findings = snapshot.assessment.findings
+        if _holds(
+            snapshot, place.placeholder
+        ):  # it is neither the provider's login, nor the provider's fault
+            findings, source.provider = [], None
         cause = rules.obstacle(subject, findings, snapshot.history, self._policy, snapshot.webhook_state)
         place.cause = cause or (Cause.UNSUPPORTED if source.unsupported else None)
         account = source.accounts.get(ISSUED)

@@ -14,88 +14,12 @@ from e2e.local.api import Api, ApiError, path_of
 from e2e.local.consumers import client_go_request, flux_load
 from e2e.local.eks import eks_token
 from e2e.local.invariants import condition
-from e2e.local.manifests import all_crds, aws_control_plane_crd, secret_value
-from e2e.local.plane import ControlPlane
+from e2e.local.manifests import secret_value
 from e2e.local.process import free_port
 from e2e.local.provider import Provider
 from e2e.local.wait import holds_for, wait_for
-from tests.integration.issuing.fleet import ALLOW, LONGEST_LIFE, Fleet, answer_to, token_in
-from tests.integration.rig import Site
-
-pytestmark = pytest.mark.xdist_group("grants")
-KIND = "CredentialGrant"
-ARGO = {"argocd.argoproj.io/secret-type": "cluster"}
-READ_SECRETS = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}
-READ_PODS = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}
-
-
-@pytest.fixture(scope="module")
-def management():
-    """An operator with grants serves every namespace, so it cannot share the other tests' server."""
-    with ControlPlane(audit=True) as plane:
-        plane.api.install_crds([*all_crds(), aws_control_plane_crd()])
-        yield plane
-
-
-class Granting(Fleet):
-    def start(self, *flags, issuing=False, **settings):
-        return super().start("--grants", *flags, issuing=issuing, namespaces=[], **settings)
-
-    def grant(self, name="tool", selector=None, access=None, secret_name=None, **secret):
-        spec = {
-            "clusters": {"namespaces": [self.site.namespace], "selector": {"matchLabels": selector or {}}},
-            "access": access or {"rules": [READ_SECRETS]},
-            "secret": {"format": "Kubeconfig", **secret} | ({"name": secret_name} if secret_name else {}),
-        }
-        return self.site.api.create(
-            {"apiVersion": "credhealer.io/v1alpha1", "kind": KIND, "metadata": {"name": name}, "spec": spec}
-        )
-
-    def change(self, name="tool", **spec):
-        self.site.api.patch(KIND, None, name, {"spec": spec})
-
-    def status(self, matched, ready, failed=0, name="tool"):
-        """Waits until the status of the grant's present spec has those counts, and returns it."""
-
-        def reached():
-            grant = self.site.api.get(KIND, None, name)
-            status = grant.get("status", {})
-            counts = [status.get(key) for key in ("observedGeneration", "matchedClusters", "readyClusters")]
-            is_it = counts == [grant["metadata"]["generation"], matched, ready]
-            return status if is_it and len(status.get("failures", ())) == failed else None
-
-        return wait_for(reached, f"{ready} of {matched} to be ready, and {failed} to fail")
-
-    def edit_report(self, provider, **fields):
-        """Changes those fields of each grant in the Cluster's CredentialHealth."""
-        health = provider.health()
-        for one in health["status"]["grants"]:
-            one.update(fields)
-        path = path_of("CredentialHealth", self.site.namespace, provider.secret_name, "status")
-        self.site.api.request("PUT", path, health)
-
-    def account_of(self, provider, name="tool"):
-        def found():
-            grants = self.site.status(provider.secret_name).get("grants", ())
-            return next((one.get("serviceAccount") for one in grants if one["name"] == name), None)
-
-        return wait_for(found, "the ServiceAccount to be reported")
-
-
-@pytest.fixture
-def fleet(management, workload, tmp_path, cleanup):
-    made = Granting(Site(management, tmp_path, cleanup), workload)
-    yield made
-    made.assert_no_token_has_leaked()
-    cleanup.close()
-    management.api.request("DELETE", path_of(KIND))
-    for kind in ("Cluster", "Secret", "CredentialHealth"):
-        management.api.request("DELETE", path_of(kind, made.site.namespace))
-
-
-@pytest.fixture
-def site(fleet):
-    return fleet.site
+from tests.integration.accounts.granting import ARGO, KIND, READ_PODS, READ_SECRETS
+from tests.integration.issuing.fleet import ALLOW, LONGEST_LIFE, answer_to, token_in
 
 
 def findings(site, name):
@@ -360,7 +284,7 @@ def test_a_deleted_or_edited_secret_is_put_right(fleet, site):
 def test_each_kind_of_clash_is_reported_and_harms_nothing_and_a_dead_cluster_delays_nobody(
     fleet, site, workload
 ):
-    other = site.api.new_namespace()
+    other = fleet.new_namespace()
     foreign = site.api.create(manifests.secret(site.namespace, "taken-shared", {"value": "theirs"}))
     fleet.cluster(name="taken")
     fleet.cluster(name="dead")

@@ -1,0 +1,35 @@
+"""An operator with grants serves every namespace, so these tests have a management cluster of their own."""
+
+import pytest
+
+from e2e.local.api import path_of
+from e2e.local.manifests import all_crds, aws_control_plane_crd
+from e2e.local.plane import ControlPlane
+from tests.integration.accounts.granting import KIND, Granting
+from tests.integration.rig import Site
+
+
+@pytest.fixture(scope="session")
+def management():
+    with ControlPlane(audit=True) as plane:
+        plane.api.install_crds([*all_crds(), aws_control_plane_crd()])
+        yield plane
+
+
+@pytest.fixture
+def fleet(management, workload, tmp_path, cleanup, tested_program):
+    made = Granting(Site(management, tmp_path, cleanup), workload, tested_program)
+    yield made
+    try:
+        made.assert_no_token_has_leaked()
+    finally:
+        cleanup.close()
+        management.api.request("DELETE", path_of(KIND))
+        for namespace in made.namespaces:
+            for kind in ("Cluster", "Secret", "CredentialHealth"):
+                management.api.request("DELETE", path_of(kind, namespace))
+
+
+@pytest.fixture
+def site(fleet):
+    return fleet.site

@@ -1,0 +1,103 @@
+"""A fleet with CredentialGrants, and ways to see what the workload cluster holds of ours."""
+
+from credhealer.core.names import short_digest
+from e2e.chaos.proxy import Proxy
+from e2e.local import webhook
+from e2e.local.api import path_of
+from e2e.local.process import free_port
+from e2e.local.wait import wait_for
+from tests.integration.issuing.fleet import ALLOW, KINDS, Fleet
+
+KIND = "CredentialGrant"
+ARGO = {"argocd.argoproj.io/secret-type": "cluster"}
+READ_SECRETS = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}
+READ_PODS = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}
+ADMIN = {"clusterRole": "cluster-admin"}
+
+
+class Granting(Fleet):
+    def __init__(self, site, workload, program):
+        super().__init__(site, workload, program)
+        self.namespaces = [site.namespace]
+
+    def start(self, *flags, issuing=False, grants=True, **settings):
+        return super().start(*["--grants"] * grants, *flags, issuing=issuing, namespaces=[], **settings)
+
+    def start_issuing(self, way, *flags):
+        """Starts an operator whose issued tokens go back by its own writes, or by "webhook"."""
+        if way != "webhook":
+            return self.start(*flags, issuing=True)
+        port, api = free_port(), self.site.api
+        hook = webhook.register(api, self.site.namespace, port)
+        self.site.cleanup.callback(api.delete, webhook.KIND, None, hook["metadata"]["name"])
+        operator = self.start(f"--webhook-listen=127.0.0.1:{port}", *flags, issuing=True)
+        wait_for(lambda: operator.metric("credhealer_webhook_working") == 1, "the webhook to work")
+        return operator
+
+    def revert(self, *flags):
+        own = ("--install-name=credhealer", f"--own-namespace={self.site.namespace}")
+        return self.site.revert(ALLOW, "--issued-token-drain=1", *own, *flags, program=self.program)
+
+    def new_namespace(self):
+        self.namespaces.append(self.site.api.new_namespace())
+        return self.namespaces[-1]
+
+    def proxy(self):
+        """Returns a proxy in front of the workload cluster, at which a Cluster can point."""
+        proxy = self.site.cleanup.enter_context(Proxy(self.workload))
+        proxy.ca = self.workload.ca
+        return proxy
+
+    def our_objects(self, kind, at=None):
+        selector = f"credhealer.io/install={short_digest(f'{self.site.namespace}/credhealer')}"
+        return (at or self.workload).api.items(kind, labelSelector=selector)
+
+    def ours(self, *kinds, at=None):
+        """Returns the names of this install's objects in the workload cluster."""
+        return [one["metadata"]["name"] for kind in kinds or KINDS for one in self.our_objects(kind, at)]
+
+    def uids(self):
+        return {one["metadata"]["name"]: one["metadata"]["uid"] for one in self.our_objects("ServiceAccount")}
+
+    def wait_until_clean(self):
+        wait_for(lambda: not self.ours(), "the workload cluster to hold nothing of ours")
+
+    def grant(self, name="tool", selector=None, access=None, secret_name=None, **secret):
+        spec = {
+            "clusters": {"namespaces": [self.site.namespace], "selector": {"matchLabels": selector or {}}},
+            "access": access or {"rules": [READ_SECRETS]},
+            "secret": {"format": "Kubeconfig", **secret} | ({"name": secret_name} if secret_name else {}),
+        }
+        return self.site.api.create(
+            {"apiVersion": "credhealer.io/v1alpha1", "kind": KIND, "metadata": {"name": name}, "spec": spec}
+        )
+
+    def change(self, name="tool", **spec):
+        self.site.api.patch(KIND, None, name, {"spec": spec})
+
+    def status(self, matched, ready, failed=0, name="tool"):
+        """Waits until the status of the grant's present spec has those counts, and returns it."""
+
+        def reached():
+            grant = self.site.api.get(KIND, None, name)
+            status = grant.get("status", {})
+            counts = [status.get(key) for key in ("observedGeneration", "matchedClusters", "readyClusters")]
+            is_it = counts == [grant["metadata"]["generation"], matched, ready]
+            return status if is_it and len(status.get("failures", ())) == failed else None
+
+        return wait_for(reached, f"{ready} of {matched} to be ready, and {failed} to fail")
+
+    def edit_report(self, provider, **fields):
+        """Changes those fields of each grant in the Cluster's CredentialHealth."""
+        health = provider.health()
+        for one in health["status"]["grants"]:
+            one.update(fields)
+        path = path_of("CredentialHealth", self.site.namespace, provider.secret_name, "status")
+        self.site.api.request("PUT", path, health)
+
+    def account_of(self, provider, name="tool"):
+        def found():
+            grants = self.site.status(provider.secret_name).get("grants", ())
+            return next((one.get("serviceAccount") for one in grants if one["name"] == name), None)
+
+        return wait_for(found, "the ServiceAccount to be reported")
