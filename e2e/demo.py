@@ -176,9 +176,6 @@ def run(stack: ExitStack, keep: bool) -> bool:
     expiry = max(plane.tokens.end_of(provider.token) for provider in providers)
     stack.enter_context(Rotation(providers, ROTATION_PERIOD))
     watch_clients(clients, providers, expiry)
-    # After a minute of such quick rotation the webhook lets one write through, to test for a loop. `Issued`
-    # is then Contested for 30 s.
-    providers[1].wait_for_condition("Issued", "TokenIssued")
     show_health(plane)
     shown = conclude(*map(clients.latest, sources))
     show_status(plane, providers[2])

@@ -14,9 +14,9 @@ from e2e.bench.workload import ALLOW, new_workload, requests_made, until
 from e2e.local.services import Service
 
 CLUSTERS, SILENT, ROTATED = 1000, 100, 200
-# The operator checks each token just under every 2 minutes.
+# In a fleet of this size the operator checks each token every 105 to 110 s. Release 0.3.0 took 119 s.
 _IDLE_SECONDS = 119
-# Long enough for a second request about a rotation to show, and short of the next routine checks.
+# Long enough for a further request about a rotation to show, and short of the next routine checks.
 _ROTATION_SECONDS = 45
 
 
@@ -59,7 +59,7 @@ async def measure(stage: Stage, _options: Options) -> Figures:
 
     def has_caught_up() -> bool:
         writes, requests = counts()
-        has_done_all = min(writes - idle[0], requests - idle[1]) >= CLUSTERS
+        has_done_all = writes - idle[0] >= CLUSTERS and requests - idle[1] >= 2 * CLUSTERS
         return has_done_all and operator.metric("credhealer_queue_depth") == 0
 
     # A rotation's check takes the place of the next routine one. So this counts all requests in the span.
@@ -82,8 +82,10 @@ def rows(figures: Figures) -> Iterator[Row]:
         CLUSTERS, "Start to all tokens issued", figures["all_issued_s"], "s", f"{SILENT} more are silent", 300
     )
     yield Row(CLUSTERS, "Secret writes a rotation, issuing", figures["writes_per_rotation"], "", limit=1)
-    yield Row(CLUSTERS, "Workload requests a rotation", figures["requests_per_rotation"], "", limit=1)
-    yield Row(CLUSTERS, "Workload requests an idle cluster", figures["idle_requests"], "", "in 119 s", 1)
+    # One checks our token, and one that the provider's is an administrator's too.
+    yield Row(CLUSTERS, "Workload requests a rotation", figures["requests_per_rotation"], "", limit=2)
+    interval = _IDLE_SECONDS / figures["idle_requests"]
+    yield Row(CLUSTERS, "Time between an idle token's checks", interval, "s", limit=_IDLE_SECONDS)
     yield Row(CLUSTERS, "Secret writes while idle, issuing", figures["idle_writes"], "", limit=0)
     yield Row(CLUSTERS, "Left without an issued token", figures["without_token"], "", limit=0)
     more = figures["issuing_mib"] - figures["plain_mib"]

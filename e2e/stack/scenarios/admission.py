@@ -21,9 +21,6 @@ _ROTATIONS, _PERIOD = 200, 1.0  # which spans two expiries
 _LOOPS = 60  # of the failing provider, which is then stopped for the CPU that it takes
 _HOOKED, _UNHOOKED = "hooked", "unhooked"
 _AGAINST = "without the webhook"
-# To rule out a loop, the webhook lets one write of a long run through unlinked, and a very quick producer
-# may have made a second before the webhook has seen the first.
-_MOST_UNLINKED = 2
 
 
 class Outcome(NamedTuple):
@@ -33,9 +30,7 @@ class Outcome(NamedTuple):
     disconnects: int
 
     def is_undisturbed(self) -> bool:
-        """Whether the one test for a loop is all that it has cost. The operator may link after that test."""
-        is_few = self.unlinked_revisions <= _MOST_UNLINKED and self.extra_writes <= 1
-        return is_few and not (self.conflicts or self.disconnects)
+        return not any(self)
 
 
 class Admission(Scenario):
@@ -77,13 +72,13 @@ class Admission(Scenario):
         stored = [version.token for version in stack.secrets.after_first_link(self._looping)]
         figure = f"{len(set(stored))} tokens in {len(stored)} revisions and {time.time() - since:.0f} s"
         yield premise(
-            "The real provider loops, and each token is one revision, but for the test for a loop",
-            len(stored) - len(set(stored)) <= _MOST_UNLINKED,
+            "The real provider loops, and each token is one revision",
+            len(stored) == len(set(stored)),
             figure,
         )
         yield claim(
-            "While it fails, every revision is linked but for the test for a loop (those that are not)",
-            lambda count: count <= _MOST_UNLINKED,
+            "While it fails, every revision is linked (those that are not)",
+            lambda count: count == 0,
             self._unlinked_revisions(self._looping),
             self._unlinked_revisions(self._failing),
             _AGAINST,
@@ -116,8 +111,8 @@ class Admission(Scenario):
             yield claim(text, Outcome.is_undisturbed, self._outcome(ours), self._outcome(control), _AGAINST)
             revisions = len(self._stack.secrets.after_first_link(ours))
             yield premise(
-                "Each is one stored revision, but for that test",
-                0 <= revisions - _ROTATIONS <= _MOST_UNLINKED,
+                "Each is one stored revision",
+                revisions == _ROTATIONS,
                 revisions,
             )
         yield claim(
