@@ -118,7 +118,7 @@ class GrantMarks(NamedTuple):
     grant: str
     source: str  # "namespace/name" of the Cluster's own kubeconfig Secret
     digest: str  # see `Grant.content_digest`
-    renew_at: int
+    renewal_time: int
     keys: tuple[str, ...]  # those of its keys that are ours
     labels: tuple[tuple[str, str | None], ...]  # those that are ours, with the values that they have now
     proof: str = ""  # a digest of its name and the Cluster's UID, which another tenant cannot make up

@@ -1,7 +1,7 @@
 """Gives one of our ServiceAccounts its rights in a workload cluster, and takes them away."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -55,7 +55,7 @@ class Shortfall(NamedTuple):
     missing_namespaces: tuple[str, ...] = ()
     missing_role: str = ""
     refusal: str = ""  # of a RoleBinding
-    needs_provider: bool = False  # the rest can be given, but only with the provider's credential
+    has_rights_to_add: bool = False  # they can be, but only with the provider's credential
 
 
 async def stored_objects(cluster: WorkloadCluster, account: ServiceAccount) -> Objects:
@@ -83,6 +83,12 @@ def rights_in(objects: Objects, account: ServiceAccount) -> Rights:
     if role == account.name:
         return Rights("", tuple(objects.get(("ClusterRole", ""), {}).get("rules") or ()), namespaces)
     return Rights(role, (), namespaces)
+
+
+def are_as_wanted(stored: Objects, account: ServiceAccount, rights: Rights, missing: Collection[str]) -> bool:
+    """Returns whether the objects give just those rights, but for namespaces that are `missing`."""
+    wanted = {place: one for place, one in _objects_for(account, rights).items() if place[1] not in missing}
+    return stored.keys() == wanted.keys() and all(_has(stored[place], one) for place, one in wanted.items())
 
 
 async def set_rights(
@@ -136,7 +142,7 @@ async def _take_away(
     for (kind, namespace), found in stored.items():
         path, content = f"{_collection(kind, namespace)}/{account.name}", wanted.get((kind, namespace))
         try:
-            if content and all(found.get(field) == value for field, value in content.items()):
+            if content and _has(found, content):
                 del to_create[kind, namespace]
             elif content and kind == "ClusterRole":  # in place, so that the rights that stay have no gap
                 await cluster.request("PUT", path, f"update a {kind}", {**found, **content})
@@ -173,6 +179,10 @@ def _objects_for(account: ServiceAccount, rights: Rights) -> Objects:
     role: Objects = {("ClusterRole", ""): {"rules": list(rights.rules)}} if rights.rules else {}
     places = [("RoleBinding", one) for one in rights.namespaces] or [("ClusterRoleBinding", "")]
     return role | dict.fromkeys(places, binding)
+
+
+def _has(found: Manifest, content: Manifest) -> bool:
+    return all(found.get(field) == value for field, value in content.items())
 
 
 def _overlap(rule: Manifest, other: Manifest) -> Manifest | None:

@@ -59,7 +59,7 @@ class Marks(NamedTuple):
 class Found(NamedTuple):
     """A ServiceAccount as it is stored."""
 
-    account: ServiceAccount
+    service_account: ServiceAccount
     is_ours: bool  # by its labels
     uid: str
     resource_version: str
@@ -80,7 +80,7 @@ async def find_all(cluster: WorkloadCluster, install: str, source: str) -> list[
         path = f"/api/v1/serviceaccounts?limit={_MOST_LISTED}&labelSelector={quote(selector)}"
         listed = await cluster.request("GET", path, "list ServiceAccounts")
         found += [_found(one, install) for one in listed["items"]]
-    return [one for one in found if one.is_ours and names.OUR_ACCOUNT.fullmatch(one.account.name)]
+    return [one for one in found if one.is_ours and names.OUR_ACCOUNT.fullmatch(one.service_account.name)]
 
 
 async def create(cluster: WorkloadCluster, account: ServiceAccount, marks: Marks) -> Found:
@@ -102,9 +102,11 @@ async def mark(cluster: WorkloadCluster, found: Found, marks: Marks) -> Found:
     """Stores those marks on the version that was found, unless it has them."""
     if marks == found.marks:
         return found
-    patch = {"metadata": {"resourceVersion": found.resource_version, **_metadata(found.account, marks)}}
-    stored = await cluster.request("PATCH", found.account.path, "annotate a ServiceAccount", patch)
-    return _found(stored, found.account.install)
+    patch = {
+        "metadata": {"resourceVersion": found.resource_version, **_metadata(found.service_account, marks)}
+    }
+    stored = await cluster.request("PATCH", found.service_account.path, "annotate a ServiceAccount", patch)
+    return _found(stored, found.service_account.install)
 
 
 async def delete(cluster: WorkloadCluster, account: ServiceAccount) -> None:

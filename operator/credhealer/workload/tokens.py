@@ -19,12 +19,12 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 class AccountToken(NamedTuple):
     text: str
-    account: ServiceAccount
+    service_account: ServiceAccount
     life: float  # in seconds, as the server has granted it
     end: float
 
     def __repr__(self) -> str:
-        return f"a token of {self.account.name}"
+        return f"a token of {self.service_account.name}"
 
 
 def account_token(text: str, install: str) -> AccountToken | None:
@@ -41,7 +41,7 @@ async def request_token(cluster: WorkloadCluster, account: ServiceAccount, life:
         request = {"spec": {"expirationSeconds": int(life)}}
         answer = await cluster.request("POST", f"{account.path}/token", "issue a token", request)
     token = account_token(answer["status"]["token"].strip(), account.install)
-    if not token or token.account != account:
+    if not token or token.service_account != account:
         raise WorkloadError(
             "The workload cluster issued something that is not this ServiceAccount's token, or is over "
             f"{_LONGEST_TOKEN:,} characters long."
@@ -56,7 +56,7 @@ async def works(cluster: WorkloadCluster, token: AccountToken, is_administrator:
 
     An administrator's token reads its own ServiceAccount, which shows at once if that or its binding is gone.
     """
-    path = token.account.path if is_administrator else "/api"
+    path = token.service_account.path if is_administrator else "/api"
     try:
         await cluster.request("GET", path, "check the token", token=token.text)
     except WorkloadError as error:

@@ -100,12 +100,19 @@ def point_at(provider, plane):
     provider.rotate()
 
 
-def test_a_secret_that_is_pointed_at_another_cluster_leaves_nothing_in_the_first(fleet, site, new_plane):
+@pytest.mark.parametrize("login", ["the provider's", "only the issued token"])
+def test_a_secret_that_is_pointed_at_another_cluster_leaves_nothing_in_the_first(
+    fleet, site, new_plane, login
+):
     prod, second = fleet.cluster(), new_plane()
     fleet.grant()
-    fleet.start(issuing=True)
+    operator = fleet.start(issuing=True)
     fleet.issued(prod)
     fleet.status(matched=1, ready=1)
+    if login == "only the issued token":
+        assert operator.stop() == 0
+        fleet.start(issuing=True)
+        site.settle()
 
     point_at(prod, second)
     fleet.wait_until_clean()
@@ -132,6 +139,12 @@ def test_accounts_in_a_cluster_that_is_out_of_reach_stay_on_record_and_fail_a_re
         False,
     )
     assert fleet.ours(at=second) == []
+    report = prod.health()
+    site.delete("CredentialHealth", prod.secret_name)
+    assert fleet.revert("--force").returncode == 4  # the ConfigMap still has it
+    restored = site.api.create(report | {"metadata": {"namespace": site.namespace, "name": prod.secret_name}})
+    status = path_of("CredentialHealth", site.namespace, prod.secret_name, "status")
+    site.api.request("PUT", status, restored | {"status": report["status"]})
 
     fleet.start()
     prod.wait_for_condition("Granted", "RevokeFailed")

@@ -7,8 +7,8 @@ import pytest
 from credhealer.core.expiry import read_token
 from e2e.local.consumers import client_go_request
 from e2e.local.invariants import condition
-from e2e.local.wait import wait_for
-from tests.integration.accounts.granting import ADMIN
+from e2e.local.wait import holds_for, wait_for
+from tests.integration.accounts.granting import ADMIN, READ_PODS
 from tests.integration.issuing.fleet import answer_to
 
 
@@ -73,6 +73,36 @@ def test_accounts_move_to_a_new_namespace_with_no_gap_and_a_revert_finds_them(fl
     fleet.status(matched=1, ready=1)
     assert operator.stop() == 0
     assert (fleet.revert("--force").returncode, fleet.ours()) == (0, [])
+
+
+def test_while_a_move_is_refused_the_old_account_stays_and_follows_the_grant(fleet, site):
+    proxy = fleet.proxy()
+    prod = fleet.cluster(at=proxy)
+    fleet.grant(access=ADMIN)
+    operator = fleet.start()
+    fleet.status(matched=1, ready=1)
+    kubeconfig = site.value(f"{prod.name}-tool")
+    assert operator.stop() == 0
+    with proxy.refusing(403, creates("serviceaccounts")):
+        fleet.start("--account-namespace=default")
+        fleet.change(access={"clusterRole": None, "rules": [READ_PODS]})
+        paths = ("/api/v1/secrets", "/api/v1/pods")
+        wait_for(lambda: [answer_to(kubeconfig, one) for one in paths] == [403, 200], "narrower rights")
+
+
+def test_a_status_without_the_accounts_namespace_costs_no_account_its_rights(fleet, site):
+    prod, flag = fleet.cluster(), "--account-namespace=default"
+    fleet.grant()
+    operator = fleet.start(flag)
+    fleet.status(matched=1, ready=1)
+    assert operator.stop() == 0
+    site.patch(
+        "CredentialHealth", prod.secret_name, {"status": {"accounts": None}}, "status"
+    )  # as an old CRD does
+    before = fleet.our_objects("ClusterRoleBinding")
+    fleet.start(flag)
+    holds_for(lambda: fleet.our_objects("ClusterRoleBinding") == before, 5, "the binding stays")
+    assert [one["namespace"] for one in site.status(prod.secret_name)["accounts"]] == ["default"]
 
 
 def test_a_shorter_token_life_replaces_a_longer_token(fleet):

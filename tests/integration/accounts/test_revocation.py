@@ -47,6 +47,28 @@ def test_a_grant_is_narrowed_while_the_provider_is_silent_but_never_widened(flee
     wait_for(lambda: answers() == [200, 200], "the rights to be widened")
 
 
+def test_a_grant_is_narrowed_even_if_its_secret_cannot_be_written(fleet, site):
+    prod = fleet.cluster()
+    fleet.grant(access=ADMIN)
+    operator = fleet.start()
+    fleet.status(matched=1, ready=1)
+    kubeconfig = site.value(f"{prod.name}-tool")
+    assert operator.stop() == 0
+    site.annotate("Secret", f"{prod.name}-tool", "credhealer.io/grant", None)
+    fleet.change(access={"clusterRole": None, "rules": [READ_PODS]})
+    fleet.start()
+    wait_for(lambda: answer_to(kubeconfig) == 403, "the rights to be narrowed")
+
+
+def test_a_revert_searches_again_once_the_provider_has_replaced_a_refused_token(fleet, site):
+    prod, _ = stopped_with_a_grant(fleet)
+    site.delete("Secret", f"{prod.name}-tool")
+    site.delete("CredentialHealth", prod.secret_name)
+    prod.rotate(fleet.workload.tokens.allow(eks_token(), 0))
+    fleet.answer_renewal_requests(prod)
+    assert (fleet.revert().returncode, fleet.ours()) == (0, [])
+
+
 def test_an_administrators_grant_revokes_itself_when_nothing_else_can(fleet, site):
     prod = fleet.cluster()
     fleet.grant(access=ADMIN)

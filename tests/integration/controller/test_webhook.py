@@ -195,6 +195,7 @@ def test_a_producer_that_mints_a_token_for_each_rewrite_is_not_kept_in_a_loop(ad
 
     with prod:
         wait_for(is_stopped, "the loop to be stopped")
+        wait_for(lambda: b"tokenFile" not in prod.written, "its answer to the last edit")
         stored = prod.stored
         holds_for(lambda: prod.stored == stored, 1)
 

@@ -16,6 +16,8 @@ from credhealer.core.writes.rate_limit import Write
 
 log = logging.getLogger(__name__)
 
+# A write with several edits is counted under the first of these.
+_RESULTS = ("linked", "unlinked", "swapped")
 _OUR_REQUESTS = (names.LINK_MANAGER, names.UNLINK_MANAGER)
 
 
@@ -49,7 +51,9 @@ class Admitter:
             return None
         if not (dryrun or is_paused or writer in _OUR_REQUESTS):
             self._guard_against_loop(review)
-        return text, min(one.result for one in admissions)
+        return text, min(
+            (one.result for one in admissions), key=lambda result: (*_RESULTS, result).index(result)
+        )
 
     def _guard_against_loop(self, review: Review) -> None:
         record, credential = review.record, review.sent and review.sent.subject.credential

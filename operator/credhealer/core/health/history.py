@@ -43,7 +43,7 @@ class History(NamedTuple):
     opted_out_by_cluster: bool = False
     is_locked_out: bool = False  # Cluster API has lost its connection, or a probe was refused
     provided: Validity | None = None  # of the provider's latest token, which an issued one may have replaced
-    needs_token: bool = False  # a remedy is waiting for the provider to write one
+    needs_provider_token: bool = False  # a remedy is waiting for the provider to write one
 
 
 def _spelt(policy: str | None) -> str | None:
@@ -81,7 +81,7 @@ def recall(status: Status | None) -> History:
         provided=Validity(seconds(issued.provider_issue_time), seconds(issued.provider_expiration_time))
         if issued
         else None,
-        needs_token=bool(issued and issued.needs_provider_token),
+        needs_provider_token=bool(issued and issued.needs_provider_token),
     )
 
 

@@ -30,7 +30,7 @@ def late_from(subject: Subject, history: History) -> float | None:
 
 def forget_answered_requests(subject: Subject, history: History, now: float) -> History:
     """A new token that is late as it comes is no answer, or a wrong clock would have us ask without end."""
-    is_waiting = history.is_locked_out or history.needs_token
+    is_waiting = history.is_locked_out or history.needs_provider_token
     if history.requests and not is_waiting and now < (late_from(subject, history) or 0):
         return history._replace(requests=None)
     return history

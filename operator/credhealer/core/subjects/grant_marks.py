@@ -43,7 +43,7 @@ def annotation_for(secret_key: str, marks: GrantMarks) -> dict[str, str]:
         "source": marks.source,
         "digest": marks.digest,
         "proof": marks.proof,
-        "renewAt": marks.renew_at,
+        "renewAt": marks.renewal_time,
         "keys": marks.keys,
         "labels": [key for key, _ in marks.labels],
         "delete": marks.is_disposable,

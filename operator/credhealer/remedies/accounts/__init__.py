@@ -2,9 +2,13 @@
 
 Three things are kept apart:
 
-- Where we sign in is a `Source` (`source.py`): a Cluster's kubeconfig Secret, and the logins that we hold.
-- What we ask for is a `Claim` (`state.py`): rights, and the life of a token.
-- Where the token goes is a `Delivery` (`state.py`).
+- Where we sign in is an `AccountSource`: a Cluster's kubeconfig Secret, and the logins that we hold for it.
+  Only the provider's login may create an account, add a right or get a token.
+- What we ask for is a `Claim`: rights, and the life of a token.
+- Where the token goes is a `Delivery`. A grant's writes the grant's Secret. The issued token's does nothing,
+  because only the pass may write a provider's Secret.
 
-`issued_token/` and `grant/` each make claims, deliver tokens and word their own condition.
+The pass over a Cluster's Secret (`remedy.py`) sets each `Account.claim`, and enqueues the account. The
+controller reconciles it, and enqueues another pass when `Account.visible_state` has changed. That pass
+reports the result. `issued_token/` and `grant/` each make their claims, and word their own condition.
 """

@@ -11,9 +11,10 @@ from credhealer.controller.context import Context
 from credhealer.controller.queue import ACT, RECHECK, WorkQueue
 from credhealer.kube.throttle import Throttle
 from credhealer.remedies.accounts import decisions
-from credhealer.remedies.accounts.reconcile import AccountReconciler, Environment, NextLook
+from credhealer.remedies.accounts.environment import Environment
+from credhealer.remedies.accounts.reconcile import AccountReconciler, RequeueAfter
 from credhealer.remedies.accounts.settings import AccountSettings
-from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Now
 from credhealer.remedies.accounts.survey import survey
 from credhealer.workload.client import TIMEOUT, Connector, NotLeading, WorkloadError, connect
@@ -46,25 +47,30 @@ class AccountController:
         self._recorded_names: set[str] = set()
 
     def __len__(self) -> int:
+        """The keys that wait, but for those of clusters that do not answer, which always have some."""
         return len(self._queue)
 
-    def source(self, key: str) -> Source | None:
+    def source(self, key: str) -> AccountSource | None:
         record = self._context.store.records.get(key)
-        return record.leader.extras.of(Source) if record and record.leader else None
+        return record.leader.extras.of(AccountSource) if record and record.leader else None
 
     def enqueue(self, source_key: str, name: str, after: float = 0, priority: int = ACT) -> None:
         self._queue.add_after(after, f"{source_key}|{name}", priority=priority)
 
-    def enqueue_all(self, source: Source) -> None:
+    def enqueue_all(self, source: AccountSource) -> None:
         for name in (*source.accounts, *([] if source.survey_at is None else [SURVEY])):
             self.enqueue(source.key, name)
 
-    def follow_clock(self) -> None:
-        self._queue.add_due_alarms()
-
     async def run(self) -> None:
         workers = [self._work(self._queue) for _ in range(_WORKERS)]
-        await asyncio.gather(*workers, *(self._work(self._slow_queue) for _ in range(_SLOW_WORKERS)))
+        workers += [self._work(self._slow_queue) for _ in range(_SLOW_WORKERS)]
+        await asyncio.gather(self._enqueue_due_alarms(), *workers)
+
+    async def _enqueue_due_alarms(self) -> None:
+        """Enqueues the accounts whose renewal is due. That is by the wall clock, which may jump."""
+        while True:
+            self._queue.add_due_alarms()
+            await asyncio.sleep(1)
 
     async def _work(self, queue: WorkQueue) -> None:
         while True:
@@ -83,7 +89,7 @@ class AccountController:
                 queue.done(key)
             await asyncio.sleep(0)  # a backlog that needs no request would otherwise hold the event loop
 
-    async def _reconcile_and_requeue(self, source: Source, name: str) -> None:
+    async def _reconcile_and_requeue(self, source: AccountSource, name: str) -> None:
         if self._may_work_for(source) <= 0:
             return  # the next leader starts from the status
         self._busy[source.key], started = {}, time.monotonic()
@@ -93,7 +99,7 @@ class AccountController:
             return
         except Exception as error:
             log.error("cannot reconcile an account of %s", source.key, exc_info=error)
-            look = NextLook(_AFTER_A_CRASH, None)
+            look = RequeueAfter(_AFTER_A_CRASH, None)
         finally:
             (self._slow.add if time.monotonic() - started >= TIMEOUT else self._slow.discard)(source.key)
             for waiting, priority in self._busy.pop(source.key).items():
@@ -104,23 +110,23 @@ class AccountController:
             is_routine = not account or (account.is_wanted and account.held and account.held.works)
             self.enqueue(source.key, name, max(look.delay, _SHORTEST_DELAY), RECHECK if is_routine else ACT)
 
-    async def _reconcile(self, source: Source, name: str) -> NextLook:
+    async def _reconcile(self, source: AccountSource, name: str) -> RequeueAfter:
         """Reconciles one account, and has the source's Secret reconciled if that has any news for it."""
         account = source.accounts.get(name)
         if not account or account.is_on_hold:
-            return NextLook(math.inf, None)
+            return RequeueAfter(math.inf, None)
         before = account.visible_state()
         look = await AccountReconciler(self._environment(source, account), source, account).reconcile()
         if account.visible_state() != before or account.is_awaited:
             self._context.store.enqueue(source.key)
         return look
 
-    async def _survey(self, source: Source) -> NextLook:
+    async def _survey(self, source: AccountSource) -> RequeueAfter:
         now, attempts = Now.read(), source.surveying
         if source.survey_at is None or not source.administrators(source.address, now):
-            return NextLook(math.inf, None)  # a new login enqueues it again
+            return RequeueAfter(math.inf, None)  # a new login enqueues it again
         if (delay := max(source.survey_at, attempts.retry_at) - now.monotonic) > 0:
-            return NextLook(delay, None)
+            return RequeueAfter(delay, None)
         source.survey_at = None
         before = [account.visible_state() for account in source.accounts.values()]
         try:
@@ -129,7 +135,7 @@ class AccountController:
             log.debug("cannot look for accounts in the cluster of %s. %s", source.key, error)
             attempts.fail(error, now)
             source.survey_at = 0
-            return NextLook(attempts.retry_at - now.monotonic, None)
+            return RequeueAfter(attempts.retry_at - now.monotonic, None)
         finally:
             if before != [account.visible_state() for account in source.accounts.values()]:
                 self._context.store.enqueue(source.key)
@@ -144,9 +150,9 @@ class AccountController:
         delay = min((seconds + 1 for _, seconds in found.in_use), default=math.inf)
         if found.in_use and source.survey_at is None:
             source.survey_at = now.monotonic + delay
-        return NextLook(delay, None)
+        return RequeueAfter(delay, None)
 
-    def _environment(self, source: Source, account: Account) -> Environment:
+    def _environment(self, source: AccountSource, account: Account) -> Environment:
         self._count_fleet()
         return Environment(
             self._connector(source),
@@ -159,11 +165,11 @@ class AccountController:
             self._context.counters["token_requests_total"],
         )
 
-    def _connector(self, source: Source) -> Connector:
+    def _connector(self, source: AccountSource) -> Connector:
         may_work_for: Callable[[], float] = partial(self._may_work_for, source)
         return partial(connect, allowed=self._context.settings.probe_allow, may_work_for=may_work_for)
 
-    def _may_work_for(self, source: Source) -> float:
+    def _may_work_for(self, source: AccountSource) -> float:
         """Returns the seconds for which this replica may still make requests to that source's cluster.
 
         A Cluster that is gone is never contacted: `clusterctl move` may have taken it elsewhere.
@@ -185,4 +191,4 @@ class AccountController:
         sources = [one for key in self._context.store.records if (one := self.source(key)) and one.accounts]
         accounts = [account for source in sources for account in source.accounts.values()]
         self._clusters, self._tokens, self._counted_at = len(sources), len(accounts), time.monotonic()
-        self._recorded_names = {one.account.name for account in accounts for one in account.tracked}
+        self._recorded_names = {one.service_account.name for account in accounts for one in account.tracked}

@@ -3,8 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from credhealer.remedies.accounts.source import Source
-from credhealer.remedies.accounts.state import Account, Address, Claim, HeldToken, Now, Tracked
+from credhealer.remedies.accounts.source import AccountSource
+from credhealer.remedies.accounts.state import Account, Address, Claim, HeldToken, Now, TokenState, Tracked
 from credhealer.workload.rights import ADMINISTRATOR, Rights
 from credhealer.workload.service_accounts import Found, Marks, ServiceAccount
 
@@ -37,10 +37,17 @@ def timing(is_issued: bool, clusters: int, tokens: int, probe_interval: float) -
     return Timing(check, min(2 * check, probe_interval), probe_interval)
 
 
-def seconds_until_check(held: HeldToken, interval: float) -> float:
-    if held.works is None:
-        return min(_WHILE_UNKNOWN, interval)
-    return _TO_CONFIRM if held.refusals == 1 else interval
+def state_after_check(before: TokenState, works: bool | None) -> TokenState:
+    """`works` is None if the check got no answer."""
+    was_refused = before in (TokenState.REFUSED_ONCE, TokenState.DEAD)
+    if works is None:
+        return before if was_refused else TokenState.UNKNOWN
+    return TokenState.WORKS if works else TokenState.DEAD if was_refused else TokenState.REFUSED_ONCE
+
+
+def seconds_until_check(state: TokenState, interval: float) -> float:
+    sooner = {TokenState.UNKNOWN: _WHILE_UNKNOWN, TokenState.REFUSED_ONCE: _TO_CONFIRM}
+    return min(sooner.get(state, interval), interval)
 
 
 def renewal_time(start: float, life: float, chance: float) -> int:
@@ -48,10 +55,14 @@ def renewal_time(start: float, life: float, chance: float) -> int:
     return int(start + life * (0.48 + 0.02 * chance))
 
 
-def current(source: Source, account: Account, namespace: str) -> Tracked | None:
+def serving(source: AccountSource, account: Account, namespace: str) -> Tracked | None:
     """Returns the ServiceAccount that serves the account's claim, if there is one."""
     usual, other = source.service_accounts_for(account.grant, namespace)
-    fit = {one.account: one for one in account.tracked if not (one.is_left_behind or is_stale(one, account))}
+    fit = {
+        one.service_account: one
+        for one in account.tracked
+        if not (one.is_left_behind or is_stale(one, account))
+    }
     return fit.get(other) or fit.get(usual)
 
 
@@ -72,20 +83,36 @@ def removal_delays(
             delays.append((tracked, max(account.keep_until - now.wall, 0)))
         elif tracked is serving:
             continue
-        elif tracked.version != account.claim.version:  # it is being replaced, and has rights of the past
-            delays.append((tracked, 0.0))
         elif (
-            serving and (held := account.held) and held.token.account == serving.account and held.delivered_at
+            serving
+            and (held := account.held)
+            and held.token.service_account == serving.service_account
+            and held.delivered_at
         ):
             delays.append((tracked, max(held.delivered_at + drain - now.monotonic, 0)))
     return delays
+
+
+def replaced_and_untrimmed(account: Account, serving: Tracked | None) -> list[Tracked]:
+    """Returns the ServiceAccounts that stay until another has taken over, and may have rights of the past."""
+    claim = account.claim if account.is_wanted else None
+    kept = (
+        one for one in account.tracked if not (one is serving or one.is_left_behind or is_stale(one, account))
+    )
+    return [one for one in kept if claim and one.trimmed_to != claim.version]
+
+
+def overdue(account: Account, serving: Tracked | None, drain: float, now: Now) -> list[Tracked]:
+    """Returns the ServiceAccounts that should have been deleted or trimmed, but for the serving one."""
+    due = [tracked for tracked, delay in removal_delays(account, serving, drain, now) if not delay]
+    return due + replaced_and_untrimmed(account, serving)
 
 
 def is_token_due(account: Account, serving: Tracked | None, now: Now) -> bool:
     claim, held = account.claim, account.held
     if not (claim and held and held.is_usable(now)) or account.is_denied or now.wall >= held.renewal_time:
         return True
-    if serving and held.token.account != serving.account:
+    if serving and held.token.service_account != serving.service_account:
         return True
     return held.token.life > claim.life + _SLACK if held.asked_life is None else held.asked_life != claim.life
 
@@ -93,8 +120,8 @@ def is_token_due(account: Account, serving: Tracked | None, now: Now) -> bool:
 class Work(NamedTuple):
     """What to do in the workload cluster for an account that is wanted."""
 
-    give: bool  # a token or a right, which takes the provider's login
-    trim: bool  # its rights, which any administrator's login may do
+    give: bool  # a token must be issued or a right added, which takes the provider's login
+    trim: bool  # surplus rights must be removed, which any administrator's login may do
     audit: bool  # look, though nothing is known to be wrong
 
     @property
@@ -106,10 +133,10 @@ def work_for(claim: Claim, account: Account, serving: Tracked | None, now: Now) 
     is_due = now.monotonic >= account.audit_at
     # A token with no ServiceAccount on record was delivered by an earlier leader, or is about to be moved.
     is_unexplained = serving is None and account.held is not None
-    may_exist = serving and (serving.uid or serving.version or account.held)
-    may_have_more = bool(serving and may_exist and serving.version != claim.version)
+    may_exist = serving and (serving.uid or serving.trimmed_to or account.held)
+    may_have_more = bool(serving and may_exist and serving.trimmed_to != claim.version)
     return Work(
-        give=is_token_due(account, serving, now) or account.shortfall.needs_provider,
+        give=is_token_due(account, serving, now) or account.shortfall.has_rights_to_add,
         trim=may_have_more and not account.is_denied,
         audit=is_due and (serving is not None or is_unexplained) and not account.is_denied,
     )
@@ -131,7 +158,7 @@ def may_use(found: Found, holder: str, held: HeldToken | None, server_time: floa
     Having its token in our Secret hands it over, as after `clusterctl move`. But it is never taken back, or
     two management clusters with copies of one Secret would take it from each other forever.
     """
-    is_handed_over = held is not None and held.token.account == found.account
+    is_handed_over = held is not None and held.token.service_account == found.service_account
     return not is_anothers(found, holder, server_time) or (
         is_handed_over and found.marks.former_holder != holder
     )
@@ -143,11 +170,11 @@ def is_revoked(found: Found, present: Rights, claim: Claim, tracked: Tracked) ->
     Binding the same ServiceAccount again would revive them.
     """
     has_had_token = found.marks.token_end is not None or not found.marks.holder
-    is_unchanged = claim.rights == ADMINISTRATOR and tracked.version in ("", claim.version)
+    is_unchanged = claim.rights == ADMINISTRATOR and tracked.trimmed_to in ("", claim.version)
     return has_had_token and is_unchanged and present == Rights()
 
 
-def marks_for(source: Source, account: Account, found: Found | None, token_end: float | None) -> Marks:
+def marks_for(source: AccountSource, account: Account, found: Found | None, token_end: float | None) -> Marks:
     """Returns the marks of a ServiceAccount that we use, and of which we hold a token with that end."""
     before = found.marks if found else Marks()
     former = before.holder if before.holder not in ("", source.holder) else before.former_holder
@@ -165,7 +192,7 @@ class Stray(Enum):
     REPORT = auto()  # it has no marks, so nobody can tell who uses it
 
 
-def judge_stray(found: Found, source: Source, has_other_source: bool, server_time: float) -> Stray:
+def judge_stray(found: Found, source: AccountSource, has_other_source: bool, server_time: float) -> Stray:
     """`has_other_source` says whether the Cluster that its marks name is in this management cluster."""
     marks = found.marks
     if not marks.holder:
@@ -177,12 +204,12 @@ def judge_stray(found: Found, source: Source, has_other_source: bool, server_tim
     return Stray.WAIT if server_time < in_use_until(found) else Stray.DELETE
 
 
-def must_outlive(account: ServiceAccount, source: Source, address: Address, now: Now) -> bool:
+def must_outlive(account: ServiceAccount, source: AccountSource, address: Address, now: Now) -> bool:
     """Returns whether that ServiceAccount's token is still needed to delete others of ours."""
-    able = {one.account for one in source.administrators(address, now)}
+    able = {one.service_account for one in source.administrators(address, now)}
     return any(
-        one.address == address and one.account not in (account, *able) and not other.removing.failures
+        one.address == address and one.service_account not in (account, *able) and not other.removing.failures
         for other in source.accounts.values()
         for one in other.tracked
-        if one.is_left_behind or not (other.is_wanted or other.is_on_hold)
+        if one.address != source.address or not (other.is_wanted or other.is_on_hold)
     )

@@ -18,12 +18,12 @@ def not_removed(account: Account, due: list[Tracked]) -> Verdict | None:
         return None
     first, more = due[0], f", nor have {len(due) - 1} more" if due[1:] else ""
     message = (
-        f"The ServiceAccount {first.account.name} at {first.address.server} has not been deleted{more}. "
-        f"{account.removing.failure} "
+        f"The ServiceAccount {first.service_account.name} at {first.address.server} has not been "
+        f"deleted{more}. {account.removing.failure} "
     )
     if first.is_left_behind:
         message += (
             "Once that cluster is gone or cleaned by hand, delete this CredentialHealth to clear this. "
         )
-    message += f"To delete it by hand, run in that cluster: {clean_up_command(first.account.name)}"
+    message += f"To delete it by hand, run in that cluster: {clean_up_command(first.service_account.name)}"
     return Verdict(False, Reason.REVOKE_FAILED, message)

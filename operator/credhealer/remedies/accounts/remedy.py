@@ -20,7 +20,7 @@ from credhealer.core import names
 from credhealer.core.facts import Severity
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.kubeconfig import Kubeconfig
-from credhealer.remedies.accounts import record as records
+from credhealer.remedies.accounts import status_record as records
 from credhealer.remedies.accounts.controller import AccountController
 from credhealer.remedies.accounts.grant.blockers import grant_blockers
 from credhealer.remedies.accounts.grant.grants import Grants, GrantsPlan
@@ -28,8 +28,9 @@ from credhealer.remedies.accounts.issued_token.issued_tokens import IssuedPlan, 
 from credhealer.remedies.accounts.issued_token.swapper import Swapper
 from credhealer.remedies.accounts.revert import AccountsRevert
 from credhealer.remedies.accounts.settings import AccountSettings
-from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Now, Tracked
+from credhealer.workload.service_accounts import clean_up_command
 
 log = logging.getLogger(__name__)
 
@@ -61,14 +62,15 @@ class Accounts(Remedy[AccountsPlan]):
         if source is None or self.context.api.is_read_only:
             return
         self._follow_secret(snapshot, source)
-        needs_token = self._issued_tokens.track(snapshot, source)
+        needs_provider_token = self._issued_tokens.track(snapshot, source)
         self._grants.track(snapshot, source)
-        needs_token |= any(one.needs_provider for one in source.accounts.values())
-        # This is the one way to ask for the provider's token. The renewal request and the webhook act on it.
-        snapshot.leader.history = snapshot.history._replace(needs_token=needs_token)
+        needs_provider_token |= any(one.needs_provider_token for one in source.accounts.values())
+        # This is the one way to ask for the provider's token. The renewal request reads it from the
+        # history, and the webhook from the status, in `issuedToken.needsProviderToken`.
+        snapshot.leader.history = snapshot.history._replace(needs_provider_token=needs_provider_token)
 
     def plan(self, snapshot: Snapshot) -> AccountsPlan | None:
-        source = snapshot.leader.extras.of(Source)
+        source = snapshot.leader.extras.of(AccountSource)
         if self.context.api.is_read_only:
             return AccountsPlan() if source else None
         issued = self._issued_tokens.plan(snapshot, source) if source else None
@@ -80,7 +82,7 @@ class Accounts(Remedy[AccountsPlan]):
         )
 
     async def apply(self, snapshot: Snapshot, plan: AccountsPlan) -> StatusPart:
-        source = snapshot.leader.extras.of(Source)
+        source = snapshot.leader.extras.of(AccountSource)
         if self.context.api.is_read_only:  # a revert finds the ServiceAccounts by these fields
             stored = snapshot.record.stored_status()
             fields = stored.model_dump(include={"accounts", "issued_token", "grants"}) if stored else {}
@@ -106,6 +108,14 @@ class Accounts(Remedy[AccountsPlan]):
 
     def note_removal(self, record: Record) -> None:
         self._grants.note_removal(record)
+        source = self._controller.source(record.key)
+        for one in records.reported(source) if source else ():
+            log.warning(
+                "%s is gone with its report. If the cluster at %s lives on and was not moved, run there: %s",
+                record.key,
+                one.server,
+                clean_up_command(one.name),
+            )
 
     def bytes_kept(self, kubeconfig: Kubeconfig) -> int:
         return len(kubeconfig.raw) if self._settings.makes_accounts else 0
@@ -117,7 +127,6 @@ class Accounts(Remedy[AccountsPlan]):
         await asyncio.gather(self._controller.run(), self._grants.run(), self._swapper.run())
 
     def refresh(self) -> Mapping[str, int]:
-        self._controller.follow_clock()
         self._grants.refresh()
         return {}
 
@@ -132,21 +141,21 @@ class Accounts(Remedy[AccountsPlan]):
     async def withdraw(cls, reversal: Reversal) -> None:
         await AccountsRevert(reversal).run()
 
-    def _source_of(self, snapshot: Snapshot) -> Source | None:
+    def _source_of(self, snapshot: Snapshot) -> AccountSource | None:
         """Returns the Secret's source, which starts from its status. Most Secrets need none."""
         extras, subject, previous = snapshot.leader.extras, snapshot.subject, snapshot.assessment.previous
-        if source := extras.of(Source):
+        if source := extras.of(AccountSource):
             return source
         is_involved = subject.holds_issued_token or records.has_accounts(previous)
         if not (is_involved or (subject.cluster and self._settings.makes_accounts)):
             return None
         holder = records.holder_of(self.context.election.lease_uid)
-        source = extras[Source] = records.recalled(
+        source = extras[AccountSource] = records.recalled(
             snapshot.key, self.context.settings.stamp, holder, previous
         )
         return source
 
-    def _follow_secret(self, snapshot: Snapshot, source: Source) -> None:
+    def _follow_secret(self, snapshot: Snapshot, source: AccountSource) -> None:
         """Takes in the Secret and its Cluster, and wakes the accounts that a change may let go on."""
         subject, now, before = snapshot.subject, Now.read(), source.circumstances
         has_new_login = source.follow(subject, snapshot.kubeconfig, now)
@@ -173,7 +182,7 @@ class Accounts(Remedy[AccountsPlan]):
                     one for one in account.tracked if not (one.is_left_behind and account.removing.error)
                 ]
         is_waiting = source.survey_at is not None or any(
-            one.needs_provider for one in source.accounts.values()
+            one.needs_provider_token for one in source.accounts.values()
         )
         if after != before or (has_new_login and is_waiting):
             self._controller.enqueue_all(source)

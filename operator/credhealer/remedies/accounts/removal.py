@@ -1,14 +1,15 @@
 """Deletes ServiceAccounts with any administrator's login that we hold, for the operator and the revert."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from enum import Enum
 from functools import partial
 from typing import TypeVar
 
 from credhealer.remedies.accounts import decisions
-from credhealer.remedies.accounts.source import SignIn, Source
+from credhealer.remedies.accounts.source import AccountSource, SignIn
 from credhealer.remedies.accounts.state import Account, Now, Tracked
-from credhealer.workload import rights, service_accounts
+from credhealer.workload import refusals, rights, service_accounts
 from credhealer.workload.client import Connector, WorkloadCluster, WorkloadError
 from credhealer.workload.service_accounts import ServiceAccount
 
@@ -42,13 +43,13 @@ async def as_administrator(
     raise failure or WorkloadError(_NO_LOGIN, 401)
 
 
-async def locate(connect: Connector, source: Source, account: Account) -> None:
+async def locate(connect: Connector, source: AccountSource, account: Account) -> None:
     """Finds out whether the Secret's new address leads to the cluster that has the ServiceAccounts."""
     address = source.address
     for tracked in [one for one in account.tracked if one.address != address and not one.is_left_behind]:
 
         async def find(cluster: WorkloadCluster, _: SignIn, wanted: Tracked = tracked) -> bool:
-            found = await service_accounts.find(cluster, wanted.account)
+            found = await service_accounts.find(cluster, wanted.service_account)
             return found is not None and found.is_ours and wanted.uid in ("", found.uid)
 
         is_here = await as_administrator(connect, source.administrators(address, Now.read()), find)
@@ -59,7 +60,7 @@ async def locate(connect: Connector, source: Source, account: Account) -> None:
 
 async def remove_all(
     connect: Connector,
-    source: Source,
+    source: AccountSource,
     account: Account,
     due: Sequence[Tracked],
     tell: Callable[[ServiceAccount, Outcome], None],
@@ -68,7 +69,7 @@ async def remove_all(
     failures = []
     for tracked in due:
         try:
-            tell(tracked.account, await _remove(connect, source, account, tracked))
+            tell(tracked.service_account, await _remove(connect, source, account, tracked))
         except WorkloadError as error:
             failures.append(error)
     if failures:
@@ -77,14 +78,36 @@ async def remove_all(
 
 async def delete(cluster: WorkloadCluster, account: ServiceAccount) -> None:
     """Deletes the rights first, so that what a crash leaves behind is harmless and a survey finds it."""
-    await rights.remove_rights(cluster, account, await rights.stored_objects(cluster, account))
+    try:
+        await rights.remove_rights(cluster, account, await rights.stored_objects(cluster, account))
+    except WorkloadError as error:
+        if error.status in refusals.STATUSES:  # a policy that guards a binding must not save the tokens
+            with contextlib.suppress(WorkloadError):
+                await service_accounts.delete(cluster, account)
+        raise
     await service_accounts.delete(cluster, account)
 
 
-async def _remove(connect: Connector, source: Source, account: Account, tracked: Tracked) -> Outcome:
+async def trim(connect: Connector, source: AccountSource, account: Account, tracked: Tracked) -> None:
+    """Takes from a ServiceAccount that is being replaced the rights that the account's claim now lacks."""
+    if not (claim := account.claim):
+        return
+
+    async def act(cluster: WorkloadCluster, _: SignIn) -> None:
+        found = await service_accounts.find(cluster, tracked.service_account)
+        if found and not decisions.is_anothers(found, source.holder, cluster.time):
+            stored = await rights.stored_objects(cluster, found.service_account)
+            await rights.set_rights(cluster, found.service_account, stored, claim.rights, may_give=False)
+
+    await as_administrator(connect, source.administrators(tracked.address, Now.read()), act)
+    tracked.trimmed_to = claim.version
+
+
+async def _remove(connect: Connector, source: AccountSource, account: Account, tracked: Tracked) -> Outcome:
     now = Now.read()
     logins = sorted(
-        source.administrators(tracked.address, now), key=lambda one: one.account == tracked.account
+        source.administrators(tracked.address, now),
+        key=lambda one: one.service_account == tracked.service_account,
     )
     try:
         outcome = await as_administrator(connect, logins, partial(_remove_from, source, tracked))
@@ -96,17 +119,21 @@ async def _remove(connect: Connector, source: Source, account: Account, tracked:
     source.former_logins = [
         one
         for one in source.former_logins
-        if (one.address, one.account) != (tracked.address, tracked.account)
+        if (one.address, one.service_account) != (tracked.address, tracked.service_account)
     ]
-    if account.held and account.held.token.account == tracked.account and not tracked.is_left_behind:
+    if (
+        account.held
+        and account.held.token.service_account == tracked.service_account
+        and not tracked.is_left_behind
+    ):
         account.held = None
     return outcome
 
 
 async def _remove_from(
-    source: Source, tracked: Tracked, cluster: WorkloadCluster, sign_in: SignIn
+    source: AccountSource, tracked: Tracked, cluster: WorkloadCluster, sign_in: SignIn
 ) -> Outcome:
-    account = tracked.account
+    account = tracked.service_account
     found = await service_accounts.find(cluster, account)
     if found and tracked.is_left_behind and tracked.uid not in ("", found.uid):
         return Outcome.DELETED  # by somebody else, and the old address leads to its successor
@@ -115,22 +142,22 @@ async def _remove_from(
     if found and not found.is_ours:
         await rights.remove_rights(cluster, account, await rights.stored_objects(cluster, account))
         return Outcome.NOT_OURS
-    if sign_in.account == account:
+    if sign_in.service_account == account:
         await _delete_with_own_token(cluster, source, tracked)
     else:
         await delete(cluster, account)
     return Outcome.DELETED
 
 
-async def _delete_with_own_token(cluster: WorkloadCluster, source: Source, tracked: Tracked) -> None:
+async def _delete_with_own_token(cluster: WorkloadCluster, source: AccountSource, tracked: Tracked) -> None:
     """Deletes the binding last, since every request needs it.
 
     The token outlasts its ServiceAccount by a moment, because the API server remembers it for up to 10 s.
     """
-    if decisions.must_outlive(tracked.account, source, tracked.address, Now.read()):
+    if decisions.must_outlive(tracked.service_account, source, tracked.address, Now.read()):
         raise WorkloadError("Its token is still needed to delete credhealer's other accounts there.")
-    stored = await rights.stored_objects(cluster, tracked.account)
+    stored = await rights.stored_objects(cluster, tracked.service_account)
     try:
-        await service_accounts.delete(cluster, tracked.account)
+        await service_accounts.delete(cluster, tracked.service_account)
     finally:
-        await rights.remove_rights(cluster, tracked.account, stored)
+        await rights.remove_rights(cluster, tracked.service_account, stored)

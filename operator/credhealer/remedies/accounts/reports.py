@@ -1,22 +1,28 @@
 """What a revert knows before it contacts a workload cluster, and its record of what remains."""
 
+import itertools
+import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from credhealer.controller.reversal import Reversal
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
-from credhealer.core.models import Status
+from credhealer.core.models import ReportedAccount, Status
+from credhealer.errors import CannotRun
 from credhealer.kube.client import APPLY_PATCH
 from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.leader import lease_name
 from credhealer.kube.resources import CONFIG_MAPS, CREDENTIAL_HEALTHS, LEASES
-from credhealer.remedies.accounts.record import holder_of
+from credhealer.remedies.accounts.status_record import holder_of
 
-# A ConfigMap holds 1 MiB, and a line has about 400 characters. The CredentialHealths list any others.
-_MOST_LINES = 1500
+_TEXT_KEY, _RECORD_KEY = "accounts", "record.json"
+_RECORD = TypeAdapter(dict[str, list[ReportedAccount]])
+# A ConfigMap holds 1 MiB, and an account takes about 800 characters. The CredentialHealths list any others.
+_MOST_ACCOUNTS = 1000
 
 
 class Report(NamedTuple):
@@ -52,44 +58,59 @@ async def read_install(reversal: Reversal, stamp: str) -> Install:
     return Install()
 
 
+class Remains(NamedTuple):
+    """What one source's workload cluster keeps."""
+
+    accounts: list[ReportedAccount]  # for the next revert
+    lines: list[str]  # for people. Each starts with the source's key and a colon
+
+
 class RemainingAccounts:
-    """A ConfigMap that outlives the install. It has a line for each account, led by its source's key."""
+    """A ConfigMap that outlives the install and its reports. It lists what a revert has left."""
 
     def __init__(self, reversal: Reversal) -> None:
         self._reversal = reversal
         self._name = f"{reversal.install_name}{names.REMAINING_ACCOUNTS_SUFFIX}"
         self._is_usable = bool(reversal.install_name) and not reversal.dry_run
-        self._exists, self._out_of_scope = False, list[str]()
+        self._exists = False
+        self._out_of_scope: dict[str, Remains] = {}  # which this revert must pass on as it found them
 
-    async def read(self) -> set[str]:
-        """Returns the keys of the sources in which an earlier revert left an account."""
+    async def read(self) -> dict[str, list[ReportedAccount]]:
+        """Returns the accounts that an earlier revert has left, by their source's key."""
         reversal, stored = self._reversal, None
         if self._is_usable:
             with suppress(Forbidden):  # writing it would fail too, and say so
                 stored = await reversal.api.get(CONFIG_MAPS, reversal.own_namespace, self._name)
-        self._exists, keys = stored is not None, set[str]()
-        for line in (stored or {}).get("data", {}).get("accounts", "").splitlines():
-            key = line.partition(":")[0]
-            is_in_scope = not reversal.namespaces or key.partition("/")[0] in reversal.namespaces
-            if is_in_scope:
-                keys.add(key)
-            else:
-                self._out_of_scope.append(line)
-        return {key for key in keys if key.count("/") == 1 and reversal.is_abandoned(key)}
+        self._exists, data = stored is not None, (stored or {}).get("data", {})
+        try:
+            left = _RECORD.validate_json(data.get(_RECORD_KEY, "{}"))
+        except ValidationError:
+            raise CannotRun(
+                f"The key {_RECORD_KEY} of the ConfigMap {self} cannot be read: delete it."
+            ) from None
+        for key in list(left):
+            if reversal.namespaces and key.partition("/")[0] not in reversal.namespaces:
+                lines = [one for one in data.get(_TEXT_KEY, "").splitlines() if one.startswith(f"{key}:")]
+                self._out_of_scope[key] = Remains(left.pop(key), lines)
+        return {key: accounts for key, accounts in left.items() if reversal.is_abandoned(key)}
 
-    async def write(self, lines: list[str]) -> bool:
-        """Stores the lines, or deletes the ConfigMap if there are none. Returns whether it lists any."""
-        reversal, lines = self._reversal, sorted((*self._out_of_scope, *lines))[:_MOST_LINES]
-        if not (self._is_usable and (lines or self._exists)):
+    async def write(self, remains: Mapping[str, Remains]) -> bool:
+        """Stores what remains, or deletes the ConfigMap if nothing does. Returns whether it is kept."""
+        reversal, listed = self._reversal, sorted((self._out_of_scope | dict(remains)).items())
+        sizes = itertools.accumulate(len(one.lines) for _, one in listed)
+        listed = [one for one, size in zip(listed, sizes, strict=True) if size <= _MOST_ACCOUNTS]
+        if not (self._is_usable and (listed or self._exists)):
             return False
+        record = {key: [account.manifest() for account in one.accounts] for key, one in listed}
+        text = "".join(f"{line}\n" for _, one in listed for line in one.lines)
         manifest = {
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {"name": self._name},
-            "data": {"accounts": "".join(f"{line}\n" for line in lines)},
+            "data": {_TEXT_KEY: text, _RECORD_KEY: json.dumps(record)},
         }
         try:
-            if lines:
+            if listed:
                 await reversal.api.patch(
                     CONFIG_MAPS, reversal.own_namespace, self._name, manifest, style=APPLY_PATCH
                 )
@@ -98,7 +119,7 @@ class RemainingAccounts:
         except KubeError as error:
             reversal.say(f"The ConfigMap {self} was not updated. {error}")
             self._is_usable = False
-        self._exists = self._is_usable and bool(lines)
+        self._exists = self._is_usable and bool(listed)
         return self._exists
 
     def __str__(self) -> str:

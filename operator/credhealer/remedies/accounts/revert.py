@@ -19,15 +19,22 @@ from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import secret_facts
 from credhealer.kube.errors import Forbidden, KubeError
 from credhealer.kube.resources import CLUSTERS, SECRETS
-from credhealer.remedies.accounts import record, removal
+from credhealer.remedies.accounts import removal, status_record
 from credhealer.remedies.accounts.grant import secrets
 from credhealer.remedies.accounts.grant.blockers import kept_secrets
-from credhealer.remedies.accounts.reports import Install, RemainingAccounts, Report, own_reports, read_install
-from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.reports import (
+    Install,
+    RemainingAccounts,
+    Remains,
+    Report,
+    own_reports,
+    read_install,
+)
+from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, HeldToken, Now
 from credhealer.remedies.accounts.survey import survey
 from credhealer.workload.client import WorkloadError, connect
-from credhealer.workload.service_accounts import ServiceAccount, clean_up_command
+from credhealer.workload.service_accounts import Found, ServiceAccount, clean_up_command
 from credhealer.workload.tokens import account_token
 
 # Seconds without a new token. A provider answers within a few, and Helm waits 5 minutes for the whole revert.
@@ -42,11 +49,11 @@ _NO_CLUSTER = "There is no such Cluster here. If it was moved, leave the account
 class _Cluster:
     """One workload cluster that has, or may have, an account of ours."""
 
-    source: Source
+    source: AccountSource
     facts: ClusterFacts | None
     secrets: dict[str, GrantMarks] = field(default_factory=dict)  # that its grants keep
-    must_be_surveyed: bool = False  # an earlier revert left an account in it
-    survey_failure: str = ""
+    survey_error: WorkloadError | None = None
+    of_lost_clusters: list[Found] = field(default_factory=list)  # made here, for a Cluster that is gone
     is_waiting: bool = False  # for the provider's token
 
     @property
@@ -77,14 +84,19 @@ class AccountsRevert:
                     self._tell(cluster, account)
             return
         # First, in case the revert is cut off.
-        await self._remaining.write([line for cluster in clusters for line in _remains_of(cluster)])
+        await self._remaining.write(_remains(clusters))
         await in_parallel(clusters, self._revoke_grants, _AT_ONCE)
-        await self._withdraw_issued_tokens([one for one in clusters if one.facts and one.unfinished])
-        lines = [line for cluster in clusters for line in _remains_of(cluster)]
-        for line in lines:
+        await self._withdraw_issued_tokens([one for one in clusters if one.facts])
+        for cluster in (one for one in clusters if one.survey_error and not one.unfinished):
+            reversal.say(
+                f"The cluster of {cluster.source.key} was not searched, and no account is on record for it. "
+                f"{cluster.survey_error}"
+            )
+        remains = _remains(clusters)
+        for line in (line for one in remains.values() for line in one.lines):
             reversal.say(line)
-        reversal.unfinished |= {line.partition(":")[0] for line in lines}
-        if await self._remaining.write(lines):
+        reversal.unfinished |= remains.keys()
+        if await self._remaining.write(remains):
             reversal.say(f"The ConfigMap {self._remaining} lists what remains, and is kept.")
 
     async def _find_clusters(self) -> list[_Cluster]:
@@ -99,7 +111,9 @@ class AccountsRevert:
         stamps = {report.install for report in reports.values()} | set(filter(None, [reversal.stamp]))
         installs = {stamp: await read_install(reversal, stamp) for stamp in stamps}
         left = await self._remaining.read()
-        keys = left | {key for key, report in reports.items() if record.has_accounts(report.status)}
+        keys = left.keys() | {
+            key for key, report in reports.items() if status_record.has_accounts(report.status)
+        }
         if keys or any(install.makes_accounts for install in installs.values()):
             self._facts = {
                 f"{one['metadata']['namespace']}/{secret_name_of(one['metadata']['name'])}": cluster_facts(
@@ -113,10 +127,12 @@ class AccountsRevert:
             stamp = report.install if report else reversal.stamp or ""
             install = installs.get(stamp, Install())
             if key in keys or install.makes_accounts:
-                source = record.recalled(key, stamp, install.holder, report.status if report else None)
-                clusters[key] = _Cluster(source, self._facts.get(key), must_be_surveyed=key in left)
+                source = status_record.recalled(
+                    key, stamp, install.holder, report.status if report else None, left.get(key, ())
+                )
+                clusters[key] = _Cluster(source, self._facts.get(key))
                 self._recorded |= {
-                    one.account.name for each in source.accounts.values() for one in each.tracked
+                    one.service_account.name for each in source.accounts.values() for one in each.tracked
                 }
         for key, marks in (await kept_secrets(reversal, reports)).items():
             if marks.source in clusters:
@@ -151,7 +167,6 @@ class AccountsRevert:
             await self._survey(cluster)
             await self._read_grants_tokens(cluster)
         except (KubeError, WorkloadError) as error:
-            cluster.survey_failure = str(error)
             for account in cluster.unfinished:
                 account.removing.error = WorkloadError(str(error))
             return
@@ -218,7 +233,7 @@ class AccountsRevert:
             Subject(namespace, name, secret, cluster.facts, inspection), lambda: kubeconfig, Now.read()
         )
         token = account_token(kubeconfig.token or "", source.install)
-        if token and source.is_own(ISSUED, token.account):
+        if token and source.is_own(ISSUED, token.service_account):
             source.accounts.setdefault(ISSUED, Account(ISSUED)).held = HeldToken(token, renewal_time=0)
         for remedy in reversal.remedies if passes_token_on and cluster.has_providers_token else ():
             await remedy.follow_secret(reversal, secret, kubeconfig)
@@ -236,7 +251,10 @@ class AccountsRevert:
 
         async def look() -> None:
             found = await survey(self._connect, source, self._facts.__contains__, self._recorded.__contains__)
-            for name, _ in found.in_use:
+            cluster.of_lost_clusters = [one for one, _ in found.in_use if one.marks.holder == source.holder]
+            for name in (
+                one.service_account.name for one, _ in found.in_use if one.marks.holder != source.holder
+            ):
                 say(f"{name} stays in the cluster of {source.key}: another install may be using it.")
             for name in found.unmarked:
                 say(
@@ -244,18 +262,17 @@ class AccountsRevert:
                     f"uses. Unless another management cluster does, run there: {clean_up_command(name)}"
                 )
 
-        if error := await _with_retries(look):
-            cluster.survey_failure = str(error)
-            if not (cluster.unfinished or cluster.must_be_surveyed):
-                say(f"No account is on record for {source.key}, and its cluster was not searched. {error}")
-        else:
-            cluster.must_be_surveyed = False
+        cluster.survey_error = await _with_retries(look)
+        if cluster.survey_error and cluster.survey_error.status == 401 and source.provider:
+            source.provider.is_refused = True
 
     async def _remove(self, cluster: _Cluster, with_issued: bool) -> None:
         source = cluster.source
         if with_issued:
             with contextlib.suppress(KubeError):
                 await self._read_secret(cluster)
+            if cluster.survey_error:
+                await self._survey(cluster)
         # Those that cannot delete themselves go first, and the issued token's last.
         for account in sorted(
             cluster.unfinished, key=lambda one: (one.grant == ISSUED, one.held is not None)
@@ -302,7 +319,11 @@ class AccountsRevert:
 
 
 def _needs_provider(cluster: _Cluster) -> bool:
-    return any(account.grant == ISSUED or account.removing.needs_new_login for account in cluster.unfinished)
+    error = cluster.survey_error
+    was_refused = error is not None and error.status == 401 and cluster.source.anonymous_login is not None
+    return was_refused or any(
+        one.grant == ISSUED or one.removing.needs_new_login for one in cluster.unfinished
+    )
 
 
 async def _with_retries(act: Callable[[], Awaitable[None]]) -> WorkloadError | None:
@@ -318,21 +339,31 @@ async def _with_retries(act: Callable[[], Awaitable[None]]) -> WorkloadError | N
     return None
 
 
-def _remains_of(cluster: _Cluster) -> list[str]:
-    """Returns a line for each account that the cluster keeps. Each starts with the source's key."""
-    key = cluster.source.key
-    lines = [
-        f"{key}: the cluster at {one.address.server} keeps the ServiceAccount {one.account.name} of "
-        f"{f'the grant {account.grant}' if account.grant else 'the issued token'}. "
-        f"{account.removing.failure or 'The revert did not get that far.'} "
-        f"To delete it, run in that cluster: {clean_up_command(one.account.name)}"
+def _remains(clusters: list[_Cluster]) -> dict[str, Remains]:
+    found = {one.source.key: Remains(status_record.reported(one.source), _describe(one)) for one in clusters}
+    return {key: remains for key, remains in found.items() if remains.lines}
+
+
+def _describe(cluster: _Cluster) -> list[str]:
+    """Returns a line for each account that the cluster keeps."""
+
+    def line(server: str, name: str, grant: str, cause: str) -> str:
+        purpose = f"the grant {grant}" if grant else "the issued token"
+        return (
+            f"{cluster.source.key}: the cluster at {server} keeps the ServiceAccount {name} of {purpose}. "
+            f"{cause} To delete it, run in that cluster: {clean_up_command(name)}"
+        )
+
+    not_reached, here = "The revert did not get that far.", cluster.source.address.server
+    return [
+        line(
+            one.address.server,
+            one.service_account.name,
+            account.grant,
+            account.removing.failure or not_reached,
+        )
         for account in cluster.unfinished
         for one in account.tracked
+    ] + [
+        line(here, one.service_account.name, one.marks.grant, _NO_CLUSTER) for one in cluster.of_lost_clusters
     ]
-    if cluster.must_be_surveyed and not lines:
-        lines.append(
-            f"{key}: an earlier revert left an account in that cluster, which could not be searched. "
-            f"{cluster.survey_failure} To list ours, run there: "
-            f"kubectl get serviceaccounts -A -l {names.ACCOUNT_LABEL}"
-        )
-    return lines

@@ -24,11 +24,13 @@ class SignIn(NamedTuple):
     login: Login
     address: Address
     end: float
-    account: ServiceAccount | None = None  # of ours, whose token it has. None for the provider's login
+    service_account: ServiceAccount | None = (
+        None  # of ours, whose token it has. None for the provider's login
+    )
 
     @property
     def is_providers(self) -> bool:
-        return self.account is None
+        return self.service_account is None
 
 
 @dataclass(slots=True, eq=False)
@@ -46,14 +48,14 @@ class Circumstances(NamedTuple):
     """When any of this changes, what has failed is tried again at once."""
 
     cluster_identity: tuple[Address, str] | None  # with the Cluster's UID
-    server: Login | None
+    anonymous_login: Login | None
     is_ready: bool
     is_provisioned: bool
     has_lost_connection: bool
 
 
 @dataclass(slots=True, eq=False)
-class Source:
+class AccountSource:
     key: str  # "namespace/name" of the Secret
     install: str
     holder: str  # what our ServiceAccounts call this management cluster
@@ -62,7 +64,7 @@ class Source:
     subject: Subject | None = None
     is_ready: bool = False  # the Secret's kubeconfig has no Error
     address: Address = field(default_factory=Address)
-    server: Login | None = None  # with no credential. None if we cannot connect with this kubeconfig
+    anonymous_login: Login | None = None  # the Secret's server and CA. None if we cannot connect with them
     unsupported: str = ""  # why we cannot
     provider: ProviderLogin | None = None
     former_logins: list[SignIn] = field(default_factory=list)  # at addresses that the Secret had before
@@ -74,10 +76,10 @@ class Source:
     @property
     def circumstances(self) -> Circumstances:
         if not (cluster := self.subject and self.subject.cluster):
-            return Circumstances(None, self.server, self.is_ready, False, False)
+            return Circumstances(None, self.anonymous_login, self.is_ready, False, False)
         identity = (self.address, cluster.uid)
         return Circumstances(
-            identity, self.server, self.is_ready, cluster.provisioned, cluster.cannot_connect
+            identity, self.anonymous_login, self.is_ready, cluster.provisioned, cluster.cannot_connect
         )
 
     def follow(self, subject: Subject, kubeconfig: Callable[[], Kubeconfig], now: Now) -> bool:
@@ -86,9 +88,11 @@ class Source:
         is_new = credential is not None and credential.fingerprints != self._fingerprints
         if credential and is_new:
             parsed = kubeconfig()
-            self._read(credential, parsed, now)
+            self._follow_server(credential, parsed, now)
             self._fingerprints = credential.fingerprints
-            if not credential.issued_to and self.server:
+            if credential.issued_to and self.provider:
+                self.provider.is_in_secret = False
+            elif not credential.issued_to and self.anonymous_login:
                 self.remember_provider(subject, login_of(parsed), now, is_in_secret=True)
         self.subject = subject
         addresses = {one.address for account in self.accounts.values() for one in account.tracked}
@@ -102,6 +106,10 @@ class Source:
         end = stated or now.wall + secrets_producer(subject).token_life
         self.provider = ProviderLogin(SignIn(login, self.address, end), now.monotonic, is_in_secret)
         return self.provider
+
+    def points_at(self, login: Login) -> bool:
+        """Returns whether the Secret has that login's server and CA."""
+        return self.anonymous_login == login.with_token("")
 
     def provider_login(self, now: Now) -> SignIn | None:
         """Returns the only login that may give rights or get tokens, if it is at hand.
@@ -121,21 +129,26 @@ class Source:
     def administrators(self, address: Address, now: Now) -> list[SignIn]:
         """Returns every login with which rights may be taken away at that address, the likeliest first."""
         former = [one for one in self.former_logins if one.address == address]
-        if address != self.address or not self.server:
+        if address != self.address or not self.anonymous_login:
             return former
         provider = self.provider
         providers = (
             [provider.sign_in] if provider and (provider.is_in_secret or self.provider_login(now)) else []
         )
         ours = [
-            SignIn(self.server.with_token(held.token.text), address, held.token.end, held.token.account)
+            SignIn(
+                self.anonymous_login.with_token(held.token.text),
+                address,
+                held.token.end,
+                held.token.service_account,
+            )
             for _, account in sorted(self.accounts.items())
             if (held := account.held) and held.is_usable(now) and held.is_administrator is not False
         ]
         return providers + ours + former
 
-    def has_merely_ended(self, refused: SignIn, now: Now) -> bool:
-        """Notes a 401, and returns whether it is no failure.
+    def note_refusal(self, refused: SignIn, now: Now) -> bool:
+        """Notes a 401, and returns whether it was to be expected.
 
         A remembered EKS token often ends early, with its role session. The provider's next one will do.
         """
@@ -159,24 +172,22 @@ class Source:
     def is_own(self, grant: str, account: ServiceAccount) -> bool:
         """Returns whether that ServiceAccount is the one of that grant, or of the issued token."""
         tracked = self.accounts[grant].tracked if grant in self.accounts else ()
-        is_tracked = any(one.account == account for one in tracked)
+        is_tracked = any(one.service_account == account for one in tracked)
         return is_tracked or account in self.service_accounts_for(grant, account.namespace)
 
-    def _read(self, credential: CredentialFacts, kubeconfig: Kubeconfig, now: Now) -> None:
-        """Takes in where the Secret points. No token is ever sent to another server than its own."""
+    def _follow_server(self, credential: CredentialFacts, kubeconfig: Kubeconfig, now: Now) -> None:
+        """If the Secret points elsewhere now, sets all its logins aside for use at the old address alone."""
         try:
             server, self.unsupported = login_of(kubeconfig).with_token(""), ""
         except Unsupported as error:
             server, self.unsupported = None, str(error)
         address = Address(credential.fingerprints.endpoint, credential.server)
-        if (server, address) != (self.server, self.address):
+        if (server, address) != (self.anonymous_login, self.address):
             self.former_logins = list(
                 dict.fromkeys((*self.administrators(self.address, now), *self.former_logins))
             )
-            self.server, self.address, self.provider = server, address, None
+            self.anonymous_login, self.address, self.provider = server, address, None
             for account in self.accounts.values():
                 account.held = None
                 for tracked in account.tracked:
                     tracked.is_left_behind = False  # it may be in the cluster that the Secret points at now
-        elif self.provider:
-            self.provider.is_in_secret = False

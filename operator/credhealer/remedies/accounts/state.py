@@ -10,6 +10,7 @@ import math
 import random
 import time
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple, Self
 
 from credhealer.core.models import Verdict
@@ -55,13 +56,20 @@ class Address(NamedTuple):
 class Tracked:
     """A ServiceAccount of ours that may exist. The status lists it before it is made, until it is gone."""
 
-    account: ServiceAccount
+    service_account: ServiceAccount
     address: Address
     uid: str = ""  # the ServiceAccount's, by which we know its cluster at a new address
     claim_uid: str = ""
-    version: str = ""  # of the claim, once the ServiceAccount has no right that the claim lacks
+    trimmed_to: str = ""  # the last version of the claim for which all surplus rights were removed
     is_in_status: bool = False
     is_left_behind: bool = False  # the source has been pointed at another cluster
+
+
+class TokenState(Enum):
+    UNKNOWN = auto()  # the workload cluster has not said, or does not answer
+    WORKS = auto()
+    REFUSED_ONCE = auto()  # enough to get a new token, but not to take this one out of a Secret
+    DEAD = auto()
 
 
 @dataclass(slots=True, eq=False)
@@ -70,15 +78,23 @@ class HeldToken:
     renewal_time: float
     asked_life: float | None = None  # unknown for a token that an earlier leader got
     is_administrator: bool | None = None
-    works: bool | None = None  # None while the workload cluster has not said, or does not answer
-    refusals: int = 0  # checks in a row that found it dead
+    state: TokenState = TokenState.UNKNOWN
     failure: str = ""  # why the last check had no result
     checked_at: float = -math.inf  # when the last check began
     check_at: float = 0
     delivered_at: float | None = None
+    is_renewal: bool = False  # until it is delivered, readers have an earlier token that works
+
+    @property
+    def works(self) -> bool:
+        return self.state is TokenState.WORKS
+
+    @property
+    def is_refused(self) -> bool:
+        return self.state in (TokenState.REFUSED_ONCE, TokenState.DEAD)
 
     def is_usable(self, now: Now) -> bool:
-        return self.works is not False and now.wall < self.token.end
+        return not self.is_refused and now.wall < self.token.end
 
 
 @dataclass(slots=True)
@@ -143,9 +159,9 @@ class Account:
     tracked: list[Tracked] = field(default_factory=list)
     held: HeldToken | None = None
     shortfall: Shortfall = field(default_factory=Shortfall)
-    audited_version: str = ""  # of the claim that the shortfall is about
+    shortfall_version: str = ""  # of the claim that the shortfall is about
     is_denied: bool = False  # its token would have more rights than the provider's
-    has_been_reconciled: bool = False
+    has_loaded_token: bool = False
     audit_at: float = 0  # when its rights are next compared with the claim
     waits_since: float = 0  # for the provider's token; 0 if it does not wait
     ensuring: Attempts = field(default_factory=Attempts)
@@ -154,7 +170,7 @@ class Account:
 
     # What the pass last reported.
     verdict: Verdict | None = None
-    judged_version: str = ""
+    verdict_version: str = ""
 
     @property
     def is_wanted(self) -> bool:
@@ -165,10 +181,19 @@ class Account:
         return self.ensuring, self.delivering, self.removing
 
     @property
-    def needs_provider(self) -> bool:
+    def needs_provider_token(self) -> bool:
         """Whether it waits for the provider to write a token."""
         is_refused = self.ensuring.needs_new_login or self.removing.needs_new_login
         return not self.is_on_hold and bool(self.waits_since or is_refused)
+
+    def track(self, service_account: ServiceAccount, address: Address) -> Tracked:
+        """Returns the record of that ServiceAccount, which is added if there is none."""
+        for tracked in self.tracked:
+            if (tracked.service_account.name, tracked.address) == (service_account.name, address):
+                tracked.service_account = service_account  # an older CRD has no field for its namespace
+                return tracked
+        self.tracked.append(Tracked(service_account, address))
+        return self.tracked[-1]
 
     def ask_for(self, claim: Claim | None) -> bool:
         """Takes in what is wanted now, and returns whether that is news."""
@@ -183,8 +208,11 @@ class Account:
         """Returns a value that changes whenever the status or the source's Secret may have to."""
         held = self.held
         return (
-            [(one.account, one.address, one.uid, one.version, one.is_left_behind) for one in self.tracked],
-            held and (held.token.end, held.works, min(held.refusals, 2), held.failure, held.delivered_at),
+            [
+                (one.service_account, one.address, one.uid, one.trimmed_to, one.is_left_behind)
+                for one in self.tracked
+            ],
+            held and (held.token.end, held.state, held.failure, held.delivered_at),
             [attempts.failure for attempts in self.attempts],
-            (self.shortfall, self.is_denied, self.has_been_reconciled, self.waits_since),
+            (self.shortfall, self.is_denied, self.has_loaded_token, self.waits_since),
         )

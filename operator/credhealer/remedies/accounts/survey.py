@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from credhealer.remedies.accounts import decisions, removal
 from credhealer.remedies.accounts.decisions import Stray
-from credhealer.remedies.accounts.source import SignIn, Source
-from credhealer.remedies.accounts.state import Account, Now, Tracked
+from credhealer.remedies.accounts.source import AccountSource, SignIn
+from credhealer.remedies.accounts.state import Account, Now
 from credhealer.workload import service_accounts
 from credhealer.workload.client import Connector, WorkloadCluster
 from credhealer.workload.service_accounts import Found
@@ -16,12 +16,15 @@ log = logging.getLogger(__name__)
 
 
 class Survey(NamedTuple):
-    in_use: list[tuple[str, float]]  # by another management cluster: each name, and for how many more seconds
+    in_use: list[tuple[Found, float]]  # perhaps, by another management cluster, and for how many more seconds
     unmarked: list[str]  # the names of those that 0.3.0 made, and that nothing here records
 
 
 async def survey(
-    connect: Connector, source: Source, has_source: Callable[[str], bool], is_recorded: Callable[[str], bool]
+    connect: Connector,
+    source: AccountSource,
+    has_source: Callable[[str], bool],
+    is_recorded: Callable[[str], bool],
 ) -> Survey:
     """Puts this source's ServiceAccounts on record, and deletes those that nobody can be using.
 
@@ -32,15 +35,15 @@ async def survey(
     async def look(cluster: WorkloadCluster, sign_in: SignIn) -> Survey:
         result = Survey([], [])
         for found in await service_accounts.find_all(cluster, source.install, source.key):
-            name = found.account.name
+            name = found.service_account.name
             match decisions.judge_stray(found, source, has_source(found.marks.source), cluster.time):
                 case Stray.TRACK:
                     _track(source, found, sign_in)
                 case Stray.DELETE if not is_recorded(name):
-                    await removal.delete(cluster, found.account)
+                    await removal.delete(cluster, found.service_account)
                     log.info("deleted %s in the cluster of %s: all its tokens have ended", name, source.key)
                 case Stray.WAIT:
-                    result.in_use.append((name, decisions.in_use_until(found) - cluster.time))
+                    result.in_use.append((found, decisions.in_use_until(found) - cluster.time))
                 case Stray.REPORT if not is_recorded(name):
                     result.unmarked.append(name)
         return result
@@ -48,10 +51,8 @@ async def survey(
     return await removal.as_administrator(connect, source.administrators(source.address, Now.read()), look)
 
 
-def _track(source: Source, found: Found, sign_in: SignIn) -> None:
+def _track(source: AccountSource, found: Found, sign_in: SignIn) -> None:
     account = source.accounts.setdefault(found.marks.grant, Account(found.marks.grant))
-    if not any(
-        one.account == found.account and (one.uid == found.uid or one.address == sign_in.address)
-        for one in account.tracked
-    ):
-        account.tracked.append(Tracked(found.account, sign_in.address, found.uid))
+    if not any(one.uid == found.uid for one in account.tracked):  # it may be on record at a former address
+        tracked = account.track(found.service_account, sign_in.address)
+        tracked.uid = tracked.uid or found.uid

@@ -66,7 +66,7 @@ class RenewalRequest(Remedy[RequestPlan]):
 
     @classmethod
     async def ask_provider(cls, reversal: Reversal, subject: Subject) -> None:
-        if control_plane := renewal.control_plane_to_ask(subject, History(needs_token=True)):
+        if control_plane := renewal.control_plane_to_ask(subject, History(needs_provider_token=True)):
             await RenewalClient(reversal.api).ask(subject.namespace, control_plane)
 
     async def run(self) -> None:

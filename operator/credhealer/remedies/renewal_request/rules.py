@@ -27,7 +27,11 @@ def control_plane_to_ask(subject: Subject, history: History) -> ControlPlane | N
     secret, cluster, group = subject.secret, subject.cluster, secrets_producer(subject).asked_in
     if not (secret and secret.owner and cluster and group):
         return None
-    if subject.is_paused or cluster.deleting or (opts_out(subject, history) and not history.needs_token):
+    if (
+        subject.is_paused
+        or cluster.deleting
+        or (opts_out(subject, history) and not history.needs_provider_token)
+    ):
         return None
     kind, _, name = secret.owner.partition("/")
     is_its_own = secret.owner == cluster.control_plane and cluster.control_plane_group in ("", group)
@@ -40,8 +44,8 @@ def next_request(subject: Subject, history: History) -> float | None:
     """Returns when to ask for a new token. Returns None if nobody may be asked, or asking has not helped."""
     if not control_plane_to_ask(subject, history):
         return None
-    late, is_urgent = late_from(subject, history), history.is_locked_out or history.needs_token
-    if late is None and not history.needs_token:
+    late, is_urgent = late_from(subject, history), history.is_locked_out or history.needs_provider_token
+    if late is None and not history.needs_provider_token:
         return None
     if (requests := history.requests) is None:
         return _AT_ONCE if is_urgent else late

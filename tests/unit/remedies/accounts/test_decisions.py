@@ -13,11 +13,11 @@ NOTHING = Work(give=False, trim=False, audit=False)
 
 
 def work(source, account, now=NOW, namespace="kube-system"):
-    return decisions.work_for(account.claim, account, decisions.current(source, account, namespace), now)
+    return decisions.work_for(account.claim, account, decisions.serving(source, account, namespace), now)
 
 
 def delays(source, account, namespace="kube-system"):
-    serving = decisions.current(source, account, namespace)
+    serving = decisions.serving(source, account, namespace)
     return [delay for _, delay in decisions.removal_delays(account, serving, 150, NOW)]
 
 
@@ -32,7 +32,7 @@ def test_a_changed_claim_is_trimmed_by_anybody_and_only_what_is_lacking_needs_th
     source, account = healthy()
     account.claim = CLAIM._replace(version="v2")
     assert work(source, account) == NOTHING._replace(trim=True)
-    account.tracked[0].version, account.shortfall = "v2", Shortfall(needs_provider=True)
+    account.tracked[0].trimmed_to, account.shortfall = "v2", Shortfall(has_rights_to_add=True)
     assert work(source, account) == NOTHING._replace(give=True)
 
 
@@ -54,8 +54,8 @@ def test_another_life_replaces_a_token_but_a_servers_cap_does_not(asked, wanted,
 
 def test_a_refused_token_is_replaced_and_an_unanswered_check_is_no_reason_to():
     source, account = healthy()
-    for works, is_due in ((None, False), (False, True)):
-        account.held.works = works
+    for works, is_due in ((None, False), (False, True), (None, True), (True, False)):
+        account.held.state = decisions.state_after_check(account.held.state, works)
         assert work(source, account).give == is_due
 
 
@@ -73,10 +73,10 @@ def test_one_that_has_lost_its_reason_goes_at_once_and_serves_no_claim(change):
     account.keep_until = NOW.wall + 40
     account.tracked[0].is_left_behind = change == "another cluster"
     account.claim = CLAIM._replace(uid="second") if change == "another grant" else CLAIM
-    assert (delays(source, account), decisions.current(source, account, "kube-system")) == ([0], None)
+    assert (delays(source, account), decisions.serving(source, account, "kube-system")) == ([0], None)
 
 
-def test_in_a_move_the_old_one_stays_until_readers_have_the_new_token_or_the_rights_change():
+def test_in_a_move_the_old_one_stays_until_readers_have_the_new_token_and_is_trimmed_meanwhile():
     source, account = healthy()
     new, _ = source.service_accounts_for("tool", "accounts")
     assert (delays(source, account, "accounts"), work(source, account, later(60), "accounts").audit) == (
@@ -87,12 +87,13 @@ def test_in_a_move_the_old_one_stays_until_readers_have_the_new_token_or_the_rig
     assert (delays(source, account, "accounts"), work(source, account, NOW, "accounts").give) == ([], True)
 
     account.held.token, account.held.delivered_at = (
-        account.held.token._replace(account=new),
+        account.held.token._replace(service_account=new),
         NOW.monotonic - 50,
     )
     assert delays(source, account, "accounts") == [100]
     account.claim = CLAIM._replace(version="v2")
-    assert delays(source, account, "accounts") == [0]
+    assert delays(source, account, "accounts") == [100]
+    assert decisions.replaced_and_untrimmed(account, account.tracked[1]) == account.tracked[:1]
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ from credhealer.core.expiry import read_token
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.grant import rules
 from credhealer.remedies.accounts.issued_token import messages, placement
-from credhealer.remedies.accounts.state import ISSUED
+from credhealer.remedies.accounts.state import ISSUED, TokenState
 from credhealer.workload.client import WorkloadError
 from credhealer.workload.rights import Shortfall
 from tests.unit.remedies.accounts.world import CLAIM, DAY, NOW, healthy, later, with_provider
 
 
 def of_grant(source, account, now=NOW):
-    serving = decisions.current(source, account, "kube-system")
+    serving = decisions.serving(source, account, "kube-system")
     due = [tracked for tracked, delay in decisions.removal_delays(account, serving, 150, now) if not delay]
     return rules.verdict(source, account, serving, due, now)[:2]
 
@@ -41,7 +41,7 @@ def test_a_grant_with_too_few_rights_is_not_ready(shortfall):
 def test_rights_that_wait_for_a_login_are_a_failure_after_30_s(is_narrowed, reason):
     source, account = healthy()
     account.claim = CLAIM._replace(version="v2") if is_narrowed else CLAIM
-    account.shortfall, account.waits_since = Shortfall(needs_provider=not is_narrowed), NOW.wall
+    account.shortfall, account.waits_since = Shortfall(has_rights_to_add=not is_narrowed), NOW.wall
     assert [of_grant(source, account, later(age)) for age in (29, 30)] == [(None, "Issuing"), (False, reason)]
 
 
@@ -60,7 +60,7 @@ def test_issued_is_true_only_while_our_token_is_in_place_and_not_known_to_be_dea
         return messages.kept(source, account, account.tracked[0], is_in_place, now).status
 
     assert [status(True), status(False), status(True, later(DAY / 2))] == [True, None, False]
-    account.held.works, account.waits_since = False, NOW.wall
+    account.held.state, account.waits_since = TokenState.REFUSED_ONCE, NOW.wall
     assert status(True) is False
 
 
@@ -83,9 +83,9 @@ def test_a_dead_token_gives_way_to_the_providers_or_after_a_second_refusal_to_an
     def replacement():
         return placement.replacement_for_dead(source, account, expired, NOW)
 
-    account.held.works, account.held.refusals = False, 1
+    account.held.state = TokenState.REFUSED_ONCE
     assert replacement() == ""
-    account.held.refusals = 2
+    account.held.state = TokenState.DEAD
     assert replacement() == expired
     with_provider(source, is_in_secret=False)
     assert replacement() == ""  # a new token is on its way

@@ -1,7 +1,7 @@
 """Sources, accounts and tokens as the account controller holds them, at one fixed moment."""
 
-from credhealer.remedies.accounts.source import ProviderLogin, SignIn, Source
-from credhealer.remedies.accounts.state import Account, Address, Claim, HeldToken, Now, Tracked
+from credhealer.remedies.accounts.source import AccountSource, ProviderLogin, SignIn
+from credhealer.remedies.accounts.state import Account, Address, Claim, HeldToken, Now, TokenState, Tracked
 from credhealer.workload.login import Login
 from credhealer.workload.rights import Rights
 from credhealer.workload.service_accounts import Found, Marks
@@ -14,12 +14,19 @@ CLAIM = Claim(Rights("view"), DAY, version="v1", uid="first")
 
 def healthy(grant="tool", claim=CLAIM):
     """Returns a source, and its one account, whose token is an hour old and delivered."""
-    source = Source(
-        "fleet/prod-kubeconfig", "system/credhealer", "us", is_ready=True, address=HERE, server=SERVER
+    source = AccountSource(
+        "fleet/prod-kubeconfig",
+        "system/credhealer",
+        "us",
+        is_ready=True,
+        address=HERE,
+        anonymous_login=SERVER,
     )
     usual, _ = source.service_accounts_for(grant, "kube-system")
     token = AccountToken("token", usual, DAY, NOW.wall + DAY - 3600)
-    held = HeldToken(token, NOW.wall + DAY / 2 - 3600, DAY, works=True, delivered_at=NOW.monotonic - 3600)
+    held = HeldToken(
+        token, NOW.wall + DAY / 2 - 3600, DAY, state=TokenState.WORKS, delivered_at=NOW.monotonic - 3600
+    )
     tracked = Tracked(usual, HERE, "uid", claim.uid, claim.version, is_in_status=True)
     account = Account(grant, claim=claim, is_on_hold=False, tracked=[tracked], held=held)
     account.audit_at, source.accounts[grant] = NOW.monotonic + 60, account
@@ -33,7 +40,7 @@ def with_provider(source, is_in_secret=True, ends_in=600, age=0, **state):
 
 
 def found(account, **marks):
-    return Found(account.tracked[0].account, True, "uid", "1", NOW.wall - DAY, Marks(**marks))
+    return Found(account.tracked[0].service_account, True, "uid", "1", NOW.wall - DAY, Marks(**marks))
 
 
 def later(seconds):

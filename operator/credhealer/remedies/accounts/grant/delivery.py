@@ -5,6 +5,7 @@ import logging
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from credhealer.controller.context import Context
 from credhealer.core.api.reasons import Reason
@@ -18,9 +19,10 @@ from credhealer.remedies.accounts.grant import released_names, secrets
 from credhealer.remedies.accounts.grant.grant import Grant
 from credhealer.remedies.accounts.grant.registrations import Clash
 from credhealer.remedies.accounts.grant.watch import GrantWatch
-from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Account, Delivery, HeldToken, Now
 from credhealer.workload.client import WorkloadError
+from credhealer.workload.tokens import AccountToken
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +39,26 @@ def _in_the_management_cluster(key: str | None) -> Iterator[None]:
         raise WorkloadError(str(error)) from None
 
 
+class _Inputs(NamedTuple):
+    """All that a delivery depends on. While none of it changes, there is nothing to deliver."""
+
+    resource_version: str | None  # of the grant's Secret
+    spec: tuple[str, dict[str, str], str] | None  # the grant's version, its labels and the Cluster's identity
+    token: AccountToken | None
+    missing_namespaces: tuple[str, ...] | None  # None until they are known
+    keys_to_end: list[str]
+
+
 @dataclass(slots=True, eq=False)
 class SecretDelivery(Delivery):
     context: Context
     watch: GrantWatch | None  # None while grants are turned off
-    source: Source
+    source: AccountSource
     account: Account
     recorded_key: str | None  # of the Secret that the last status named
     grant: Grant | None = None  # None once it no longer covers the Cluster
     key: str | None = None  # of the grant's Secret
-    _delivered: object = None  # the inputs of the last delivery
+    _delivered: _Inputs | None = None  # the inputs of the last delivery
     _bucket_full_at: float = 0  # of the rate limit on writes to the Secret
 
     @property
@@ -68,24 +80,20 @@ class SecretDelivery(Delivery):
             if found and (delivered := secrets.token_in(found, account.grant, source)) and not account.held:
                 token, marks = delivered
                 latest = decisions.renewal_time(token.end - token.life, token.life, random.random())
-                is_plausible = marks.renew_at < token.end
-                account.held = HeldToken(token, marks.renew_at if is_plausible else latest)
+                is_plausible = marks.renewal_time < token.end
+                account.held = HeldToken(token, marks.renewal_time if is_plausible else latest)
                 account.held.delivered_at = Now.read().monotonic if claim and key == self.key else None
 
     async def prepare(self) -> None:
-        if self.grant and self.key and self.source.server:
+        if self.grant and self.key and self.source.anonymous_login:
             with _in_the_management_cluster(self.key):
                 await self._compose(self.grant, self.key, "token")
 
     async def deliver(self) -> None:
         if not self.is_outdated:
             return
-        account, inputs = self.account, self._inputs()
-        # A Secret says that it has ended only once its token is revoked.
-        if not any(
-            not one.is_left_behind and (not self.key or decisions.is_stale(one, account))
-            for one in account.tracked
-        ):
+        inputs = self._inputs()
+        if not self._awaits_revocation():  # a Secret says that it has ended only once its token is revoked
             for key in self.former_keys:
                 await self._end(key)
         if self.grant and self.key:
@@ -94,32 +102,40 @@ class SecretDelivery(Delivery):
                     version = await self._write(self.grant, self.key)
                 except Conflict:  # somebody else's write came between our read and ours
                     version = await self._write(self.grant, self.key)
-            inputs = (version, *inputs[1:])
+            inputs = inputs._replace(resource_version=version)
         self._delivered = inputs
 
-    def _inputs(self) -> tuple[object, ...]:
-        """Returns a value that changes whenever a Secret may have to."""
-        grant, subject, account, held = self.grant, self.source.subject, self.account, self._usable_token()
-        return (
-            self.watch and self.key and self.watch.version_of(self.key),
-            grant
-            and subject
-            and (grant.version, grant.labels(subject), subject.cluster and subject.cluster.uid),
-            held and held.token,
-            (account.shortfall.missing_namespaces, self._has_current_rights),
-            [(one.is_left_behind, one.claim_uid, one.version) for one in account.tracked],
-            self.former_keys,
+    def _awaits_revocation(self) -> bool:
+        """Returns whether the cluster still has the account of a grant that is gone, or was made again."""
+        here = (one for one in self.account.tracked if not one.is_left_behind)
+        return any(not self.key or decisions.is_stale(one, self.account) for one in here)
+
+    def _inputs(self) -> _Inputs:
+        grant, subject, held = self.grant, self._subject, self._usable_token()
+        return _Inputs(
+            resource_version=self.watch.version_of(self.key) if self.watch and self.key else None,
+            spec=(grant.version, grant.labels(subject), proof_for("", subject)) if grant else None,
+            token=held.token if held else None,
+            missing_namespaces=self.account.shortfall.missing_namespaces
+            if self._has_current_rights
+            else None,
+            keys_to_end=[] if self._awaits_revocation() else self.former_keys,
         )
 
     def _usable_token(self) -> HeldToken | None:
         """Returns the token to write. That is never one of an earlier grant of the same name."""
-        held, account = self.account.held, self.account
-        is_stale = any(decisions.is_stale(one, account) for one in account.tracked)
-        return held if held and held.works is not False and not is_stale else None
+        held = self.account.held
+        return held if held and not (held.is_refused or self._awaits_revocation()) else None
 
     async def _compose(self, grant: Grant, key: str, token: str) -> tuple[Manifest, Manifest | None]:
         """Returns the Secret to write, and the one that is there. With no token, its data stays."""
-        api, source, subject = self.context.api, self.source, self._subject
+        # Read before any await, so that the token cannot be written beside another server than its own.
+        api, source, subject, server = (
+            self.context.api,
+            self.source,
+            self._subject,
+            self.source.anonymous_login,
+        )
         assert self.watch
         found = await secrets.read_own(api, key, grant.name, source.key)
         if not found:
@@ -127,7 +143,7 @@ class SecretDelivery(Delivery):
             await released_names.check(api, key, source.key)
         elif not marks_in(found):
             secrets.check_adoption(found, subject)
-        missing, server = self._missing_namespaces(grant, found), source.server
+        missing = self._missing_namespaces(grant, found)
         data = (
             grant.data(subject, server, token, missing, secrets.proxy_url_in(found))
             if token and server
@@ -210,7 +226,7 @@ class SecretDelivery(Delivery):
 
     @property
     def _has_current_rights(self) -> bool:
-        return self.grant is not None and self.account.audited_version == self.grant.version
+        return self.grant is not None and self.account.shortfall_version == self.grant.version
 
     @property
     def _subject(self) -> Subject:

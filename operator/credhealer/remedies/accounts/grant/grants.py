@@ -21,7 +21,7 @@ from credhealer.remedies.accounts.grant.grant import Grant
 from credhealer.remedies.accounts.grant.status import GrantStatuses
 from credhealer.remedies.accounts.grant.watch import GrantWatch
 from credhealer.remedies.accounts.settings import AccountSettings
-from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Now, Tracked
 from credhealer.workload.rights import Shortfall
 
@@ -34,7 +34,7 @@ class GrantsPlan(NamedTuple):
     orphan: GrantMarks | None = None  # this Secret is a grant's, and its Cluster is gone
 
 
-def _of_grants(source: Source) -> Iterator[Account]:
+def _of_grants(source: AccountSource) -> Iterator[Account]:
     return (account for name, account in sorted(source.accounts.items()) if name != ISSUED)
 
 
@@ -45,7 +45,7 @@ class Grants:
         self._statuses = self._watch and GrantStatuses(context, self._watch, controller.source)
         self._known_at, self._is_blind, self._has_skipped = time.monotonic(), False, False
 
-    def track(self, snapshot: Snapshot, source: Source) -> None:
+    def track(self, snapshot: Snapshot, source: AccountSource) -> None:
         """Tells the controller what the grants ask for in this Cluster. With grants off, that is nothing."""
         subject, watch = snapshot.subject, self._watch
         if not self._is_known(snapshot):
@@ -61,7 +61,7 @@ class Grants:
         for name in sorted((wanted.keys() | source.accounts.keys()) - {ISSUED}):
             self._ask(snapshot, source, source.accounts.setdefault(name, Account(name)), wanted.get(name))
 
-    def plan(self, snapshot: Snapshot, source: Source | None) -> GrantsPlan | None:
+    def plan(self, snapshot: Snapshot, source: AccountSource | None) -> GrantsPlan | None:
         subject, now = snapshot.subject, Now.read()
         if not subject.cluster:
             return GrantsPlan({}, self._orphans_marks(snapshot)) if source or self._marks(snapshot) else None
@@ -73,7 +73,7 @@ class Grants:
             {one.grant: self._verdict(snapshot, source, one, now) for one in _of_grants(source)}
         )
 
-    async def apply(self, snapshot: Snapshot, source: Source | None, plan: GrantsPlan) -> StatusPart:
+    async def apply(self, snapshot: Snapshot, source: AccountSource | None, plan: GrantsPlan) -> StatusPart:
         watch, store = self._watch, self._context.store
         self._has_skipped |= watch is not None and not watch.is_complete
         if plan.orphan and watch:
@@ -122,7 +122,7 @@ class Grants:
         cluster = snapshot.subject.cluster
         return bool(cluster and not cluster.is_assumed and (self._watch is None or self._watch.is_complete))
 
-    def _ask(self, snapshot: Snapshot, source: Source, account: Account, grant: Grant | None) -> None:
+    def _ask(self, snapshot: Snapshot, source: AccountSource, account: Account, grant: Grant | None) -> None:
         if not isinstance(account.delivery, SecretDelivery):
             reported = _previous_report(snapshot, account)
             account.delivery = SecretDelivery(
@@ -137,24 +137,19 @@ class Grants:
         elif is_news or (delivery.is_outdated and not account.delivering.error):
             self._controller.enqueue(source.key, account.grant)
 
-    def _verdict(self, snapshot: Snapshot, source: Source, account: Account, now: Now) -> Verdict:
+    def _verdict(self, snapshot: Snapshot, source: AccountSource, account: Account, now: Now) -> Verdict:
         delivery, serving = account.delivery, self._serving(source, account)
         assert isinstance(delivery, SecretDelivery)
         if delivery.grant and not (delivery.key or account.tracked):
             return messages.BAD_NAME
         reported = _previous_report(snapshot, account)
         is_unchanged = reported and account.claim and reported.version == account.claim.version
-        if (
-            reported
-            and is_unchanged
-            and reported.reason == Reason.GRANTED
-            and not account.has_been_reconciled
-        ):
+        if reported and is_unchanged and reported.reason == Reason.GRANTED and not account.has_loaded_token:
             return messages.GRANTED  # a restart must not take a whole fleet through Unknown
-        delays = decisions.removal_delays(account, serving, self._settings.issued_token_drain, now)
-        return rules.verdict(source, account, serving, [tracked for tracked, left in delays if not left], now)
+        due = decisions.overdue(account, serving, self._settings.issued_token_drain, now)
+        return rules.verdict(source, account, serving, due, now)
 
-    def _reported(self, source: Source, account: Account, verdict: Verdict) -> ReportedGrant:
+    def _reported(self, source: AccountSource, account: Account, verdict: Verdict) -> ReportedGrant:
         delivery, serving = account.delivery, self._serving(source, account)
         assert isinstance(delivery, SecretDelivery)
         tracked = serving or next(iter(account.tracked), None)
@@ -162,13 +157,13 @@ class Grants:
             name=account.grant,
             uid=(tracked and tracked.claim_uid) or (delivery.grant.uid if delivery.grant else None),
             secret=next(iter(delivery.former_keys), delivery.key),
-            service_account=tracked.account.name if tracked else None,
-            version=serving.version or None if serving and account.shortfall == Shortfall() else None,
+            service_account=tracked.service_account.name if tracked else None,
+            version=serving.trimmed_to or None if serving and account.shortfall == Shortfall() else None,
             reason=verdict.reason,
         )
 
-    def _serving(self, source: Source, account: Account) -> Tracked | None:
-        return decisions.current(source, account, self._settings.account_namespace)
+    def _serving(self, source: AccountSource, account: Account) -> Tracked | None:
+        return decisions.serving(source, account, self._settings.account_namespace)
 
     def _marks(self, snapshot: Snapshot) -> GrantMarks | None:
         marks = snapshot.subject.secret and snapshot.subject.secret.granted
@@ -184,8 +179,8 @@ class Grants:
     def _note_verdict(self, account: Account, verdict: Verdict | None) -> None:
         grant = account.delivery.grant if isinstance(account.delivery, SecretDelivery) and verdict else None
         judged = (verdict, grant.version if grant else "")
-        if judged != (account.verdict, account.judged_version):
-            account.verdict, account.judged_version = judged
+        if judged != (account.verdict, account.verdict_version):
+            account.verdict, account.verdict_version = judged
             self._note_grant(account.grant)
 
     def _note_grant(self, name: str) -> None:

@@ -6,7 +6,7 @@ from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.grant import messages
 from credhealer.remedies.accounts.grant.registrations import Clash
 from credhealer.remedies.accounts.messages import not_removed
-from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Account, Attempts, Claim, Now, Tracked
 from credhealer.workload.service_accounts import NameTaken
 
@@ -15,11 +15,11 @@ RIGHTS_PATIENCE = 30
 
 
 def verdict(
-    source: Source, account: Account, serving: Tracked | None, due: list[Tracked], now: Now
+    source: AccountSource, account: Account, serving: Tracked | None, due: list[Tracked], now: Now
 ) -> Verdict:
     """Returns the verdict on one account. `due` has its ServiceAccounts that should be gone by now."""
     claim, unremoved = account.claim, not_removed(account, due)
-    if not claim or any(decisions.is_stale(one, account) for one in due):
+    if not claim or any(decisions.is_stale(one, account) for one in due if not one.is_left_behind):
         return unremoved or _failure(account.delivering, Reason.REVOKE_FAILED) or messages.REVOKING
     found = (
         _on_narrowing(source, account, claim, serving, now)
@@ -38,9 +38,9 @@ def deadlines(account: Account) -> list[float]:
 
 
 def _on_narrowing(
-    source: Source, account: Account, claim: Claim, serving: Tracked | None, now: Now
+    source: AccountSource, account: Account, claim: Claim, serving: Tracked | None, now: Now
 ) -> Verdict | None:
-    if not (serving and serving.version != claim.version and (serving.version or account.held)):
+    if not (serving and serving.trimmed_to != claim.version and (serving.trimmed_to or account.held)):
         return None
     cause = _failure(account.ensuring, Reason.REVOKE_FAILED) or _obstacle(
         source, account, RIGHTS_PATIENCE, now
@@ -48,9 +48,9 @@ def _on_narrowing(
     return messages.rights_are_outdated(cause.message) if cause else messages.CHANGING_RIGHTS
 
 
-def _on_token(source: Source, account: Account, serving: Tracked | None, now: Now) -> Verdict | None:
+def _on_token(source: AccountSource, account: Account, serving: Tracked | None, now: Now) -> Verdict | None:
     held = account.held
-    if not (held and held.delivered_at):
+    if not (held and (held.delivered_at or held.is_renewal)):
         failure = _failure(account.ensuring, Reason.ISSUE_FAILED) or _failure(
             account.delivering, Reason.ISSUE_FAILED
         )
@@ -64,9 +64,9 @@ def _on_token(source: Source, account: Account, serving: Tracked | None, now: No
     return cause or _obstacle(source, account, 0 if is_late else decisions.PROVIDERS_PATIENCE, now)
 
 
-def _on_rights(source: Source, account: Account, now: Now) -> Verdict | None:
+def _on_rights(source: AccountSource, account: Account, now: Now) -> Verdict | None:
     shortfall = account.shortfall
-    if shortfall.needs_provider and not shortfall.refusal:
+    if shortfall.has_rights_to_add and not shortfall.refusal:
         cause = _failure(account.ensuring, Reason.ISSUE_FAILED) or _obstacle(
             source, account, RIGHTS_PATIENCE, now
         )
@@ -74,7 +74,7 @@ def _on_rights(source: Source, account: Account, now: Now) -> Verdict | None:
     return messages.falls_short(shortfall)
 
 
-def _obstacle(source: Source, account: Account, patience: float, now: Now) -> Verdict | None:
+def _obstacle(source: AccountSource, account: Account, patience: float, now: Now) -> Verdict | None:
     """Returns why the account has no login of the provider's, once it has waited that long for one."""
     subject = source.subject
     if not account.waits_since:

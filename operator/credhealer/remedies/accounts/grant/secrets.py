@@ -15,7 +15,7 @@ from credhealer.kube.resources import SECRETS, Manifest
 from credhealer.remedies.accounts.grant import released_names
 from credhealer.remedies.accounts.grant.grant import Grant
 from credhealer.remedies.accounts.grant.registrations import Clash
-from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.source import AccountSource
 from credhealer.workload.tokens import AccountToken, account_token
 
 
@@ -51,9 +51,9 @@ def proxy_url_in(secret: Manifest | None) -> str:
     return str(kubeconfig.cluster.get("proxy-url", "")) if kubeconfig else ""
 
 
-def token_in(secret: Manifest, grant: str, source: Source) -> tuple[AccountToken, GrantMarks] | None:
+def token_in(secret: Manifest, grant: str, source: AccountSource) -> tuple[AccountToken, GrantMarks] | None:
     """Returns the token that the grant has delivered there, if it is for the server that the source names."""
-    marks, kubeconfig, server = marks_in(secret), inspect_secret(secret)[1], source.server
+    marks, kubeconfig, server = marks_in(secret), inspect_secret(secret)[1], source.anonymous_login
     if not (marks and marks.is_kept_by(grant, source.key) and kubeconfig and server):
         return None
     stored = [
@@ -62,7 +62,7 @@ def token_in(secret: Manifest, grant: str, source: Source) -> tuple[AccountToken
     ]
     token = account_token(kubeconfig.token or "", source.install)
     is_for_source = stored == [one or None for one in (server.server, server.ca, server.tls_name)]
-    return (token, marks) if token and is_for_source and source.is_own(grant, token.account) else None
+    return (token, marks) if token and is_for_source and source.is_own(grant, token.service_account) else None
 
 
 def check_adoption(found: Manifest, source: Subject) -> None:

@@ -17,7 +17,7 @@ from credhealer.remedies.accounts.grant import messages
 from credhealer.remedies.accounts.grant.grant import Grant
 from credhealer.remedies.accounts.grant.models import MOST_FAILURES_LISTED, Failure, GrantStatus
 from credhealer.remedies.accounts.grant.watch import GrantWatch
-from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.source import AccountSource
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class GrantStatuses:
     """Writes a grant's status when the grant, or the verdict on one of its Clusters, has changed."""
 
     def __init__(
-        self, context: Context, watch: GrantWatch, source_of: Callable[[str], Source | None]
+        self, context: Context, watch: GrantWatch, source_of: Callable[[str], AccountSource | None]
     ) -> None:
         self._context, self._watch, self._source_of = context, watch, source_of
         self._queue, self._may_write = WorkQueue(), False
@@ -100,7 +100,7 @@ class GrantStatuses:
             source, place = self._source_of(key), (record.subject.namespace, record.subject.cluster.name)
             account = source.accounts.get(grant.name) if source else None
             verdict = account.verdict if account else None
-            is_current = account and account.judged_version == grant.version
+            is_current = account and account.verdict_version == grant.version
             # The store lacks some labels of a Cluster that has very many. The last pass has seen them all.
             subject = (
                 source.subject

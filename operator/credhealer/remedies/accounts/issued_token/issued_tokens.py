@@ -1,4 +1,11 @@
-"""The issued token's part in a pass: asks for its account, keeps it in the Secret, and reports `Issued`."""
+"""The issued token's part in a pass: asks for its account, keeps it in the Secret, and reports `Issued`.
+
+After a rotation that the webhook has not swapped, the token goes back in three steps:
+
+1. The pass finds it displaced, asks the account controller for a check, and waits for at most 2 s.
+2. The controller checks both tokens. As the account `is_awaited`, it then enqueues the Secret.
+3. That pass finds the token vouched for, and writes it, together with any other remedy's edit.
+"""
 
 import logging
 import math
@@ -24,10 +31,10 @@ from credhealer.remedies.accounts.controller import AccountController
 from credhealer.remedies.accounts.issued_token import messages, placement, rules
 from credhealer.remedies.accounts.issued_token.rules import Cause
 from credhealer.remedies.accounts.messages import not_removed
-from credhealer.remedies.accounts.record import ISSUED_VERSION
 from credhealer.remedies.accounts.settings import AccountSettings
-from credhealer.remedies.accounts.source import Source
-from credhealer.remedies.accounts.state import ISSUED, Account, Claim, HeldToken, Now
+from credhealer.remedies.accounts.source import AccountSource
+from credhealer.remedies.accounts.state import ISSUED, Account, Claim, HeldToken, Now, TokenState
+from credhealer.remedies.accounts.status_record import ISSUED_VERSION
 from credhealer.workload.rights import ADMINISTRATOR
 from credhealer.workload.service_accounts import clean_up_command
 from credhealer.workload.tokens import account_token
@@ -64,13 +71,11 @@ class IssuedTokens:
         self._settings, self._controller, self._policy = settings, controller, rules.policy_of(settings)
         self._link_interval = context.settings.link_interval
 
-    def track(self, snapshot: Snapshot, source: Source) -> bool:
+    def track(self, snapshot: Snapshot, source: AccountSource) -> bool:
         """Tells the controller what this Secret asks for. Returns whether the provider's token is needed."""
         subject, place, now = snapshot.subject, self._place(snapshot), Now.read()
         findings = snapshot.assessment.findings
-        if _holds(
-            snapshot, place.placeholder
-        ):  # it is neither the provider's login, nor the provider's fault
+        if _holds(snapshot, place.placeholder):  # which is neither the provider's login nor its fault
             findings, source.provider = [], None
         cause = rules.obstacle(subject, findings, snapshot.history, self._policy, snapshot.webhook_state)
         place.cause = cause or (Cause.UNSUPPORTED if source.unsupported else None)
@@ -79,24 +84,24 @@ class IssuedTokens:
             source.accounts.pop(ISSUED, None)
             return self._unrecorded_account(snapshot, source, place) is not None
         account = account or source.accounts.setdefault(ISSUED, Account(ISSUED))
-        self._adopt(snapshot, source, account, place)
+        is_news = self._adopt(snapshot, source, account, place)
         if place.cause in rules.KEEPS_THE_ACCOUNT:
             account.is_on_hold = True
             return False
 
         shortest = 2 * (providers_life(subject, snapshot.history) or 0)
         claim = Claim(ADMINISTRATOR, self._policy.life, ISSUED_VERSION, "", shortest, replaces_provider=True)
-        is_news = account.ask_for(None if place.cause else claim)
+        is_news |= account.ask_for(None if place.cause else claim)
         is_news |= self._follow_withdrawal(snapshot, account, place)
         is_news |= self._follow_token(snapshot, source, account, place, now)
         if is_news:
             self._controller.enqueue(source.key, ISSUED)
-        is_refused = (
-            source.provider is not None and source.provider.is_in_secret and source.provider.is_refused
-        )
-        return is_refused if account.is_wanted else subject.holds_issued_token
+        if not account.is_wanted:  # only the provider can overwrite a token that we are withdrawing
+            return subject.holds_issued_token
+        provider = source.provider  # if the cluster refuses the one that it wrote, we need another
+        return provider is not None and provider.is_in_secret and provider.is_refused
 
-    def plan(self, snapshot: Snapshot, source: Source) -> IssuedPlan | None:
+    def plan(self, snapshot: Snapshot, source: AccountSource) -> IssuedPlan | None:
         place, account, now = snapshot.leader.extras[_Place], source.accounts.get(ISSUED), Now.read()
         if unrecorded := not account and self._unrecorded_account(snapshot, source, place):
             return IssuedPlan(messages.unrecorded(clean_up_command(unrecorded)))
@@ -120,19 +125,19 @@ class IssuedTokens:
                 )
             elif not delay:
                 wait = max(place.asked_at + _LONGEST_WAIT - now.monotonic, 0)
-        serving = decisions.current(source, account, self._settings.account_namespace)
-        due = decisions.removal_delays(account, serving, self._settings.issued_token_drain, now)
+        serving = decisions.serving(source, account, self._settings.account_namespace)
+        due = decisions.overdue(account, serving, self._settings.issued_token_drain, now)
         verdict = messages.kept(source, account, serving, is_in_place, now)
         if verdict.status or account.is_denied:
-            verdict = not_removed(account, [tracked for tracked, left in due if not left]) or verdict
+            verdict = not_removed(account, due) or verdict
         return IssuedPlan(verdict, edit, wait, delay)
 
-    def apply(self, snapshot: Snapshot, source: Source, plan: IssuedPlan) -> StatusPart:
+    def apply(self, snapshot: Snapshot, source: AccountSource, plan: IssuedPlan) -> StatusPart:
         """The pass has written the token by now. So if the plan still has an edit, that write has failed."""
         place, account, verdict = snapshot.leader.extras[_Place], source.accounts.get(ISSUED), plan.verdict
         if plan.edit and snapshot.write_failure:
             verdict = Verdict(False, Reason.WRITE_FAILED, snapshot.write_failure)
-        elif self._is_contested(snapshot, place, plan):
+        elif self._track_contention(snapshot, place, plan):
             verdict = messages.contested(snapshot.webhook_state)
         # The provider's next token ends that condition, and the command in it would be lost.
         is_unrecorded = not account and verdict and verdict.reason == Reason.WITHDRAWING
@@ -151,23 +156,24 @@ class IssuedTokens:
         place: _Place = extras.of(_Place) or extras.setdefault(_Place, _Place(seconds(withdrawn or None)))
         return place
 
-    def _adopt(self, snapshot: Snapshot, source: Source, account: Account, place: _Place) -> None:
-        """Takes over the token in the Secret, as after a restart or a move."""
+    def _adopt(self, snapshot: Snapshot, source: AccountSource, account: Account, place: _Place) -> bool:
+        """Takes over the token in the Secret, as after a restart or a move. Returns whether it did."""
         credential, previous = snapshot.subject.credential, snapshot.assessment.previous
         if account.held or not (credential and credential.issued_to):
-            return
+            return False
         if (considered := credential.fingerprints.token + source.address.digest) == place.adopted:
-            return
+            return False
         token, place.adopted = account_token(snapshot.kubeconfig().token or "", source.install), considered
-        if not (token and source.is_own(ISSUED, token.account)):
-            return
+        if not (token and source.is_own(ISSUED, token.service_account)):
+            return False
         reported = previous and previous.issued_token
         known = reported if reported and reported.fingerprint == credential.fingerprints.token else None
         renewal_time = (known and seconds(known.renewal_time)) or decisions.renewal_time(
             token.end - token.life, token.life, random.random()
         )
-        account.held = HeldToken(token, renewal_time, is_administrator=True, works=True if known else None)
-        account.is_on_hold = True  # so that asking for it is news
+        state = TokenState.WORKS if known else TokenState.UNKNOWN
+        account.held = HeldToken(token, renewal_time, is_administrator=True, state=state)
+        return True
 
     def _follow_withdrawal(self, snapshot: Snapshot, account: Account, place: _Place) -> bool:
         """Keeps an unwanted account until readers have had time to pick up the provider's token.
@@ -183,7 +189,7 @@ class IssuedTokens:
         return account.keep_until != before
 
     def _follow_token(
-        self, snapshot: Snapshot, source: Source, account: Account, place: _Place, now: Now
+        self, snapshot: Snapshot, source: AccountSource, account: Account, place: _Place, now: Now
     ) -> bool:
         """Notes whether our token is in the Secret. Returns True if it needs a check to go back."""
         held, account.is_awaited = account.held, False
@@ -191,11 +197,11 @@ class IssuedTokens:
             place.displaced_at = None
             if held:
                 held.delivered_at = held.delivered_at or now.monotonic
-                place.placeholder = placement.placeholder(now.wall) if held.refusals else ""
+                place.placeholder = placement.placeholder(now.wall) if held.is_refused else ""
             return False
         # A token that has never been in the Secret was checked when it was issued.
         place.displaced_at = place.displaced_at or (now.monotonic if held.delivered_at else held.checked_at)
-        account.is_awaited = held.works is not False
+        account.is_awaited = not held.is_refused
         is_ready = self._may_go_back(snapshot, source, account, now) and not _write_delay(snapshot, now)
         if not is_ready or placement.is_vouched_for(held, source.provider, place.displaced_at, now):
             return False
@@ -204,7 +210,7 @@ class IssuedTokens:
         held.check_at = 0
         return True
 
-    def _may_go_back(self, snapshot: Snapshot, source: Source, account: Account, now: Now) -> bool:
+    def _may_go_back(self, snapshot: Snapshot, source: AccountSource, account: Account, now: Now) -> bool:
         held, provider = account.held, source.provider
         return bool(
             account.is_wanted
@@ -213,7 +219,7 @@ class IssuedTokens:
             and rules.outlasts_provider(held.token.end, snapshot.subject, snapshot.history, now.wall)
         )
 
-    def _unrecorded_account(self, snapshot: Snapshot, source: Source, place: _Place) -> str | None:
+    def _unrecorded_account(self, snapshot: Snapshot, source: AccountSource, place: _Place) -> str | None:
         """Returns the account that the Secret's token claims to be of, if it should go and we have no record.
 
         That claim is no reason to contact a server, because whoever may write the Secret can make it up.
@@ -223,8 +229,11 @@ class IssuedTokens:
         is_claimed = credential and credential.issued_to in own and place.cause not in rules.KEEPS_THE_ACCOUNT
         return credential.issued_to if credential and is_claimed else None
 
-    def _is_contested(self, snapshot: Snapshot, place: _Place, plan: IssuedPlan) -> bool:
-        """Returns whether the provider overwrites the token faster than we may put it back."""
+    def _track_contention(self, snapshot: Snapshot, place: _Place, plan: IssuedPlan) -> bool:
+        """Returns whether the provider overwrites the token faster than we may put it back.
+
+        It asks for the passes that this calls for, and postpones the status while the delay is still brief.
+        """
         now = Now.read().monotonic
         if plan.delay:
             place.delayed_at, place.stored_at = place.delayed_at or now, None
@@ -262,7 +271,9 @@ def _reported(snapshot: Snapshot, account: Account, place: _Place) -> IssuedToke
         return rfc3339(moment) if moment else None
 
     held, provided = account.held if account.is_wanted else None, snapshot.history.provided or Validity()
-    service_account = held.token.account if held else next((one.account for one in account.tracked), None)
+    service_account = (
+        held.token.service_account if held else next((one.service_account for one in account.tracked), None)
+    )
     if not service_account:
         return None
     return IssuedToken(
@@ -272,6 +283,6 @@ def _reported(snapshot: Snapshot, account: Account, place: _Place) -> IssuedToke
         renewal_time=text(held.renewal_time if held else None),
         provider_issue_time=text(provided.start),
         provider_expiration_time=text(provided.end),
-        needs_provider_token=snapshot.history.needs_token or None,
+        needs_provider_token=snapshot.history.needs_provider_token or None,
         withdrawal_time=text(place.withdrawal_time),
     )

@@ -9,8 +9,8 @@ from credhealer.remedies.accounts.decisions import PROVIDERS_PATIENCE, is_token_
 from credhealer.remedies.accounts.issued_token.outside_view import issued
 from credhealer.remedies.accounts.issued_token.rules import Cause
 from credhealer.remedies.accounts.messages import NOT_AN_ADMINISTRATOR, not_removed
-from credhealer.remedies.accounts.source import Source
-from credhealer.remedies.accounts.state import Account, Now, Tracked
+from credhealer.remedies.accounts.source import AccountSource
+from credhealer.remedies.accounts.state import Account, Now, TokenState, Tracked
 from credhealer.workload.service_accounts import NameTaken, clean_up_command
 
 ISSUING = Verdict(None, Reason.ISSUING, "A token is being requested from the workload cluster.")
@@ -77,7 +77,9 @@ def not_issued(cause: Cause, why_unsupported: str) -> Verdict | None:
     return _OBSTACLES.get(cause)
 
 
-def kept(source: Source, account: Account, serving: Tracked | None, is_in_place: bool, now: Now) -> Verdict:
+def kept(
+    source: AccountSource, account: Account, serving: Tracked | None, is_in_place: bool, now: Now
+) -> Verdict:
     """Returns the verdict on a Secret that should hold an issued token."""
     held, error, provider = account.held, account.ensuring.error, source.provider
     if account.is_denied:
@@ -87,7 +89,7 @@ def kept(source: Source, account: Account, serving: Tracked | None, is_in_place:
         if is_late or (error and is_token_due(account, serving, now)):
             return _renewal_failing(held.token.end, account.ensuring.failure)
         return issued(held.token.end)
-    if error or (held and held.works is None and held.failure):
+    if error or (held and held.state is TokenState.UNKNOWN and held.failure):
         reason = Reason.NAME_TAKEN if isinstance(error, NameTaken) else Reason.ISSUE_FAILED
         return Verdict(False, reason, str(error or (held and held.failure)))
     if provider and provider.is_in_secret and provider.is_refused:
@@ -100,7 +102,7 @@ def withdrawing(subject: Subject, account: Account) -> Verdict:
     if failure := not_removed(account, account.tracked):
         return failure
     if subject.holds_issued_token or not subject.credential:
-        return _awaiting_token(clean_up_command(account.tracked[0].account.name))
+        return _awaiting_token(clean_up_command(account.tracked[0].service_account.name))
     return WITHDRAWAL_PAUSED if subject.is_paused else DRAINING
 
 

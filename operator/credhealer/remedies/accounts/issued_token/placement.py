@@ -3,11 +3,11 @@
 import base64
 import json
 
-from credhealer.remedies.accounts.source import ProviderLogin, Source
-from credhealer.remedies.accounts.state import Account, HeldToken, Now
+from credhealer.remedies.accounts.source import AccountSource, ProviderLogin
+from credhealer.remedies.accounts.state import Account, HeldToken, Now, TokenState
 
-# Seconds for which a check of our token lets it go back into the Secret.
-_VOUCHES_FOR = 5.0
+# Seconds from the start of a check for which our token may go back. Its two requests may take 10.
+_VOUCHES_FOR = 15.0
 
 
 def is_vouched_for(held: HeldToken, provider: ProviderLogin | None, displaced_at: float, now: Now) -> bool:
@@ -16,18 +16,18 @@ def is_vouched_for(held: HeldToken, provider: ProviderLogin | None, displaced_at
     It must have been seen to work just now, and the provider's user must be an administrator too.
     """
     is_fresh = held.checked_at >= max(displaced_at, now.monotonic - _VOUCHES_FOR)
-    is_equalled = not (provider and provider.is_in_secret) or provider.is_administrator
-    return bool(held.works and is_fresh and is_equalled)
+    provider_is_administrator = not (provider and provider.is_in_secret) or provider.is_administrator
+    return bool(held.works and is_fresh and provider_is_administrator)
 
 
-def replacement_for_dead(source: Source, account: Account, expired_token: str, now: Now) -> str:
+def replacement_for_dead(source: AccountSource, account: Account, expired_token: str, now: Now) -> str:
     """Returns what to write in place of our token if that is dead and no new one is coming, or else ""."""
     held, provider = account.held, source.provider_login(now)
-    if not held or held.works is not False:
+    if not held or not held.is_refused:
         return ""
     if provider:
         return provider.login.token if account.ensuring.error else ""
-    return expired_token if held.refusals >= 2 else ""
+    return expired_token if held.state is TokenState.DEAD else ""
 
 
 def placeholder(now: float) -> str:

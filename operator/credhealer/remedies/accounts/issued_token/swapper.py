@@ -70,8 +70,10 @@ class Swapper:
             return None
         if not review.is_dry_run:
             self._tell_leader(record, describe_swapped(sent.credential, time.time()))
-            if (source := self._controller.source(record.key)) and source.server == login.with_token(""):
+            if (source := self._controller.source(record.key)) and source.points_at(login):
                 source.remember_provider(sent, login, Now.read(), is_in_secret=False).is_administrator = True
+                if any(account.needs_provider_token for account in source.accounts.values()):
+                    self._controller.enqueue_all(source)
         return Admission(Write.ADD, partial(with_token, token=token.text), "swapped")
 
     def _token_to_keep(self, review: Review, sent: Subject) -> AccountToken | None:

@@ -1,4 +1,4 @@
-"""Decides whether a Secret is linked, which means that it gets a `tokenFile`. `link_messages` explains
+"""Decides whether a Secret is linked, which means that it gets a `tokenFile`. `messages` explains
 why."""
 
 import posixpath

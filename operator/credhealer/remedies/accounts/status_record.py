@@ -1,9 +1,11 @@
 """The record of a source's ServiceAccounts in its status, from which the next leader and a revert start."""
 
+from collections.abc import Sequence
+
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.models import ReportedAccount, Status
-from credhealer.remedies.accounts.source import Source
+from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Address, Tracked
 from credhealer.workload.service_accounts import ServiceAccount
 
@@ -20,10 +22,14 @@ def has_accounts(status: Status | None) -> bool:
     return bool(status and (status.accounts or status.issued_token or status.grants))
 
 
-def recalled(key: str, install: str, holder: str, status: Status | None) -> Source:
-    """Returns the source with the accounts that its status records. They keep the holder that they have."""
+def recalled(
+    key: str, install: str, holder: str, status: Status | None, more: Sequence[ReportedAccount] = ()
+) -> AccountSource:
+    """Returns the source with the accounts that its status records, and `more`. They keep their holder."""
     listed = (status.accounts or _from_older_fields(key, install, holder, status)) if status else []
-    source = Source(key, install, listed[0].holder if listed else holder)
+    known = {(one.name, one.endpoint) for one in listed}
+    listed = [*listed, *(one for one in more if (one.name, one.endpoint) not in known)]
+    source = AccountSource(key, install, listed[0].holder if listed else holder)
     for one in (one for one in listed if names.OUR_ACCOUNT.fullmatch(one.name)):
         account = source.accounts.setdefault(one.grant or ISSUED, Account(one.grant or ISSUED))
         service_account, address = (
@@ -37,15 +43,15 @@ def recalled(key: str, install: str, holder: str, status: Status | None) -> Sour
     return source
 
 
-def reported(source: Source) -> list[ReportedAccount]:
+def reported(source: AccountSource) -> list[ReportedAccount]:
     return [
         ReportedAccount(
-            namespace=one.account.namespace,
-            name=one.account.name,
+            namespace=one.service_account.namespace,
+            name=one.service_account.name,
             uid=one.uid or None,
             grant=grant or None,
             grant_uid=one.claim_uid or None,
-            version=one.version if grant and one.version else None,
+            version=one.trimmed_to if grant and one.trimmed_to else None,
             server=one.address.server,
             endpoint=one.address.digest,
             holder=source.holder,
