@@ -91,7 +91,7 @@ async def clients():
         async def start():
             api = await stack.enter_async_context(connect())
             kopfs = await stack.enter_async_context(api.connection.open_session(unobserved))
-            agent = stack.enter_context(closing(agent_api.Api(agent_api.Login(None, None), PATIENCE)))
+            agent = stack.enter_context(closing(agent_api.Api(agent_api.AgentLogin(None, None), PATIENCE)))
 
             async def who():
                 found = [await review(session, api) for session in (kopfs, api.connection.session)]
@@ -275,7 +275,7 @@ async def test_no_request_is_made_without_the_credential(configure, plugin, faul
         async with connect():
             pass
     with pytest.raises(agent_api.Failure) as agents:
-        agent_api.Login(None, None).get()
+        agent_api.AgentLogin(None, None).get()
     assert str(operators.value) == agents.value.text
     assert MARKER not in agents.value.text + "".join(capfd.readouterr())
 
@@ -348,4 +348,4 @@ async def test_the_operator_can_use_an_https_proxy_and_the_agent_says_that_it_ca
         assert names([await review(kopfs, api), await review(api.connection.session, api)]) == {"admin"}
     assert len(asked) == 2
     with pytest.raises(agent_api.Failure, match="only an http:// proxy"):
-        agent_api.Api(agent_api.Login(None, None), PATIENCE).call("POST", REVIEWS, REVIEW)
+        agent_api.Api(agent_api.AgentLogin(None, None), PATIENCE).call("POST", REVIEWS, REVIEW)

@@ -180,6 +180,7 @@ def test_a_grant_that_waits_too_long_for_the_providers_token_says_so(fleet, site
     fleet.grant()
     fleet.start(issuing=True, env=clock.environment)
     prod.wait_for_condition("Granted", "Issuing")
+    wait_for(lambda: fleet.asked_at(prod), "the wait to begin")
     clock.skew(skew := 16 * 60)
     assert "written no token" in site.becomes(prod.secret_name, "Granted", "RenewalFailing")["message"]
     prod.rotate(eks_token(900 + skew))

@@ -70,6 +70,7 @@ def test_a_dead_token_leaves_the_secret_so_that_a_provider_that_waits_for_its_en
 
     with NearExpiry([prod], period=0.2):
         fleet.start(issuing=True)
+        wait_for(lambda: len(prod.tokens) > 1, "the provider to write")
         assert fleet.answer_to_token(fleet.issued(prod, other_than=first)) == 200
 
 

@@ -6,6 +6,7 @@ import re
 from e2e.local import manifests
 from e2e.local.api import Api, ApiError
 from e2e.local.provider import Provider, RenewalAnswers
+from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
 
 LONGEST_LIFE = 3600
@@ -27,7 +28,7 @@ def answer_to(kubeconfig, path="/api/v1/namespaces/kube-system/secrets"):
 
 
 class Fleet:
-    def __init__(self, site, workload, program):
+    def __init__(self, site, workload, program=CREDHEALER):
         self.site, self.workload, self.program, self._operators = site, workload, program, []
 
     def start(self, *flags, issuing=True, **settings):

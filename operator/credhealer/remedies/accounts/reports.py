@@ -35,14 +35,19 @@ class Install(NamedTuple):
     makes_accounts: bool = False
 
 
-async def own_reports(reversal: Reversal) -> dict[str, Report]:
-    """Returns the reports of the credentials that the revert covers, by key."""
+async def own_reports(reversal: Reversal) -> dict[str, Report] | None:
+    """Returns the reports of the credentials that the revert covers, or None if it may not list them."""
     reports = {}
-    async for health in reversal.objects(CREDENTIAL_HEALTHS):
-        install = annotation(health, names.INSTALL_ANNOTATION, None) or reversal.stamp
-        if install and reversal.is_abandoned(key_of(health)):
-            with suppress(ValidationError):  # only an edit does that, and a survey still finds its accounts
-                reports[key_of(health)] = Report(install, Status.model_validate(health.get("status", {})))
+    try:
+        async for health in reversal.objects(CREDENTIAL_HEALTHS):
+            install = annotation(health, names.INSTALL_ANNOTATION, None) or reversal.stamp
+            if install and reversal.is_abandoned(key_of(health)):
+                with suppress(
+                    ValidationError
+                ):  # only an edit does that, and a survey still finds its accounts
+                    reports[key_of(health)] = Report(install, Status.model_validate(health.get("status", {})))
+    except Forbidden:
+        return None
     return reports
 
 

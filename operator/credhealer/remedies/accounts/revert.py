@@ -17,7 +17,7 @@ from credhealer.core.facts import ClusterFacts, GrantMarks, Subject
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import secret_facts
-from credhealer.kube.errors import Forbidden, KubeError
+from credhealer.kube.errors import KubeError
 from credhealer.kube.resources import CLUSTERS, SECRETS
 from credhealer.remedies.accounts import removal, status_record
 from credhealer.remedies.accounts.grant import secrets
@@ -73,6 +73,7 @@ class AccountsRevert:
         self._reversal, self._remaining = reversal, RemainingAccounts(reversal)
         self._connect = partial(connect, allowed=reversal.probe_allow)
         self._facts: dict[str, ClusterFacts] = {}  # of every Cluster, by its Secret's key
+        self._lacks_reports = False
         self._recorded: set[str] = set()  # the names of the ServiceAccounts in any report
 
     async def run(self) -> None:
@@ -102,12 +103,9 @@ class AccountsRevert:
     async def _find_clusters(self) -> list[_Cluster]:
         """Returns the clusters to contact. Only our own records say which, never a Secret's own claim."""
         reversal = self._reversal
-        try:
-            reports = await own_reports(reversal)
-        except Forbidden:
+        if (reports := await own_reports(reversal)) is None:
             reversal.say("There is no right to list CredentialHealths, so no ServiceAccount is deleted.")
-            reversal.failures += 1
-            return []
+            reports, self._lacks_reports = {}, True
         stamps = {report.install for report in reports.values()} | set(filter(None, [reversal.stamp]))
         installs = {stamp: await read_install(reversal, stamp) for stamp in stamps}
         left = await self._remaining.read()
@@ -150,6 +148,8 @@ class AccountsRevert:
         return list(clusters.values())
 
     def _name_unrecorded(self, key: str, kind: str, account: str = "") -> None:
+        """Anybody may have made that claim up, so it fails the revert only if we cannot read our records."""
+        self._reversal.failures += self._lacks_reports
         command = (
             f" Once it has the provider's token, run there: {clean_up_command(account)}" if account else ""
         )

@@ -35,7 +35,7 @@ async def kept_secrets(reversal: Reversal, reports: dict[str, Report]) -> dict[s
 
 async def grant_blockers(reversal: Reversal) -> list[Blocker]:
     by_grant: dict[str, list[str]] = defaultdict(list)
-    for key, marks in (await kept_secrets(reversal, await own_reports(reversal))).items():
+    for key, marks in (await kept_secrets(reversal, await own_reports(reversal) or {})).items():
         by_grant[marks.grant].append(key)
     return [_blocker(grant, sorted(keys)) for grant, keys in sorted(by_grant.items())]
 
