@@ -66,6 +66,7 @@ def test_mirrors_follow_their_sources_and_nothing_that_the_clusters_decide_is_un
     set_conversion(site, works=False)
 
     site.plane.tokens.allow(prod.token, 0)
+    wait_for(lambda: not flux_connects(site, prod), "the API server to forget the token")
     prod.rotate()
     control = fleet.start(*flags, program=released.LATEST.program(), wait=False)
     wait_for(

@@ -1,5 +1,6 @@
 """Where we sign in: one Cluster's kubeconfig Secret, and the logins to its workload cluster that we hold."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -119,12 +120,12 @@ class AccountSource:
         if not (provider := self.provider):
             return None
         if provider.is_in_secret:
-            return provider.sign_in if self.is_ready else None
-        return (
-            provider.sign_in
-            if provider.sign_in.end > now.wall + _MARGIN and not provider.is_refused
-            else None
-        )
+            # The pass may have yet to notice that it has expired.
+            stated_end = self.subject and self.subject.credential and self.subject.credential.validity.end
+            is_usable = self.is_ready and now.wall < (stated_end or math.inf)
+        else:
+            is_usable = provider.sign_in.end > now.wall + _MARGIN and not provider.is_refused
+        return provider.sign_in if is_usable else None
 
     def administrators(self, address: Address, now: Now) -> list[SignIn]:
         """Returns every login with which rights may be taken away at that address, the likeliest first."""
