@@ -127,8 +127,12 @@ async def set_rights(
     return Shortfall(missing, role, refusal, bool(is_of_use) and any(ns not in missing for _, ns in withheld))
 
 
-async def remove_rights(cluster: WorkloadCluster, account: ServiceAccount, stored: Objects) -> None:
-    await _take_away(cluster, account, stored, {})
+async def remove_rights(
+    cluster: WorkloadCluster, account: ServiceAccount, stored: Objects | None = None
+) -> None:
+    await _take_away(
+        cluster, account, await stored_objects(cluster, account) if stored is None else stored, {}
+    )
 
 
 async def _take_away(

@@ -54,7 +54,7 @@ class Ensurer:
             service_account, found = await self._find(cluster)
             if not (tracked := self._track(service_account, found)):
                 return
-            stored = await rights.stored_objects(cluster, service_account)
+            stored = await rights.stored_objects(cluster, service_account) if found else {}
             present = rights.rights_in(stored, service_account)
             if not found or decisions.is_revoked(found, present, self.claim, tracked):
                 self._note_dead(service_account)
@@ -62,7 +62,7 @@ class Ensurer:
                 # The pass that writes that status enqueues the account again, in `note_report`.
                 if not (may_give and tracked.is_in_status):
                     return
-                found, stored = await self._create(cluster, tracked, found, stored), {}
+                found, stored = await self._create(cluster, tracked, found), {}
 
             held = self._token_of(service_account)
             found = await self._mark(cluster, found, held.token.end if held and not held.is_refused else None)
@@ -97,13 +97,11 @@ class Ensurer:
         tracked.uid, tracked.claim_uid = found.uid if found else "", self.claim.uid
         return tracked
 
-    async def _create(
-        self, cluster: WorkloadCluster, tracked: Tracked, revoked: Found | None, stored: rights.Objects
-    ) -> Found:
+    async def _create(self, cluster: WorkloadCluster, tracked: Tracked, revoked: Found | None) -> Found:
         """Creates the ServiceAccount, after deleting whatever is left of an earlier one of its name."""
         if revoked:
             await service_accounts.delete(cluster, tracked.service_account)
-        await rights.remove_rights(cluster, tracked.service_account, stored)
+        await rights.remove_rights(cluster, tracked.service_account)
         marks = decisions.marks_for(self.source, self.account, None, None)
         found = await service_accounts.create(cluster, tracked.service_account, marks)
         tracked.uid = found.uid

@@ -79,7 +79,7 @@ async def remove_all(
 async def delete(cluster: WorkloadCluster, account: ServiceAccount) -> None:
     """Deletes the rights first, so that what a crash leaves behind is harmless and a survey finds it."""
     try:
-        await rights.remove_rights(cluster, account, await rights.stored_objects(cluster, account))
+        await rights.remove_rights(cluster, account)
     except WorkloadError as error:
         if error.status in refusals.STATUSES:  # a policy that guards a binding must not save the tokens
             with contextlib.suppress(WorkloadError):
@@ -140,7 +140,7 @@ async def _remove_from(
     if found and decisions.is_anothers(found, source.holder, cluster.time):
         return Outcome.HANDED_OVER
     if found and not found.is_ours:
-        await rights.remove_rights(cluster, account, await rights.stored_objects(cluster, account))
+        await rights.remove_rights(cluster, account)
         return Outcome.NOT_OURS
     if sign_in.service_account == account:
         await _delete_with_own_token(cluster, source, tracked)
