@@ -1,7 +1,12 @@
 """One API server that stands in for all of a fleet's workload clusters."""
 
 import asyncio
+import itertools
+import json
+import time
+from collections import defaultdict
 from collections.abc import Callable
+from datetime import datetime
 
 from e2e.bench.stage import PATIENCE, Stage
 from e2e.local.manifests import dump
@@ -26,6 +31,16 @@ async def new_workload(stage: Stage) -> ControlPlane:
 def requests_made(workload: ControlPlane) -> int:
     """Returns how many requests credhealer has made there, by the audit log."""
     return (workload.folder / "requests.log").read_text().count('"userAgent":"credhealer/')
+
+
+def longest_time_unchecked(workload: ControlPlane) -> float:
+    """Returns the most seconds that any token of credhealer's has gone without a request, until now."""
+    now, uses = time.time(), defaultdict[str, list[float]](list)
+    *lines, _unfinished = (workload.folder / "requests.log").read_text().split("\n")
+    for event in map(json.loads, lines):
+        if ":credhealer-" in (user := event["user"].get("username", "")):
+            uses[user].append(datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp())
+    return max(end - start for times in uses.values() for start, end in itertools.pairwise([*times, now]))
 
 
 async def until(condition: Callable[[], object]) -> None:

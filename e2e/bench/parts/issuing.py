@@ -10,12 +10,14 @@ from e2e.bench.fleet import Fleet
 from e2e.bench.parts import StandalonePart
 from e2e.bench.stage import Options, Stage, say
 from e2e.bench.targets import Figures, Row, number
-from e2e.bench.workload import ALLOW, new_workload, requests_made, until
+from e2e.bench.workload import ALLOW, longest_time_unchecked, new_workload, requests_made, until
 from e2e.local.services import Service
 
 CLUSTERS, SILENT, ROTATED = 1000, 100, 200
-# In a fleet of this size the operator checks each token every 105 to 110 s. Release 0.3.0 took 119 s.
-_IDLE_SECONDS = 119
+# The most seconds between checks of a token, in a fleet of any size.
+_LONGEST_UNCHECKED = 119
+# Longer than that, so that a check that is late shows.
+_IDLE_SECONDS = 125
 # Long enough for a further request about a rotation to show, and short of the next routine checks.
 _ROTATION_SECONDS = 45
 
@@ -55,7 +57,8 @@ async def measure(stage: Stage, _options: Options) -> Figures:
     before = await asyncio.to_thread(counts)
     await asyncio.sleep(_IDLE_SECONDS)
     idle = await asyncio.to_thread(counts)
-    figures |= {"idle_writes": idle[0] - before[0], "idle_requests": (idle[1] - before[1]) / CLUSTERS}
+    figures["idle_writes"] = idle[0] - before[0]
+    figures["unchecked_s"] = await asyncio.to_thread(longest_time_unchecked, workload)
 
     def has_caught_up() -> bool:
         writes, requests = counts()
@@ -84,8 +87,7 @@ def rows(figures: Figures) -> Iterator[Row]:
     yield Row(CLUSTERS, "Secret writes a rotation, issuing", figures["writes_per_rotation"], "", limit=1)
     # One checks our token, and one that the provider's is an administrator's too.
     yield Row(CLUSTERS, "Workload requests a rotation", figures["requests_per_rotation"], "", limit=2)
-    interval = _IDLE_SECONDS / figures["idle_requests"]
-    yield Row(CLUSTERS, "Time between an idle token's checks", interval, "s", limit=_IDLE_SECONDS)
+    yield Row(CLUSTERS, "Longest time between a token's checks", figures["unchecked_s"], "s", limit=_LONGEST_UNCHECKED)
     yield Row(CLUSTERS, "Secret writes while idle, issuing", figures["idle_writes"], "", limit=0)
     yield Row(CLUSTERS, "Left without an issued token", figures["without_token"], "", limit=0)
     more = figures["issuing_mib"] - figures["plain_mib"]

@@ -236,9 +236,12 @@ class Reason(StrEnum):
     """Unknown. The request to the workload cluster is under way, or waits for the provider's next token or
     for the list of Clusters."""
     ISSUE_FAILED = "IssueFailed"
-    """False. The workload cluster cannot be reached, or refuses. The provider's token stays in place."""
+    """False. The workload cluster cannot be reached or refuses, or the provider's user is not an
+    administrator there. The provider's token stays in place. For a grant, it can also mean that a right could
+    not be given, as when its ClusterRole or one of its namespaces does not exist."""
     RENEWAL_FAILING = "RenewalFailing"
-    """False. The issued token still works, but it is past half of its life and could not be replaced."""
+    """False. The token is past half of its life and could not be replaced. An issued token still works.
+    A grant's token may have expired or be refused, and the message then says so."""
     CANNOT_ISSUE = "CannotIssue"
     """False. The kubeconfig is not one that credhealer issues tokens for. The message says why."""
     WITHDRAWING = "Withdrawing"
@@ -247,12 +250,13 @@ class Reason(StrEnum):
 
     # Granted, and a CredentialGrant's Ready.
     GRANTED = "Granted"
-    """True. Each grant's Secret is current, and its ServiceAccount has the permissions that the grant names.
-    Otherwise the condition has one of the reasons of `Issued`, or `NameTaken`, `DuplicateServer`, `Contested`
-    or `RevokeFailed`."""
+    """True. Each grant's Secret is current, its token works, and its ServiceAccount has the permissions that
+    the grant names. Otherwise the condition has one of the reasons of `Issued`, or `NameTaken`,
+    `DuplicateServer`, `Contested`, `SourceNotReady` or `RevokeFailed`."""
     REVOKE_FAILED = "RevokeFailed"
-    """False. A token or a right should be taken away, and the workload cluster cannot be reached or
-    refuses."""
+    """False. A token or a right should be taken away, but the workload cluster cannot be reached or refuses,
+    or credhealer has no login for it. The operator keeps trying. If a ServiceAccount remains, the message has
+    the command that deletes it by hand."""
     NO_CLUSTERS = "NoClusters"
     """False, only of a CredentialGrant. No Cluster matches: check its namespaces and its selector."""
 
