@@ -222,7 +222,8 @@ revert:
   # Revert even if that locks out the readers of a mirror (credhealer's copy of a Secret) or of a grant's
   # Secret.
   force: false
-  # The revert makes three requests per cluster. For thousands of clusters, raise this and Helm's `--timeout`.
+  # With issued tokens, the revert waits about 3 minutes for providers and clients. For thousands of clusters,
+  # raise this and Helm's `--timeout`.
   timeoutSeconds: 280
 
 podDisruptionBudget:

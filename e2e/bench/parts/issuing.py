@@ -87,7 +87,13 @@ def rows(figures: Figures) -> Iterator[Row]:
     yield Row(CLUSTERS, "Secret writes a rotation, issuing", figures["writes_per_rotation"], "", limit=1)
     # One checks our token, and one that the provider's is an administrator's too.
     yield Row(CLUSTERS, "Workload requests a rotation", figures["requests_per_rotation"], "", limit=2)
-    yield Row(CLUSTERS, "Longest time between a token's checks", figures["unchecked_s"], "s", limit=_LONGEST_UNCHECKED)
+    yield Row(
+        CLUSTERS,
+        "Longest time between a token's checks",
+        figures["unchecked_s"],
+        "s",
+        limit=_LONGEST_UNCHECKED,
+    )
     yield Row(CLUSTERS, "Secret writes while idle, issuing", figures["idle_writes"], "", limit=0)
     yield Row(CLUSTERS, "Left without an issued token", figures["without_token"], "", limit=0)
     more = figures["issuing_mib"] - figures["plain_mib"]

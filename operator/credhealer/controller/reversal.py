@@ -107,6 +107,7 @@ class Reversal:
     of_other_installs: set[str] = field(default_factory=set)  # the keys of credentials to leave alone
     # The keys of credentials that keep something of ours outside this cluster. Their reports are its record.
     unfinished: set[str] = field(default_factory=set)
+    is_worth_repeating: bool = False  # nothing is known to remain, but some place could not be searched
 
     @property
     def stamp(self) -> str | None:

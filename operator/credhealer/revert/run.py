@@ -72,9 +72,18 @@ async def run(reversal: Reversal, operator: str | None) -> None:
         if not reversal.dry_run:
             await in_parallel(reports, lambda key: reversal.api.delete(CREDENTIAL_HEALTHS, *key.split("/")))
         # With --keep-wiring the install lives on, in fewer namespaces, unless it has just been stopped.
-        # A second revert needs the Lease too, which tells this install's accounts from another's.
-        if not (reversal.dry_run or reversal.unfinished) and (operator or not reversal.keep_wiring):
-            await reversal.api.delete(LEASES, reversal.own_namespace, lease_name(reversal.install_name))
+        if not reversal.dry_run and (operator or not reversal.keep_wiring):
+            await _delete_lease_unless_needed(reversal, lease_name(reversal.install_name))
+
+
+async def _delete_lease_unless_needed(reversal: Reversal, name: str) -> None:
+    """A second revert needs the leader's Lease, which tells this install's accounts from another's."""
+    if reversal.unfinished or reversal.is_worth_repeating:
+        reversal.say(
+            f"Keeping the Lease {reversal.own_namespace}/{name}, so that a later revert can look again."
+        )
+    else:
+        await reversal.api.delete(LEASES, reversal.own_namespace, name)
 
 
 async def _find_own_reports(reversal: Reversal) -> list[str]:

@@ -56,6 +56,7 @@ class Shortfall(NamedTuple):
     missing_role: str = ""
     refusal: str = ""  # of a RoleBinding
     has_rights_to_add: bool = False  # they can be, but only with the provider's credential
+    unbound_namespaces: tuple[str, ...] = ()  # where it has no RoleBinding, for any of those reasons
 
 
 async def stored_objects(cluster: WorkloadCluster, account: ServiceAccount) -> Objects:
@@ -111,7 +112,7 @@ async def set_rights(
     withheld = [place for place, content in wanted.items() if allowed.get(place) != content]
     absent = dict.fromkeys(namespace for _, namespace in (*to_create, *withheld) if namespace)
     missing = tuple([namespace for namespace in absent if not await has_namespace(cluster, namespace)])
-    refusal = ""
+    refusal, refused = "", []
     for (kind, namespace), content in to_create.items():
         try:
             if namespace not in missing:
@@ -119,12 +120,16 @@ async def set_rights(
         except WorkloadError as error:
             if not (namespace and error.status in (*refusals.STATUSES, 409)):
                 raise
+            refused.append(namespace)
             refusal = refusal or f"The token has no rights in the namespace {namespace}. {error}"
     # Kubernetes lets an administrator bind a role that does not exist.
     role = rights.cluster_role if rights.cluster_role in found.keys() - rules_of.keys() else ""
     places = set(rights.namespaces)
     is_of_use = not places or places - set(missing)
-    return Shortfall(missing, role, refusal, bool(is_of_use) and any(ns not in missing for _, ns in withheld))
+    has_rights_to_add = bool(is_of_use) and any(ns not in missing for _, ns in withheld)
+    bound = {namespace for _, namespace in allowed} - {*missing, *refused}
+    unbound = tuple(one for one in rights.namespaces if one not in bound)
+    return Shortfall(missing, role, refusal, has_rights_to_add, unbound)
 
 
 async def remove_rights(

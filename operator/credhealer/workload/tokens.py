@@ -4,6 +4,8 @@ import asyncio
 import time
 from typing import NamedTuple
 
+from credhealer.core import names
+from credhealer.core.api.metadata import annotation
 from credhealer.core.expiry import read_token
 from credhealer.workload import refusals
 from credhealer.workload.client import WorkloadCluster, WorkloadError
@@ -51,24 +53,29 @@ async def request_token(cluster: WorkloadCluster, account: ServiceAccount, life:
     return token
 
 
-async def works(cluster: WorkloadCluster, token: AccountToken, is_administrator: bool) -> bool:
-    """Returns whether the token is accepted, in one request. Raises WorkloadError if that is unknown.
+class Check(NamedTuple):
+    works: bool
+    holder: str = ""  # the management cluster that uses its ServiceAccount, if the token may read that
+
+
+async def check(cluster: WorkloadCluster, token: AccountToken, is_administrator: bool) -> Check:
+    """Finds out whether the token is accepted, in one request. Raises WorkloadError if that is unknown.
 
     An administrator's token reads its own ServiceAccount, which shows at once if that or its binding is gone.
     """
     path = token.service_account.path if is_administrator else "/api"
     try:
-        await cluster.request("GET", path, "check the token", token=token.text)
+        answer = await cluster.request("GET", path, "check the token", token=token.text)
     except WorkloadError as error:
         if error.status in (401, 403, 404):
-            return False
+            return Check(works=False)
         raise
-    return True
+    return Check(True, (is_administrator and annotation(answer, names.HOLDER_ANNOTATION)) or "")
 
 
 async def wait_until_it_works(cluster: WorkloadCluster, token: AccountToken, is_administrator: bool) -> None:
     for pause in _SETTLING:
-        if await works(cluster, token, is_administrator):
+        if (await check(cluster, token, is_administrator)).works:
             return
         await asyncio.sleep(pause)
     raise WorkloadError(

@@ -191,6 +191,44 @@ def test_two_secrets_of_one_cluster_leave_each_others_accounts_alone(fleet, site
     assert answer_to(site.value(f"{second.name}-tool"), "/api/v1/secrets") == 200
 
 
+def test_a_revert_of_one_namespace_says_nothing_of_anothers_account_in_the_same_cluster(fleet, site):
+    prod, operator = granted(fleet)
+    assert operator.stop() == 0
+    elsewhere = {"metadata": {"annotations": {"credhealer.io/source": "other/prod-kubeconfig"}}}
+    fleet.workload.api.patch("ServiceAccount", "kube-system", account := fleet.account_of(prod), elsewhere)
+    lose_every_record(fleet, prod)
+
+    done = fleet.revert()
+    assert (done.returncode, account in done.stdout, fleet.ours("ServiceAccount")) == (0, False, [account])
+
+
+def test_a_revert_that_cannot_search_a_cluster_says_so_and_the_next_one_searches_again(fleet):
+    prod, operator = granted(fleet, at=(proxy := fleet.proxy()))
+    assert operator.stop() == 0
+    lose_every_record(fleet, prod)
+    with proxy.refusing(403):
+        assert f"{prod.secret_name} was not searched" in fleet.revert().stdout
+    assert (fleet.revert().returncode, fleet.ours()) == (0, [])
+
+
+@pytest.mark.parametrize("cleaner", ["operator", "revert"])
+def test_an_unused_account_that_cannot_be_deleted_is_named(fleet, cleaner):
+    prod, operator = granted(fleet, at=(proxy := fleet.proxy()))
+    assert operator.stop() == 0
+    marks = {"credhealer.io/holder": "another", "credhealer.io/token-expiration": "2020-01-01T00:00:00Z"}
+    account = fleet.account_of(prod)
+    fleet.workload.api.patch("ServiceAccount", "kube-system", account, {"metadata": {"annotations": marks}})
+    lose_every_record(fleet, prod)
+
+    with proxy.refusing(403, lambda request: request.method == "DELETE"):
+        if cleaner == "revert":
+            done = fleet.revert()
+            assert (done.returncode, f"account={account}" in done.stdout) == (4, True)
+        else:
+            operator = fleet.start()
+            wait_for(lambda: f"account={account}" in operator.log, "a warning with the command")
+
+
 @pytest.fixture
 def twin(fleet, new_plane, tmp_path, cleanup, tested_program):
     """A second management cluster, with an install of the same name in a namespace of the same name."""
@@ -247,6 +285,20 @@ def test_a_moved_secret_hands_its_account_over_and_the_first_install_then_leaves
     assert operator.stop() == 0
     moved.rotate()
     assert (twin.revert().returncode, fleet.ours()) == (0, [])
+
+
+def test_an_install_whose_account_a_restored_copy_has_taken_over_makes_another(fleet, site, twin):
+    prod = fleet.cluster(name="prod")
+    fleet.start(issuing=True)
+    token, restored = fleet.issued(prod), twin.cluster(name="prod")
+    twin.site.write(restored.secret_name, prod.value())
+    operator = twin.start(issuing=True)
+
+    wait_for(lambda: token_in(prod) != token, "the original to have a token of its own")
+    assert operator.stop() == 0
+    restored.rotate()
+    assert twin.revert().returncode == 0
+    assert answer_to(prod.value()) == 200
 
 
 def test_work_in_a_workload_cluster_stops_when_the_lease_is_lost(fleet, site):

@@ -22,6 +22,22 @@ def test_a_misspelt_role_is_reported_until_it_exists(fleet, site):
     fleet.status(matched=1, ready=1)
 
 
+def test_a_restart_does_not_make_a_broken_grant_ready(fleet, site):
+    prod = fleet.cluster(at=(proxy := fleet.proxy()))
+    fleet.grant(access={"clusterRole": "veiw"})
+    operator = fleet.start()
+    fleet.status(1, 0, 1)
+    assert operator.stop() == 0
+
+    with proxy.refusing(503):
+        fleet.start("--probe-interval=2")
+        wait_for(
+            lambda: "check its rights" in site.becomes(prod.secret_name, "Granted", "Issuing")["message"],
+            "the condition to say what is not known",
+        )
+    assert "no ClusterRole veiw" in fleet.status(1, 0, 1)["failures"][0]["message"]
+
+
 @pytest.mark.parametrize(
     ("secret", "key"), [({"tokenFileKeys": True}, "token-file"), ({"format": "ArgoCD"}, "namespaces")]
 )
@@ -115,3 +131,26 @@ def test_argo_cd_is_never_given_a_missing_namespace(fleet, site):
     fleet.workload.api.new_namespace(missing)
     fleet.status(matched=1, ready=1)
     assert site.value(name, "namespaces").decode() == f"{missing},default"
+
+
+@pytest.mark.parametrize("cause", ["refused", "no provider"])
+def test_argo_cd_gets_a_new_namespace_only_once_it_is_bound_there(fleet, site, cause):
+    proxy, added = fleet.proxy(), fleet.workload.api.new_namespace()
+    prod = fleet.cluster(at=proxy, name="prod")
+    fleet.grant(
+        access={"rules": [READ_PODS], "namespaces": ["default"]}, format="ArgoCD", secret_name="{cluster}"
+    )
+    operator = fleet.start("--probe-interval=2", issuing=True)
+    fleet.issued(prod)
+    fleet.status(matched=1, ready=1)
+    if cause == "no provider":
+        assert operator.stop() == 0  # the next one has never seen the provider's token
+        fleet.start("--probe-interval=2", issuing=True)
+
+    with proxy.refusing(403, lambda request: request.method == "POST" and f"/{added}/" in request.path):
+        fleet.change(access={"namespaces": ["default", added]})
+        fleet.status(1, 0, 1)
+        assert site.value("prod", "namespaces") == b"default"
+    prod.rotate()
+    fleet.status(matched=1, ready=1)
+    assert site.value("prod", "namespaces").decode() == f"default,{added}"

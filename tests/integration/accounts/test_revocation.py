@@ -1,5 +1,7 @@
 """Taking rights away never waits for the provider, and never fails in silence."""
 
+import pytest
+
 from e2e.local.api import path_of
 from e2e.local.eks import eks_token
 from e2e.local.wait import wait_for
@@ -81,6 +83,27 @@ def test_an_administrators_grant_revokes_itself_when_nothing_else_can(fleet, sit
 
     site.api.delete(KIND, None, "reader")
     site.api.delete(KIND, None, "tool")
+    fleet.wait_until_clean()
+
+
+@pytest.mark.parametrize("cleaner", ["operator", "revert"])
+@pytest.mark.parametrize("administrator", ["first", "third"])
+def test_it_does_so_last_even_if_it_is_not_yet_known_to_be_an_administrators(
+    fleet, site, cleaner, administrator
+):
+    prod, names = fleet.cluster(), (administrator, "second")
+    fleet.grant(administrator, access=ADMIN)
+    fleet.grant("second")
+    operator = fleet.start()
+    for name in names:
+        fleet.status(matched=1, ready=1, name=name)
+    assert operator.stop() == 0
+    prod.rotate(fleet.workload.tokens.allow(eks_token(), 0))
+
+    if cleaner == "revert":
+        assert fleet.revert("--force").returncode == 0
+    else:
+        fleet.start(grants=False)
     fleet.wait_until_clean()
 
 

@@ -115,11 +115,12 @@ class Reason(StrEnum):
     OBSERVE_ONLY = "ObserveOnly"
     """False. In `observe` mode, and for a plain file, nothing is linked or mirrored."""
     CONTESTED = "Contested"
-    """False if another controller keeps removing the link (turn on the webhook) or keeps changing the mirror.
+    """False if another controller keeps removing the link or the issued token (turn on the webhook), or keeps
+    changing the mirror or a grant's Secret.
     Unknown if the producer rewrites the Secret so often that it has its link only part of the time."""
     WRITE_FAILED = "WriteFailed"
-    """False. The API server refuses credhealer's write of the link or the mirror, or the kubeconfig cannot be
-    edited safely."""
+    """False. The API server refuses credhealer's write of the link, the issued token or the mirror, or the
+    kubeconfig cannot be edited safely."""
 
     # Fresh.
     ON_TIME = "OnTime"
@@ -196,7 +197,8 @@ class Reason(StrEnum):
     """False. The consumer should have reconnected by now, and still does not read the token file."""
     NOT_OBSERVED = "NotObserved"
     """Unknown. credhealer cannot see whether the token file is read. Either no consumer is running, or an
-    agent is missing, is stuck, is version 0.1.0 or cannot use inotify."""
+    agent is missing, is stuck, is version 0.1.0 or cannot use inotify. It is also the reason of
+    `Granted=False` while the operator cannot watch grants."""
 
     # Connected.
     PROBE_SUCCEEDED = "ProbeSucceeded"
@@ -215,10 +217,12 @@ class Reason(StrEnum):
     CURRENT = "Current"
     """True. The mirror holds what its source does."""
     SOURCE_NOT_READY = "SourceNotReady"
-    """False. The source Secret is not usable, so the mirror keeps its last good content."""
+    """False. The source Secret is not usable, so the mirror keeps its last good content, and a grant gets
+    no new token."""
     NAME_TAKEN = "NameTaken"
-    """False. An object that credhealer did not create has the name of the mirror, of a grant's Secret, or of
-    credhealer's ServiceAccount. Rename or delete it."""
+    """False. Another object has the name of the mirror, of a grant's Secret, or of credhealer's
+    ServiceAccount. The name of a grant's Secret may also belong to another Cluster or grant. The message says
+    what to do."""
     NAME_TOO_LONG = "NameTooLong"
     """False. The source's name leaves no room for `-mirror`."""
     DELETE_FAILED = "DeleteFailed"
@@ -233,12 +237,12 @@ class Reason(StrEnum):
     TOKEN_ISSUED = "TokenIssued"
     """True. The Secret holds a ServiceAccount token from the workload cluster in place of the provider's."""
     ISSUING = "Issuing"
-    """Unknown. The request to the workload cluster is under way, or waits for the provider's next token or
-    for the list of Clusters."""
+    """Unknown. credhealer is getting a token, or is checking or changing a grant's rights. It may be waiting
+    for the provider's next token, or for the list of Clusters."""
     ISSUE_FAILED = "IssueFailed"
     """False. The workload cluster cannot be reached or refuses, or the provider's user is not an
-    administrator there. The provider's token stays in place. For a grant, it can also mean that a right could
-    not be given, as when its ClusterRole or one of its namespaces does not exist."""
+    administrator there. credhealer does not replace the provider's token. For a grant, it can also mean that
+    a right could not be given, as when its ClusterRole or one of its namespaces does not exist."""
     RENEWAL_FAILING = "RenewalFailing"
     """False. The token is past half of its life and could not be replaced. An issued token still works.
     A grant's token may have expired or be refused, and the message then says so."""
@@ -246,13 +250,15 @@ class Reason(StrEnum):
     """False. The kubeconfig is not one that credhealer issues tokens for. The message says why."""
     WITHDRAWING = "Withdrawing"
     """Unknown. Issuing no longer applies to this Cluster. credhealer waits until the provider's token is back
-    in the Secret, and then deletes its own ServiceAccount. If that fails, the reason is `RevokeFailed`."""
+    in the Secret, and then deletes its own ServiceAccount. For a grant, it means that its token is being
+    revoked. If either fails, the reason is `RevokeFailed`."""
 
     # Granted, and a CredentialGrant's Ready.
     GRANTED = "Granted"
     """True. Each grant's Secret is current, its token works, and its ServiceAccount has the permissions that
     the grant names. Otherwise the condition has one of the reasons of `Issued`, or `NameTaken`,
-    `DuplicateServer`, `Contested`, `SourceNotReady` or `RevokeFailed`."""
+    `DuplicateServer`, `Contested`, `Provisioning`, `SourceNotReady`, `NotObserved`, `TooLarge` or
+    `RevokeFailed`."""
     REVOKE_FAILED = "RevokeFailed"
     """False. A token or a right should be taken away, but the workload cluster cannot be reached or refuses,
     or credhealer has no login for it. The operator keeps trying. If a ServiceAccount remains, the message has

@@ -28,10 +28,13 @@ async def check(env: Environment, source: AccountSource, account: Account, held:
     try:
         if login:
             async with env.connect(login) as cluster:
-                is_administrator = bool(held.is_administrator)
-                works = now.wall < held.token.end and await tokens.works(
-                    cluster, held.token, is_administrator
+                works, holder = (
+                    await tokens.check(cluster, held.token, bool(held.is_administrator))
+                    if now.wall < held.token.end
+                    else tokens.Check(works=False)
                 )
+                if decisions.has_been_taken_over(source, holder):  # the audit moves it to another name
+                    account.audit_at = min(account.audit_at, Now.read().monotonic + 1)
                 if works and to_review:
                     await _review_unless_refused(cluster, source, account, to_review.sign_in)
             held.state, held.failure = decisions.state_after_check(held.state, works), ""

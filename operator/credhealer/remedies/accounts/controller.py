@@ -16,7 +16,7 @@ from credhealer.remedies.accounts.reconcile import AccountReconciler, RequeueAft
 from credhealer.remedies.accounts.settings import AccountSettings
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Now
-from credhealer.remedies.accounts.survey import survey
+from credhealer.remedies.accounts.survey import NotDeleted, survey
 from credhealer.workload.client import TIMEOUT, Connector, NotLeading, WorkloadError, connect
 from credhealer.workload.service_accounts import clean_up_command
 
@@ -133,6 +133,14 @@ class AccountController:
             found = await survey(self._connector(source), source, self._has_cluster, self._is_recorded)
         except WorkloadError as error:
             log.debug("cannot look for accounts in the cluster of %s. %s", source.key, error)
+            if isinstance(error, NotDeleted) and not isinstance(attempts.error, NotDeleted):
+                for name in (one.service_account.name for one in error.found):
+                    log.warning(
+                        "cannot delete an unused account in the cluster of %s. %s Run there: %s",
+                        source.key,
+                        error,
+                        clean_up_command(name),
+                    )
             attempts.fail(error, now)
             source.survey_at = 0
             return RequeueAfter(attempts.retry_at - now.monotonic, None)

@@ -164,6 +164,14 @@ def may_use(found: Found, holder: str, held: HeldToken | None, server_time: floa
     )
 
 
+def has_been_taken_over(source: AccountSource, holder: str) -> bool:
+    """Returns whether we need another ServiceAccount in place of one that names this holder.
+
+    A paused Cluster needs none: `clusterctl move` is about to delete it, and would leave the new one behind.
+    """
+    return holder not in ("", source.holder) and not (source.subject and source.subject.is_paused)
+
+
 def is_revoked(found: Found, present: Rights, claim: Claim, tracked: Tracked) -> bool:
     """Returns whether someone has revoked an administrator's tokens by deleting its binding.
 
@@ -204,11 +212,10 @@ def judge_stray(found: Found, source: AccountSource, has_other_source: bool, ser
     return Stray.WAIT if server_time < in_use_until(found) else Stray.DELETE
 
 
-def must_outlive(account: ServiceAccount, source: AccountSource, address: Address, now: Now) -> bool:
-    """Returns whether that ServiceAccount's token is still needed to delete others of ours."""
-    able = {one.service_account for one in source.administrators(address, now)}
+def must_outlive(account: ServiceAccount, source: AccountSource, address: Address) -> bool:
+    """Returns whether other accounts still need this one's token, which is the last login that works."""
     return any(
-        one.address == address and one.service_account not in (account, *able) and not other.removing.failures
+        one.address == address and one.service_account != account and not other.removing.failures
         for other in source.accounts.values()
         for one in other.tracked
         if one.address != source.address or not (other.is_wanted or other.is_on_hold)

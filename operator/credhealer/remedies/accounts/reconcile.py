@@ -40,6 +40,8 @@ class AccountReconciler:
             with self._trying(account.delivering):
                 await account.delivery.load()
                 account.has_loaded_token = True
+                for other in self.source.accounts.values() if account.held else ():
+                    other.removing.hurry()  # this token may be able to delete it
 
         # Delete the ServiceAccounts that are no longer wanted.
         if self._may_try(account.removing):

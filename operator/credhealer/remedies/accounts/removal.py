@@ -27,6 +27,10 @@ class Outcome(Enum):
     NOT_OURS = "stays, because it lacks this install's labels"
 
 
+class StillNeeded(WorkloadError):
+    """An account was not deleted, because no other token can delete our other accounts."""
+
+
 async def as_administrator(
     connect: Connector, logins: Sequence[SignIn], act: Callable[[WorkloadCluster, SignIn], Awaitable[Result]]
 ) -> Result:
@@ -154,8 +158,8 @@ async def _delete_with_own_token(cluster: WorkloadCluster, source: AccountSource
 
     The token outlasts its ServiceAccount by a moment, because the API server remembers it for up to 10 s.
     """
-    if decisions.must_outlive(tracked.service_account, source, tracked.address, Now.read()):
-        raise WorkloadError("Its token is still needed to delete credhealer's other accounts there.")
+    if decisions.must_outlive(tracked.service_account, source, tracked.address):
+        raise StillNeeded("Its token is still needed to delete credhealer's other accounts there.")
     stored = await rights.stored_objects(cluster, tracked.service_account)
     try:
         await service_accounts.delete(cluster, tracked.service_account)

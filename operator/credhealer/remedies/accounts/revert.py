@@ -6,6 +6,7 @@ No grant's Secret is deleted, since an ApplicationSet would follow suit.
 import asyncio
 import contextlib
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -32,7 +33,7 @@ from credhealer.remedies.accounts.reports import (
 )
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, HeldToken, Now
-from credhealer.remedies.accounts.survey import survey
+from credhealer.remedies.accounts.survey import NotDeleted, survey
 from credhealer.workload.client import WorkloadError, connect
 from credhealer.workload.service_accounts import Found, ServiceAccount, clean_up_command
 from credhealer.workload.tokens import account_token
@@ -88,12 +89,14 @@ class AccountsRevert:
         await self._remaining.write(_remains(clusters))
         await in_parallel(clusters, self._revoke_grants, _AT_ONCE)
         await self._withdraw_issued_tokens([one for one in clusters if one.facts])
-        for cluster in (one for one in clusters if one.survey_error and not one.unfinished):
+        remains = _remains(clusters)
+        # No failure, or a Cluster that the operator could never reach would block every uninstall.
+        for cluster in (one for one in clusters if one.survey_error and one.source.key not in remains):
+            reversal.is_worth_repeating |= cluster.source.anonymous_login is not None
             reversal.say(
                 f"The cluster of {cluster.source.key} was not searched, and no account is on record for it. "
                 f"{cluster.survey_error}"
             )
-        remains = _remains(clusters)
         for line in (line for one in remains.values() for line in one.lines):
             reversal.say(line)
         reversal.unfinished |= remains.keys()
@@ -164,8 +167,8 @@ class AccountsRevert:
             if not cluster.facts:  # it is a copy, or its Cluster has been moved and may be using the tokens
                 raise WorkloadError(_NO_CLUSTER)
             await self._read_secret(cluster)
-            await self._survey(cluster)
             await self._read_grants_tokens(cluster)
+            await self._survey(cluster)
         except (KubeError, WorkloadError) as error:
             for account in cluster.unfinished:
                 account.removing.error = WorkloadError(str(error))
@@ -241,16 +244,16 @@ class AccountsRevert:
     async def _read_grants_tokens(self, cluster: _Cluster) -> None:
         """Adds the grants' own tokens to our logins, in case the provider's is refused."""
         for key, marks in cluster.secrets.items():
-            account = cluster.source.accounts.get(marks.grant)
-            found = account and await self._reversal.api.get(SECRETS, *key.split("/"))
-            if account and found and (delivered := secrets.token_in(found, marks.grant, cluster.source)):
+            found = await self._reversal.api.get(SECRETS, *key.split("/"))
+            if found and (delivered := secrets.token_in(found, marks.grant, cluster.source)):
+                account = cluster.source.accounts.setdefault(marks.grant, Account(marks.grant))
                 account.held = HeldToken(delivered[0], renewal_time=0)
 
     async def _survey(self, cluster: _Cluster) -> None:
         source, say = cluster.source, self._reversal.say
 
         async def look() -> None:
-            found = await survey(self._connect, source, self._facts.__contains__, self._recorded.__contains__)
+            found = await survey(self._connect, source, self._may_have_cluster, self._recorded.__contains__)
             cluster.of_lost_clusters = [one for one, _ in found.in_use if one.marks.holder == source.holder]
             for name in (
                 one.service_account.name for one, _ in found.in_use if one.marks.holder != source.holder
@@ -266,6 +269,11 @@ class AccountsRevert:
         if cluster.survey_error and cluster.survey_error.status == 401 and source.provider:
             source.provider.is_refused = True
 
+    def _may_have_cluster(self, key: str) -> bool:
+        """Returns whether that Secret has a Cluster, or is in a namespace that this revert does not read."""
+        namespaces = self._reversal.namespaces
+        return key in self._facts or (bool(namespaces) and key.partition("/")[0] not in namespaces)
+
     async def _remove(self, cluster: _Cluster, with_issued: bool) -> None:
         source = cluster.source
         if with_issued:
@@ -273,14 +281,19 @@ class AccountsRevert:
                 await self._read_secret(cluster)
             if cluster.survey_error:
                 await self._survey(cluster)
-        # Those that cannot delete themselves go first, and the issued token's last.
-        for account in sorted(
-            cluster.unfinished, key=lambda one: (one.grant == ISSUED, one.held is not None)
-        ):
-            if account.grant == ISSUED and not (with_issued and cluster.has_providers_token):
-                continue
-
-            account.removing.error = await _with_retries(partial(self._remove_account, cluster, account))
+        for account in cluster.unfinished:
+            account.is_on_hold = account.grant == ISSUED and not (with_issued and cluster.has_providers_token)
+            account.removing.hurry()
+        due = [account for account in cluster.unfinished if not account.is_on_hold]
+        queue = deque(sorted(due, key=lambda one: one.grant == ISSUED))
+        while queue:
+            account = queue.popleft()
+            if error := await _with_retries(partial(self._remove_account, cluster, account)):
+                account.removing.fail(error, Now.read())
+            else:
+                account.removing.succeed()
+            if isinstance(error, removal.StillNeeded) and account.removing.failures == 1:
+                queue.append(account)  # for one more try, after the others
             if account.removing.needs_new_login and source.provider:
                 source.provider.is_refused = True
         await self._end_secrets(cluster)
@@ -355,6 +368,9 @@ def _describe(cluster: _Cluster) -> list[str]:
         )
 
     not_reached, here = "The revert did not get that far.", cluster.source.address.server
+    strays = [(one, _NO_CLUSTER) for one in cluster.of_lost_clusters]
+    if isinstance(error := cluster.survey_error, NotDeleted):
+        strays += [(one, str(error)) for one in error.found]
     return [
         line(
             one.address.server,
@@ -364,6 +380,4 @@ def _describe(cluster: _Cluster) -> list[str]:
         )
         for account in cluster.unfinished
         for one in account.tracked
-    ] + [
-        line(here, one.service_account.name, one.marks.grant, _NO_CLUSTER) for one in cluster.of_lost_clusters
-    ]
+    ] + [line(here, one.service_account.name, one.marks.grant, cause) for one, cause in strays]

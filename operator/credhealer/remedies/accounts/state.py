@@ -214,5 +214,5 @@ class Account:
             ],
             held and (held.token.end, held.state, held.failure, held.delivered_at),
             [attempts.failure for attempts in self.attempts],
-            (self.shortfall, self.is_denied, self.has_loaded_token, self.waits_since),
+            (self.shortfall, self.shortfall_version, self.is_denied, self.has_loaded_token, self.waits_since),
         )

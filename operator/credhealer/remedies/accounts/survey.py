@@ -8,8 +8,8 @@ from credhealer.remedies.accounts import decisions, removal
 from credhealer.remedies.accounts.decisions import Stray
 from credhealer.remedies.accounts.source import AccountSource, SignIn
 from credhealer.remedies.accounts.state import Account, Now
-from credhealer.workload import service_accounts
-from credhealer.workload.client import Connector, WorkloadCluster
+from credhealer.workload import refusals, service_accounts
+from credhealer.workload.client import Connector, WorkloadCluster, WorkloadError
 from credhealer.workload.service_accounts import Found
 
 log = logging.getLogger(__name__)
@@ -18,6 +18,14 @@ log = logging.getLogger(__name__)
 class Survey(NamedTuple):
     in_use: list[tuple[Found, float]]  # perhaps, by another management cluster, and for how many more seconds
     unmarked: list[str]  # the names of those that 0.3.0 made, and that nothing here records
+
+
+class NotDeleted(WorkloadError):
+    """A survey has found ServiceAccounts that nobody can be using, and has failed to delete them."""
+
+    def __init__(self, found: list[Found], cause: WorkloadError) -> None:
+        super().__init__(str(cause), cause.status, cause.retry_after)
+        self.found = found
 
 
 async def survey(
@@ -33,22 +41,40 @@ async def survey(
     """
 
     async def look(cluster: WorkloadCluster, sign_in: SignIn) -> Survey:
-        result = Survey([], [])
+        result, unused = Survey([], []), []
         for found in await service_accounts.find_all(cluster, source.install, source.key):
             name = found.service_account.name
             match decisions.judge_stray(found, source, has_source(found.marks.source), cluster.time):
                 case Stray.TRACK:
                     _track(source, found, sign_in)
                 case Stray.DELETE if not is_recorded(name):
-                    await removal.delete(cluster, found.service_account)
-                    log.info("deleted %s in the cluster of %s: all its tokens have ended", name, source.key)
+                    unused.append(found)
                 case Stray.WAIT:
                     result.in_use.append((found, decisions.in_use_until(found) - cluster.time))
                 case Stray.REPORT if not is_recorded(name):
                     result.unmarked.append(name)
+        await _delete_all(cluster, source, unused)
         return result
 
     return await removal.as_administrator(connect, source.administrators(source.address, Now.read()), look)
+
+
+async def _delete_all(cluster: WorkloadCluster, source: AccountSource, unused: list[Found]) -> None:
+    """Raises NotDeleted. One ServiceAccount that a policy guards does not save the others."""
+    remaining, failure = list(unused), None
+    for found in unused:
+        try:
+            await removal.delete(cluster, found.service_account)
+        except WorkloadError as error:
+            failure = failure or error
+            if error.status not in refusals.STATUSES:
+                break
+        else:
+            remaining.remove(found)
+            name = found.service_account.name
+            log.info("deleted %s in the cluster of %s: all its tokens have ended", name, source.key)
+    if failure:
+        raise NotDeleted(remaining, failure)
 
 
 def _track(source: AccountSource, found: Found, sign_in: SignIn) -> None:

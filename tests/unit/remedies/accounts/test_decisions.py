@@ -1,5 +1,7 @@
 """What the account controller decides to do, to delete, and to leave alone."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from credhealer.remedies.accounts import decisions
@@ -182,3 +184,15 @@ def test_tries_back_off_and_obey_retry_after():
     attempts.hurry()
     attempts.fail(WorkloadError("busy", 429, retry_after=45), NOW)
     assert attempts.retry_at - NOW.monotonic == 45
+
+
+@pytest.mark.parametrize(
+    ("holder", "is_paused", "needs_another"),
+    [("them", False, True), ("them", True, False), ("us", False, False), ("", False, False)],
+)
+def test_an_account_that_was_taken_over_is_replaced_unless_its_cluster_is_being_moved(
+    holder, is_paused, needs_another
+):
+    source, _ = healthy()
+    source.subject = SimpleNamespace(is_paused=is_paused)
+    assert decisions.has_been_taken_over(source, holder) == needs_another

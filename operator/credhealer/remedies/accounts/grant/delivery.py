@@ -45,7 +45,7 @@ class _Inputs(NamedTuple):
     resource_version: str | None  # of the grant's Secret
     spec: tuple[str, dict[str, str], str] | None  # the grant's version, its labels and the Cluster's identity
     token: AccountToken | None
-    missing_namespaces: tuple[str, ...] | None  # None until they are known
+    unbound_namespaces: tuple[str, ...] | None  # None until they are known
     keys_to_end: list[str]
 
 
@@ -116,7 +116,7 @@ class SecretDelivery(Delivery):
             resource_version=self.watch.version_of(self.key) if self.watch and self.key else None,
             spec=(grant.version, grant.labels(subject), proof_for("", subject)) if grant else None,
             token=held.token if held else None,
-            missing_namespaces=self.account.shortfall.missing_namespaces
+            unbound_namespaces=self.account.shortfall.unbound_namespaces
             if self._has_current_rights
             else None,
             keys_to_end=[] if self._awaits_revocation() else self.former_keys,
@@ -143,9 +143,9 @@ class SecretDelivery(Delivery):
             await released_names.check(api, key, source.key)
         elif not marks_in(found):
             secrets.check_adoption(found, subject)
-        missing = self._missing_namespaces(grant, found)
+        unbound = self._unbound_namespaces(grant, found)
         data = (
-            grant.data(subject, server, token, missing, secrets.proxy_url_in(found))
+            grant.data(subject, server, token, unbound, secrets.proxy_url_in(found))
             if token and server
             else {}
         )
@@ -153,10 +153,10 @@ class SecretDelivery(Delivery):
         self.watch.registrations.check(secret)
         return secret, found
 
-    def _missing_namespaces(self, grant: Grant, found: Manifest | None) -> tuple[str, ...]:
-        """Returns the grant's namespaces that the workload cluster lacks. Until we know, the Secret says."""
+    def _unbound_namespaces(self, grant: Grant, found: Manifest | None) -> tuple[str, ...]:
+        """Returns the grant's namespaces in which the token has no rights. Until we know, the Secret says."""
         if self._has_current_rights or not found:
-            return self.account.shortfall.missing_namespaces
+            return self.account.shortfall.unbound_namespaces
         listed = secrets.text_in(found, "namespaces").split(",")
         return tuple(one for one in grant.claim.rights.namespaces if one not in listed)
 
@@ -205,7 +205,7 @@ class SecretDelivery(Delivery):
             if not (written := inspect_secret(secret)[0].credential):
                 raise WorkloadError(f"The Secret {key} has keys of somebody else's that make it unreadable.")
             digest = grant.content_digest(subject.credential, written)
-            keys = grant.data_keys(subject, self._missing_namespaces(grant, found))
+            keys = grant.data_keys(subject, self._unbound_namespaces(grant, found))
             marks = GrantMarks(grant.name, self.source.key, digest, int(held.renewal_time), keys, ())
         return marks and marks._replace(
             labels=tuple(grant.labels(subject).items()),

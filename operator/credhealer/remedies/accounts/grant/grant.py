@@ -68,14 +68,14 @@ class Grant(NamedTuple):
         marker = {argo_cd.SOURCE.label: argo_cd.SOURCE.label_value} if self.is_for_argo_cd else {}
         return copied | (template.labels or {}) | marker | {names.GRANT_LABEL: self.name}
 
-    def data_keys(self, source: Subject, missing_namespaces: Collection[str]) -> tuple[str, ...]:
+    def data_keys(self, source: Subject, unbound_namespaces: Collection[str]) -> tuple[str, ...]:
         """Returns the keys that we keep in the Secret. Argo CD's `name` is not one: it is set only once."""
         if self.is_for_argo_cd:
-            return ("server", "config", *(["namespaces"] if self._namespaces(missing_namespaces) else []))
+            return ("server", "config", *(["namespaces"] if self._namespaces(unbound_namespaces) else []))
         return (self.data_key(source), *(["relative", TOKEN_KEY] if self.spec.secret.token_file_keys else []))
 
     def data(
-        self, source: Subject, server: Login, token: str, missing_namespaces: Collection[str], proxy_url: str
+        self, source: Subject, server: Login, token: str, unbound_namespaces: Collection[str], proxy_url: str
     ) -> dict[str, bytes]:
         """Returns the values of those keys. `proxy_url` is one that a user has given Argo CD's Secret."""
         ca = base64.b64encode(server.ca).decode()
@@ -87,7 +87,7 @@ class Grant(NamedTuple):
             data = {
                 "server": server.server,
                 "config": config,
-                "namespaces": self._namespaces(missing_namespaces),
+                "namespaces": self._namespaces(unbound_namespaces),
             }
             return {key: text.encode() for key, text in _present(data).items()}
         name = source.cluster_name or ""
@@ -116,9 +116,9 @@ class Grant(NamedTuple):
         parts = (source.destination, written.destination, written.issued_to, written.validity.end, shape)
         return names.short_digest(repr(parts))
 
-    def _namespaces(self, missing: Collection[str]) -> str:
-        """Returns Argo CD's list. It lists the whole cluster without one, and fails on a missing one."""
-        return ",".join(one for one in self.spec.access.namespaces or () if one not in missing)
+    def _namespaces(self, unbound: Collection[str]) -> str:
+        """Returns Argo CD's list. One namespace that it may not read would fail its whole cache."""
+        return ",".join(one for one in self.spec.access.namespaces or () if one not in unbound)
 
     def _filled(self, template: str, source: Subject) -> str:
         return template.format(namespace=source.namespace, cluster=source.cluster_name, grant=self.name)

@@ -144,10 +144,16 @@ class Grants:
             return messages.BAD_NAME
         reported = _previous_report(snapshot, account)
         is_unchanged = reported and account.claim and reported.version == account.claim.version
-        if reported and is_unchanged and reported.reason == Reason.GRANTED and not account.has_loaded_token:
+        was_ready = reported and reported.reason == Reason.GRANTED
+        if was_ready and is_unchanged and not account.has_loaded_token:
             return messages.GRANTED  # a restart must not take a whole fleet through Unknown
         due = decisions.overdue(account, serving, self._settings.issued_token_drain, now)
-        return rules.verdict(source, account, serving, due, now)
+        verdict = rules.verdict(source, account, serving, due, now)
+        # What an earlier leader found wrong with its rights is known only from that leader's report.
+        has_seen_rights = account.claim and account.shortfall_version == account.claim.version
+        return (
+            messages.RIGHTS_NOT_CHECKED if verdict.status and not (was_ready or has_seen_rights) else verdict
+        )
 
     def _reported(self, source: AccountSource, account: Account, verdict: Verdict) -> ReportedGrant:
         delivery, serving = account.delivery, self._serving(source, account)

@@ -17,6 +17,11 @@ BAD_NAME = Verdict(
 )
 REVOKING = Verdict(None, Reason.WITHDRAWING, "Its token is being revoked.")
 CHANGING_RIGHTS = Verdict(None, Reason.ISSUING, "Its rights are being brought up to date.")
+RIGHTS_NOT_CHECKED = Verdict(
+    None,
+    Reason.ISSUING,
+    "Its token is current, but the operator has not been able to check its rights since it started.",
+)
 BLIND = Verdict(
     False,
     Reason.NOT_OBSERVED,

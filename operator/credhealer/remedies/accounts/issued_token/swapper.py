@@ -122,7 +122,7 @@ class Swapper:
         """Returns whether our token works, and the provider's is an administrator's."""
         with contextlib.suppress(WorkloadError):
             async with connect(provider, self._context.settings.probe_allow) as cluster:
-                works = await tokens.works(cluster, token, is_administrator=True)
+                works = (await tokens.check(cluster, token, is_administrator=True)).works
                 return works and await tokens.is_administrator(cluster, provider.token)
         return False
 
