@@ -8,13 +8,12 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from functools import partial
 
 from credhealer.controller.reversal import Reversal, in_parallel
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
-from credhealer.core.facts import ClusterFacts, GrantMarks, Subject
+from credhealer.core.facts import ClusterFacts, Subject
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.subjects.secret import secret_facts
@@ -26,16 +25,15 @@ from credhealer.remedies.accounts.grant.blockers import kept_secrets
 from credhealer.remedies.accounts.reports import (
     Install,
     RemainingAccounts,
-    Remains,
     Report,
     own_reports,
     read_install,
 )
-from credhealer.remedies.accounts.source import AccountSource
+from credhealer.remedies.accounts.reverted_cluster import NO_CLUSTER, RevertedCluster, remains_of
 from credhealer.remedies.accounts.state import ISSUED, Account, HeldToken, Now
-from credhealer.remedies.accounts.survey import NotDeleted, survey
+from credhealer.remedies.accounts.survey import survey
 from credhealer.workload.client import WorkloadError, connect
-from credhealer.workload.service_accounts import Found, ServiceAccount, clean_up_command
+from credhealer.workload.service_accounts import ServiceAccount, clean_up_command
 from credhealer.workload.tokens import account_token
 
 # Seconds without a new token. A provider answers within a few, and Helm waits 5 minutes for the whole revert.
@@ -43,30 +41,6 @@ _PROVIDERS_PATIENCE = 45.0
 # Seconds before each further try, after a 429 or a server's error. A Retry-After makes them longer.
 _PAUSES = (1, 2, 4)
 _AT_ONCE = 48
-_NO_CLUSTER = "There is no such Cluster here. If it was moved, leave the account to its new install."
-
-
-@dataclass(eq=False)
-class _Cluster:
-    """One workload cluster that has, or may have, an account of ours."""
-
-    source: AccountSource
-    facts: ClusterFacts | None
-    secrets: dict[str, GrantMarks] = field(default_factory=dict)  # that its grants keep
-    survey_error: WorkloadError | None = None
-    of_lost_clusters: list[Found] = field(default_factory=list)  # made here, for a Cluster that is gone
-    is_waiting: bool = False  # for the provider's token
-
-    @property
-    def unfinished(self) -> list[Account]:
-        return [account for _, account in sorted(self.source.accounts.items()) if account.tracked]
-
-    @property
-    def has_providers_token(self) -> bool:
-        """Whether the Secret holds a credential of the provider's that has not been refused."""
-        subject, provider = self.source.subject, self.source.provider
-        is_provided = subject and subject.credential and not subject.credential.issued_to
-        return bool(is_provided and not (provider and provider.is_refused))
 
 
 class AccountsRevert:
@@ -86,10 +60,10 @@ class AccountsRevert:
                     self._tell(cluster, account)
             return
         # First, in case the revert is cut off.
-        await self._remaining.write(_remains(clusters))
+        await self._remaining.write(remains_of(clusters))
         await in_parallel(clusters, self._revoke_grants, _AT_ONCE)
         await self._withdraw_issued_tokens([one for one in clusters if one.facts])
-        remains = _remains(clusters)
+        remains = remains_of(clusters)
         # No failure, or a Cluster that the operator could never reach would block every uninstall.
         for cluster in (one for one in clusters if one.survey_error and one.source.key not in remains):
             reversal.is_worth_repeating |= cluster.source.anonymous_login is not None
@@ -103,7 +77,7 @@ class AccountsRevert:
         if await self._remaining.write(remains):
             reversal.say(f"The ConfigMap {self._remaining} lists what remains, and is kept.")
 
-    async def _find_clusters(self) -> list[_Cluster]:
+    async def _find_clusters(self) -> list[RevertedCluster]:
         """Returns the clusters to contact. Only our own records say which, never a Secret's own claim."""
         reversal = self._reversal
         if (reports := await own_reports(reversal)) is None:
@@ -122,7 +96,7 @@ class AccountsRevert:
                 )
                 async for one in reversal.objects(CLUSTERS)
             }
-        clusters: dict[str, _Cluster] = {}
+        clusters: dict[str, RevertedCluster] = {}
         for key in sorted(keys | set(filter(reversal.is_abandoned, self._facts))):
             report: Report | None = reports.get(key)
             stamp = report.install if report else reversal.stamp or ""
@@ -131,7 +105,7 @@ class AccountsRevert:
                 source = status_record.recalled(
                     key, stamp, install.holder, report.status if report else None, left.get(key, ())
                 )
-                clusters[key] = _Cluster(source, self._facts.get(key))
+                clusters[key] = RevertedCluster(source, self._facts.get(key))
                 self._recorded |= {
                     one.service_account.name for each in source.accounts.values() for one in each.tracked
                 }
@@ -161,11 +135,11 @@ class AccountsRevert:
             f"server was not contacted.{command}"
         )
 
-    async def _revoke_grants(self, cluster: _Cluster) -> None:
+    async def _revoke_grants(self, cluster: RevertedCluster) -> None:
         """Looks what the cluster has, and deletes all but the issued token's account."""
         try:
             if not cluster.facts:  # it is a copy, or its Cluster has been moved and may be using the tokens
-                raise WorkloadError(_NO_CLUSTER)
+                raise WorkloadError(NO_CLUSTER)
             await self._read_secret(cluster)
             await self._read_grants_tokens(cluster)
             await self._survey(cluster)
@@ -175,7 +149,7 @@ class AccountsRevert:
             return
         await self._remove(cluster, with_issued=False)
 
-    async def _withdraw_issued_tokens(self, clusters: list[_Cluster]) -> None:
+    async def _withdraw_issued_tokens(self, clusters: list[RevertedCluster]) -> None:
         """Gets the providers' tokens back, lets clients pick them up, and deletes whatever is left."""
         reversal, remove = self._reversal, partial(self._remove, with_issued=True)
         restored = await self._get_providers_tokens([one for one in clusters if _needs_provider(one)])
@@ -191,7 +165,7 @@ class AccountsRevert:
         ]
         await in_parallel(await self._get_providers_tokens(refused), remove, _AT_ONCE)
 
-    async def _get_providers_tokens(self, clusters: list[_Cluster]) -> list[_Cluster]:
+    async def _get_providers_tokens(self, clusters: list[RevertedCluster]) -> list[RevertedCluster]:
         """Asks each provider for its token, and returns the clusters that get one.
 
         It waits for as long as tokens keep coming, since a provider works through a fleet a few at a time.
@@ -210,7 +184,7 @@ class AccountsRevert:
             )
         return [one for one in clusters if not one.is_waiting]
 
-    async def _ask_provider(self, cluster: _Cluster) -> None:
+    async def _ask_provider(self, cluster: RevertedCluster) -> None:
         """Asks if that is possible. Otherwise the provider may still write by itself."""
         cluster.is_waiting, subject = True, cluster.source.subject
         for remedy in self._reversal.remedies if subject and not cluster.has_providers_token else ():
@@ -218,12 +192,12 @@ class AccountsRevert:
                 assert subject
                 await remedy.ask_provider(self._reversal, subject)
 
-    async def _look_for_token(self, cluster: _Cluster) -> None:
+    async def _look_for_token(self, cluster: RevertedCluster) -> None:
         with contextlib.suppress(KubeError):
             await self._read_secret(cluster, passes_token_on=True)
             cluster.is_waiting = not cluster.has_providers_token
 
-    async def _read_secret(self, cluster: _Cluster, passes_token_on: bool = False) -> None:
+    async def _read_secret(self, cluster: RevertedCluster, passes_token_on: bool = False) -> None:
         source, reversal = cluster.source, self._reversal
         namespace, _, name = source.key.partition("/")
         manifest = await reversal.api.get(SECRETS, namespace, name)
@@ -241,7 +215,7 @@ class AccountsRevert:
         for remedy in reversal.remedies if passes_token_on and cluster.has_providers_token else ():
             await remedy.follow_secret(reversal, secret, kubeconfig)
 
-    async def _read_grants_tokens(self, cluster: _Cluster) -> None:
+    async def _read_grants_tokens(self, cluster: RevertedCluster) -> None:
         """Adds the grants' own tokens to our logins, in case the provider's is refused."""
         for key, marks in cluster.secrets.items():
             found = await self._reversal.api.get(SECRETS, *key.split("/"))
@@ -249,7 +223,7 @@ class AccountsRevert:
                 account = cluster.source.accounts.setdefault(marks.grant, Account(marks.grant))
                 account.held = HeldToken(delivered[0], renewal_time=0)
 
-    async def _survey(self, cluster: _Cluster) -> None:
+    async def _survey(self, cluster: RevertedCluster) -> None:
         source, say = cluster.source, self._reversal.say
 
         async def look() -> None:
@@ -274,7 +248,7 @@ class AccountsRevert:
         namespaces = self._reversal.namespaces
         return key in self._facts or (bool(namespaces) and key.partition("/")[0] not in namespaces)
 
-    async def _remove(self, cluster: _Cluster, with_issued: bool) -> None:
+    async def _remove(self, cluster: RevertedCluster, with_issued: bool) -> None:
         source = cluster.source
         if with_issued:
             with contextlib.suppress(KubeError):
@@ -298,7 +272,7 @@ class AccountsRevert:
                 source.provider.is_refused = True
         await self._end_secrets(cluster)
 
-    async def _remove_account(self, cluster: _Cluster, account: Account) -> None:
+    async def _remove_account(self, cluster: RevertedCluster, account: Account) -> None:
         source = cluster.source
 
         def tell(removed: ServiceAccount, outcome: removal.Outcome) -> None:
@@ -311,7 +285,7 @@ class AccountsRevert:
             await removal.locate(self._connect, source, account)
         await removal.remove_all(self._connect, source, account, account.tracked, tell)
 
-    async def _end_secrets(self, cluster: _Cluster) -> None:
+    async def _end_secrets(self, cluster: RevertedCluster) -> None:
         unfinished = {account.grant for account in cluster.unfinished}
         for key, marks in list(cluster.secrets.items()):
             if marks.grant not in unfinished:
@@ -324,14 +298,14 @@ class AccountsRevert:
                     self._reversal.failures += 1
                     self._reversal.say(f"{key} was not reverted. {error}")
 
-    def _tell(self, cluster: _Cluster, account: Account) -> None:
+    def _tell(self, cluster: RevertedCluster, account: Account) -> None:
         if account.grant == ISSUED:
             self._reversal.tell("withdraw", "withdrew", f"the issued token of {cluster.source.key}")
         else:
             self._reversal.tell("revoke", "revoked", f"the grant {account.grant} of {cluster.source.key}")
 
 
-def _needs_provider(cluster: _Cluster) -> bool:
+def _needs_provider(cluster: RevertedCluster) -> bool:
     error = cluster.survey_error
     was_refused = error is not None and error.status == 401 and cluster.source.anonymous_login is not None
     return was_refused or any(
@@ -350,34 +324,3 @@ async def _with_retries(act: Callable[[], Awaitable[None]]) -> WorkloadError | N
                 return error
             await asyncio.sleep(max(pause, error.retry_after))
     return None
-
-
-def _remains(clusters: list[_Cluster]) -> dict[str, Remains]:
-    found = {one.source.key: Remains(status_record.reported(one.source), _describe(one)) for one in clusters}
-    return {key: remains for key, remains in found.items() if remains.lines}
-
-
-def _describe(cluster: _Cluster) -> list[str]:
-    """Returns a line for each account that the cluster keeps."""
-
-    def line(server: str, name: str, grant: str, cause: str) -> str:
-        purpose = f"the grant {grant}" if grant else "the issued token"
-        return (
-            f"{cluster.source.key}: the cluster at {server} keeps the ServiceAccount {name} of {purpose}. "
-            f"{cause} To delete it, run in that cluster: {clean_up_command(name)}"
-        )
-
-    not_reached, here = "The revert did not get that far.", cluster.source.address.server
-    strays = [(one, _NO_CLUSTER) for one in cluster.of_lost_clusters]
-    if isinstance(error := cluster.survey_error, NotDeleted):
-        strays += [(one, str(error)) for one in error.found]
-    return [
-        line(
-            one.address.server,
-            one.service_account.name,
-            account.grant,
-            account.removing.failure or not_reached,
-        )
-        for account in cluster.unfinished
-        for one in account.tracked
-    ] + [line(here, one.service_account.name, one.marks.grant, cause) for one, cause in strays]
