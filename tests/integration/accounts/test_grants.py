@@ -422,6 +422,7 @@ def test_a_revert_of_the_clusters_namespace_stops_for_a_grant_whose_secret_is_in
     site.cleanup.callback(site.api.request, "DELETE", path_of("Secret", elsewhere))
     fleet.grant(namespace=elsewhere)
     operator = fleet.start()
+    fleet.status(matched=1, ready=1)
     account = fleet.account_of(prod)
     assert operator.stop() == 0
 
