@@ -174,11 +174,16 @@ def test_one_refusal_of_a_good_token_does_not_revoke_it(fleet, site, cleanup):
     prod = fleet.cluster(at=SimpleNamespace(server=proxy.server, ca=fleet.workload.ca))
     fleet.start()
     first, account = fleet.issued(prod), fleet.account(prod)
-    before, refusals = fleet.workload.api.get("ServiceAccount", "kube-system", account), iter([True])
+
+    def uids():  # and not the whole objects, since each new token's end is noted on the ServiceAccount
+        places = {"ServiceAccount": "kube-system", "ClusterRoleBinding": None}
+        return [fleet.workload.api.get(*place, account)["metadata"]["uid"] for place in places.items()]
+
+    before, refusals = uids(), iter([True])
     with proxy.refusing(403, lambda _: next(refusals, False)):
         prod.rotate()
         fleet.issued(prod, other_than=first)
-    assert fleet.workload.api.get("ServiceAccount", "kube-system", account) == before
+    assert uids() == before
     assert fleet.answer_to_token(first) == 200
 
 
