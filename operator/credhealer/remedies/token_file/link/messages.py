@@ -150,9 +150,10 @@ def _explain(cause: Cause, inputs: RuleInput) -> Verdict:
             return Verdict(False, Reason.AGENT_STUCK, message)
         case Cause.NO_AGENT | Cause.REPLACED_BY_ISSUED_TOKEN:
             message = coverage.gap or (
-                f"Nothing heals this credential. To heal it with an issued token, {ISSUE_TOKENS}. To use a "
-                "token file instead, add the agent sidecar: set consumers.clusterAPI.enabled=true, or run "
-                "`credhealer agent` beside your controller, with the same --token-dir."
+                f"Nothing heals this credential. To heal it with an issued token, {ISSUE_TOKENS}. If those "
+                "are set, the condition Issued says what is wrong. To use a token file instead, add the "
+                "agent sidecar: set consumers.clusterAPI.enabled=true, or run `credhealer agent` beside your "
+                "controller, with the same --token-dir."
             )
             return Verdict(False, Reason.NO_AGENT, message)
         case Cause.AGENT_UNPROVEN:
