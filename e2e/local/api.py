@@ -137,10 +137,12 @@ class Api:
     ) -> Manifest:
         return dict(self.request("PATCH", path_of(kind, namespace, name, subresource), patch, content_type))
 
-    def apply(self, manifest: Manifest, manager: str = "e2e", force: bool = False) -> Manifest:
+    def apply(self, manifest: Manifest, manager: str = "e2e", force: bool = False, **query: Any) -> Manifest:
         """Server-side apply."""
         path, content_type = _path_to(manifest), "application/apply-patch+yaml"
-        applied = dict(self.request("PATCH", path, manifest, content_type, fieldManager=manager, force=force))
+        applied = dict(
+            self.request("PATCH", path, manifest, content_type, fieldManager=manager, force=force, **query)
+        )
         return self._with_cluster_status(manifest, applied)
 
     def delete(self, kind: str, namespace: str | None, name: str, **query: Any) -> None:

@@ -36,12 +36,9 @@ class Applier(Provider):
 
     def rotate(self, token: str | None = None) -> str:
         token = token or self.issue(self.lifetime)
-        wanted = manifests.cluster_secret(
-            self.namespace, self.name, self._kubeconfig(token), **self._metadata
-        )
         before = self.api.find("Secret", self.namespace, self.secret_name)
         try:
-            written = self.api.apply(wanted, MANAGER)
+            written = self.api.apply(self._wanted(token), MANAGER)
         except ApiError as error:
             if error.status != 409:
                 raise
@@ -50,6 +47,13 @@ class Applier(Provider):
             self.stored += written != before
             self._note(token, written)
         return token
+
+    def dry_run(self, token: str) -> bytes:
+        """Returns the kubeconfig that a rotation to that token would store."""
+        return secret_value(self.api.apply(self._wanted(token), MANAGER, dryRun="All"))
+
+    def _wanted(self, token: str) -> Manifest:
+        return manifests.cluster_secret(self.namespace, self.name, self._kubeconfig(token), **self._metadata)
 
 
 @dataclass

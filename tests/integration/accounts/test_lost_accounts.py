@@ -147,9 +147,26 @@ def test_accounts_in_a_cluster_that_is_out_of_reach_stay_on_record_and_fail_a_re
     site.api.request("PUT", status, restored | {"status": report["status"]})
 
     fleet.start()
+    wait_for(lambda: fleet.ours("ServiceAccount", at=second), "the new operator to have looked")
     prod.wait_for_condition("Granted", "RevokeFailed")
     site.delete("CredentialHealth", prod.secret_name)
     prod.wait_for_condition("Granted", "Granted")
+
+
+def test_an_account_with_no_uid_on_record_is_not_taken_for_its_namesake_in_the_next_cluster(
+    fleet, site, new_plane
+):
+    prod, operator = granted(fleet)
+    assert operator.stop() == 0
+    point_at(prod, second := new_plane())
+    operator = fleet.start()
+    wait_for(lambda: second.server.encode() in site.value(f"{prod.name}-tool"), "the grant to follow")
+    assert operator.stop() == 0
+    accounts = [one | {"uid": None} for one in site.status(prod.secret_name)["accounts"]]  # 0.3.0 kept none
+    site.patch("CredentialHealth", prod.secret_name, {"status": {"accounts": accounts}}, "status")
+
+    done = fleet.revert("--force")
+    assert (done.returncode, fleet.workload.server in done.stdout, fleet.ours(at=second)) == (4, True, [])
 
 
 def test_a_new_address_of_the_same_cluster_keeps_its_accounts(fleet, site):
@@ -251,6 +268,7 @@ def test_two_management_clusters_with_one_install_name_never_delete_each_others_
     twin.site.api.delete(KIND, None, "tool")
     wait_for(lambda: answer_to(theirs) != 200, "the twin's token to be revoked")
     assert answer_to(ours) == 200
+    twin.site.becomes("prod-tool", "Ready", "GrantEnded")
     assert operator.stop() == 0
     done = twin.revert()
     assert (done.returncode, "another install may be using it" in done.stdout, answer_to(ours)) == (
@@ -274,9 +292,12 @@ def test_a_moved_secret_hands_its_account_over_and_the_first_install_then_leaves
     moved = twin.cluster(name="prod")
     twin.site.write(moved.secret_name, prod.value())
 
-    operator = twin.start(issuing=True)
-    wait_for(lambda: twin.site.status(moved.secret_name).get("issuedToken"), "the twin to adopt the token")
-    twin.site.settle()
+    def holder():
+        (account,) = fleet.our_objects("ServiceAccount")
+        return account["metadata"]["annotations"]["credhealer.io/holder"]
+
+    first, operator = holder(), twin.start(issuing=True)
+    wait_for(lambda: holder() != first, "the twin to take the account over")
     prod.rotate()
     assert fleet.revert().returncode == 0
     holds_for(lambda: answer_to(moved.value()) == 200, 1, "the moved token works")

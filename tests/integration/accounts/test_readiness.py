@@ -153,4 +153,4 @@ def test_argo_cd_gets_a_new_namespace_only_once_it_is_bound_there(fleet, site, c
         assert site.value("prod", "namespaces") == b"default"
     prod.rotate()
     fleet.status(matched=1, ready=1)
-    assert site.value("prod", "namespaces").decode() == f"default,{added}"
+    wait_for(lambda: site.value("prod", "namespaces").decode() == f"default,{added}", "both to be listed")

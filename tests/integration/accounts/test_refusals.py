@@ -25,11 +25,12 @@ def test_it_backs_off_holds_still_names_the_remedy_and_deletes_nothing(fleet, si
     with proxy.refusing(403, creates(resource)):
         fleet.start(issuing=True)
         failure = site.becomes(prod.secret_name, "Issued", "IssueFailed")
-        writes = len(site.writes(prod.secret_name))
 
         def tries():
             return [request.time for request in proxy.requests if request.status == 403]
 
+        site.settle()
+        writes = len(site.writes(prod.secret_name))
         wait_for(lambda: len(tries()) >= 3, "two more tries")
         first, second, third = tries()[:3]
         assert (second - first > 3.5, third - second > 7) == (True, True)
@@ -61,7 +62,7 @@ def test_accounts_move_to_a_new_namespace_with_no_gap_and_a_revert_finds_them(fl
     fleet.status(matched=1, ready=1)
     assert operator.stop() == 0
     fleet.answer_renewal_requests(prod)
-    operator = fleet.start(f"--account-namespace={home}", issuing=True)
+    operator = fleet.start(f"--account-namespace={home}", "--issued-token-drain=10", issuing=True)
 
     def have_moved():
         for kubeconfig in (prod.value(), site.value(f"{prod.name}-tool")):
@@ -101,8 +102,13 @@ def test_a_status_without_the_accounts_namespace_costs_no_account_its_rights(fle
     )  # as an old CRD does
     before = fleet.our_objects("ClusterRoleBinding")
     fleet.start(flag)
+
+    def namespaces():
+        return [one["namespace"] for one in site.status(prod.secret_name).get("accounts", ())]
+
+    wait_for(lambda: namespaces() == ["default"], "the account to be on record again")
     holds_for(lambda: fleet.our_objects("ClusterRoleBinding") == before, 5, "the binding stays")
-    assert [one["namespace"] for one in site.status(prod.secret_name)["accounts"]] == ["default"]
+    assert namespaces() == ["default"]
 
 
 def test_a_shorter_token_life_replaces_a_longer_token(fleet):

@@ -1,10 +1,12 @@
 """Taking rights away never waits for the provider, and never fails in silence."""
 
+import time
+
 import pytest
 
 from e2e.local.api import path_of
 from e2e.local.eks import eks_token
-from e2e.local.wait import wait_for
+from e2e.local.wait import holds_for, wait_for
 from tests.integration.accounts.granting import ADMIN, KIND, READ_PODS
 from tests.integration.issuing.fleet import answer_to
 from tests.integration.rig import LINK
@@ -84,6 +86,23 @@ def test_an_administrators_grant_revokes_itself_when_nothing_else_can(fleet, sit
     site.api.delete(KIND, None, "reader")
     site.api.delete(KIND, None, "tool")
     fleet.wait_until_clean()
+
+
+def test_its_binding_goes_too_when_the_api_server_is_about_to_forget_the_token(fleet, site):
+    proxy = fleet.proxy()
+    prod = fleet.cluster(at=proxy)
+    fleet.grant(access=ADMIN)
+    fleet.start()
+    fleet.status(matched=1, ready=1)
+    prod.rotate(fleet.workload.tokens.allow(eks_token(), 0))
+    site.counts(prod.secret_name, 1)
+
+    # The server remembers a token for 10 s from its first use. That ends between the two deletions.
+    issued = next(request.time for request in proxy.requests if request.path.endswith("/token"))
+    holds_for(fleet.ours, issued + 7.5 - time.monotonic(), "the account stays")
+    with proxy.slowed(lambda request: request.method == "DELETE" and "bindings/" in request.path, 3):
+        site.api.delete(KIND, None, "tool")
+        fleet.wait_until_clean()
 
 
 @pytest.mark.parametrize("cleaner", ["operator", "revert"])

@@ -3,6 +3,7 @@
 import json
 import re
 
+from credhealer.core.expiry import read_token
 from e2e.local import manifests
 from e2e.local.api import Api, ApiError
 from e2e.local.provider import Provider, RenewalAnswers
@@ -51,7 +52,7 @@ class Fleet:
 
         def found():
             token = token_in(provider)
-            return token if token not in (other_than, *provider.tokens) else None
+            return token if token != other_than and read_token(token).account else None
 
         token = wait_for(found, "an issued token")
         provider.wait_for_condition("Issued", "TokenIssued")

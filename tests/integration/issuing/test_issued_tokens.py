@@ -132,7 +132,7 @@ def test_it_is_renewed_only_with_the_providers_token_and_a_stopped_provider_is_r
     assert "provider's own token" in site.becomes(prod.secret_name, "Fresh", "RotationOverdue")["message"]
     prod.wait_for_condition("Issued", "RenewalFailing")
     assert (condition(prod.health(), "Ready")["status"], fleet.token_requests(account)) == ("True", 1)
-    assert fleet.asked_at(prod)
+    wait_for(lambda: fleet.asked_at(prod), "a renewal request")
 
     clock.skew(skew := LONGEST_LIFE * 0.51)
     prod.rotate(eks_token(900 + skew))
@@ -257,8 +257,8 @@ def test_opting_out_gets_the_providers_token_back_before_the_account_goes(fleet,
     wait_for(lambda: fleet.asked_at(prod), "a renewal request")
     assert f"account={account}" in site.becomes(prod.secret_name, "Issued", "Withdrawing")["message"]
     holds_for(lambda: fleet.answer_to_token(token) == 200, 3, "the token in the Secret works")
-    prod.rotate()
     written = time.monotonic()
+    prod.rotate()
     wait_for(lambda: fleet.objects(account) == [], "our objects to go")
     assert time.monotonic() - written >= 2
     wait_for(lambda: "issuedToken" not in site.status(prod.secret_name), "the status to forget it")

@@ -29,6 +29,7 @@ def written(provider):
 
 def rotates_unseen(provider, token):
     """Whether a rotation now leaves that token in place. A standby's watch may lag a little."""
+    wait_for(lambda: token_in(provider) == token, "the issued token to be in the Secret")
     provider.rotate()
     return written(provider) == token
 
@@ -43,7 +44,10 @@ def test_an_appliers_write_becomes_a_no_op_and_still_counts_as_a_rotation(fleet,
     data, writes = prod.secret()["data"], site.writes(prod.secret_name).count("patch secrets")
     clock.skew(800)
     prod.wait_for_condition("Fresh", "RotationOverdue")
-    prod.rotate(eks_token(900 + 800))
+    # The webhook remembers its check of both tokens, so a slow workload cluster cannot spoil the real write.
+    new = eks_token(900 + 800)
+    wait_for(lambda: manifests.user_of(prod.dry_run(new))["token"] == token, "a swap in a dry run")
+    prod.rotate(new)
     prod.wait_for_condition("Fresh", "OnTime")
     assert (prod.secret()["data"], site.writes(prod.secret_name).count("patch secrets")) == (data, writes)
 
