@@ -99,6 +99,10 @@ class WorkloadCluster:
         date = email.utils.parsedate_tz(self._date)
         return email.utils.mktime_tz(date) if date else 0
 
+    def with_token(self, token: str) -> "WorkloadCluster":
+        """Returns a client that signs in with that token, over the same connection."""
+        return WorkloadCluster(self._client, self._login.with_token(token), self._may_work_for)
+
     async def request(
         self, method: str, path: str, what: str, body: Manifest | None = None, token: str = ""
     ) -> Manifest:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.source import AccountSource, SignIn
 from credhealer.remedies.accounts.state import Account, Now, Tracked
-from credhealer.workload import refusals, rights, service_accounts
+from credhealer.workload import refusals, rights, service_accounts, tokens
 from credhealer.workload.client import Connector, WorkloadCluster, WorkloadError
 from credhealer.workload.service_accounts import ServiceAccount
 
@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 
 _LEFT_BEHIND = "The Secret no longer points at that cluster, and credhealer holds no login for it."
 _NO_LOGIN = "credhealer holds no administrator's login for that cluster."
+# The fewest seconds for which an API server issues a token.
+_SHORTEST_LIFE = 600
 
 
 class Outcome(Enum):
@@ -50,11 +52,15 @@ async def as_administrator(
 async def locate(connect: Connector, source: AccountSource, account: Account) -> None:
     """Finds out whether the Secret's new address leads to the cluster that has the ServiceAccounts."""
     address = source.address
+    made_here = {one.service_account for one in account.tracked if one.address == address}
     for tracked in [one for one in account.tracked if one.address != address and not one.is_left_behind]:
 
         async def find(cluster: WorkloadCluster, _: SignIn, wanted: Tracked = tracked) -> bool:
             found = await service_accounts.find(cluster, wanted.service_account)
-            return found is not None and found.is_ours and wanted.uid in ("", found.uid)
+            if not (found and found.is_ours):
+                return False
+            # With no UID on record the name decides, unless we have made a namesake at the new address.
+            return found.uid == wanted.uid if wanted.uid else wanted.service_account not in made_here
 
         is_here = await as_administrator(connect, source.administrators(address, Now.read()), find)
         if address != source.address:
@@ -156,11 +162,15 @@ async def _remove_from(
 async def _delete_with_own_token(cluster: WorkloadCluster, source: AccountSource, tracked: Tracked) -> None:
     """Deletes the binding last, since every request needs it.
 
-    The token outlasts its ServiceAccount by a moment, because the API server remembers it for up to 10 s.
+    The API server remembers a token for 10 s from its first use, even once its ServiceAccount is gone. So
+    both deletions use a new token, which has all of those seconds left. It is stored nowhere.
     """
     if decisions.must_outlive(tracked.service_account, source, tracked.address):
         raise StillNeeded("Its token is still needed to delete credhealer's other accounts there.")
     stored = await rights.stored_objects(cluster, tracked.service_account)
+    with contextlib.suppress(WorkloadError):  # a refusal must not save the account
+        last_token = await tokens.request_token(cluster, tracked.service_account, _SHORTEST_LIFE)
+        cluster = cluster.with_token(last_token.text)
     try:
         await service_accounts.delete(cluster, tracked.service_account)
     finally:

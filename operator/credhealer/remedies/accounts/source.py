@@ -113,7 +113,7 @@ class AccountSource:
         return self.anonymous_login == login.with_token("")
 
     def provider_login(self, now: Now) -> SignIn | None:
-        """Returns the only login that may give rights or get tokens, if it is at hand.
+        """Returns the only login that may give rights or get tokens for readers, if it is at hand.
 
         A token of ours never does that, so taking away the provider's access also ends ours.
         """
