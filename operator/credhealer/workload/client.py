@@ -100,20 +100,18 @@ class WorkloadCluster:
         return email.utils.mktime_tz(date) if date else 0
 
     def with_token(self, token: str) -> "WorkloadCluster":
-        """Returns a client that signs in with that token, over the same connection."""
+        """Returns a client that sends that token over the same connection.
+
+        If the connection has a client certificate, the server goes by that and ignores the token.
+        """
         return WorkloadCluster(self._client, self._login.with_token(token), self._may_work_for)
 
-    async def request(
-        self, method: str, path: str, what: str, body: Manifest | None = None, token: str = ""
-    ) -> Manifest:
-        """Returns the answer, or raises WorkloadError. `what` completes "a request to" in its message.
-
-        A `token` is sent in place of the login's own.
-        """
+    async def request(self, method: str, path: str, what: str, body: Manifest | None = None) -> Manifest:
+        """Returns the answer, or raises WorkloadError. `what` completes "a request to" in its message."""
         if (remaining := self._may_work_for()) <= 0:
             raise NotLeading
         headers = _HEADERS | ({"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {})
-        if token := token or self._login.token:
+        if token := self._login.token:
             headers["Authorization"] = f"Bearer {token.strip()}"
         try:
             async with asyncio.timeout(min(TIMEOUT, remaining)):

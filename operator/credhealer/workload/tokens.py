@@ -65,7 +65,7 @@ async def check(cluster: WorkloadCluster, token: AccountToken, is_administrator:
     """
     path = token.service_account.path if is_administrator else "/api"
     try:
-        answer = await cluster.request("GET", path, "check the token", token=token.text)
+        answer = await cluster.with_token(token.text).request("GET", path, "check the token")
     except WorkloadError as error:
         if error.status in (401, 403, 404):
             return Check(works=False)
@@ -90,5 +90,5 @@ async def is_administrator(cluster: WorkloadCluster, token: str) -> bool:
     """
     right = {"verb": "bind", "group": RBAC, "resource": "clusterroles", "name": ADMINISTRATOR.cluster_role}
     review = {"spec": {"resourceAttributes": right}}
-    answer = await cluster.request("POST", _REVIEWS, "review the provider's rights", review, token=token)
+    answer = await cluster.with_token(token).request("POST", _REVIEWS, "review the provider's rights", review)
     return answer["status"]["allowed"] is True
