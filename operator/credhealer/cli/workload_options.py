@@ -8,10 +8,10 @@ from credhealer.cli.options import DURATION, NAMESPACE, Command, NumberRange, Sh
 from credhealer.core import names
 from credhealer.core.api.selectors import Selector, parse_selector
 from credhealer.core.api.times import duration
-from credhealer.remedies.accounts.settings import DRAIN
+from credhealer.remedies.accounts.settings import DRAIN, SHORTEST_TOKEN_LIFE
 
-# The TokenRequest API refuses a shorter life, and takes no longer one than 2**32 seconds.
-_SHORTEST_LIFE, _LONGEST_LIFE = 600, 365 * 86400
+# Well within the 2**32 seconds that the TokenRequest API accepts.
+_LONGEST_LIFE = 365 * 86400
 _NETWORK = Shaped("CIDR", r"\S+", "an address or a network")
 
 
@@ -32,7 +32,7 @@ def _selector(_ctx: click.Context, _param: click.Parameter, text: str) -> Select
 
 
 def _token_life(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
-    if not _SHORTEST_LIFE <= duration(text) <= _LONGEST_LIFE:
+    if not SHORTEST_TOKEN_LIFE <= duration(text) <= _LONGEST_LIFE:
         raise click.BadParameter("give a time between 10m and 365d.")
     return duration(text)
 

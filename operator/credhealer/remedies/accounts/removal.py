@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from credhealer.remedies.accounts import decisions
+from credhealer.remedies.accounts.settings import SHORTEST_TOKEN_LIFE
 from credhealer.remedies.accounts.source import AccountSource, SignIn
 from credhealer.remedies.accounts.state import Account, Now, Tracked
 from credhealer.workload import refusals, rights, service_accounts, tokens
@@ -17,8 +18,6 @@ Result = TypeVar("Result")
 
 _LEFT_BEHIND = "The Secret no longer points at that cluster, and credhealer holds no login for it."
 _NO_LOGIN = "credhealer holds no administrator's login for that cluster."
-# The fewest seconds for which an API server issues a token.
-_SHORTEST_LIFE = 600
 
 
 class Outcome(Enum):
@@ -59,7 +58,7 @@ async def locate(connect: Connector, source: AccountSource, account: Account) ->
             found = await service_accounts.find(cluster, wanted.service_account)
             if not (found and found.is_ours):
                 return False
-            # With no UID on record the name decides, unless we have made a namesake at the new address.
+            # Without a UID on record, go by the name, unless we gave that name to an account we made here.
             return found.uid == wanted.uid if wanted.uid else wanted.service_account not in made_here
 
         is_here = await as_administrator(connect, source.administrators(address, Now.read()), find)
@@ -160,16 +159,16 @@ async def _remove_from(
 
 
 async def _delete_with_own_token(cluster: WorkloadCluster, source: AccountSource, tracked: Tracked) -> None:
-    """Deletes the binding last, since every request needs it.
+    """Deletes a ServiceAccount with its own token, and then its binding, which both requests need.
 
-    The API server remembers a token for 10 s from its first use, even once its ServiceAccount is gone. So
-    both deletions use a new token, which has all of those seconds left. It is stored nowhere.
+    The second request works because the API server caches a valid token for 10 s from its first use. An old
+    token could leave that cache between the two, so both use a new one, which is stored nowhere.
     """
     if decisions.must_outlive(tracked.service_account, source, tracked.address):
         raise StillNeeded("Its token is still needed to delete credhealer's other accounts there.")
     stored = await rights.stored_objects(cluster, tracked.service_account)
-    with contextlib.suppress(WorkloadError):  # a refusal must not save the account
-        last_token = await tokens.request_token(cluster, tracked.service_account, _SHORTEST_LIFE)
+    with contextlib.suppress(WorkloadError):  # without a new token, the present one is still worth a try
+        last_token = await tokens.request_token(cluster, tracked.service_account, SHORTEST_TOKEN_LIFE)
         cluster = cluster.with_token(last_token.text)
     try:
         await service_accounts.delete(cluster, tracked.service_account)

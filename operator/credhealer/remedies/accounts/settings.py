@@ -7,6 +7,8 @@ from credhealer.core.api.selectors import Selector
 # Seconds for which running clients may go on using a token after it has left the Secret. The kubelet takes up
 # to 90 s to update a mount, and client-go rereads a token file within another 60 s.
 DRAIN = 150.0
+# Seconds. The TokenRequest API refuses to issue a token with a shorter life.
+SHORTEST_TOKEN_LIFE = 600
 
 
 class AccountSettings(BaseModel):
