@@ -48,6 +48,15 @@ class Granting(Fleet):
         proxy.ca = self.workload.ca
         return proxy
 
+    def granted_behind_a_proxy(self):
+        """Returns a Cluster whose administrator's grant is ready, the proxy to it, and the operator."""
+        proxy = self.proxy()
+        prod = self.cluster(at=proxy)
+        self.grant(access=ADMIN)
+        operator = self.start()
+        self.status(matched=1, ready=1)
+        return prod, proxy, operator
+
     def our_objects(self, kind, at=None):
         selector = f"credhealer.io/install={short_digest(f'{self.site.namespace}/credhealer')}"
         return (at or self.workload).api.items(kind, labelSelector=selector)

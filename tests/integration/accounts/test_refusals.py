@@ -8,7 +8,7 @@ from credhealer.core.expiry import read_token
 from e2e.local.consumers import client_go_request
 from e2e.local.invariants import condition
 from e2e.local.wait import holds_for, wait_for
-from tests.integration.accounts.granting import ADMIN, READ_PODS
+from tests.integration.accounts.granting import READ_PODS
 from tests.integration.issuing.fleet import answer_to
 
 
@@ -40,11 +40,7 @@ def test_it_backs_off_holds_still_names_the_remedy_and_deletes_nothing(fleet, si
 
 
 def test_an_account_that_cannot_be_deleted_loses_its_rights_and_the_message_names_rosa(fleet, site):
-    proxy = fleet.proxy()
-    prod = fleet.cluster(at=proxy)
-    fleet.grant(access=ADMIN)
-    fleet.start()
-    fleet.status(matched=1, ready=1)
+    prod, proxy, _ = fleet.granted_behind_a_proxy()
     account = fleet.account_of(prod)
     with proxy.refusing(
         403, lambda request: request.method == "DELETE" and "/serviceaccounts/" in request.path
@@ -77,11 +73,7 @@ def test_accounts_move_to_a_new_namespace_with_no_gap_and_a_revert_finds_them(fl
 
 
 def test_while_a_move_is_refused_the_old_account_stays_and_follows_the_grant(fleet, site):
-    proxy = fleet.proxy()
-    prod = fleet.cluster(at=proxy)
-    fleet.grant(access=ADMIN)
-    operator = fleet.start()
-    fleet.status(matched=1, ready=1)
+    prod, proxy, operator = fleet.granted_behind_a_proxy()
     kubeconfig = site.value(f"{prod.name}-tool")
     assert operator.stop() == 0
     with proxy.refusing(403, creates("serviceaccounts")):

@@ -89,11 +89,7 @@ def test_an_administrators_grant_revokes_itself_when_nothing_else_can(fleet, sit
 
 
 def test_its_binding_goes_too_when_the_api_server_is_about_to_forget_the_token(fleet, site):
-    proxy = fleet.proxy()
-    prod = fleet.cluster(at=proxy)
-    fleet.grant(access=ADMIN)
-    fleet.start()
-    fleet.status(matched=1, ready=1)
+    prod, proxy, _ = fleet.granted_behind_a_proxy()
     prod.rotate(fleet.workload.tokens.allow(eks_token(), 0))
     site.counts(prod.secret_name, 1)
 
@@ -127,11 +123,7 @@ def test_it_does_so_last_even_if_it_is_not_yet_known_to_be_an_administrators(
 
 
 def stopped_with_a_grant(fleet):
-    proxy = fleet.proxy()
-    prod = fleet.cluster(at=proxy)
-    fleet.grant(access=ADMIN)
-    operator = fleet.start()
-    fleet.status(matched=1, ready=1)
+    prod, proxy, operator = fleet.granted_behind_a_proxy()
     assert operator.stop() == 0
     return prod, proxy
 
