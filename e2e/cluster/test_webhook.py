@@ -19,6 +19,8 @@ from e2e.local.producers import Applier
 from e2e.local.wait import wait_for
 
 TIMEOUT = 2
+# Seconds between writes. However fast the machine, that stays under the 30 in 20 s that count as a loop.
+REST = 0.75
 SHORT_CERTIFICATES = {"name": "CREDHEALER_WEBHOOK_CERT_LIFETIME", "value": "50"}
 
 
@@ -37,11 +39,11 @@ def fleet(scene):
 
 @contextmanager
 def every_rotation_linked(prod):
-    """Allows for writes that time out on a busy machine, and for the one that tests for a loop."""
+    """Allows for writes that time out on a busy machine, and for one that meets a replica as it stops."""
     stopping, writes = threading.Event(), []
 
     def rotate():
-        while not stopping.wait(0.5):
+        while not stopping.wait(REST):
             if writes and writes[-1][1] >= TIMEOUT:  # to wait each time would make this producer a loop
                 prod.wait_for_link()
             started = time.monotonic()
