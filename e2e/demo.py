@@ -91,6 +91,8 @@ def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider, Provider]:
     wait_for(lambda: not issued.link(), "the Secret that Flux reads to have no token file")
     plain.wait_for_condition("Reloadable", "OptedOut")
     linked.wait_for_condition("Reloadable", "Linked")
+    for provider in (plain, issued, linked):
+        provider.report_connection("True")  # Cluster API is not running here
     return plain, issued, linked
 
 

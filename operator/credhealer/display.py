@@ -19,7 +19,10 @@ _COLOURS = {"True": "green", "False": "red", "Error": "red", "Unknown": "yellow"
 _UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _INDENT = "    "
 _COMMAND = " Run: "
+_PROGRAMS = ("kubectl ", "credhealer ", "helm ")
 _MOST_READERS = 3
+_GAP = 3
+_CUT = "..."
 
 
 class Cell(NamedTuple):
@@ -52,11 +55,18 @@ def reason_cell(status: Status, condition_type: str) -> Cell:
     return Cell(ABSENT)
 
 
-def grid(rows: Sequence[dict[str, Cell]], optional: Collection[str] = ()) -> list[str]:
-    """Returns the lines of a table with aligned columns. An empty `optional` column is left out."""
+def grid(
+    rows: Sequence[dict[str, Cell]], optional: Collection[str] = (), width: int | None = None
+) -> list[str]:
+    """Returns the lines of a table with aligned columns. An empty `optional` column is left out.
+
+    With a `width`, the longest cells lose their middles until the table fits.
+    """
     headings = [h for h in rows[0] if h not in optional or any(row[h].text != ABSENT for row in rows)]
-    columns = [_column([Cell(heading), *(row[heading] for row in rows)]) for heading in headings]
-    return ["".join(line).rstrip() for line in zip(*columns, strict=True)]
+    columns = [[Cell(heading), *(row[heading] for row in rows)] for heading in headings]
+    if width:
+        columns = _fitted(columns, width - _GAP * (len(columns) - 1))
+    return ["".join(line).rstrip() for line in zip(*map(_column, columns), strict=True)]
 
 
 def details(title: str, notes: Iterable[Note]) -> Iterator[str]:
@@ -93,16 +103,22 @@ def relative(moment: float | None, now: float) -> str:
 
 
 def wrapped(message: str) -> list[str]:
-    """Returns the message as indented lines, wrapped only on a terminal so that grep finds it whole.
-
-    A command stays on one line, so that it can be copied.
-    """
+    """Returns the message as indented lines, wrapped only on a terminal so that grep finds it whole."""
     if not sys.stdout.isatty():
         return [_INDENT + message]
-    prose, has_command, command = message.partition(_COMMAND)
-    width = max(shutil.get_terminal_size().columns - len(_INDENT), 40)
-    lines = textwrap.wrap(prose + has_command, width, break_long_words=False, break_on_hyphens=False)
-    return [_INDENT + line for line in (*lines, command) if line]
+    return _broken_up(message, _INDENT, max(shutil.get_terminal_size().columns, 44))
+
+
+def fits(line: str, width: int) -> bool:
+    return _width(click.unstyle(line)) <= width
+
+
+def folded(line: str, width: int) -> list[str]:
+    """Returns the line, as several with its indentation if it is wider than that."""
+    if fits(line, width) or line.lstrip().startswith(_PROGRAMS):
+        return [line]
+    text = line.lstrip()
+    return _broken_up(text, line.removesuffix(text), width)
 
 
 def painted(cell: Cell) -> str:
@@ -111,10 +127,35 @@ def painted(cell: Cell) -> str:
     return click.style(cell.text, fg=_COLOURS[cell.tone]) if is_wanted else cell.text
 
 
+def _broken_up(text: str, indent: str, width: int) -> list[str]:
+    """Wraps the text. A command stays on one line, so that it can be copied."""
+    prose, has_command, command = text.partition(_COMMAND)
+    lines = textwrap.wrap(
+        prose + has_command, width - len(indent), break_long_words=False, break_on_hyphens=False
+    )
+    return [indent + line for line in (*lines, command) if line]
+
+
+def _fitted(columns: list[list[Cell]], room: int) -> list[list[Cell]]:
+    widths = [max(_width(cell.text) for cell in set(column)) for column in columns]
+    widest = max(widths)
+    while sum(min(width, widest) for width in widths) > room and widest > len(_CUT) + 2:
+        widest -= 1
+    return [[_shortened(cell, widest) for cell in column] for column in columns]
+
+
+def _shortened(cell: Cell, width: int) -> Cell:
+    """Cuts the middle out of a cell that is too wide, because similar names differ at either end."""
+    text, kept = cell.text, width - len(_CUT)
+    while _width(text) > width:
+        text, kept = cell.text[: kept // 2] + _CUT + cell.text[len(cell.text) - (kept + 1) // 2 :], kept - 1
+    return cell._replace(text=text)
+
+
 def _column(cells: list[Cell]) -> list[str]:
     """Returns the cells coloured and padded to one width. Equal cells, which are common, are done once."""
     widths = {cell: _width(cell.text) for cell in set(cells)}
-    full = max(widths.values()) + 3
+    full = max(widths.values()) + _GAP
     padded = {cell: painted(cell) + " " * (full - width) for cell, width in widths.items()}
     return [padded[cell] for cell in cells]
 

@@ -22,7 +22,11 @@ from credhealer.cli.options import DNS_NAME, NAMESPACE, Shaped, access_options, 
     help="Show the reports in this namespace; repeatable. Default: the context's.",
 )
 @option("--all-namespaces", "-A", is_flag=True, help="Show the reports in every namespace.")
-@option("--problems", is_flag=True, help="List only the credentials that have a problem.")
+@option("--problems", is_flag=True, help="List only the credentials or clusters that have a problem.")
+@option("--by-cluster", is_flag=True, help="Show one row for each cluster, in place of one for each Secret.")
+@option(
+    "--unhealed", is_flag=True, help="List the clusters that need healing and are not healed, and say why."
+)
 @option("--output", "-o", type=click.Choice(["table", "json"]), default="table")
 @access_options
 def status(
@@ -30,26 +34,34 @@ def status(
     namespaces: tuple[str, ...],
     all_namespaces: bool,
     problems: bool,
+    by_cluster: bool,
+    unhealed: bool,
     output: str,
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
     """Show what the operator reports, starting with the most urgent problems. It reads no Secret.
 
-    With the NAME of a cluster or a Secret, it explains every credential for that cluster, in all namespaces
-    unless you give -n. It exits 0 if all is well, 1 if a credential or the install has a problem, and 2 if it
-    could not run.
+    With the NAME of a cluster or a Secret, it explains every credential for that cluster, in all namespaces.
+    Then -n says where the name is. It exits 0 if all is well, 1 if a credential or the install has a problem,
+    and 2 if it could not run.
     """
     gc.disable()  # every report is kept until the end, so collecting would cost seconds and free nothing
     # Imported here, so that --help does not wait for the client.
-    from credhealer.status import text
+    from credhealer.status import cluster_text, clusters, text
     from credhealer.status.survey import survey
 
     found = asyncio.run(survey(kubeconfig, context, None if all_namespaces else namespaces, name))
+    fleet = (
+        clusters.by_cluster(found.reports).narrowed(problems, unhealed) if by_cluster or unhealed else None
+    )
+    now = time.time()
     if output == "json":
-        click.echo(json.dumps(found.as_json(problems), indent=2))
+        document = found.summary_as_json() | fleet.as_json() if fleet else found.as_json(problems)
+        click.echo(json.dumps(document, indent=2))
+    elif found.reports and fleet:
+        click.echo("\n".join(cluster_text.overview(found, fleet, unhealed, now)))
     elif found.reports:
-        now = time.time()
         click.echo("\n".join(text.explanation(found, now) if name else text.overview(found, problems, now)))
     if not found.reports:
         wider = "" if all_namespaces else "Look in every namespace with -A. "

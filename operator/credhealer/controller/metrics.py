@@ -17,6 +17,8 @@ from credhealer.core.api.times import seconds
 from credhealer.core.facts import ChangeType, Validity
 from credhealer.core.health.events import change_needing_reconnect
 from credhealer.core.health.freshness import lifetime, renewal_due
+from credhealer.core.health.grants import grant_state
+from credhealer.core.health.healing import healing_of
 from credhealer.core.models import Status
 from credhealer.core.names import series_label
 
@@ -42,6 +44,8 @@ class _Readings(NamedTuple):
     rotations: int
     expiries_survived_total: int | None
     connected: bool | None
+    healing: str | None
+    grants: tuple[str, ...]
 
 
 def _ending(value: int = 1, **labels: str) -> str:
@@ -68,7 +72,18 @@ def record(snapshot: Snapshot, status: Status) -> None:
         history.rotations,
         status.expiries_survived,
         connected.verdict.status if (connected := status.condition("Connected")) else None,
+        _healing(status),
+        tuple(
+            sys.intern(_ending(grant=one.name, state=grant_state(one), reason=one.reason))
+            for one in status.grants or ()
+        ),
     )
+
+
+def _healing(status: Status) -> str | None:
+    if not (healing := healing_of(status)):
+        return None
+    return sys.intern(_ending(state=healing.state, remedy=healing.remedy or "", reason=healing.reason))
 
 
 def count_change(snapshot: Snapshot, status: Status) -> None:
@@ -101,4 +116,6 @@ def _endings(family: str, leader: LeaderState, read: _Readings) -> tuple[str, ..
     if family == "changes_total":
         counts = {ChangeType.TOKEN_ONLY: read.rotations, **(leader.changes or {})}
         return tuple(f',type="{change}"}} {count}' for change, count in counts.items())
-    return read.conditions if family == "condition" else tuple(filter(None, [getattr(read, family)]))
+    if family in ("condition", "grant"):
+        return read.conditions if family == "condition" else read.grants
+    return tuple(filter(None, [getattr(read, family)]))

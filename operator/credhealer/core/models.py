@@ -253,8 +253,8 @@ class Status(Model):
     token_rotations: int = 0
     """How many times the token alone has been seen to change."""
     expiries_survived: int | None = None
-    """The number of reconnects avoided: how often a token expired while a consumer was seen to keep reading
-    the token file. An expiry counts once, however many consumers there are."""
+    """The number of reconnects avoided: how often the provider's token expired while an issued token healed
+    the cluster, or a consumer kept reading the token file. It counts once, however many readers there are."""
     reconnect_due_time: Time | None = None
     """When a consumer that connected before the token file was added must have reconnected. Present only
     while the token file is not being read."""

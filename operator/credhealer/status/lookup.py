@@ -1,46 +1,83 @@
-"""Finds every report on one cluster, whichever tool each Secret is for."""
+"""Finds the reports on a cluster, whichever tool each Secret is for."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from credhealer.core import names
+from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig.address import is_loopback_host, parse_address
 from credhealer.status.reports import Report
 
 Server = tuple[str, int | None, str]
 
 
-def reports_on(name: str, reports: list[Report]) -> list[Report]:
-    """Returns the reports that go by that name, and those that are for the same servers."""
-    named = [(report, list(_servers_named(name, report))) for report in reports]
-    servers = {_identity(url) for _, urls in named for url in urls} - {None}
+def reports_on(name: str, reports: Sequence[Report], namespaces: Collection[str] | None) -> list[Report]:
+    """Returns the reports that go by that name, and the other reports on the same clusters.
+
+    With `namespaces`, the name is looked for only there, and no Cluster is taken from anywhere else.
+    """
+    nearby = {one.key for one in reports if namespaces is None or one.namespace in namespaces}
+    named = {one.key: urls for one in reports if one.key in nearby and (urls := [*_servers_named(name, one)])}
+    servers = _identities(url for urls in named.values() for url in urls)
     # A Cluster's report is about that Cluster, even where another names the same server.
-    has_cluster = any(urls and _cluster(report) for report, urls in named)
+    has_cluster = any(one.key in named and one.is_a_clusters for one in reports)
+    granted_by = _granting_clusters(reports)
+
+    def belongs(report: Report) -> bool:
+        if report.is_a_clusters and (has_cluster or report.key not in nearby):
+            return False
+        if has_cluster and report.key in granted_by:
+            return granted_by[report.key] in named
+        return bool(servers & _servers(report))
+
+    return [one for one in reports if one.key in named or belongs(one)]
+
+
+def clusters_of(secrets: Sequence[Report], clusters: Sequence[Report]) -> dict[str, list[str]]:
+    """Returns the keys of the clusters that each of those other Secrets is for, by the Secret's key."""
+    granted_by, at_server = _granting_clusters([*clusters, *secrets]), defaultdict(list)
+    for cluster in clusters:
+        for server in _servers(cluster):
+            at_server[server].append(cluster.key)
+    # A server that several Clusters name does not tell which of them is meant.
+    only_one_at = {server: keys[0] for server, keys in at_server.items() if len(keys) == 1}
+    return {
+        one.key: [granted_by[one.key]]
+        if one.key in granted_by
+        else [only_one_at[server] for server in _servers(one) if server in only_one_at]
+        for one in secrets
+    }
+
+
+def granted_secrets(report: Report) -> list[str]:
+    """Returns the keys of the Secrets that grants have made for a Cluster. A taken name is another's."""
     return [
-        report
-        for report, urls in named
-        if urls
-        or (servers & set(map(_identity, _servers(report))) and not (has_cluster and _cluster(report)))
+        one.secret for one in report.status.grants or () if one.secret and one.reason != Reason.NAME_TAKEN
     ]
 
 
-def _cluster(report: Report) -> str | None:
-    name: str | None = report.manifest.get("spec", {}).get("clusterName")
-    return name
+def _granting_clusters(reports: Iterable[Report]) -> dict[str, str]:
+    """Returns the key of the Cluster's report, by the key of each grant's Secret."""
+    return {secret: report.key for report in reports for secret in granted_secrets(report)}
 
 
-def _servers(report: Report) -> list[str | None]:
-    return [one.server for one in report.status.credentials or ()] or [report.status.server]
+def _servers(report: Report) -> set[Server]:
+    return _identities([one.server for one in report.status.credentials or ()] or [report.status.server])
 
 
 def _servers_named(name: str, report: Report) -> Iterator[str | None]:
     """Yields the server of each of the report's credentials that goes by that name."""
-    status, cluster = report.status, _cluster(report)
+    status = report.status
     if (
-        name in (report.name, cluster, status.registered_as)
+        name in (report.name, report.cluster_name, status.registered_as)
         or report.name == name + names.CLUSTER_SECRET_SUFFIX
     ):
         yield None if status.credentials else status.server
     yield from (one.server for one in status.credentials or () if one.key == name)
+
+
+def _identities(urls: Iterable[str | None]) -> set[Server]:
+    return set(filter(None, map(_identity, urls)))
 
 
 def _identity(url: str | None) -> Server | None:

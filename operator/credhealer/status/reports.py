@@ -12,6 +12,8 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import seconds
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import Severity
+from credhealer.core.health.grants import GrantState, grant_state
+from credhealer.core.health.healing import Healing, healing_of
 from credhealer.core.models import ReportedReader, Status
 from credhealer.display import Note
 from credhealer.kube.resources import Manifest
@@ -36,6 +38,9 @@ class Problem(NamedTuple):
     note: Note
     bites_at: float = 0  # when something starts to fail because of it; 0 if that has begun
 
+    def as_json(self) -> dict[str, str]:
+        return {"reason": self.note.reason, "message": self.note.message}
+
 
 class Report(NamedTuple):
     namespace: str
@@ -44,11 +49,25 @@ class Report(NamedTuple):
     status: Status
     problems: list[Problem]  # the soonest first
     manifest: Manifest
+    healing: Healing | None  # None unless it stands for a cluster
 
     @property
-    def is_healed(self) -> bool:
-        in_use, issued = self.status.condition("InUse"), self.status.condition("Issued")
-        return bool((in_use and in_use.status == "True") or (issued and issued.reason == Reason.TOKEN_ISSUED))
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def cluster_name(self) -> str | None:
+        name: str | None = self.manifest.get("spec", {}).get("clusterName")
+        return name
+
+    @property
+    def is_a_clusters(self) -> bool:
+        """Whether the Secret is a Cluster's own kubeconfig."""
+        return bool(self.cluster_name) and self.status.source in (None, names.CLUSTER_API_SOURCE)
+
+    def as_json(self) -> Manifest:
+        healing = {"healing": healing_as_json(self.healing)} if self.healing else {}
+        return self.manifest | healing | {"problems": [one.as_json() for one in self.problems]}
 
     def own_problems(self, common: Collection[Note]) -> list[Problem]:
         return [problem for problem in self.problems if problem.note not in common]
@@ -61,7 +80,7 @@ class Report(NamedTuple):
             return 0, own[0].bites_at, own[0].note.tone != "Error", self.namespace, self.name
         is_late = (fresh := status.condition("Fresh")) and fresh.status == "False"
         is_in_doubt = not ready or ready.status != "True" or is_late or status.findings
-        is_unhealed = self.problems or (not self.is_healed and status.condition("InUse") is not None)
+        is_unhealed = self.problems or (self.healing and self.healing.is_outstanding)
         return 1 if is_in_doubt else 2 if is_unhealed else 3, 0, False, self.namespace, self.name
 
 
@@ -77,8 +96,12 @@ def report_of(manifest: Manifest, now: float) -> Report:
     if not manifest.get("status") and (seconds(metadata["creationTimestamp"]) or now) < now - _TIME_TO_REPORT:
         message = "This report was never filled in. Read the operator's log."
         problems = [Problem(Note("Error", "OutOfDate", message))]
-    install = annotation(manifest, names.INSTALL_ANNOTATION, None)
-    return Report(metadata["namespace"], metadata["name"], install, status, problems, manifest)
+    install, healing = annotation(manifest, names.INSTALL_ANNOTATION, None), healing_of(status)
+    return Report(metadata["namespace"], metadata["name"], install, status, problems, manifest, healing)
+
+
+def healing_as_json(healing: Healing) -> dict[str, str | None]:
+    return {field: value or None for field, value in healing._asdict().items()}
 
 
 def _problems(status: Status, now: float) -> Iterator[Problem]:
@@ -94,15 +117,28 @@ def _problems(status: Status, now: float) -> Iterator[Problem]:
         )
         yield Problem(Note("Error", "OutOfDate", message))
     yield from (Problem(_failing(reader)) for reader in status.readers or () if reader.state == State.FAILING)
+    # A token that states no expiry is one that rotates, and those last about an hour.
+    ends_at = expiry or now + 3600
     # Reloadable is last, because consumers that reconnect are still working.
     for condition in sorted(status.conditions, key=lambda one: one.type == "Reloadable"):
         if condition.type != "Ready" and condition.status == "False" and condition.reason not in _NO_PROBLEM:
             tone = "Error" if condition.type == "Connected" else "Warning"
-            # A token that states no expiry is one that rotates, and those last about an hour.
-            bites_at = 0 if condition.type in _FAILING_NOW else expiry or now + 3600
+            bites_at = 0 if condition.type in _FAILING_NOW else ends_at
             yield Problem(Note(tone, condition.reason, condition.message), bites_at)
+    yield from (Problem(note, ends_at) for note in _further_failing_grants(status))
     for found in (found for found in status.findings if found.reason == Reason.CA_EXPIRES_SOON):
         yield Problem(Note("Warning", found.reason, found.message), seconds(status.ca_expiration_time) or now)
+
+
+def _further_failing_grants(status: Status) -> Iterator[Note]:
+    """Yields a note for each failing grant except the first, which the condition `Granted` explains."""
+    failing = [one for one in status.grants or () if grant_state(one) is GrantState.FAILING]
+    granted = status.condition("Granted")
+    is_first_explained = bool(failing and granted and granted.reason == failing[0].reason)
+    for grant in failing[1:] if is_first_explained else failing:
+        command = shlex.join(["kubectl", "describe", "credentialgrant", grant.name])
+        message = f"CredentialGrant {grant.name} is failing here. Its status has the cause. Run: {command}"
+        yield Note("Warning", grant.reason, message)
 
 
 def _failing(reader: ReportedReader) -> Note:

@@ -16,7 +16,7 @@ from credhealer.kube.namespaces import require_namespaces
 from credhealer.kube.pages import PageSize
 from credhealer.kube.resources import CREDENTIAL_HEALTHS
 from credhealer.status.installs import Install, look_at
-from credhealer.status.lookup import reports_on
+from credhealer.status.lookup import granted_secrets, reports_on
 from credhealer.status.reports import Report, report_of
 
 _NO_CRD = "credhealer is not installed in this cluster: install its chart, or use `credhealer check`."
@@ -31,6 +31,7 @@ class Survey:
     reports: list[Report]  # the worst first
     installs: list[Install]
     common_causes: dict[Note, int]  # problems that many credentials share, with how many
+    is_partial: bool = False  # one cluster's Secrets could not be looked for in other namespaces
 
     @property
     def has_problem(self) -> bool:
@@ -38,33 +39,31 @@ class Survey:
 
     @property
     def totals(self) -> dict[str, int]:
+        clusters = [one.healing for one in self.reports if one.healing]
         return {
             "credentials": len(self.reports),
-            "healed": sum(one.is_healed for one in self.reports),
+            "clusters": len(clusters),
+            "needHealing": sum(one.is_healed or one.is_outstanding for one in clusters),
+            "healed": sum(one.is_healed for one in clusters),
             "withProblems": sum(bool(one.problems) for one in self.reports),
             "reconnectsAvoided": sum(one.status.expiries_survived or 0 for one in self.reports),
         }
 
-    def shown(self, only_problems: bool) -> list[Report]:
-        return [one for one in self.reports if one.problems or not only_problems]
-
     def as_json(self, only_problems: bool) -> dict[str, Any]:
+        items = [one.as_json() for one in self.reports if one.problems or not only_problems]
+        return {"apiVersion": "v1", "kind": "List", **self.summary_as_json(), "items": items}
+
+    def summary_as_json(self) -> dict[str, Any]:
         leading = [one.is_leading for one in self.installs]
         is_stale = any(one.stale for one in self.installs)
         return {
-            "apiVersion": "v1",
-            "kind": "List",
             "stale": is_stale or (None if None in leading or not leading else False),
+            "partial": self.is_partial,
             "totals": self.totals,
             "installs": [_install_as_json(one) for one in self.installs],
             "commonCauses": [
                 {"reason": note.reason, "message": note.message, "credentials": count}
                 for note, count in self.common_causes.items()
-            ],
-            "items": [
-                one.manifest
-                | {"problems": [{"reason": n.reason, "message": n.message} for n, _ in one.problems]}
-                for one in self.shown(only_problems)
             ],
         }
 
@@ -82,20 +81,47 @@ async def survey(
         if not await api.discover(CREDENTIAL_HEALTHS):
             raise CannotRun(_NO_CRD)
         scopes = [None] if namespaces is None else list(dict.fromkeys(namespaces or [api.namespace]))
-        reports = None
-        if name and namespaces is not None and not namespaces:
-            with suppress(Forbidden):  # a cluster's Secrets are in several namespaces
-                reports, scopes = await _read(api, [None]), [None]
-        if reports is None:
+        if name:
+            reports, is_partial = await _read_cluster(api, name, scopes, namespaces or None)
+        else:
             await require_namespaces(api, scopes)
-            reports = await _read(api, scopes)
-        if name and not (reports := reports_on(name, reports)):
-            where = "any namespace" if None in scopes else f"{', '.join(map(str, scopes))}; try -n or -A"
-            raise CannotRun(f"There is no report on a Secret or a Cluster {name} in {where}.")
+            reports, is_partial = await _read(api, scopes), False
         stamps = sorted({one.install for one in reports if one.install})
         installs = [await look_at(api, stamp) for stamp in stamps]
     common = {} if name else _common_causes(reports)
-    return Survey(sorted(reports, key=lambda one: one.rank(common)), installs, common)
+    return Survey(sorted(reports, key=lambda one: one.rank(common)), installs, common, is_partial)
+
+
+async def _read_cluster(
+    api: Api, name: str, scopes: Sequence[str | None], chosen: Sequence[str] | None
+) -> tuple[list[Report], bool]:
+    """Returns one cluster's reports, and whether some may be missing for want of a right.
+
+    A cluster's Secrets are in several namespaces, so it reads all if it may, and otherwise `scopes`.
+    """
+    await require_namespaces(api, chosen or ())
+    try:
+        reports, is_partial = reports_on(name, await _read(api, [None]), chosen), False
+    except Forbidden:
+        if None in scopes:
+            raise
+        reports, is_partial = reports_on(name, await _read(api, scopes), None), True
+        reports += await _read_granted(api, reports)
+    if not reports:
+        searched = f"{', '.join(map(str, scopes))}; try -n or -A" if chosen or is_partial else "any namespace"
+        raise CannotRun(f"There is no report on a Secret or a Cluster {name} in {searched}.")
+    return reports, is_partial
+
+
+async def _read_granted(api: Api, known: list[Report]) -> list[Report]:
+    """Returns the further reports that may be read of those Clusters' grants' Secrets."""
+    found = []
+    for key in sorted({key for one in known for key in granted_secrets(one)} - {one.key for one in known}):
+        namespace, _, name = key.partition("/")
+        with suppress(Forbidden):
+            if manifest := await api.get(CREDENTIAL_HEALTHS, namespace, name):
+                found.append(report_of(manifest, time.time()))
+    return found
 
 
 async def _read(api: Api, scopes: Sequence[str | None]) -> list[Report]:

@@ -9,6 +9,8 @@ from credhealer import display
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
+from credhealer.core.health.grants import GrantState, grant_state
+from credhealer.core.models import Status
 from credhealer.core.names import CLUSTER_API_SOURCE
 from credhealer.core.summary import Summary
 from credhealer.display import ABSENT, Cell, Note
@@ -25,44 +27,38 @@ _READER_TONES = {
     "NotReloading": "False",
     "NoAgent": "Warning",
 }
+_GRANT_TONES = {GrantState.READY: "True", GrantState.PENDING: "Unknown", GrantState.FAILING: "False"}
 # One outage gives a whole fleet the same problem, and the totals must stay on the screen.
 _MOST_EXPLAINED = 10
 _OPTIONAL = ("CONNECTED", "REACHABLE", "MIRRORED", "ISSUED", "GRANTED", "SOURCE")
 
 
 def overview(survey: Survey, only_problems: bool, now: float) -> Iterator[str]:
-    yield from _staleness(survey)
-    yield from _ended_token_files(survey)
+    yield from caveats(survey)
     common = survey.common_causes
     troubled = [one for one in survey.reports if one.own_problems(common)]
     if shown := troubled if only_problems else survey.reports:
         yield from _table(shown, now, common)
         for one in troubled[:_MOST_EXPLAINED]:
-            notes = [problem.note for problem in one.own_problems(common)]
-            yield from (*_notes(f"{one.namespace}/{one.name}", notes, now), *display.read_by(one.status))
+            own = [problem.note for problem in one.own_problems(common)]
+            yield from (*notes(one.key, own, now), *display.read_by(one.status))
         if more := troubled[_MOST_EXPLAINED:]:
             yield from ("", f"{len(more):,} more have a problem. `credhealer status NAME` explains one.")
     for note, count in common.items():
-        yield from _notes(f"Common to {count:,} credentials", [note], now)
+        yield from notes(f"Common to {count:,} credentials", [note], now)
     if shown or common:
         yield ""
-    totals = survey.totals
-    yield (
-        f"{_counted(totals['credentials'], 'credential')}: {totals['healed']:,} healed, "
-        f"{totals['withProblems']:,} with a problem. "
-        f"{_counted(totals['reconnectsAvoided'], 'reconnect')} avoided."
-    )
+    yield from totals_lines(survey)
     for install in survey.installs:
-        yield from _install(install, now)
+        yield from install_lines(install, now)
 
 
 def explanation(survey: Survey, now: float) -> Iterator[str]:
-    yield from _staleness(survey)
-    yield from _ended_token_files(survey)
+    yield from caveats(survey)
     yield from _table(survey.reports, now)
     for one in survey.reports:
-        title, status = f"{one.namespace}/{one.name}", one.status
-        yield from _notes(f"What is wrong with {title}", [problem.note for problem in one.problems], now)
+        title, status = one.key, one.status
+        yield from notes(f"What is wrong with {title}", [problem.note for problem in one.problems], now)
         yield from ("", printable(f"The state of {title}"))
         for label, value in _facts(one, now):
             yield f"  {label}: {printable(value)}"
@@ -74,11 +70,45 @@ def explanation(survey: Survey, now: float) -> Iterator[str]:
         warnings = [
             Note("Warning", f.reason, f.message) for f in status.findings if f.reason not in explained
         ]
-        yield from _notes("Warnings", warnings, now)
+        yield from notes("Warnings", warnings, now)
+        yield from _grants(one)
         yield from _readers(one)
     for install in survey.installs:
         if install.has_problem or (install.summary and install.summary.unwired_providers):
-            yield from _install(install, now)
+            yield from install_lines(install, now)
+
+
+def caveats(survey: Survey) -> Iterator[str]:
+    """Yields what the user must know before reading any table."""
+    yield from _staleness(survey)
+    if survey.is_partial:
+        doubt = (
+            "Its Secrets in other namespaces may be missing: to see them all, ask for the right to list "
+            "credentialhealths in every namespace."
+        )
+        yield from (display.painted(Cell(doubt, "Warning")), "")
+    yield from _ended_token_files(survey)
+
+
+def totals_lines(survey: Survey) -> Iterator[str]:
+    totals = survey.totals
+    if totals["clusters"]:
+        needy = totals["needHealing"]
+        healed = f"{totals['healed']:,} healed of {needy:,} that need{'s' * (needy == 1)} healing"
+        yield (
+            f"{counted(totals['clusters'], 'cluster')}: {healed if needy else 'none needs healing'}. "
+            f"{counted(totals['reconnectsAvoided'], 'reconnect')} avoided."
+        )
+    yield f"{counted(totals['credentials'], 'credential')}: {totals['withProblems']:,} with a problem."
+
+
+def connected_cell(status: Status) -> Cell:
+    connected = status.condition("Connected")
+    return (
+        Cell(connected.status, connected.status)
+        if connected and connected.status != "Unknown"
+        else Cell(ABSENT)
+    )
 
 
 def _staleness(survey: Survey) -> Iterator[str]:
@@ -97,8 +127,8 @@ def _staleness(survey: Survey) -> Iterator[str]:
 
 def _ended_token_files(survey: Survey) -> Iterator[str]:
     """Says that a controller's version rules out token files, if that leaves a cluster unhealed."""
-    notes = (problem.note for report in survey.reports for problem in report.problems)
-    if held_back := next((note for note in notes if note.reason == Reason.UNSUPPORTED_CONSUMER), None):
+    found = (problem.note for report in survey.reports for problem in report.problems)
+    if held_back := next((note for note in found if note.reason == Reason.UNSUPPORTED_CONSUMER), None):
         yield display.painted(Cell("Token files cannot heal some clusters.", "Error"))
         yield from (*display.wrapped(printable(held_back.message)), "")
 
@@ -112,10 +142,8 @@ def _table(reports: Sequence[Report], now: float, common: Collection[Note] = ())
 
 def _cells(report: Report, now: float, common: Collection[Note]) -> dict[str, Cell]:
     status, survived, own = report.status, report.status.expiries_survived, report.own_problems(common)
-    connected = status.condition("Connected")
-    is_known = connected and connected.status != "Unknown"
     return display.credential_cells(report.namespace, report.name, status, now) | {
-        "CONNECTED": Cell(connected.status, connected.status) if connected and is_known else Cell(ABSENT),
+        "CONNECTED": connected_cell(status),
         "RELOADABLE": display.reason_cell(status, "Reloadable")
         if own == report.problems
         else Cell("(common)"),
@@ -132,8 +160,11 @@ def _cells(report: Report, now: float, common: Collection[Note]) -> dict[str, Ce
 
 def _facts(report: Report, now: float) -> Iterator[tuple[str, str]]:
     status = report.status
-    if cluster := report.manifest.get("spec", {}).get("clusterName"):
-        yield "Cluster", cluster
+    if report.cluster_name:
+        yield "Cluster", report.cluster_name
+    if healing := report.healing:
+        remedy = f", by {healing.remedy}" if healing.is_healed else ""
+        yield "Healing", f"{healing.state}{remedy}{healing.reason and f' ({healing.reason})'}"
     if status.source:
         yield "Source", status.source
     if status.registered_as:
@@ -157,6 +188,19 @@ def _facts(report: Report, now: float) -> Iterator[tuple[str, str]]:
         yield "Reconnects avoided", f"{status.expiries_survived:,}"
 
 
+def _grants(report: Report) -> Iterator[str]:
+    rows = [
+        {
+            "GRANT": Cell(printable(one.name)),
+            "STATE": Cell(grant_state(one), _GRANT_TONES[grant_state(one)]),
+            "REASON": Cell(printable(one.reason)),
+            "SECRET": Cell(printable(one.secret or ABSENT)),
+        }
+        for one in report.status.grants or ()
+    ]
+    yield from ("", *display.grid(rows)) if rows else ()
+
+
 def _readers(report: Report) -> Iterator[str]:
     rows = [
         {
@@ -178,7 +222,7 @@ def _readers(report: Report) -> Iterator[str]:
         yield f"And {omitted:,} more."
 
 
-def _install(install: Install, now: float) -> Iterator[str]:
+def install_lines(install: Install, now: float) -> Iterator[str]:
     if install.is_leading is None:
         return
     renewed = (
@@ -189,7 +233,7 @@ def _install(install: Install, now: float) -> Iterator[str]:
         yield from ["  It does not report on its consumers and agents: upgrade it."] if install.leader else ()
         return
     for consumer in install.summary.consumers:
-        pods = "" if consumer.state == "Absent" else f", {_counted(consumer.running_pods, 'pod')} running"
+        pods = "" if consumer.state == "Absent" else f", {counted(consumer.running_pods, 'pod')} running"
         yield printable(f"  Consumer {consumer.name}: {consumer.state}{pods}")
         yield from display.wrapped(printable(consumer.problem)) if consumer.problem else ()
     for agent in install.summary.agents:
@@ -217,13 +261,13 @@ def _unwired_providers(summary: Summary) -> Iterator[str]:
     )
 
 
-def _notes(title: str, notes: list[Note], now: float) -> Iterator[str]:
-    return display.details(title, (n._replace(message=_with_relative_times(n.message, now)) for n in notes))
+def notes(title: str, said: list[Note], now: float) -> Iterator[str]:
+    return display.details(title, (n._replace(message=_with_relative_times(n.message, now)) for n in said))
 
 
 def _with_relative_times(message: str, now: float) -> str:
     return _TIME.sub(lambda time: f"{time[0]} ({display.relative(seconds(time[0]), now)})", message)
 
 
-def _counted(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

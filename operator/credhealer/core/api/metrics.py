@@ -31,8 +31,14 @@ OF_CREDENTIALS = {
         "type", "Changes to the kubeconfig, by type. Only the TokenOnly count survives an operator restart."
     ),
     "expiries_survived_total": Family(
-        "", "Token expiries that a consumer went through without having to reconnect."
+        "", "Token expiries that cost no reconnect, because of an issued token or a token file."
     ),
+    "healing": Family(
+        "state remedy reason",
+        "Whether a cluster is Healed, Unhealed or Unknown, by which remedy, and why not. The states "
+        "NotNeeded and NoCredential are of clusters that are not known to need healing.",
+    ),
+    "grant": Family("grant state reason", "Whether each grant of a Cluster is Ready, Pending or Failing."),
 }
 OF_REPLICAS = {
     "build_info": Family("version mode", "The version and mode."),

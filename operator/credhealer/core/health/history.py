@@ -44,6 +44,10 @@ class History(NamedTuple):
     is_locked_out: bool = False  # Cluster API has lost its connection, or a probe was refused
     provided: Validity | None = None  # of the provider's latest token, which an issued one may have replaced
     needs_provider_token: bool = False  # a remedy is waiting for the provider to write one
+    expiries_survived: int = 0
+
+    def with_survived_expiry(self) -> "History":
+        return self._replace(expiries_survived=self.expiries_survived + 1)
 
 
 def _spelt(policy: str | None) -> str | None:
@@ -82,6 +86,7 @@ def recall(status: Status | None) -> History:
         if issued
         else None,
         needs_provider_token=bool(issued and issued.needs_provider_token),
+        expiries_survived=status.expiries_survived or 0,
     )
 
 

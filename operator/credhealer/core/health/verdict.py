@@ -29,6 +29,7 @@ class StatusPart(NamedTuple):
     conditions: Mapping[str, Verdict | None] = {}
     fields: Mapping[str, object] = {}  # by their names in the API
     consumers: Sequence[ReportedReader] = ()
+    counts_expiries: bool = False  # so `expiriesSurvived` is reported even while it is 0
 
 
 class Assessment(NamedTuple):
@@ -107,6 +108,8 @@ def build_status(
             "lastChange": history.last_change and change,
             "lastRotationTime": rfc3339(history.rotated) if history.rotated else None,
             "tokenRotations": history.rotations,
+            "expiriesSurvived": history.expiries_survived
+            or (0 if any(part.counts_expiries for part in remedy_parts) else None),
             "readers": _bounded(readers) or None,
             "readersOmitted": max(len(readers) - _MOST_READERS, 0) or None,
             "rotationIntervals": history.intervals or None,

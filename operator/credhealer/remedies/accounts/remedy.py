@@ -97,6 +97,7 @@ class Accounts(Remedy[AccountsPlan]):
         return StatusPart(
             {type_: verdict for part in parts for type_, verdict in part.conditions.items()},
             {name: value for part in parts for name, value in part.fields.items()},
+            counts_expiries=snapshot.subject.holds_issued_token,
         )
 
     def note_report(self, record: Record) -> None:

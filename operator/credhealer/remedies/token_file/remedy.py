@@ -149,7 +149,6 @@ class TokenFile(Remedy[LinkPlan]):
             return StatusPart()
         usage = observe_usage(reports, served.consumers, snapshot, context.is_intermittent)
         snapshot.requeue.at(usage.next_change(snapshot.assessment.now))
-        context = context._replace(history=extras[LinkHistory])
         return token_file_status(snapshot.subject, snapshot.assessment, context, usage)
 
     async def admit(self, review: Review) -> Admission | None:

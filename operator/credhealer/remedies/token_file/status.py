@@ -67,11 +67,10 @@ def token_file_status(
         in_use = for_every_reader(in_use, subject, usage.consumers)
     fields = stored_fields(subject, history) | {
         "linkIsIntermittent": context.is_intermittent or None,
-        "expiriesSurvived": history.expiries_survived or (0 if usage.verdict else None),
         "reconnectDueTime": usage.reconnect_due and rfc3339(usage.reconnect_due),
     }
     conditions = {"Reloadable": beside_issued_token(subject, reloadable), "InUse": in_use}
-    return StatusPart(conditions, fields, usage.consumers)
+    return StatusPart(conditions, fields, usage.consumers, counts_expiries=bool(usage.verdict))
 
 
 def beside_issued_token(subject: Subject, reloadable: Verdict) -> Verdict:
@@ -85,7 +84,6 @@ def stored_fields(subject: Subject, history: LinkHistory) -> dict[str, object]:
     failure = history.failure
     return {
         "copies": [copies.reported(copy) for copy in subject.copies] or None,
-        "expiriesSurvived": history.expiries_survived or None,
         "linkFailure": failure
         and {
             "phase": failure.phase,

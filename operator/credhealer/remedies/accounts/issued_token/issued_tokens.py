@@ -28,7 +28,7 @@ from credhealer.core.models import IssuedToken, Verdict
 from credhealer.core.writes.rate_limit import GRACE, Write
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.controller import AccountController
-from credhealer.remedies.accounts.issued_token import messages, placement, rules
+from credhealer.remedies.accounts.issued_token import messages, placement, rules, survival
 from credhealer.remedies.accounts.issued_token.rules import Cause
 from credhealer.remedies.accounts.messages import not_removed
 from credhealer.remedies.accounts.settings import AccountSettings
@@ -144,6 +144,7 @@ class IssuedTokens:
         if verdict and is_unrecorded and verdict != snapshot.assessment.previous_condition("Issued"):
             log.warning("%s: %s", snapshot.key, verdict.message)
         if account and account.held:
+            survival.count_survived_expiry(snapshot)
             late = account.held.renewal_time + decisions.PROVIDERS_PATIENCE + 1
             snapshot.requeue.at(late if late > snapshot.assessment.now else None)
         return StatusPart(

@@ -12,7 +12,6 @@ from credhealer.remedies.token_file.link.failures import LinkFailure
 
 class LinkHistory(NamedTuple):
     failure: LinkFailure | None = None
-    expiries_survived: int = 0
 
 
 def updated_history(
@@ -30,4 +29,4 @@ def _recalled(status: Status | None) -> LinkHistory:
     failure = (
         LinkFailure(stored.phase, stored.image or "", seconds(stored.retry_end_time)) if stored else None
     )
-    return LinkHistory(failure, status.expiries_survived or 0)
+    return LinkHistory(failure)

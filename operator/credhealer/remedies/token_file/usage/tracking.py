@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from credhealer.controller.snapshot import Snapshot
 from credhealer.remedies.token_file.consumers.expected import ExpectedConsumers
-from credhealer.remedies.token_file.link.history import LinkHistory
 from credhealer.remedies.token_file.usage import survival
 from credhealer.remedies.token_file.usage.read_reports import ReadReports
 from credhealer.remedies.token_file.usage.rules import Usage, usage
@@ -15,7 +14,7 @@ class _Comparison(NamedTuple):
     """The client without a token file that consumers are compared with, to count the reconnects avoided."""
 
     setting: int  # a hash of the file and its readers. When that changes, the client too would reconnect
-    client: survival.UnhealedClient
+    twin: survival.Twin
 
 
 def observe_usage(
@@ -27,14 +26,13 @@ def observe_usage(
     before, reads = leader.extras.pop(_Comparison, None), {}
     if credential and credential.token_file_name:
         reads = reports.of(credential.token_file_name, consumers.leases)
-        last_read, history = reports.last_read(reads), leader.extras.ensure(LinkHistory)
         setting = hash(
             (credential.token_file_name, *(one for one in consumers.named if reads.keys() & one.leases))
         )
-        client = before.client if before and before.setting == setting else None
-        client, has_survived = survival.follow(client, credential.validity.end, now, last_read)
-        if client:
-            leader.extras[_Comparison] = _Comparison(setting, client)
+        twin = before.twin if before and before.setting == setting else None
+        twin, has_survived = survival.follow(twin, credential.validity.end, now, reports.last_read(reads))
+        if twin:
+            leader.extras[_Comparison] = _Comparison(setting, twin)
         if has_survived:
-            leader.extras[LinkHistory] = history._replace(expiries_survived=history.expiries_survived + 1)
+            leader.history = snapshot.history.with_survived_expiry()
     return usage(snapshot.subject, consumers, reads, previous, now, is_intermittent)
