@@ -30,6 +30,7 @@ def main(address: str, base: str, enter: list[str]) -> None:
         plane = api.create(aws_control_plane(fleet, "prod-control-plane"))
         owner = control_plane_owner("prod", uid=plane["metadata"]["uid"])
         prod = scene.provider(fleet, "prod", ownerReferences=[owner])
+        prod.report_connection("True")  # the stand-in for Cluster API writes no status
         cleanup.enter_context(Rotation([prod], _SYNC_PERIOD))
         cleanup.enter_context(RenewalAnswers(prod))
         capi = Consumer(api, scene.namespace("capi-system", exact=True), "capi-controller-manager", [])

@@ -85,6 +85,12 @@ class Provider:
             else:
                 return token
 
+    def report_connection(self, truth: str) -> None:
+        """Sets the Cluster's RemoteConnectionProbe, as Cluster API does."""
+        probe = {"type": "RemoteConnectionProbe", "status": truth, "reason": "Probed", "message": ""}
+        status = {"conditions": [probe | {"lastTransitionTime": "2026-01-01T00:00:00Z"}]}
+        self.api.patch("Cluster", self.namespace, self.name, {"status": status}, "status")
+
     def secret(self) -> Manifest:
         return self.api.get("Secret", self.namespace, self.secret_name)
 

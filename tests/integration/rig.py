@@ -32,11 +32,7 @@ def agents_leases(request):
     return request.path.endswith("/leases") and request.method == "GET"
 
 
-def report_connection(provider, truth):
-    """Sets the Cluster's RemoteConnectionProbe, as Cluster API does."""
-    probe = {"type": "RemoteConnectionProbe", "status": truth, "reason": "Probed", "message": ""}
-    status = {"conditions": [probe | {"lastTransitionTime": "2026-01-01T00:00:00Z"}]}
-    provider.api.patch("Cluster", provider.namespace, provider.name, {"status": status}, "status")
+report_connection = Provider.report_connection
 
 
 class Site:
