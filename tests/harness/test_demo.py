@@ -55,7 +55,8 @@ def test_the_plain_client_gets_401s_the_healed_ones_none_and_one_can_look_around
     assert re.search(r"client with a token file got a 401 for 0 of [1-9]", demo.log)
     assert re.search(r"client with an issued token got a 401 for 0 of [1-9]", demo.log)
     assert re.search(r"linked-kubeconfig .* Linked +Reloading +[1-9]", demo.log)
-    assert re.search(r"3 credentials: 2 healed, 0 with a problem. [1-9] reconnects? avoided", demo.log)
+    assert re.search(r"3 clusters: 2 healed of 3 that need healing. [1-9] reconnects? avoided", demo.log)
+    assert "3 credentials: 0 with a problem." in demo.log
     assert "not as it should be" not in demo.log
     assert "Contested" not in demo.log
     suggested = re.findall(r"^    ((?:export|kubectl|ls) .*)$", demo.log, re.MULTILINE)

@@ -46,6 +46,7 @@ def _lines(survey: Survey, fleet: Fleet, only_unhealed: bool, now: float) -> Ite
         )
     for install in survey.installs:
         yield from text.install_lines(install, now) if install.has_problem else ()
+    yield from text.omissions(survey)
 
 
 def _table(clusters: list[ClusterView], only_unhealed: bool) -> list[str]:

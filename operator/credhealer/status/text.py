@@ -76,18 +76,19 @@ def explanation(survey: Survey, now: float) -> Iterator[str]:
     for install in survey.installs:
         if install.has_problem or (install.summary and install.summary.unwired_providers):
             yield from install_lines(install, now)
+    yield from omissions(survey)
 
 
 def caveats(survey: Survey) -> Iterator[str]:
     """Yields what the user must know before reading any table."""
     yield from _staleness(survey)
-    if survey.is_partial:
-        doubt = (
-            "Its Secrets in other namespaces may be missing: to see them all, ask for the right to list "
-            "credentialhealths in every namespace."
-        )
-        yield from (display.painted(Cell(doubt, "Warning")), "")
     yield from _ended_token_files(survey)
+
+
+def omissions(survey: Survey) -> Iterator[str]:
+    if survey.is_partial:
+        yield ""
+        yield "Secrets in other namespaces may be missing, since you may not list all credentialhealths."
 
 
 def totals_lines(survey: Survey) -> Iterator[str]:

@@ -53,7 +53,8 @@ def test_it_lists_the_worst_first_and_explains_one(site, status):
         "a-well",
     ]
     assert re.search(r"c-expired-kubeconfig +False +TokenExpired +EKSToken +\dm ago", shown.stdout)
-    assert "3 credentials: 0 healed, 2 with a problem. 0 reconnects avoided." in shown.stdout
+    assert "3 clusters: 0 healed of 3 that need healing. 0 reconnects avoided." in shown.stdout
+    assert "3 credentials: 2 with a problem." in shown.stdout
     assert "stale" not in shown.stdout
 
     document = json.loads(status("--problems", "-ojson").stdout)

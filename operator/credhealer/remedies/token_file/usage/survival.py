@@ -29,8 +29,7 @@ def follow(
     if expired and expired < before.stored_end:  # otherwise the file had no newer token either
         ran_out = expired
     if before.stored_end - now < REREAD:
-        client = UnhealedClient(
-            end, end
-        )  # it was replaced so late that the consumer may have reconnected too
+        # It was replaced so late that the consumer may have had to reconnect too.
+        client = UnhealedClient(end, end)
     has_survived = ran_out is not None and last_read > ran_out
     return Twin(client, None if has_survived else ran_out), has_survived
