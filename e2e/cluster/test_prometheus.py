@@ -1,13 +1,11 @@
 """A real Prometheus scrapes both replicas behind the chart's Service, and evaluates the chart's rules."""
 
-import json
 import uuid
-
-import urllib3
 
 from e2e.cluster import CHART
 from e2e.local.api import path_of
 from e2e.local.process import Process, free_port
+from e2e.local.prometheus import Prometheus
 from e2e.local.wait import wait_for
 from e2e.tools import tool
 
@@ -36,27 +34,17 @@ def scrape_config(api, namespace, proxy):
 
 def start_prometheus(scene, namespace, folder):
     """Returns a function that answers a query with a list of (labels, value)."""
-    proxy_port, address = free_port(), f"127.0.0.1:{free_port()}"
+    proxy_port = free_port()
     config = {
         "rule_files": [str(CHART / "files" / "rules.yaml")],
         "scrape_configs": [scrape_config(scene.api, namespace, f"127.0.0.1:{proxy_port}")],
     }
-    (folder / "prometheus.yml").write_text(json.dumps(config))
     proxy = Process([tool("kubectl"), "proxy", f"--port={proxy_port}"], folder / "proxy.log")
     scene.cleanup.enter_context(proxy)
     proxy.wait_for(lambda: "Starting to serve" in proxy.log, "it served")
-    flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
-    prometheus = Process([tool("prometheus"), *flags], folder / "prometheus.log", cwd=folder)
-    scene.cleanup.enter_context(prometheus)
-    prometheus.wait_for(lambda: "Server is ready" in prometheus.log, "it was ready")
-
-    def query(expression):
-        answer = urllib3.request(
-            "GET", f"http://{address}/api/v1/query", fields={"query": expression}, timeout=60
-        )
-        return [(series["metric"], float(series["value"][1])) for series in answer.json()["data"]["result"]]
-
-    return query
+    prometheus = scene.cleanup.enter_context(Prometheus(config, folder))
+    prometheus.wait_until_ready()
+    return prometheus.query
 
 
 def owned_by(kind):

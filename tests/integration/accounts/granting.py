@@ -23,14 +23,14 @@ class Granting(Fleet):
     def start(self, *flags, issuing=False, grants=True, **settings):
         return super().start(*["--grants"] * grants, *flags, issuing=issuing, namespaces=[], **settings)
 
-    def start_issuing(self, way, *flags):
+    def start_issuing(self, way, *flags, **settings):
         """Starts an operator whose issued tokens go back by its own writes, or by "webhook"."""
         if way != "webhook":
-            return self.start(*flags, issuing=True)
+            return self.start(*flags, issuing=True, **settings)
         port, api = free_port(), self.site.api
         hook = webhook.register(api, self.site.namespace, port)
         self.site.cleanup.callback(api.delete, webhook.KIND, None, hook["metadata"]["name"])
-        operator = self.start(f"--webhook-listen=127.0.0.1:{port}", *flags, issuing=True)
+        operator = self.start(f"--webhook-listen=127.0.0.1:{port}", *flags, issuing=True, **settings)
         wait_for(lambda: operator.metric("credhealer_webhook_working") == 1, "the webhook to work")
         return operator
 

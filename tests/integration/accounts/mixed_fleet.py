@@ -1,0 +1,77 @@
+"""A fleet with a cluster in each state of healing, and two grants that cover two of them."""
+
+import json
+import subprocess
+
+from credhealer.remedies.token_file.usage.reads import digest, encode
+from e2e.local import manifests
+from e2e.local.services import CREDHEALER
+from e2e.local.wait import wait_for
+from tests import samples
+from tests.integration.rig import LINK
+
+ISSUED = {"tokens": "issued"}
+
+
+class MixedFleet:
+    """Call `settle` once an operator runs with `FLAGS`.
+
+    prod and silent have issued tokens and the grants, but Cluster API has never reported on silent.
+    """
+
+    FLAGS = ("--issue-selector=tokens=issued",)
+
+    def __init__(self, fleet):
+        self.fleet, self.site, self.argocd = fleet, fleet.site, fleet.new_namespace()
+        site = self.site
+        self.prod, self.silent = (fleet.cluster(name=name, labels=ISSUED) for name in ("prod", "silent"))
+        self.filed, self.opted_out = fleet.cluster(name="filed"), fleet.cluster(name="opted-out")
+        self.providers = (self.prod, self.silent, self.filed, self.opted_out)
+        for provider in (self.prod, self.silent, self.opted_out):
+            site.annotate("Cluster", provider.name, LINK, "never")
+        for provider in (self.prod, self.filed, self.opted_out):
+            provider.report_connection("True")
+        self.filed.style = "gcp"  # which keeps the link through a rotation
+        certificate = samples.kubeconfig(samples.certificate_user())
+        site.api.create(manifests.cluster_secret(site.namespace, "kubeadm", certificate))
+        site.api.create(manifests.cluster(site.namespace, "kubeadm", samples.SERVER))
+        site.api.create(manifests.cluster(site.namespace, "new", provisioned=False))
+        site.lease()
+        fleet.grant("flux", ISSUED)
+        fleet.grant("argo", ISSUED, format="ArgoCD", namespace=self.argocd, secret_name="cluster-{cluster}")
+
+    def settle(self):
+        site, file = self.site, digest(self.filed.wait_for_link().rpartition("/")[2])
+        site.lease(reads=encode(200, [(file, 1, 100)]))
+        self.filed.wait_for_condition("InUse", "Reloading")
+        self.opted_out.wait_for_condition("Reloadable", "OptedOut")
+        site.becomes("kubeadm-kubeconfig", "Ready", "Valid")
+        site.becomes("new-kubeconfig", "Ready", "Provisioning")
+        for provider in (self.prod, self.silent):
+            self.fleet.issued(provider)
+            provider.wait_for_condition("Granted", "Granted")
+        self.wait_for_reports(10)
+
+    def wait_for_reports(self, count):
+        def filled_in():
+            return sum("status" in one for one in self.site.api.items("CredentialHealth"))
+
+        wait_for(lambda: filled_in() >= count, f"{count} reports")
+
+    def add_failing_grants(self, *names):
+        """Each names a role that the workload cluster lacks."""
+        for name in names:
+            self.fleet.grant(name, ISSUED, access={"clusterRole": "misspelt"})
+
+        def have_failed(provider):
+            grants = self.site.status(provider.secret_name)["grants"]
+            return {one["name"] for one in grants if one["reason"] == "IssueFailed"} == set(names)
+
+        wait_for(lambda: have_failed(self.prod) and have_failed(self.silent), "those grants to fail")
+
+    def status(self, *args, kubeconfig=None, program=CREDHEALER):
+        command = [*program, "status", f"--kubeconfig={kubeconfig or self.site.plane.kubeconfig}", *args]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    def status_json(self, *args, **how):
+        return json.loads(self.status("-ojson", *args, **how).stdout)
