@@ -125,6 +125,7 @@ class GrantMarks(NamedTuple):
     is_whole: bool = True  # none of those keys is missing
     is_disposable: bool = False  # by the grant's deletionPolicy
     has_ended: bool = False  # its token was revoked, or its Cluster is gone
+    awaits_revocation: bool = False  # its grant no longer covers it, but its token has yet to be revoked
 
     def is_kept_by(self, grant: str, source: str) -> bool:
         """Returns whether that grant still keeps the Secret current for the Cluster with that kubeconfig."""
@@ -219,6 +220,16 @@ class Subject(NamedTuple):
     def holds_issued_token(self) -> bool:
         """Whether it is a Cluster's Secret, with an issued token in place of the provider's."""
         return bool(self.cluster and (credential := self.credential) and credential.issued_to)
+
+    @property
+    def grant(self) -> GrantMarks | None:
+        """The marks of the grant that wrote the Secret, if one did."""
+        return self.secret.granted if self.secret else None
+
+    @property
+    def has_lost_its_grant(self) -> bool:
+        """Whether a grant wrote the Secret and has since let go of it, so that no renewal is to come."""
+        return self.grant is not None and (self.grant.has_ended or self.grant.awaits_revocation)
 
     @property
     def is_hibernated(self) -> bool:

@@ -31,6 +31,7 @@ def marks_in(secret: Manifest) -> GrantMarks | None:
             is_whole=all(key in data for key in keys),
             is_disposable=noted.get("delete") is True,
             has_ended=noted.get("ended") is True or "deletionTimestamp" in secret["metadata"],
+            awaits_revocation=noted.get("revoking") is True,
         )
         return marks if noted["secret"] == key_of(secret) else None
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
@@ -49,6 +50,8 @@ def annotation_for(secret_key: str, marks: GrantMarks) -> dict[str, str]:
         "delete": marks.is_disposable,
         "ended": marks.has_ended,
     }
+    if marks.awaits_revocation:  # absent otherwise, so that an upgrade rewrites no Secret
+        noted["revoking"] = True
     return {names.GRANT_ANNOTATION: json.dumps(noted, separators=(",", ":"))}
 
 

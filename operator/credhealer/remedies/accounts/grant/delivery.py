@@ -46,7 +46,8 @@ class _Inputs(NamedTuple):
     spec: tuple[str, dict[str, str], str] | None  # the grant's version, its labels and the Cluster's identity
     token: AccountToken | None
     unbound_namespaces: tuple[str, ...] | None  # None until they are known
-    keys_to_end: list[str]
+    former_keys: list[str]
+    awaits_revocation: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -93,9 +94,8 @@ class SecretDelivery(Delivery):
         if not self.is_outdated:
             return
         inputs = self._inputs()
-        if not self._awaits_revocation():  # a Secret says that it has ended only once its token is revoked
-            for key in self.former_keys:
-                await self._end(key)
+        for key in inputs.former_keys:  # a Secret says that it has ended only once its token is revoked
+            await (self._mark_as_awaiting_revocation(key) if inputs.awaits_revocation else self._end(key))
         if self.grant and self.key:
             with _in_the_management_cluster(self.key):
                 try:
@@ -119,7 +119,8 @@ class SecretDelivery(Delivery):
             unbound_namespaces=self.account.shortfall.unbound_namespaces
             if self._has_current_rights
             else None,
-            keys_to_end=[] if self._awaits_revocation() else self.former_keys,
+            former_keys=self.former_keys,
+            awaits_revocation=self._awaits_revocation(),
         )
 
     def _usable_token(self) -> HeldToken | None:
@@ -211,7 +212,14 @@ class SecretDelivery(Delivery):
             labels=tuple(grant.labels(subject).items()),
             is_disposable=grant.deletes_secrets,
             proof=proof_for(key, subject),
+            awaits_revocation=False,
         )
+
+    async def _mark_as_awaiting_revocation(self, key: str) -> None:
+        with _in_the_management_cluster(key):
+            await secrets.mark_as_awaiting_revocation(
+                self.context.api, key, self.account.grant, self.source.key
+            )
 
     async def _end(self, key: str) -> None:
         last_seen = self.watch.last_seen.get(self.account.grant) if self.watch else None

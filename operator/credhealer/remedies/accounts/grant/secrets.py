@@ -142,7 +142,18 @@ async def end(
             await released_names.remember(api, key, source_key)
         await api.delete(SECRETS, namespace, name, version)
     else:
-        ended = annotation_for(key, marks._replace(has_ended=True))
-        await api.patch(
-            SECRETS, namespace, name, {"metadata": {"resourceVersion": version, "annotations": ended}}
-        )
+        await _mark(api, key, version, marks._replace(has_ended=True, awaits_revocation=False))
+
+
+async def mark_as_awaiting_revocation(api: Api, key: str, grant: str, source_key: str) -> None:
+    """Notes on that grant's Secret that it will not be renewed, although its token may still work."""
+    found = await api.get(SECRETS, *key.split("/"))
+    marks = found and marks_in(found)
+    if found and marks and marks.is_kept_by(grant, source_key) and not marks.awaits_revocation:
+        await _mark(api, key, found["metadata"]["resourceVersion"], marks._replace(awaits_revocation=True))
+
+
+async def _mark(api: Api, key: str, version: str, marks: GrantMarks) -> None:
+    namespace, _, name = key.partition("/")
+    metadata = {"resourceVersion": version, "annotations": annotation_for(key, marks)}
+    await api.patch(SECRETS, namespace, name, {"metadata": metadata})
