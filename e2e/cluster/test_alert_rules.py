@@ -151,6 +151,13 @@ def test_the_token_of_a_cluster_that_is_not_in_use_expires_in_silence(reason):
     expect_firing(replica() | token(stalls=0, reason=reason), {14: [], 30: []})
 
 
+def test_the_secret_of_a_deleted_grant_is_one_warning_before_and_after_its_token_expires():
+    history = replica() | long_lived(DAY, 600, "JWT") | condition("Ready", "False", "GrantEnded")
+    history |= condition("Fresh", "Unknown", "NotReady")
+    ended = "CredentialNotReady severity=warning reason=GrantEnded"
+    expect_firing(history, {7: [ended], 30: [ended]})
+
+
 def test_an_overdue_long_lived_token_warns_and_pages_only_on_its_last_day():
     overdue = replica() | condition("Fresh", "False", "RotationOverdue")
     warning, page = "RenewalOverdue severity=warning", "RotationOverdue severity=critical"

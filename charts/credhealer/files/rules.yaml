@@ -76,6 +76,7 @@ groups:
             credhealer_credential_info
             and on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds < time()
             unless on (cluster_namespace, secret) credhealer_credential_condition{type="Fresh", reason=~"Deleting|Hibernated"}
+            unless on (cluster_namespace, secret) credhealer_credential_condition{type="Ready", reason="GrantEnded"}
             unless on (job, instance) credhealer_watch_healthy{resource="secrets"} == 0
           )
         for: 2m

@@ -27,6 +27,9 @@ _WORKERS = 16
 # Seconds. Spreads first probes, and keeps a Secret that changes all the time from being probed all the time.
 _SOON = (1.0, 3.0)
 _NOT_PROBED = Verdict(None, Reason.NOT_PROBED, "The first probe is due shortly.")
+_GRANT_ENDED = Verdict(
+    None, Reason.NOT_READY, "Its grant has ended, so it is meant to be refused: see Ready."
+)
 
 
 @dataclass(slots=True)
@@ -57,9 +60,10 @@ class Probing:
         """Returns the `Reachable` condition and whether it is outdated, and schedules a probe if one is
         due."""
         key, extras, credential = snapshot.key, snapshot.leader.extras, snapshot.subject.credential
-        if not (self._is_on and credential):
+        if not (self._is_on and credential) or snapshot.subject.has_lost_its_grant:
             extras.pop(_Probed, None)
-            return NO_KUBECONFIG if self._is_on else None, False
+            unprobed = _GRANT_ENDED if credential else NO_KUBECONFIG
+            return unprobed if self._is_on else None, False
         present, probed = credential.fingerprints, extras.of(_Probed)
         is_new = probed is None or probed.fingerprints != present
         if probed is None:

@@ -81,7 +81,7 @@ class Reason(StrEnum):
     """Warning. Two of Argo CD's Secrets name one server, and Argo CD uses only one of them."""
     GRANT_ENDED = "GrantEnded"
     """A CredentialGrant created the Secret, but no longer renews it. Restore the grant, or delete the
-    Secret."""
+    Secret. The message says if its token has yet to be revoked."""
     LOOPBACK_SERVER = "LoopbackServer"
     """The server is a loopback address, which inside a pod means that pod itself. For kind, use `kind get
     kubeconfig --internal`."""

@@ -121,13 +121,17 @@ def server_is_registered_once(subject: Subject, now: float) -> Findings:
 
 
 def grant_is_in_force(subject: Subject, now: float) -> Findings:
-    if subject.secret and (marks := subject.secret.granted) and marks.has_ended:
-        message = (
-            f"The CredentialGrant {marks.grant} no longer covers this Secret's Cluster, so its token is "
-            "revoked or no longer renewed. Restore the grant, or delete the Secret. If an ApplicationSet "
-            "selects the Secret, deleting it also deletes that cluster's Applications."
-        )
-        yield Finding(Reason.GRANT_ENDED, Severity.ERROR, message)
+    if not ((marks := subject.grant) and subject.has_lost_its_grant):
+        return
+    consequence = (
+        "revoked or no longer renewed. Restore the grant, or delete the Secret. If an ApplicationSet "
+        "selects the Secret, deleting it also deletes that cluster's Applications."
+        if marks.has_ended
+        else "no longer renewed. The token has not been revoked yet, and deleting the Secret would not "
+        f"revoke it. The condition Granted of the CredentialHealth {marks.source} says why."
+    )
+    message = f"The CredentialGrant {marks.grant} no longer covers this Secret's Cluster, so its token is "
+    yield Finding(Reason.GRANT_ENDED, Severity.ERROR, printable(message + consequence))
 
 
 def token_is_not_a_persons(subject: Subject, now: float) -> Findings:
@@ -154,7 +158,7 @@ def text_is_sound(subject: Subject, now: float) -> Findings:
 
 
 def credential_is_in_date(subject: Subject, now: float) -> Findings:
-    if (credential := subject.credential) is None or subject.is_hibernated:
+    if (credential := subject.credential) is None or subject.is_hibernated or subject.has_lost_its_grant:
         return
     start, end = credential.validity
     is_certificate = credential.auth_type is AuthType.CLIENT_CERTIFICATE

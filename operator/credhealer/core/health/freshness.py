@@ -73,7 +73,9 @@ def providers_life(subject: Subject, history: History) -> float | None:
 
 
 def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
-    """When the producer is late, if that can be known."""
+    """When the producer is late, if a renewal is expected and that can be known."""
+    if subject.has_lost_its_grant:
+        return None
     credential = subject.credential
     start, end = lifetime(subject, history)
     if not credential or start is None:
@@ -150,6 +152,8 @@ def freshness(subject: Subject, history: History, now: float) -> Verdict:
     credential, cluster = subject.credential, subject.cluster
     if not credential:
         return Verdict(None, Reason.NOT_READY, "There is no credential to judge: see Ready.")
+    if subject.has_lost_its_grant:
+        return Verdict(None, Reason.NOT_READY, "Its grant has ended, so no renewal is due: see Ready.")
     schedule = renewal_schedule(subject, history)
     if schedule is None:
         return Verdict(
