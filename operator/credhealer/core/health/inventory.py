@@ -16,7 +16,9 @@ class Ending(NamedTuple):
     moment: float
     what: str
     which: str  # of a Secret's credentials
-    is_routine: bool = False  # a short-lived token that something renews, which Fresh judges
+    is_routine: bool = (
+        False  # a token that is short-lived or ours, and that something renews: Fresh judges it
+    )
 
     @property
     def is_of_authority(self) -> bool:
@@ -29,16 +31,22 @@ class Ending(NamedTuple):
 
 def endings(subject: Subject, history: History, until: float) -> Iterator[Ending]:
     """Yields each token, certificate and CA that expires by `until`, including those already expired."""
+    if subject.has_lost_its_grant:
+        return
     has_habits = subject.secret and subject.secret.source.margin
-    is_renewed = bool(subject.producer or subject.cluster_name or history.rotates or has_habits)
+    is_renewed = bool(
+        subject.producer or subject.cluster_name or subject.grant or history.rotates or has_habits
+    )
     for which, part in subject.parts():
         if not (credential := part.credential):
             continue
         kinds, (start, end) = ["token", "client certificate"], lifetime(part, history)
         is_certificate = credential.auth_type is AuthType.CLIENT_CERTIFICATE
         is_short = bool(start and end and end - start <= SHORT_LIFE)
+        # In a Cluster's Secret, these are the dates of the provider's token, and not of the issued one.
+        is_ours = bool(credential.issued_to) and not part.holds_issued_token
         for moment, what, is_routine in (
-            (end, kinds[is_certificate], is_short and not is_certificate and is_renewed),
+            (end, kinds[is_certificate], (is_short or is_ours) and not is_certificate and is_renewed),
             (credential.spare and credential.spare.end, kinds[not is_certificate], False),
             (credential.ca_validity.end, _AUTHORITY, False),
         ):
