@@ -9,26 +9,29 @@ from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
 from tests import samples
 from tests.integration.rig import LINK
+from tests.integration.workloads import CORE, IMAGE, pod_of
 
 ISSUED = {"tokens": "issued"}
 
 
 class MixedFleet:
-    """Call `settle` once an operator runs with `FLAGS`.
+    """Call `settle` once an operator runs with `flags`.
 
     prod and silent have issued tokens and the grants, but Cluster API has never reported on silent.
     """
 
-    FLAGS = ("--issue-selector=tokens=issued",)
-
     def __init__(self, fleet):
         self.fleet, self.site, self.argocd = fleet, fleet.site, fleet.new_namespace()
         site = self.site
-        self.prod, self.silent = (fleet.cluster(name=name, labels=ISSUED) for name in ("prod", "silent"))
+        self.prod = fleet.cluster(name="prod", labels=ISSUED)
+        # Argo CD takes only one Secret for each server.
+        self.silent = fleet.cluster(name="silent", labels=ISSUED, at=fleet.proxy())
         self.filed, self.opted_out = fleet.cluster(name="filed"), fleet.cluster(name="opted-out")
         self.providers = (self.prod, self.silent, self.filed, self.opted_out)
-        for provider in (self.prod, self.silent, self.opted_out):
-            site.annotate("Cluster", provider.name, LINK, "never")
+        site.annotate("Cluster", self.opted_out.name, LINK, "never")
+        for provider in (self.prod, self.silent):  # a Secret that Flux reads gets no token file
+            site.api.create(manifests.flux_object(site.namespace, provider.name, provider.secret_name))
+            site.cleanup.callback(site.delete, "Kustomization", provider.name)
         for provider in (self.prod, self.filed, self.opted_out):
             provider.report_connection("True")
         self.filed.style = "gcp"  # which keeps the link through a rotation
@@ -36,13 +39,17 @@ class MixedFleet:
         site.api.create(manifests.cluster_secret(site.namespace, "kubeadm", certificate))
         site.api.create(manifests.cluster(site.namespace, "kubeadm", samples.SERVER))
         site.api.create(manifests.cluster(site.namespace, "new", provisioned=False))
-        site.lease()
+        self.flags = ("--issue-selector=tokens=issued", site.name_cluster_api(), f"--agent-image={IMAGE}")
+        self._pod = site.api.create(pod_of(site.get("Deployment", CORE), "capi"))
+        site.lease(pod=self._pod, reads=encode(200, []))
+        for kind, name in (("Deployment", CORE), ("Pod", "capi"), ("Lease", "agent")):
+            site.cleanup.callback(site.delete, kind, name)
         fleet.grant("flux", ISSUED)
         fleet.grant("argo", ISSUED, format="ArgoCD", namespace=self.argocd, secret_name="cluster-{cluster}")
 
     def settle(self):
         site, file = self.site, digest(self.filed.wait_for_link().rpartition("/")[2])
-        site.lease(reads=encode(200, [(file, 1, 100)]))
+        site.lease(pod=self._pod, reads=encode(200, [(file, 1, 100)]))
         self.filed.wait_for_condition("InUse", "Reloading")
         self.opted_out.wait_for_condition("Reloadable", "OptedOut")
         site.becomes("kubeadm-kubeconfig", "Ready", "Valid")

@@ -15,7 +15,7 @@ from tests.integration.status.test_status_command import LEASE, REPORTS
 @pytest.fixture
 def mixed(fleet):
     made = MixedFleet(fleet)
-    fleet.start(*made.FLAGS, issuing=True)
+    fleet.start(*made.flags, issuing=True)
     made.settle()
     return made
 

@@ -110,7 +110,7 @@ def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard
     clock, mixed = Clock(tmp_path / "skew"), MixedFleet(fleet)
     fleet.grant("retired", ISSUED)
     fleet.change("retired", tokenLife="10m")
-    operator = fleet.start_issuing("webhook", *mixed.FLAGS, env=clock.environment)
+    operator = fleet.start_issuing("webhook", *mixed.flags, env=clock.environment)
     mixed.settle()
     fleet.status(matched=2, ready=2, name="retired")
     site.api.delete(KIND, None, "retired")
