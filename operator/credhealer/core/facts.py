@@ -127,6 +127,14 @@ class GrantMarks(NamedTuple):
     has_ended: bool = False  # its token was revoked, or its Cluster is gone
     awaits_revocation: bool = False  # its grant no longer covers it, but its token has yet to be revoked
 
+    @property
+    def cluster(self) -> tuple[str, str] | None:
+        """The namespace and name of the Cluster that `source` names."""
+        namespace, _, name = self.source.removesuffix(names.CLUSTER_SECRET_SUFFIX).partition("/")
+        # Whoever can write the Secret can write the marks, and these names go into metrics unescaped.
+        is_sound = all(map(names.DNS_NAME.fullmatch, (namespace, name)))
+        return (namespace, name) if is_sound and self.source.endswith(names.CLUSTER_SECRET_SUFFIX) else None
+
     def is_kept_by(self, grant: str, source: str) -> bool:
         """Returns whether that grant still keeps the Secret current for the Cluster with that kubeconfig."""
         return (self.grant, self.source) == (grant, source) and not self.has_ended
