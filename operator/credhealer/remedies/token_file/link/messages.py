@@ -44,6 +44,11 @@ _FIXED = {
         Reason.OBSERVE_ONLY,
         "Only a Secret can get a token file. To keep a file current from a Secret, use `credhealer export`.",
     ),
+    Cause.GRANTED: Verdict(
+        True,
+        Reason.NOT_NEEDED,
+        "credhealer renews the token for a CredentialGrant, at half of its life, so it needs no token file.",
+    ),
     Cause.LONG_LIVED: Verdict(True, Reason.NOT_NEEDED, "The token lasts for more than a day."),
     Cause.REPORTED_ONLY: Verdict(
         False, Reason.OPTED_OUT, "Secrets of this kind are only reported on, and never written."

@@ -49,6 +49,7 @@ class Cause(Enum):
     OWN_TOKEN_FILE = auto()
     NO_TOKEN = auto()
     NOT_A_SECRET = auto()
+    GRANTED = auto()
     LONG_LIVED = auto()
     REPORTED_ONLY = auto()
     OPTED_OUT = auto()
@@ -120,6 +121,11 @@ class Decision(NamedTuple):
     path: str | None = None  # the link that is right for this Secret
 
 
+def _is_left_to_its_grant(inputs: RuleInput) -> bool:
+    """A grant's Secret is linked only if its owner has both opted it in and asked for a link."""
+    return inputs.subject.grant is not None and not (inputs.is_forced and inputs.secret.source.allows_links)
+
+
 def _is_long_lived(inputs: RuleInput) -> bool:
     start, end = inputs.credential.validity
     return not inputs.history.rotates and end is not None and end - (start or inputs.now) > SHORT_LIFE
@@ -148,6 +154,7 @@ def _is_replaced_by_issued_token(inputs: RuleInput) -> bool:
 
 # The first rule that applies decides.
 _RULES: tuple[tuple[Cause, Action, Callable[[RuleInput], object]], ...] = (
+    (Cause.GRANTED, Action.UNLINK, _is_left_to_its_grant),
     (Cause.LONG_LIVED, Action.UNLINK, _is_long_lived),
     (Cause.REPORTED_ONLY, Action.UNLINK, lambda c: not c.secret.source.allows_links),
     (Cause.OPTED_OUT, Action.UNLINK, lambda c: opts_out(c.subject, c.history)),
