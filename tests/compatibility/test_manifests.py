@@ -24,9 +24,10 @@ REMOVED_FIELD, REMOVED_REASONS = ".status.properties.trial", {"TrialWaiting", "T
 
 def crd(root):
     facts = flatten(load((root / CRD).read_bytes())["spec"], leave_out=["description"])
-    # A wide column may come to be shown by default: see the test of their places.
+    # A wide column may come to be shown by default: see the test of their places. The path of the column
+    # Cluster has grown wider, and still finds the released field.
     return {
-        name: value
+        name: ".spec.clusterName" if value == "..clusterName" else value
         for name, value in facts.items()
         if not (name.endswith(".priority") or REMOVED_FIELD in name)
     }

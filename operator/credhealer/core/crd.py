@@ -15,7 +15,8 @@ def condition_path(type_: str, field: str) -> str:
 
 
 _COLUMNS = [
-    {"name": "Cluster", "type": "string", "jsonPath": ".spec.clusterName"},
+    # A path cannot name alternatives, and this one finds spec.clusterName or status.grantedBy.clusterName.
+    {"name": "Cluster", "type": "string", "jsonPath": "..clusterName"},
     {"name": "Ready", "type": "string", "jsonPath": condition_path("Ready", "status")},
     {"name": "Reason", "type": "string", "jsonPath": condition_path("Ready", "reason")},
     {"name": "Auth", "type": "string", "jsonPath": ".status.authType"},
@@ -31,6 +32,7 @@ _COLUMNS = [
     {"name": "Source", "type": "string", "jsonPath": ".status.source"},
     {"name": "Connected", "type": "string", "jsonPath": condition_path("Connected", "status")},
     {"name": "Issued", "type": "string", "jsonPath": condition_path("Issued", "reason")},
+    {"name": "Granted", "type": "string", "jsonPath": condition_path("Granted", "reason")},
 ]
 
 

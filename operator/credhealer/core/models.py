@@ -204,6 +204,15 @@ class ReportedAccount(Model):
     """What the ServiceAccount's annotation credhealer.io/holder calls this management cluster."""
 
 
+class GrantedBy(Model):
+    grant: str
+    """The CredentialGrant."""
+    cluster_namespace: str
+    """The namespace of the Cluster that the Secret is for."""
+    cluster_name: str
+    """That Cluster's name."""
+
+
 class Digests(Model):
     secret: str
     """A digest of the Secret's UID."""
@@ -237,6 +246,8 @@ class Status(Model):
     """How many more there are. They are checked like the others."""
     registered_as: str | None = None
     """What Argo CD or Istio calls the cluster."""
+    granted_by: GrantedBy | None = None
+    """The grant that wrote the Secret, and its Cluster, as the Secret's own label and annotation say."""
     auth_type: AuthType | None = None
     """The kind of credential that the current context's user has."""
     server: str | None = None

@@ -11,6 +11,7 @@ from e2e.local.invariants import condition
 from e2e.local.wait import wait_for
 from tests import samples
 from tests.integration.rig import INSTALL, MIRROR, Site, eks_kubeconfig
+from tests.kubectl import rows_of
 
 pytestmark = pytest.mark.xdist_group("operator-status")
 
@@ -169,8 +170,8 @@ def test_kubectl_shows_the_columns_and_explains_the_fields(healing):
 
     def row(*flags):
         selector = f"--field-selector=metadata.namespace={healing.namespace},metadata.name={prod.secret_name}"
-        lines = healing.plane.kubectl("get", *flags, "-A", selector).splitlines()
-        return dict(zip(*(re.split(r"\s{2,}", line) for line in lines), strict=True))
+        [only] = rows_of(healing.plane.kubectl("get", *flags, "-A", selector))
+        return only
 
     narrow = row("credentialhealth")
     assert re.fullmatch(r"\d+[sm]\w*", narrow.pop("ROTATED"))
@@ -188,6 +189,7 @@ def test_kubectl_shows_the_columns_and_explains_the_fields(healing):
         "SOURCE": "ClusterAPI",
         "CONNECTED": "Unknown",
         "ISSUED": "",
+        "GRANTED": "",
     }
     wide = row("credh", "-o", "wide")
     assert (wide["FRESH"], wide["SERVER"]) == ("OnTime", samples.SERVER)

@@ -47,3 +47,17 @@ def test_the_gate_fails_on_a_copy_which_nothing_renews():
 @pytest.mark.parametrize("age", [0, 2 * DAY])
 def test_the_secret_of_an_ended_grant_has_no_other_fault(age):
     assert gate(granted(age=age, ended=True)) == (1, ["GrantEnded"])
+
+
+@pytest.mark.parametrize(
+    ("source", "origin"),
+    [
+        ("team/prod-kubeconfig", {"grant": "flux", "clusterNamespace": "team", "clusterName": "prod"}),
+        ('fleet/prod",up="1-kubeconfig', None),
+        ("fleet/prod", None),
+        ("prod-kubeconfig", None),
+    ],
+)
+def test_it_names_its_cluster_unless_the_annotation_names_none(source, origin):
+    [health] = items_of(check("-", "-ojson", stdin=granted(source=source)))
+    assert health["status"].get("grantedBy") == origin

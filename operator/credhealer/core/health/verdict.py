@@ -15,7 +15,7 @@ from credhealer.core.health.history import SHORT_LIFE, History, advance, recall
 from credhealer.core.health.lateness import forget_answered_requests
 from credhealer.core.health.readers import reported
 from credhealer.core.limits import MOST_LISTED
-from credhealer.core.models import TRUTHS, ReportedReader, Status, Verdict
+from credhealer.core.models import TRUTHS, GrantedBy, ReportedReader, Status, Verdict
 
 _MOST_READERS = 20
 _ENDED = (Reason.TOKEN_EXPIRED, Reason.CERTIFICATE_EXPIRED)
@@ -88,7 +88,7 @@ def build_status(
     parts = subject.inspection.parts if subject.inspection else ()
     start, end = lifetime(subject, history)
     is_short_lived = bool(end - start <= SHORT_LIFE if start and end else history.rotates)
-    is_short_lived &= not (subject.secret and subject.secret.granted)
+    is_short_lived &= not subject.grant
     readers = [*consumers, *(reported(use, consumers, is_short_lived) for use in subject.readers)]
     change = {"type": history.last_change, "time": rfc3339(history.changed or now)}
     asked = history.requests
@@ -104,6 +104,7 @@ def build_status(
             or None,
             "credentialsOmitted": len(parts[MOST_LISTED:]) or None,
             "registeredAs": (subject.secret and subject.secret.registered_as) or None,
+            "grantedBy": _granted_by(subject),
             "lastChange": history.last_change and change,
             "lastRotationTime": rfc3339(history.rotated) if history.rotated else None,
             "tokenRotations": history.rotations,
@@ -149,6 +150,13 @@ def _described(credential: CredentialFacts | None) -> dict[str, str | None]:
         "expirationTime": None if end is None else rfc3339(end),
         "caExpirationTime": None if ca_end is None else rfc3339(ca_end),
     }
+
+
+def _granted_by(subject: Subject) -> GrantedBy | None:
+    if not (subject.grant and (cluster := subject.grant.cluster)):
+        return None
+    namespace, name = cluster
+    return GrantedBy(grant=subject.grant.grant, cluster_namespace=namespace, cluster_name=name)
 
 
 def _first_to_expire(parts: Sequence[Part]) -> Sequence[Part]:
