@@ -57,6 +57,9 @@ def record(snapshot: Snapshot, status: Status) -> None:
     ca = subject.credential.ca_validity if subject.credential else Validity()
     # Kubernetes allows nothing in these names and labels that would need an escape.
     cluster, labels = subject.cluster_name or "", subject.cluster.labels if subject.cluster else ()
+    # Beside another namespace, the name would mean a Cluster that this Secret is not for.
+    if status.granted_by and status.granted_by.cluster_namespace == subject.namespace:
+        cluster = cluster or status.granted_by.cluster_name
     is_discovered = not (subject.cluster or (subject.secret and subject.secret.selector))
     snapshot.leader.extras[_Readings] = _Readings(
         f'{{cluster_namespace="{subject.namespace}",cluster_name="{cluster}",secret="{subject.name}"'
