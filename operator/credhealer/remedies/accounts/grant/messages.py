@@ -33,6 +33,7 @@ ISSUING = Verdict(
     "A token is being requested from the workload cluster. If the Cluster's Secret holds an issued token, "
     "the provider is first asked to write its own.",
 )
+NOT_RECONCILED = Verdict(None, Reason.ISSUING, "The operator has not yet applied the grant to this Cluster.")
 NO_PROVIDER = Verdict(
     False,
     Reason.RENEWAL_FAILING,
@@ -82,15 +83,16 @@ def granted(by_grant: Mapping[str, Verdict]) -> Verdict | None:
     return worst._replace(message=f"CredentialGrant {name}: {worst.message}")
 
 
-def ready(matched: int, ready_clusters: int, failures: list[Verdict]) -> Verdict:
-    """Returns a grant's own condition."""
+def ready(matched: int, ready_clusters: int, failures: list[str], is_waiting: bool) -> Verdict:
+    """Returns a grant's own condition. `failures` has the reason for each Cluster where it has failed."""
     count = f"{ready_clusters} of {matched} Clusters are ready."
     if failures:
-        return Verdict(False, failures[0].reason, f"{count} See status.failures.")
+        also = " and status.waiting" if is_waiting else ""
+        return Verdict(False, failures[0], f"{count} See status.failures{also}.")
     if not matched:
         return Verdict(
             False, Reason.NO_CLUSTERS, "No Cluster matches. Check clusters.namespaces and the selector."
         )
-    return (
-        Verdict(True, Reason.GRANTED, count) if ready_clusters == matched else ISSUING._replace(message=count)
-    )
+    if is_waiting:
+        return Verdict(None, Reason.ISSUING, f"{count} See status.waiting.")
+    return Verdict(True, Reason.GRANTED, count)

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from credhealer.core.models import Condition, Model
 
-MOST_FAILURES_LISTED = 20
+MOST_CLUSTERS_LISTED = 20
 
 _LABEL_KEY = r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$"
 _PLACEHOLDER = r"[{](namespace|cluster|grant)[}]"
@@ -178,7 +178,7 @@ class GrantSpec(Model):
     workload cluster grants."""
 
 
-class Failure(Model):
+class UnreadyCluster(Model):
     namespace: str
     """The Cluster's namespace."""
     name: str
@@ -196,10 +196,15 @@ class GrantStatus(Model):
     """How many Clusters match."""
     ready_clusters: int
     """How many of those have a current Secret and the rights that the spec asks for."""
-    failures: list[Failure] | None = None
+    failures: list[UnreadyCluster] | None = None
     """The Clusters for which something has failed. At most 20."""
     failures_omitted: int | None = None
     """How many more there are. Each Cluster's CredentialHealth has its own condition Granted."""
+    waiting: list[UnreadyCluster] | None = None
+    """The matching Clusters that are not ready although nothing has failed, such as those that are still
+    being provisioned. At most 20."""
+    waiting_omitted: int | None = None
+    """How many more there are."""
     conditions: list[Condition] = Field(
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     )

@@ -15,7 +15,7 @@ from credhealer.kube.errors import KubeError
 from credhealer.kube.resources import CREDENTIAL_GRANTS
 from credhealer.remedies.accounts.grant import messages
 from credhealer.remedies.accounts.grant.grant import Grant
-from credhealer.remedies.accounts.grant.models import MOST_FAILURES_LISTED, Failure, GrantStatus
+from credhealer.remedies.accounts.grant.models import MOST_CLUSTERS_LISTED, GrantStatus, UnreadyCluster
 from credhealer.remedies.accounts.grant.watch import GrantWatch
 from credhealer.remedies.accounts.source import AccountSource
 
@@ -34,6 +34,10 @@ class _Standing(NamedTuple):
     name: str
     is_covered: bool
     verdict: Verdict | None  # None until a pass has judged it by the grant's present spec
+
+    @property
+    def shown(self) -> Verdict:
+        return self.verdict or messages.NOT_RECONCILED
 
 
 class GrantStatuses:
@@ -117,26 +121,31 @@ class GrantStatuses:
 def _status(grant: Grant, clusters: list[_Standing], before: Manifest | None) -> GrantStatus:
     matched = [one.verdict for one in clusters if one.is_covered]
     ready = sum(bool(verdict and verdict.status) for verdict in matched)
-    failed = sorted(
-        (namespace, name, verdict)
-        for namespace, name, _, verdict in clusters
-        if verdict and verdict.status is False
-    )
-    summary = messages.ready(len(matched), ready, [verdict for _, _, verdict in failed])
+    by_name = sorted(clusters, key=lambda one: (one.namespace, one.name))
+    failed = [one for one in by_name if one.shown.status is False]
+    waiting = [one for one in by_name if one.is_covered and one.shown.status is None]
+    summary = messages.ready(len(matched), ready, [one.shown.reason for one in failed], bool(waiting))
     last, truth = (before or {}).get("conditions", [{}])[0], TRUTHS[summary.status]
     since = last["lastTransitionTime"] if last.get("status") == truth else rfc3339(time.time())
     condition = Condition(
         type="Ready", status=truth, reason=summary.reason, message=summary.message, last_transition_time=since
     )
-    listed = [
-        Failure(namespace=namespace, name=name, reason=verdict.reason, message=verdict.message)
-        for namespace, name, verdict in failed[:MOST_FAILURES_LISTED]
-    ]
     return GrantStatus(
         observed_generation=grant.generation,
         matched_clusters=len(matched),
         ready_clusters=ready,
-        failures=listed or None,
-        failures_omitted=len(failed) - len(listed) or None,
+        failures=_listed(failed) or None,
+        failures_omitted=len(failed[MOST_CLUSTERS_LISTED:]) or None,
+        waiting=_listed(waiting) or None,
+        waiting_omitted=len(waiting[MOST_CLUSTERS_LISTED:]) or None,
         conditions=[condition],
     )
+
+
+def _listed(clusters: list[_Standing]) -> list[UnreadyCluster]:
+    return [
+        UnreadyCluster(
+            namespace=one.namespace, name=one.name, reason=one.shown.reason, message=one.shown.message
+        )
+        for one in clusters[:MOST_CLUSTERS_LISTED]
+    ]
