@@ -113,7 +113,7 @@ def _unmatched(reports: list[Report]) -> Iterator[str]:
     if not reports:
         return
     troubled = [one for one in reports if one.problems]
-    yield f"Not in the table: {text.counted(len(reports), 'Secret')} for other clusters."
+    yield f"Not in the table: {text.counted(len(reports), 'Secret')} whose Cluster was not found."
     for one in troubled[:_MOST_NAMED]:
         yield printable(f"  {one.key} has a problem: {one.problems[0].note.reason}")
     if more := troubled[_MOST_NAMED:]:

@@ -70,10 +70,9 @@ def by_cluster(reports: Sequence[Report]) -> Fleet:
     secrets, unmatched = [one for one in reports if not one.healing], []
     owners = clusters_of(secrets, [view.report for view in views.values()])
     for secret in secrets:
-        found = [views[key] for key in owners[secret.key] if key in views]
-        for view in found:
-            view.other_secrets.append(secret)
-        if not found:
+        for key in owners[secret.key]:
+            views[key].other_secrets.append(secret)
+        if not owners[secret.key]:
             unmatched.append(secret)
     return Fleet(sorted(views.values(), key=_rank), unmatched)
 

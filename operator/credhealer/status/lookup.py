@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig.address import is_loopback_host, parse_address
+from credhealer.core.subjects.cluster import secret_name_of
 from credhealer.status.reports import Report
 
 Server = tuple[str, int | None, str]
@@ -28,25 +29,28 @@ def reports_on(name: str, reports: Sequence[Report], namespaces: Collection[str]
             return False
         if has_cluster and report.key in granted_by:
             return granted_by[report.key] in named
-        return bool(servers & _servers(report))
+        return _claimed_cluster(report) in named or bool(servers & _servers(report))
 
     return [one for one in reports if one.key in named or belongs(one)]
 
 
-def clusters_of(secrets: Sequence[Report], clusters: Sequence[Report]) -> dict[str, list[str]]:
-    """Returns the keys of the clusters that each of those other Secrets is for, by the Secret's key."""
-    granted_by, at_server = _granting_clusters([*clusters, *secrets]), defaultdict(list)
+def clusters_of(secrets: Sequence[Report], clusters: Sequence[Report]) -> dict[str, set[str]]:
+    """Returns the keys of those clusters that each of the other Secrets is for, by the Secret's key."""
+    granted_by, at_server = _granting_clusters(clusters), defaultdict(list)
     for cluster in clusters:
         for server in _servers(cluster):
             at_server[server].append(cluster.key)
     # A server that several Clusters name does not tell which of them is meant.
     only_one_at = {server: keys[0] for server, keys in at_server.items() if len(keys) == 1}
-    return {
-        one.key: [granted_by[one.key]]
-        if one.key in granted_by
-        else [only_one_at[server] for server in _servers(one) if server in only_one_at]
-        for one in secrets
-    }
+    known = {one.key for one in clusters}
+
+    def owners(secret: Report) -> set[str]:
+        if secret.key in granted_by:
+            return {granted_by[secret.key]}
+        found = (_claimed_cluster(secret), *map(only_one_at.get, _servers(secret)))
+        return {key for key in found if key and key in known}
+
+    return {one.key: owners(one) for one in secrets}
 
 
 def granted_secrets(report: Report) -> list[str]:
@@ -59,6 +63,15 @@ def granted_secrets(report: Report) -> list[str]:
 def _granting_clusters(reports: Iterable[Report]) -> dict[str, str]:
     """Returns the key of the Cluster's report, by the key of each grant's Secret."""
     return {secret: report.key for report in reports for secret in granted_secrets(report)}
+
+
+def _claimed_cluster(report: Report) -> str | None:
+    """Returns the key of the Cluster's report that a grant's Secret names, even after the grant has ended.
+
+    Whoever may write the Secret can change that, so it never overrules the Secret's server.
+    """
+    origin = report.status.granted_by
+    return f"{origin.cluster_namespace}/{secret_name_of(origin.cluster_name)}" if origin else None
 
 
 def _servers(report: Report) -> set[Server]:

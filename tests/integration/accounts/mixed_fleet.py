@@ -27,7 +27,6 @@ class MixedFleet:
         # Argo CD takes only one Secret for each server.
         self.silent = fleet.cluster(name="silent", labels=ISSUED, at=fleet.proxy())
         self.filed, self.opted_out = fleet.cluster(name="filed"), fleet.cluster(name="opted-out")
-        self.providers = (self.prod, self.silent, self.filed, self.opted_out)
         site.annotate("Cluster", self.opted_out.name, LINK, "never")
         for provider in (self.prod, self.silent):  # a Secret that Flux reads gets no token file
             site.api.create(manifests.flux_object(site.namespace, provider.name, provider.secret_name))

@@ -51,7 +51,7 @@ def test_each_cluster_has_one_row_and_the_unhealed_say_why(mixed, site):
     assert broken(before, now) == [".totals.healed: was 3, is 2"]
 
     mixed.prod.report_connection("False")
-    mixed.prod.wait_for_condition("Connected", "CredentialSuspected")
+    mixed.prod.wait_for_condition("Connected", "CauseUnknown")
     shown = mixed.status("-A", "--unhealed")
     assert rows(shown) == [
         ["CLUSTER", "HEALED", "REMEDY", "CONNECTED", "WHY"],

@@ -117,20 +117,26 @@ def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard
     for name in ("prod-retired", "silent-retired"):
         site.becomes(name, "Ready", "GrantEnded")
 
-    # The deleted grant's tokens run out, and so do two of each provider's.
-    for rotation, skew in enumerate((100, LIFETIME + 20, LIFETIME + 120), 1):
+    def rotate(skew, *providers):
         clock.skew(skew)
-        for provider in mixed.providers:
+        for provider in providers:
             provider.rotate(eks_token(LIFETIME + skew))
-        for provider in mixed.providers:
-            site.counts(provider.secret_name, rotation)
+            site.counts(provider.secret_name, len(provider.tokens) - 1)
+
+    # The deleted grant's tokens run out, and so do the first two that the provider wrote for prod.
+    rotate(100, mixed.prod)
+    rotate(700, mixed.silent, mixed.filed, mixed.opted_out)
+    rotate(LIFETIME + 20, mixed.prod)
+    rotate(skew := LIFETIME + 120, mixed.prod)
     prometheus = start_prometheus(operator, tmp_path, cleanup)
 
     shown = agreed(prometheus, mixed)
     assert shown["by remedy"] == {("IssuedToken",): 1, ("TokenFile",): 1}
     assert (shown["Clusters healed"], shown["Issued tokens"], shown["Grants ready"]) == (2, 2, 4)
-    assert shown["Reconnects avoided"] >= site.status("prod-kubeconfig")["expiriesSurvived"] == 1
+    assert shown["Reconnects avoided"] == site.status("prod-kubeconfig")["expiriesSurvived"] == 1
     assert shown["attention"] == {("prod-retired",), ("silent-retired",)}
+    (prod,) = mixed.status_json("prod", "--by-cluster")["clusters"]
+    assert [one["secret"] for one in prod["problems"]] == [f"{site.namespace}/prod-retired"]
     assert [value for _, value in panel(prometheus, "Clusters healed", mixed.argocd)] == [0]
     wait_for_an_evaluation(prometheus)
     assert prometheus.query(CRITICAL) == []
@@ -138,14 +144,13 @@ def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard
     # The control: real faults do page, and the two still agree.
     mixed.add_failing_grants("kueue")
     mixed.prod.report_connection("False")
-    mixed.prod.wait_for_condition("Connected", "CredentialSuspected")
+    mixed.prod.wait_for_condition("Connected", "CauseUnknown")
     mixed.opted_out.rotate(eks_token(skew + 60))
     mixed.opted_out.wait_for_condition("Fresh", "RotationOverdue")
     shown = agreed(prometheus, mixed)
     assert (shown["Clusters healed"], shown["Grants failing"]) == (1, 2)
     wait_for_an_evaluation(prometheus)
     assert {(alert["alertname"], alert["secret"]) for alert, _ in prometheus.query(CRITICAL)} == {
-        ("CredhealerClusterDisconnected", "prod-kubeconfig"),
         ("CredhealerRotationOverdue", "opted-out-kubeconfig"),
     }
 
