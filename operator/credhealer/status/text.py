@@ -168,6 +168,8 @@ def _facts(report: Report, now: float) -> Iterator[tuple[str, str]]:
         yield "Healing", f"{healing.state}{remedy}{healing.reason and f' ({healing.reason})'}"
     if status.source:
         yield "Source", status.source
+    if origin := status.granted_by:
+        yield "Grant", f"{origin.grant}, for the Cluster {origin.cluster_namespace}/{origin.cluster_name}"
     if status.registered_as:
         yield "Registered as", status.registered_as
     for one in status.credentials or ():

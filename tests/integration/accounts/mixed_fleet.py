@@ -1,6 +1,7 @@
 """A fleet with a cluster in each state of healing, and two grants that cover two of them."""
 
 import json
+import os
 import subprocess
 
 from credhealer.remedies.token_file.usage.reads import digest, encode
@@ -20,7 +21,8 @@ class MixedFleet:
     prod and silent have issued tokens and the grants, but Cluster API has never reported on silent.
     """
 
-    def __init__(self, fleet):
+    def __init__(self, fleet, clock=None):
+        self._environment = os.environ | (clock.environment if clock else {})
         self.fleet, self.site, self.argocd = fleet, fleet.site, fleet.new_namespace()
         site = self.site
         self.prod = fleet.cluster(name="prod", labels=ISSUED)
@@ -34,9 +36,9 @@ class MixedFleet:
         for provider in (self.prod, self.filed, self.opted_out):
             provider.report_connection("True")
         self.filed.style = "gcp"  # which keeps the link through a rotation
-        certificate = samples.kubeconfig(samples.certificate_user())
+        certificate = samples.kubeconfig(samples.certificate_user(), server=self.prod.server)
         site.api.create(manifests.cluster_secret(site.namespace, "kubeadm", certificate))
-        site.api.create(manifests.cluster(site.namespace, "kubeadm", samples.SERVER))
+        site.api.create(manifests.cluster(site.namespace, "kubeadm", self.prod.server))
         site.api.create(manifests.cluster(site.namespace, "new", provisioned=False))
         self.flags = ("--issue-selector=tokens=issued", site.name_cluster_api(), f"--agent-image={IMAGE}")
         self._pod = site.api.create(pod_of(site.get("Deployment", CORE), "capi"))
@@ -65,19 +67,21 @@ class MixedFleet:
         wait_for(lambda: filled_in() >= count, f"{count} reports")
 
     def add_failing_grants(self, *names):
-        """Each names a role that the workload cluster lacks."""
+        """Somebody else's Secrets have the names that they want."""
         for name in names:
-            self.fleet.grant(name, ISSUED, access={"clusterRole": "misspelt"})
+            for cluster in ("prod", "silent"):
+                self.site.api.create(manifests.secret(self.site.namespace, f"{cluster}-{name}", {"a": "b"}))
+            self.fleet.grant(name, ISSUED)
 
         def have_failed(provider):
             grants = self.site.status(provider.secret_name)["grants"]
-            return {one["name"] for one in grants if one["reason"] == "IssueFailed"} == set(names)
+            return {one["name"] for one in grants if one["reason"] == "NameTaken"} == set(names)
 
         wait_for(lambda: have_failed(self.prod) and have_failed(self.silent), "those grants to fail")
 
     def status(self, *args, kubeconfig=None, program=CREDHEALER):
         command = [*program, "status", f"--kubeconfig={kubeconfig or self.site.plane.kubeconfig}", *args]
-        return subprocess.run(command, capture_output=True, text=True)
+        return subprocess.run(command, capture_output=True, text=True, env=self._environment)
 
     def status_json(self, *args, **how):
         return json.loads(self.status("-ojson", *args, **how).stdout)

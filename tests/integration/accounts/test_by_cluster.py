@@ -29,7 +29,7 @@ def widest(shown):
     return max(map(len, shown.stdout.splitlines()))
 
 
-def test_each_cluster_has_one_row_and_the_unhealed_say_why(mixed, site):
+def test_each_cluster_has_one_row_and_the_unhealed_say_why(mixed, fleet, site):
     shown = mixed.status("-A", "--by-cluster")
     assert rows(shown) == [
         ["CLUSTER", "HEALED", "REMEDY", "CONNECTED", "GRANTS", "PROBLEM"],
@@ -65,11 +65,11 @@ def test_each_cluster_has_one_row_and_the_unhealed_say_why(mixed, site):
 
     long_name = "payments-" * 6
     for region in ("east", "west"):
-        site.provider(long_name + region).wait_for_condition("Reloadable", "Linked")
+        fleet.cluster(name=long_name + region).wait_for_condition("Reloadable", "Linked")
     site.api.create(
         fleets.argo_cd(mixed.argocd, "stray", {"bearerToken": samples.jwt(exp=1)}, "https://a.test")
     )
-    site.settle()
+    mixed.wait_for_reports(13)
     shown = mixed.status("-A", "--by-cluster")
     assert widest(shown) <= 120
     assert re.findall(r" payments-\S*\.\.\.\S*-(east|west) ", shown.stdout) == ["east", "west"]
@@ -92,20 +92,16 @@ def test_one_cluster_is_explained_with_its_secrets_elsewhere_and_every_failing_g
     assert secrets(kubeconfig=tenant) == (own, True)
     assert "other namespaces may be missing" in mixed.status("prod", kubeconfig=tenant).stdout
     absent = mixed.status("silent", "-n", namesake)
-    assert (
-        absent.returncode,
-        f"no report on a Secret or a Cluster silent in {namesake}" in absent.stderr,
-    ) == (
-        2,
-        True,
-    )
+    assert absent.returncode == 2
+    assert f"no report on a Secret or a Cluster silent in {namesake}" in absent.stderr
 
     mixed.add_failing_grants("kueue", "mesh")
     explained = mixed.status("prod", "-n", site.namespace)
     wrong = explained.stdout.partition("What is wrong with")[2].partition("The state of")[0]
     assert (explained.returncode, re.findall(r"CredentialGrant (\w+)", wrong)) == (1, ["kueue", "mesh"])
+    assert f"Grant: argo, for the Cluster {site.namespace}/prod" in explained.stdout
     shown = mixed.status("prod", "-n", site.namespace, "--by-cluster")
-    assert rows(shown)[1:] == [["prod", "Yes", "IssuedToken", "True", "2/4 not kueue,mesh", "IssueFailed +1"]]
+    assert rows(shown)[1:] == [["prod", "Yes", "IssuedToken", "True", "2/4 not kueue,mesh", "NameTaken +1"]]
     (prod,) = mixed.status_json("prod", "-n", site.namespace, "--by-cluster")["clusters"]
     assert {one["name"]: one["state"] for one in prod["grants"]} == {
         "argo": "Ready",

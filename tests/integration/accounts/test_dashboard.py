@@ -107,7 +107,8 @@ def wait_for_an_evaluation(prometheus):
 def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard_agrees_with_status(
     fleet, site, tmp_path, cleanup
 ):
-    clock, mixed = Clock(tmp_path / "skew"), MixedFleet(fleet)
+    clock = Clock(tmp_path / "skew")
+    mixed = MixedFleet(fleet, clock)
     fleet.grant("retired", ISSUED)
     fleet.change("retired", tokenLife="10m")
     operator = fleet.start_issuing("webhook", *mixed.flags, env=clock.environment)
@@ -141,7 +142,7 @@ def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard
     wait_for_an_evaluation(prometheus)
     assert prometheus.query(CRITICAL) == []
 
-    # The control: real faults do page, and the two still agree.
+    # The control: a real fault does page, and the two still agree.
     mixed.add_failing_grants("kueue")
     mixed.prod.report_connection("False")
     mixed.prod.wait_for_condition("Connected", "CauseUnknown")
@@ -150,12 +151,11 @@ def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard
     shown = agreed(prometheus, mixed)
     assert (shown["Clusters healed"], shown["Grants failing"]) == (1, 2)
     wait_for_an_evaluation(prometheus)
-    assert {(alert["alertname"], alert["secret"]) for alert, _ in prometheus.query(CRITICAL)} == {
-        ("CredhealerRotationOverdue", "opted-out-kubeconfig"),
-    }
+    pages = [(alert["alertname"], alert["secret"]) for alert, _ in prometheus.query(CRITICAL)]
+    assert pages == [("CredhealerRotationOverdue", "opted-out-kubeconfig")]
 
     # Grafana ignores a column that is not there, so a misspelt one would go unnoticed.
     for title, described in PANELS.items():
         columns = {"Time", "Value"}.union(*(labels for labels, _ in panel(prometheus, title)))
         for step in described.get("transformations", ()):
-            assert set().union(*step["options"].values()) <= columns or title == "Consumers", title
+            assert set().union(*step["options"].values()) <= columns, title
