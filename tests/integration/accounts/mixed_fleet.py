@@ -1,7 +1,6 @@
 """A fleet with a cluster in each state of healing, and two grants that cover two of them."""
 
 import json
-import os
 import subprocess
 
 from credhealer.remedies.token_file.usage.reads import digest, encode
@@ -21,8 +20,7 @@ class MixedFleet:
     prod and silent have issued tokens and the grants, but Cluster API has never reported on silent.
     """
 
-    def __init__(self, fleet, clock=None):
-        self._environment = os.environ | (clock.environment if clock else {})
+    def __init__(self, fleet):
         self.fleet, self.site, self.argocd = fleet, fleet.site, fleet.new_namespace()
         site = self.site
         self.prod = fleet.cluster(name="prod", labels=ISSUED)
@@ -73,6 +71,7 @@ class MixedFleet:
                 self.site.api.create(manifests.secret(self.site.namespace, f"{cluster}-{name}", {"a": "b"}))
             self.fleet.grant(name, ISSUED)
 
+    def wait_for_failures(self, *names):
         def have_failed(provider):
             grants = self.site.status(provider.secret_name)["grants"]
             return {one["name"] for one in grants if one["reason"] == "NameTaken"} == set(names)
@@ -81,7 +80,7 @@ class MixedFleet:
 
     def status(self, *args, kubeconfig=None, program=CREDHEALER):
         command = [*program, "status", f"--kubeconfig={kubeconfig or self.site.plane.kubeconfig}", *args]
-        return subprocess.run(command, capture_output=True, text=True, env=self._environment)
+        return subprocess.run(command, capture_output=True, text=True)
 
     def status_json(self, *args, **how):
         return json.loads(self.status("-ojson", *args, **how).stdout)

@@ -6,6 +6,8 @@ import pytest
 
 from e2e import released
 from e2e.local import manifests
+from e2e.local.services import CREDHEALER
+from e2e.local.wait import wait_for
 from tests import fleets, samples
 from tests.compatibility.facts import broken, flatten
 from tests.integration.accounts.mixed_fleet import MixedFleet
@@ -29,6 +31,12 @@ def widest(shown):
     return max(map(len, shown.stdout.splitlines()))
 
 
+def json_facts(mixed, program):
+    document = mixed.status_json("-A", program=program)
+    document["items"] = {one["metadata"]["name"]: one for one in document["items"]}
+    return flatten(document, leave_out=["renewTime"])
+
+
 def test_each_cluster_has_one_row_and_the_unhealed_say_why(mixed, fleet, site):
     shown = mixed.status("-A", "--by-cluster")
     assert rows(shown) == [
@@ -43,12 +51,11 @@ def test_each_cluster_has_one_row_and_the_unhealed_say_why(mixed, fleet, site):
     assert "6 clusters: 2 healed of 4 that need healing." in shown.stdout
     assert (shown.returncode, "10 credentials: 0 with a problem." in shown.stdout) == (0, True)
 
-    # Only `healed` differs, because the release counted the cluster that has never connected.
-    before, now = (
-        flatten(mixed.status_json("-A", **how), leave_out=["installs", "items"])
-        for how in ({"program": released.program()}, {})
-    )
-    assert broken(before, now) == [".totals.healed: was 3, is 2"]
+    # Only `healed` differs, because the release counts the cluster that has never connected.
+    def differences():
+        return broken(json_facts(mixed, released.program()), json_facts(mixed, CREDHEALER))
+
+    wait_for(lambda: differences() == [".totals.healed: was 3, is 2"], "the JSON of the release to be kept")
 
     mixed.prod.report_connection("False")
     mixed.prod.wait_for_condition("Connected", "CauseUnknown")
@@ -95,7 +102,12 @@ def test_one_cluster_is_explained_with_its_secrets_elsewhere_and_every_failing_g
     assert absent.returncode == 2
     assert f"no report on a Secret or a Cluster silent in {namesake}" in absent.stderr
 
+    assert site.running.stop() == 0  # the next one starts with a full budget for writing statuses
     mixed.add_failing_grants("kueue", "mesh")
+    for provider in (mixed.prod, mixed.silent):  # it needs the provider's token to sign in
+        provider.rotate()
+    fleet.start(*mixed.flags, issuing=True)
+    mixed.wait_for_failures("kueue", "mesh")
     explained = mixed.status("prod", "-n", site.namespace)
     wrong = explained.stdout.partition("What is wrong with")[2].partition("The state of")[0]
     assert (explained.returncode, re.findall(r"CredentialGrant (\w+)", wrong)) == (1, ["kueue", "mesh"])

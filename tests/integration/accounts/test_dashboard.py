@@ -107,8 +107,7 @@ def wait_for_an_evaluation(prometheus):
 def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard_agrees_with_status(
     fleet, site, tmp_path, cleanup
 ):
-    clock = Clock(tmp_path / "skew")
-    mixed = MixedFleet(fleet, clock)
+    clock, mixed = Clock(tmp_path / "skew"), MixedFleet(fleet)
     fleet.grant("retired", ISSUED)
     fleet.change("retired", tokenLife="10m")
     operator = fleet.start_issuing("webhook", *mixed.flags, env=clock.environment)
@@ -118,19 +117,14 @@ def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard
     for name in ("prod-retired", "silent-retired"):
         site.becomes(name, "Ready", "GrantEnded")
 
-    def rotate(skew, *providers):
-        clock.skew(skew)
-        for provider in providers:
-            provider.rotate(eks_token(LIFETIME + skew))
-            site.counts(provider.secret_name, len(provider.tokens) - 1)
-
     # The deleted grant's tokens run out, and so do the first two that the provider wrote for prod.
-    rotate(100, mixed.prod)
-    rotate(700, mixed.silent, mixed.filed, mixed.opted_out)
-    rotate(LIFETIME + 20, mixed.prod)
-    rotate(skew := LIFETIME + 120, mixed.prod)
+    fleet.rotate_at(clock, 100, mixed.prod)
+    fleet.rotate_at(clock, 700, mixed.silent, mixed.filed, mixed.opted_out)
+    fleet.rotate_at(clock, LIFETIME + 20, mixed.prod)
+    fleet.rotate_at(clock, skew := LIFETIME + 120, mixed.prod)
     prometheus = start_prometheus(operator, tmp_path, cleanup)
 
+    site.counts("prod-kubeconfig", 3)
     shown = agreed(prometheus, mixed)
     assert shown["by remedy"] == {("IssuedToken",): 1, ("TokenFile",): 1}
     assert (shown["Clusters healed"], shown["Issued tokens"], shown["Grants ready"]) == (2, 2, 4)
@@ -144,6 +138,7 @@ def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard
 
     # The control: a real fault does page, and the two still agree.
     mixed.add_failing_grants("kueue")
+    mixed.wait_for_failures("kueue")
     mixed.prod.report_connection("False")
     mixed.prod.wait_for_condition("Connected", "CauseUnknown")
     mixed.opted_out.rotate(eks_token(skew + 60))

@@ -1,7 +1,7 @@
 """The reconnects that an issued token avoids, held against a client that keeps the provider's token."""
 
 from e2e.chaos.clock import Clock
-from e2e.local.eks import LIFETIME, eks_token
+from e2e.local.eks import LIFETIME
 from e2e.local.wait import wait_for
 
 PERIOD, ROTATIONS = 600, 6
@@ -20,12 +20,11 @@ def test_they_are_counted_only_for_a_connected_cluster_and_outlast_a_restart(fle
         fleet.issued(provider)
 
     for rotation in range(1, ROTATIONS + 1):
-        clock.skew(rotation * PERIOD)
+        fleet.rotate_at(clock, rotation * PERIOD, *providers)
         for provider in providers:
-            provider.rotate(eks_token(LIFETIME + rotation * PERIOD))
-        for provider in providers:
-            site.counts(provider.secret_name, rotation)
             fleet.issued(provider)
+    for provider in providers:
+        site.counts(provider.secret_name, ROTATIONS)
 
     # An unhealed client reconnects once for each token. The first expiry costs a healed one a reconnect too.
     expiries = len(range(LIFETIME, ROTATIONS * PERIOD, PERIOD))

@@ -6,6 +6,7 @@ import re
 from credhealer.core.expiry import read_token
 from e2e.local import manifests
 from e2e.local.api import Api, ApiError
+from e2e.local.eks import LIFETIME, eks_token
 from e2e.local.provider import Provider, RenewalAnswers
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
@@ -57,6 +58,22 @@ class Fleet:
         token = wait_for(found, "an issued token")
         provider.wait_for_condition("Issued", "TokenIssued")
         return token
+
+    def rotate_at(self, clock, skew, *providers):
+        """Sets the operator's clock, and waits until it has seen a token of that time from each provider.
+
+        It goes by the metric, because the rate limit holds back the status of such quick rotations.
+        """
+        clock.skew(skew)
+        for provider in providers:
+            provider.rotate(eks_token(LIFETIME + skew))
+
+        def is_seen(provider):
+            labels = {"secret": provider.secret_name, "type": "TokenOnly"}
+            rotations = self.site.running.metric("credhealer_credential_changes_total", **labels)
+            return rotations == len(provider.tokens) - 1
+
+        wait_for(lambda: all(map(is_seen, providers)), "the operator to see the new tokens")
 
     def account(self, provider):
         return wait_for(lambda: self.site.status(provider.secret_name).get("issuedToken"))["serviceAccount"]
