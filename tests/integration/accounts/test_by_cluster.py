@@ -34,7 +34,7 @@ def widest(shown):
 def json_facts(mixed, program):
     document = mixed.status_json("-A", program=program)
     document["items"] = {one["metadata"]["name"]: one for one in document["items"]}
-    return flatten(document, leave_out=["renewTime"])
+    return flatten(document)
 
 
 def test_each_cluster_has_one_row_and_the_unhealed_say_why(mixed, fleet, site):

@@ -254,12 +254,12 @@ def test_a_secret_is_not_healed_while_sveltos_reads_it_with_no_agent(site):
     partly = site.becomes(shared.secret_name, "InUse", "PartlyReloading")
     assert (partly["status"], "consumers.presets.sveltos" in partly["message"]) == ("False", True)
     assert [one["rotation"] for one in site.status(shared.secret_name)["readers"]] == ["KeepsFirstToken"]
-    for provider in (shared, alone):
-        provider.report_connection("True")
-        provider.wait_for_condition("Connected", "ProbeSucceeded")
-    shown = status(site, "-n", site.namespace)
-    assert "2 clusters: 1 healed of 2 that need healing" in shown
-    assert "2 credentials: 1 with a problem" in shown
+    assert "2 credentials: 1 with a problem" in status(site, "-n", site.namespace)
+    clusters = json.loads(status(site, "-n", site.namespace, "--by-cluster", "-ojson"))["clusters"]
+    assert [(one["name"], one["healing"]["remedy"], one["healing"]["reason"]) for one in clusters] == [
+        (shared.name, None, "PartlyReloading"),
+        (alone.name, "TokenFile", "NotReported"),  # no Cluster API runs here
+    ]
 
 
 def test_status_shows_every_credential_for_a_cluster_and_no_other(site):
@@ -279,4 +279,6 @@ def test_status_shows_every_credential_for_a_cluster_and_no_other(site):
 
     shown = json.loads(status(site, name, "-ojson"))["items"]
     assert {one["metadata"]["name"] for one in shown} == {f"{name}-kubeconfig", "cluster-4711", "mesh"}
-    assert json.loads(status(site, name, "-n", site.namespace, "-ojson"))["items"] == shown
+    # In another namespace, the same name alone may mean another cluster.
+    shown = json.loads(status(site, name, "-n", site.namespace, "-ojson"))["items"]
+    assert {one["metadata"]["name"] for one in shown} == {f"{name}-kubeconfig", "cluster-4711"}

@@ -3,15 +3,18 @@
 import json
 import re
 
+import pytest
 import yaml
 
 from e2e import ROOT
-from e2e.local import webhook
+from e2e.local import manifests, webhook
 from e2e.local.consumers import CapiConsumer
 from e2e.local.eks import eks_token
 from e2e.local.process import free_port
+from e2e.local.services import CREDHEALER
 from tests import fleets, samples
-from tests.integration.rig import report_connection
+from tests.integration.accounts.granting import Granting
+from tests.integration.rig import Site, report_connection
 
 FILES = ROOT / "charts/credhealer/files"
 SELECTOR = re.compile(r"\b((?:credhealer|capi|process)_\w+)(?:\{([^}]*)\})?")
@@ -29,8 +32,22 @@ def queries():
     ]
 
 
+@pytest.fixture
+def grant_samples(new_plane, tmp_path, cleanup):
+    """An operator with grants serves every namespace, so it has a control plane of its own."""
+    plane, folder = new_plane(), tmp_path / "grants"
+    plane.api.install_crds(manifests.all_crds())
+    folder.mkdir()
+    site = Site(plane, folder, cleanup)
+    site.api.create(manifests.cluster(site.namespace, "new", provisioned=False))
+    fleet = Granting(site, plane, CREDHEALER)
+    fleet.grant()
+    running = fleet.start()
+    return running.wait_for(lambda: running.samples("credhealer_credential_grant"), "a grant's series")
+
+
 def test_every_metric_and_label_that_is_named_exists(
-    plane, api, namespace, agent, operator, provider, cleanup, tmp_path
+    plane, api, namespace, agent, operator, provider, cleanup, tmp_path, grant_samples
 ):
     container = {"name": "manager", "image": "consumer.test/manager"}
     pod = {"metadata": {"labels": {"app": "c"}}, "spec": {"containers": [container]}}
@@ -62,7 +79,7 @@ def test_every_metric_and_label_that_is_named_exists(
     capi.wait_until_ready().wait_for(lambda: capi.samples("capi_cluster_cache_healthchecks_total"), "a check")
 
     exported = {}
-    for sample in running.samples() + capi.samples("capi_cluster_cache_healthchecks_total"):
+    for sample in running.samples() + grant_samples + capi.samples("capi_cluster_cache_healthchecks_total"):
         exported.setdefault(sample.name, set(ADDED_BY_PROMETHEUS)).update(sample.labels)
     for query in queries():
         selectors = SELECTOR.findall(query)
