@@ -33,6 +33,7 @@ LIFETIME, ROTATION_PERIOD = 75, 5
 # The API server remembers a good token for 10 s; the rest is time to see the 401s add up.
 AFTER_EXPIRY = 20
 NAMESPACE = "fleet"
+CORE = "capi-controller-manager"
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -55,11 +56,28 @@ def show_status(plane: ControlPlane, linked: Provider) -> None:
     console.print(shown.stdout, end="")
 
 
+def declare_cluster_api(plane: ControlPlane, namespace: str) -> str:
+    """Creates Cluster API's Deployment and pod, which nothing here runs, and returns the pod's UID.
+
+    A connected Cluster gets a token file only if the operator can see that Cluster API's version accepts one.
+    """
+    labels = {"app": CORE}
+    metadata = {"namespace": namespace, "name": CORE, "labels": labels}
+    pod = {"containers": [{"name": "manager", "image": "cluster-api-controller:v1.14.2"}]}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    plane.api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
+    made = plane.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod})
+    return str(made["metadata"]["uid"])
+
+
 def start_services(cluster: LocalCluster) -> None:
     install, port = LocalInstall(cluster, cluster.folder / "tokens"), free_port()
     install.register_webhook(port)
     flags = ["--issue-tokens", "--issue-selector=tokens=issued", "--probe-allow=127.0.0.1"]
-    operator, agent = install.start("run", *flags, name="operator", webhook_port=port), install.start("agent")
+    flags += [f"--consumer={install.own_namespace}/{CORE}", "--agent-image=credhealer:demo"]
+    pod_uid = declare_cluster_api(cluster.plane, install.own_namespace)
+    operator = install.start("run", *flags, name="operator", webhook_port=port)
+    agent = install.start("agent", f"--pod-name={CORE}", f"--pod-uid={pod_uid}")
     agent.wait_until_ready()
     operator.wait_until_ready()
 

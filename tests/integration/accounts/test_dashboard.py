@@ -154,3 +154,15 @@ def test_issued_tokens_and_live_and_deleted_grants_page_nobody_and_the_dashboard
         columns = {"Time", "Value"}.union(*(labels for labels, _ in panel(prometheus, title)))
         for step in described.get("transformations", ()):
             assert set().union(*step["options"].values()) <= columns, title
+
+
+def test_the_panels_fill_grafanas_grid_with_no_gap_and_no_overlap():
+    places = [one["gridPos"] for one in PANELS.values()]
+    cells = [
+        (y, x)
+        for at in places
+        for y in range(at["y"], at["y"] + at["h"])
+        for x in range(at["x"], at["x"] + at["w"])
+    ]
+    assert sorted(cells) == [(y, x) for y in range(max(cells)[0] + 1) for x in range(24)]
+    assert len({one["id"] for one in PANELS.values()}) == len(PANELS)
