@@ -26,6 +26,7 @@ from e2e.local.process import free_port
 from e2e.local.provider import Provider, Rotation
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
+from e2e.stack.fleet import workload
 from e2e.tools import MissingTool, prefetch, tool
 
 # client-go rereads a token file every 50 s, so a token must outlast that and one rotation, with a margin.
@@ -61,12 +62,11 @@ def declare_cluster_api(plane: ControlPlane, namespace: str) -> str:
 
     A connected Cluster gets a token file only if the operator can see that Cluster API's version accepts one.
     """
-    labels = {"app": CORE}
-    metadata = {"namespace": namespace, "name": CORE, "labels": labels}
-    pod = {"containers": [{"name": "manager", "image": "cluster-api-controller:v1.14.2"}]}
-    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
-    plane.api.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
-    made = plane.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod})
+    template = plane.api.create(workload("Deployment", namespace, CORE, "manager", "v1.14.2"))["spec"][
+        "template"
+    ]
+    template["metadata"] |= {"namespace": namespace, "name": CORE}
+    made = plane.api.create({"apiVersion": "v1", "kind": "Pod", **template})
     return str(made["metadata"]["uid"])
 
 
