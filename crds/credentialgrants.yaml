@@ -58,6 +58,15 @@ spec:
                     maxItems: 256
                     minItems: 1
                     type: array
+                  names:
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    type: array
+                    description: 'Only Clusters with one of these names match. Default: any name.'
                   selector:
                     properties:
                       matchLabels:
@@ -104,8 +113,8 @@ spec:
                         type: array
                         description: Conditions on a Cluster's labels that must all hold.
                     type: object
-                    description: 'Only Clusters with these labels match. Default: every Cluster in those
-                      namespaces.'
+                    description: 'Only Clusters with these labels match. Default: any labels. With names
+                      too, a Cluster must match both.'
                 required:
                 - namespaces
                 type: object

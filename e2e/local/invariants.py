@@ -15,6 +15,7 @@ _TRUE_REASONS = {
     "Reachable": {"Accepted"},
     "Mirrored": {"Current"},
     "Granted": {"Granted"},
+    "Revoked": {"Revoked"},
     "Issued": {"TokenIssued", "NotNeeded"},
 }
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")

@@ -392,6 +392,35 @@ spec:
                       description: What the ServiceAccount's annotation credhealer.io/holder calls this
                         management cluster.
                       type: string
+                    role:
+                      type: string
+                      description: The ClusterRole that it was last bound to. For a grant with rules,
+                        that has the ServiceAccount's own name. Absent if it is not known.
+                    roleNamespaces:
+                      items:
+                        type: string
+                      type: array
+                      description: The namespaces in which it has that role. Absent if it has it in the
+                        whole cluster.
+                    secret:
+                      type: string
+                      description: The Secret that holds its token, as namespace/name.
+                    expirationTime:
+                      format: date-time
+                      type: string
+                      description: When the last of the tokens that credhealer got for it expires.
+                    state:
+                      type: string
+                      description: 'Active: its Secret has a working token. Issuing, AwaitingProvider
+                        or IssueFailed: its Secret has none yet. Revoking: it is about to be replaced,
+                        on request. Withdrawing: it is about to be deleted. NotRemoved: deleting it has
+                        failed.'
+                    revocations:
+                      items:
+                        type: string
+                      type: array
+                      description: Digests of the requests to revoke that came before it was made, and
+                        so do not apply to it.
                   required:
                   - namespace
                   - name
@@ -402,6 +431,36 @@ spec:
                 type: array
                 description: Every ServiceAccount that credhealer may have in the workload cluster. Each
                   is listed before it is created, and until it is seen to be gone.
+              revocations:
+                items:
+                  properties:
+                    kind:
+                      description: What has the annotation credhealer.io/revoke-requested-at.
+                      enum:
+                      - Cluster
+                      - Secret
+                      - CredentialGrant
+                      type: string
+                    grant:
+                      type: string
+                      description: The name of the CredentialGrant, if that has it.
+                    requestedAt:
+                      description: The annotation's value.
+                      type: string
+                    completionTime:
+                      format: date-time
+                      type: string
+                      description: When the old tokens were found to be refused. Absent until then.
+                    failure:
+                      type: string
+                      description: Why it is not done yet. The operator keeps trying.
+                  required:
+                  - kind
+                  - requestedAt
+                  type: object
+                type: array
+                description: 'The requests to revoke tokens: all that are not done, and the latest of
+                  the others.'
               linkIsIntermittent:
                 type: boolean
                 description: The Secret is rewritten so often that it has credhealer's tokenFile (the
@@ -460,7 +519,7 @@ spec:
                 type: array
               conditions:
                 description: Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable,
-                  Mirrored, Issued and Granted.
+                  Mirrored, Issued, Granted and Revoked.
                 items:
                   properties:
                     type:

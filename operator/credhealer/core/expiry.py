@@ -47,6 +47,7 @@ class ReadToken(NamedTuple):
     not_before: float | None = None  # a JWT's `nbf`, which servers enforce
     account: str = ""  # the ServiceAccount, if credhealer had this token issued
     account_namespace: str = ""
+    account_uid: str = ""
 
 
 def read_token(token: str) -> ReadToken:
@@ -158,7 +159,15 @@ def _jwt(token: str) -> ReadToken:
     ours = _OUR_SUBJECT.fullmatch(str(claims.get("sub")))
     namespace, account = ours.groups() if ours else ("", "")
     not_before = _claimed_time(claims.get("nbf"))
-    return ReadToken(AuthType.JWT, Validity(start, end), defect, not_before, account, namespace)
+    uid = _account_uid(claims) if ours else ""
+    return ReadToken(AuthType.JWT, Validity(start, end), defect, not_before, account, namespace, uid)
+
+
+def _account_uid(claims: dict[str, Any]) -> str:
+    match claims:
+        case {"kubernetes.io": {"serviceaccount": {"uid": str(uid)}}}:
+            return uid
+    return ""
 
 
 def _is_cut_short(signature: str, algorithm: str) -> bool:

@@ -154,6 +154,7 @@ class SecretFacts(NamedTuple):
     link_blocks_takeover: bool = False  # by `kubectl apply --server-side`, after a plain `kubectl apply`
     registered_as: str = ""  # what the tool that reads it calls the cluster
     granted: GrantMarks | None = None
+    revoke_annotation: str | None = None
 
 
 class ClusterFacts(NamedTuple):
@@ -173,6 +174,7 @@ class ClusterFacts(NamedTuple):
     further_labels: int = 0  # a hash of its labels, if it has too many for `all_labels`
     is_yet_to_try: bool = False  # that condition is False only because Cluster API has just met the Cluster
     is_assumed: bool = False  # Clusters cannot be listed, so this comes from the Secret and its report
+    revoke_annotation: str | None = None
 
     @property
     def cannot_connect(self) -> bool:

@@ -1,5 +1,6 @@
 """The CredentialHealth resource. Its CRD, and the text of `kubectl explain`, are generated from these."""
 
+from enum import StrEnum
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -7,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from credhealer.core import names
 from credhealer.core.facts import AuthType, ChangeType, LinkPhase, Severity, Subject
+from credhealer.core.revocation import Kind
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 Truth = Literal["True", "False", "Unknown"]
@@ -182,6 +184,16 @@ class ReportedGrant(Model):
     """Granted, or the reason why the grant is not in effect."""
 
 
+class AccountState(StrEnum):
+    ACTIVE = "Active"
+    ISSUING = "Issuing"
+    AWAITING_PROVIDER = "AwaitingProvider"
+    ISSUE_FAILED = "IssueFailed"
+    REVOKING = "Revoking"
+    WITHDRAWING = "Withdrawing"
+    NOT_REMOVED = "NotRemoved"
+
+
 class ReportedAccount(Model):
     namespace: str
     """The ServiceAccount's namespace in the workload cluster."""
@@ -202,6 +214,34 @@ class ReportedAccount(Model):
     """A digest of that server's address."""
     holder: str
     """What the ServiceAccount's annotation credhealer.io/holder calls this management cluster."""
+    role: str | None = None
+    """The ClusterRole that it was last bound to. For a grant with rules, that has the ServiceAccount's own
+    name. Absent if it is not known."""
+    role_namespaces: list[str] | None = None
+    """The namespaces in which it has that role. Absent if it has it in the whole cluster."""
+    secret: str | None = None
+    """The Secret that holds its token, as namespace/name."""
+    expiration_time: Time | None = None
+    """When the last of the tokens that credhealer got for it expires."""
+    state: str | None = None
+    """Active: its Secret has a working token. Issuing, AwaitingProvider or IssueFailed: its Secret has none
+    yet. Revoking: it is about to be replaced, on request. Withdrawing: it is about to be deleted. NotRemoved:
+    deleting it has failed."""
+    revocations: list[str] | None = None
+    """Digests of the requests to revoke that came before it was made, and so do not apply to it."""
+
+
+class ReportedRevocation(Model):
+    kind: Kind
+    """What has the annotation credhealer.io/revoke-requested-at."""
+    grant: str | None = None
+    """The name of the CredentialGrant, if that has it."""
+    requested_at: str
+    """The annotation's value."""
+    completion_time: Time | None = None
+    """When the old tokens were found to be refused. Absent until then."""
+    failure: str | None = None
+    """Why it is not done yet. The operator keeps trying."""
 
 
 class Digests(Model):
@@ -278,6 +318,8 @@ class Status(Model):
     accounts: list[ReportedAccount] | None = None
     """Every ServiceAccount that credhealer may have in the workload cluster. Each is listed before it is
     created, and until it is seen to be gone."""
+    revocations: list[ReportedRevocation] | None = None
+    """The requests to revoke tokens: all that are not done, and the latest of the others."""
     link_is_intermittent: bool | None = None
     """The Secret is rewritten so often that it has credhealer's tokenFile (the link) only part of the
     time."""
@@ -293,8 +335,8 @@ class Status(Model):
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    """Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable, Mirrored, Issued and
-    Granted."""
+    """Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable, Mirrored, Issued,
+    Granted and Revoked."""
     fingerprints: Digests | None = None
     """One-way digests of the last readable kubeconfig, which let the operator tell what changed while it was
     not running. They reveal neither a credential nor the name of a token file."""

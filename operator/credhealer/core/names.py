@@ -25,6 +25,7 @@ MIRROR_ANNOTATION = f"{GROUP}/mirror"
 KEY_ANNOTATION = f"{GROUP}/kubeconfig-key"
 CONTEXT_ANNOTATION = f"{GROUP}/context"  # only ever in the output of `check`
 RENEWAL_ANNOTATION = f"{GROUP}/renewal-requested-at"
+REVOKE_ANNOTATION = f"{GROUP}/revoke-requested-at"
 
 CLUSTER_SECRET_SELECTOR = CLUSTER_NAME_LABEL
 OPTED_IN_SELECTOR = f"{WATCH_LABEL}=true"
@@ -83,10 +84,12 @@ INSTALL_LABEL = f"{GROUP}/install"
 SOURCE_LABEL = SOURCE_ANNOTATION = f"{GROUP}/source"  # the label has a digest of what the annotation has
 HOLDER_ANNOTATION, FORMER_HOLDER_ANNOTATION = f"{GROUP}/holder", f"{GROUP}/former-holder"
 TOKEN_END_ANNOTATION = f"{GROUP}/token-expiration"
+REVOCATIONS_ANNOTATION = f"{GROUP}/made-after"  # digests of the requests to revoke that came before it
 # On the leader's Lease, once the install has had issuing or grants turned on. A revert then looks everywhere.
 MAKES_ACCOUNTS_ANNOTATION = f"{GROUP}/makes-accounts"
 # After the install's name: the ConfigMap that lists the accounts which a revert could not delete.
 REMAINING_ACCOUNTS_SUFFIX = "-remaining-accounts"
+REMAINING_ACCOUNTS_LABEL, REMAINING_ACCOUNTS_KEY = f"{GROUP}/remaining-accounts", "record.json"
 
 FIELD_MANAGER = "credhealer"
 # Of the empty patches by which the operator asks its webhook for a change.

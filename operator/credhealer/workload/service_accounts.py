@@ -3,6 +3,7 @@
 Only an object with all of an account's labels is ours. No other is ever changed or deleted.
 """
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote
@@ -16,6 +17,9 @@ from credhealer.workload.client import WorkloadCluster, WorkloadError
 _MANAGED = {"app.kubernetes.io/managed-by": "credhealer"}
 # Of one list. A cluster has a few of our accounts, and an answer may take only so much memory.
 _MOST_LISTED = 100
+_DIGEST = re.compile("[0-9a-f]{12}")
+# Characters. That is room for far more requests to revoke than an account is marked with.
+_LONGEST_REVOCATIONS = 2048
 
 
 class NameTaken(WorkloadError):
@@ -54,6 +58,7 @@ class Marks(NamedTuple):
     holder: str = ""  # stands for the management cluster that uses it
     former_holder: str = ""  # from which that one has taken it over
     token_end: float | None = None  # of the last of its tokens. None until it has had one
+    revocations: tuple[str, ...] = ()  # digests of the requests to revoke that came before it was made
 
 
 class Found(NamedTuple):
@@ -65,6 +70,7 @@ class Found(NamedTuple):
     resource_version: str
     created: float
     marks: Marks
+    has_finalizers: bool = False
 
 
 async def find(cluster: WorkloadCluster, account: ServiceAccount) -> Found | None:
@@ -115,6 +121,13 @@ async def delete(cluster: WorkloadCluster, account: ServiceAccount) -> None:
         await cluster.delete(account.path, "ServiceAccount")
 
 
+async def drop_finalizers(cluster: WorkloadCluster, found: Found) -> None:
+    """We set none, but one would keep the account, and for a minute its tokens, after it is deleted."""
+    if found.has_finalizers:
+        patch = {"metadata": {"finalizers": None}}
+        await cluster.request("PATCH", found.service_account.path, "edit a ServiceAccount", patch)
+
+
 async def has_namespace(cluster: WorkloadCluster, namespace: str) -> bool:
     """Returns whether that namespace exists, and is not being deleted."""
     found = await cluster.get(f"/api/v1/namespaces/{quote(namespace, safe='')}", "Namespace")
@@ -143,6 +156,7 @@ def _metadata(account: ServiceAccount, marks: Marks) -> Manifest:
         names.HOLDER_ANNOTATION: marks.holder,
         names.FORMER_HOLDER_ANNOTATION: marks.former_holder,
         names.TOKEN_END_ANNOTATION: rfc3339(marks.token_end) if marks.token_end else "",
+        names.REVOCATIONS_ANNOTATION: ",".join(marks.revocations),
     }
     return {
         "labels": account.labels | {key: value for key, value in labels.items() if value},
@@ -159,9 +173,13 @@ def _found(stored: Manifest, install: str) -> Found:
         annotation(stored, names.HOLDER_ANNOTATION) or "",
         annotation(stored, names.FORMER_HOLDER_ANNOTATION) or "",
         seconds(annotation(stored, names.TOKEN_END_ANNOTATION)),
+        tuple(_DIGEST.findall(annotation(stored, names.REVOCATIONS_ANNOTATION, _LONGEST_REVOCATIONS) or "")),
     )
     # These reach a status and a log, so a server's odd answer must not.
     is_sound = all(map(names.DNS_NAME.fullmatch, (account.namespace, marks.grant or "none", metadata["uid"])))
     is_ours = is_sound and account.labels.items() <= metadata.get("labels", {}).items()
     created = seconds(metadata["creationTimestamp"]) or 0
-    return Found(account, is_ours, metadata["uid"], metadata["resourceVersion"], created, marks)
+    has_finalizers = bool(metadata.get("finalizers"))
+    return Found(
+        account, is_ours, metadata["uid"], metadata["resourceVersion"], created, marks, has_finalizers
+    )

@@ -24,6 +24,7 @@ class AccountToken(NamedTuple):
     service_account: ServiceAccount
     life: float  # in seconds, as the server has granted it
     end: float
+    uid: str = ""  # of its ServiceAccount
 
     def __repr__(self) -> str:
         return f"a token of {self.service_account.name}"
@@ -35,7 +36,8 @@ def account_token(text: str, install: str) -> AccountToken | None:
     start, end = read.validity
     if read.defect or not (read.account and start and end) or len(text) > _LONGEST_TOKEN:
         return None
-    return AccountToken(text, ServiceAccount(read.account_namespace, read.account, install), end - start, end)
+    account = ServiceAccount(read.account_namespace, read.account, install)
+    return AccountToken(text, account, end - start, end, read.account_uid)
 
 
 async def request_token(cluster: WorkloadCluster, account: ServiceAccount, life: float) -> AccountToken:

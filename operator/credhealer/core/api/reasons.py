@@ -266,6 +266,17 @@ class Reason(StrEnum):
     NO_CLUSTERS = "NoClusters"
     """False, only of a CredentialGrant. No Cluster matches: check its namespaces and its selector."""
 
+    # Revoked.
+    REVOKED = "Revoked"
+    """True. Every [request to revoke](../security.md#revoke-a-token) is done. If one cannot be done yet, the
+    reason is `RevokeFailed`."""
+    REVOKING = "Revoking"
+    """Unknown. ServiceAccounts are being replaced, or credhealer is waiting to see their old tokens refused.
+    That takes at least 11 seconds. A grant has this reason too, if the request is on the grant."""
+    INVALID_REQUEST = "InvalidRequest"
+    """False. The annotation `credhealer.io/revoke-requested-at` is not a time, so it has revoked nothing. A
+    grant has this reason too, if the annotation is on the grant."""
+
     # Reachable.
     ACCEPTED = "Accepted"
     """True. The server answered `GET /api`."""

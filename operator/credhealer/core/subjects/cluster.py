@@ -50,6 +50,7 @@ def cluster_facts(
         deleting=bool(metadata.get("deletionTimestamp")),
         link_annotation=annotation(manifest, names.LINK_ANNOTATION),
         mirror_annotation=annotation(manifest, names.MIRROR_ANNOTATION),
+        revoke_annotation=annotation(manifest, names.REVOKE_ANNOTATION),
         control_plane=kind_and_name(control_plane) if control_plane.get("name") else None,
         control_plane_group=api_group(control_plane) if is_in_same_namespace else None,
         is_connected=_is_connected(probes),

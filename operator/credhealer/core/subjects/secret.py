@@ -131,6 +131,7 @@ def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequenc
         opted_in=opted_in.SOURCE.labels(manifest),
         link_annotation=annotation(manifest, names.LINK_ANNOTATION),
         mirror_annotation=annotation(manifest, names.MIRROR_ANNOTATION),
+        revoke_annotation=annotation(manifest, names.REVOKE_ANNOTATION),
         immutable=manifest.get("immutable") is True,
         key=key,
         applied_by=_applier(writers, key),

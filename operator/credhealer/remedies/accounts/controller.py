@@ -13,6 +13,7 @@ from credhealer.kube.throttle import Throttle
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.environment import Environment
 from credhealer.remedies.accounts.reconcile import AccountReconciler, RequeueAfter
+from credhealer.remedies.accounts.revocation.revoker import Revoker
 from credhealer.remedies.accounts.settings import AccountSettings
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Now
@@ -22,8 +23,8 @@ from credhealer.workload.service_accounts import clean_up_command
 
 log = logging.getLogger(__name__)
 
-# In place of an account's name, for the survey of a whole source. No grant can have this name.
-SURVEY = "*"
+# In place of an account's name, for work on a whole source. No grant can have these names.
+SURVEY, REVOKE = "*", "!"
 # A cluster that does not answer holds a worker for one timeout, and then moves to the slow queue.
 # Each busy worker's connection takes a third of a MiB.
 _WORKERS, _SLOW_WORKERS = 32, 8
@@ -60,6 +61,8 @@ class AccountController:
     def enqueue_all(self, source: AccountSource) -> None:
         for name in (*source.accounts, *([] if source.survey_at is None else [SURVEY])):
             self.enqueue(source.key, name)
+        if source.revocations.are_pending:
+            self.enqueue(source.key, REVOKE)
 
     async def run(self) -> None:
         workers = [self._work(self._queue) for _ in range(_WORKERS)]
@@ -90,11 +93,12 @@ class AccountController:
             await asyncio.sleep(0)  # a backlog that needs no request would otherwise hold the event loop
 
     async def _reconcile_and_requeue(self, source: AccountSource, name: str) -> None:
-        if self._may_work_for(source) <= 0:
+        if self._may_work_for(source, name) <= 0:
             return  # the next leader starts from the status
         self._busy[source.key], started = {}, time.monotonic()
         try:
-            look = await (self._survey(source) if name == SURVEY else self._reconcile(source, name))
+            job = {SURVEY: self._survey, REVOKE: self._revoke}.get(name)
+            look = await (job(source) if job else self._reconcile(source, name))
         except NotLeading:
             return
         except Exception as error:
@@ -107,7 +111,9 @@ class AccountController:
         self._queue.set_alarm(f"{source.key}|{name}", look.moment)
         if look.delay < math.inf:
             account = source.accounts.get(name)
-            is_routine = not account or (account.is_wanted and account.held and account.held.works)
+            is_routine = (
+                account.is_wanted and account.held and account.held.works if account else name != REVOKE
+            )
             self.enqueue(source.key, name, max(look.delay, _SHORTEST_DELAY), RECHECK if is_routine else ACT)
 
     async def _reconcile(self, source: AccountSource, name: str) -> RequeueAfter:
@@ -120,6 +126,25 @@ class AccountController:
         if account.visible_state() != before or account.is_awaited:
             self._context.store.enqueue(source.key)
         return look
+
+    async def _revoke(self, source: AccountSource) -> RequeueAfter:
+        revocations = source.revocations
+
+        def progress() -> object:
+            return len(revocations.deletions), revocations.deleting.failure, revocations.confirming.failure
+
+        revoker = Revoker(self._connector(source, REVOKE), source, self._settings.account_namespace)
+        before = progress()
+        try:
+            due_at = await revoker.run()
+            # Readers are out until this is done, so it must not queue behind the rest of a fleet.
+            for name in sorted(revoker.touched) if self._may_work_for(source) > 0 else ():
+                await self._reconcile(source, name)
+                self.enqueue(source.key, name)
+        finally:
+            if revoker.touched or progress() != before:
+                self._context.store.enqueue(source.key)
+        return RequeueAfter(due_at - time.monotonic(), None)
 
     async def _survey(self, source: AccountSource) -> RequeueAfter:
         now, attempts = Now.read(), source.surveying
@@ -173,16 +198,17 @@ class AccountController:
             self._context.counters["token_requests_total"],
         )
 
-    def _connector(self, source: AccountSource) -> Connector:
-        may_work_for: Callable[[], float] = partial(self._may_work_for, source)
+    def _connector(self, source: AccountSource, name: str = "") -> Connector:
+        may_work_for: Callable[[], float] = partial(self._may_work_for, source, name)
         return partial(connect, allowed=self._context.settings.probe_allow, may_work_for=may_work_for)
 
-    def _may_work_for(self, source: AccountSource) -> float:
+    def _may_work_for(self, source: AccountSource, name: str = "") -> float:
         """Returns the seconds for which this replica may still make requests to that source's cluster.
 
-        A Cluster that is gone is never contacted: `clusterctl move` may have taken it elsewhere.
+        A Cluster that is gone is contacted only to revoke: `clusterctl move` may have taken it elsewhere.
         """
-        is_ours = self.source(source.key) is source and source.subject and source.subject.cluster
+        subject = source.subject
+        is_ours = self.source(source.key) is source and subject and (subject.cluster or name == REVOKE)
         return self._context.api.may_write_for() if is_ours else 0
 
     def _has_cluster(self, key: str) -> bool:

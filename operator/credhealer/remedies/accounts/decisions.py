@@ -1,8 +1,11 @@
 """What the account controller decides. These functions only read their arguments."""
 
+from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from credhealer.core.models import AccountState
+from credhealer.core.revocation import Request
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Account, Address, Claim, HeldToken, Now, TokenState, Tracked
 from credhealer.workload.rights import ADMINISTRATOR, Rights
@@ -39,6 +42,8 @@ def timing(is_issued: bool, clusters: int, tokens: int, probe_interval: float) -
 
 def state_after_check(before: TokenState, works: bool | None) -> TokenState:
     """`works` is None if the check got no answer."""
+    if before is TokenState.REVOKED:
+        return before
     was_refused = before in (TokenState.REFUSED_ONCE, TokenState.DEAD)
     if works is None:
         return before if was_refused else TokenState.UNKNOWN
@@ -69,6 +74,31 @@ def serving(source: AccountSource, account: Account, namespace: str) -> Tracked 
 def is_stale(tracked: Tracked, account: Account) -> bool:
     """Returns whether it was made for an earlier grant of the same name."""
     return account.claim is not None and tracked.claim_uid not in ("", account.claim.uid)
+
+
+def is_to_revoke(source: AccountSource, account: Account, tracked: Tracked) -> bool:
+    """Returns whether it was made before a request to revoke its tokens."""
+    return any(one not in tracked.revocations for one in source.revocations.digests_for(account.grant))
+
+
+def older_than(source: AccountSource, request: Request) -> Iterator[tuple[Account, Tracked]]:
+    """Yields the ServiceAccounts that this request has yet to delete."""
+    for account in source.accounts.values():
+        if request.covers(account.grant):
+            yield from ((account, one) for one in account.tracked if request.digest not in one.revocations)
+
+
+def state_of(account: Account, is_serving: bool, now: Now) -> AccountState:
+    """Returns the state of one of the account's ServiceAccounts, unless it is about to be revoked."""
+    held = account.held
+    if not (is_serving and account.is_wanted):
+        return AccountState.NOT_REMOVED if account.removing.error else AccountState.WITHDRAWING
+    if held and held.is_usable(now) and (held.delivered_at or held.is_renewal):
+        return AccountState.ACTIVE
+    if account.waits_since:
+        return AccountState.AWAITING_PROVIDER
+    has_failed = account.ensuring.error or account.delivering.error
+    return AccountState.ISSUE_FAILED if has_failed else AccountState.ISSUING
 
 
 def removal_delays(
@@ -187,7 +217,7 @@ def marks_for(source: AccountSource, account: Account, found: Found | None, toke
     before = found.marks if found else Marks()
     former = before.holder if before.holder not in ("", source.holder) else before.former_holder
     end = max(filter(None, (before.token_end, token_end)), default=None)
-    return Marks(source.key, account.grant, source.holder, former, end)
+    return Marks(source.key, account.grant, source.holder, former, end, before.revocations)
 
 
 class Stray(Enum):

@@ -65,10 +65,11 @@ class Ensurer:
                 found, stored = await self._create(cluster, tracked, found), {}
 
             held = self._token_of(service_account)
-            found = await self._mark(cluster, found, held.token.end if held and not held.is_refused else None)
+            token_end = held.token.end if held and not held.is_refused else None
+            found = await self._mark(cluster, tracked, found, token_end)
             await self._set_rights(cluster, tracked, stored, may_give)
             if may_give and decisions.is_token_due(self.account, tracked, Now.read()):
-                await self._issue(cluster, found)
+                await self._issue(cluster, tracked, found)
 
     async def _find(self, cluster: WorkloadCluster) -> tuple[ServiceAccount, Found | None]:
         """Returns the ServiceAccount to use, and what is stored under its name. Raises NameTaken."""
@@ -83,7 +84,7 @@ class Ensurer:
         raise NameTaken("ServiceAccount", f"{candidate.namespace}/{candidate.name}")
 
     def _track(self, service_account: ServiceAccount, found: Found | None) -> Tracked | None:
-        """Puts the ServiceAccount on record. Returns None while another of its name must go first."""
+        """Puts the ServiceAccount on record. Returns None while it, or another of its name, must go first."""
         account, address = self.account, self.sign_in.address
         namesakes = [one for one in account.tracked if one.service_account.name == service_account.name]
         if any(
@@ -92,23 +93,32 @@ class Ensurer:
         ):
             return None
         tracked = account.track(service_account, address)
-        if found and tracked.uid not in ("", found.uid):
-            self._note_dead(service_account)
-        tracked.uid, tracked.claim_uid = found.uid if found else "", self.claim.uid
-        return tracked
+        if not found:
+            tracked.await_successor(self.source.revocations.digests_for(account.grant))
+        else:
+            tracked.identify(found)
+            if (held := self._token_of(service_account)) and held.token.uid not in ("", found.uid):
+                self._note_dead(service_account)
+        tracked.claim_uid = self.claim.uid
+        return None if decisions.is_to_revoke(self.source, account, tracked) else tracked
 
     async def _create(self, cluster: WorkloadCluster, tracked: Tracked, revoked: Found | None) -> Found:
         """Creates the ServiceAccount, after deleting whatever is left of an earlier one of its name."""
         if revoked:
             await service_accounts.delete(cluster, tracked.service_account)
         await rights.remove_rights(cluster, tracked.service_account)
-        marks = decisions.marks_for(self.source, self.account, None, None)
+        marks = decisions.marks_for(self.source, self.account, None, None)._replace(
+            revocations=tracked.revocations
+        )
         found = await service_accounts.create(cluster, tracked.service_account, marks)
         tracked.uid = found.uid
         return found
 
-    async def _mark(self, cluster: WorkloadCluster, found: Found, token_end: float | None) -> Found:
+    async def _mark(
+        self, cluster: WorkloadCluster, tracked: Tracked, found: Found, token_end: float | None
+    ) -> Found:
         marks = decisions.marks_for(self.source, self.account, found, token_end)
+        tracked.token_end = marks.token_end
         return await service_accounts.mark(cluster, found, marks)
 
     async def _set_rights(
@@ -132,6 +142,7 @@ class Ensurer:
             shortfall = shortfall._replace(refusal=before.refusal)
         account.shortfall = shortfall
         account.shortfall_version = tracked.trimmed_to = claim.version
+        tracked.note_rights(claim.rights)
         is_administrator = claim.rights == ADMINISTRATOR and shortfall == Shortfall()
         if held:
             held.is_administrator = is_administrator
@@ -140,7 +151,7 @@ class Ensurer:
         # An administrator needs no audit, since the check of its token shows whether its binding is there.
         account.audit_at = math.inf if is_administrator else Now.read().monotonic + delay
 
-    async def _issue(self, cluster: WorkloadCluster, found: Found) -> None:
+    async def _issue(self, cluster: WorkloadCluster, tracked: Tracked, found: Found) -> None:
         claim, login, is_administrator = self.claim, self.sign_in.login, self.claim.rights == ADMINISTRATOR
         try:
             token = await tokens.request_token(cluster, found.service_account, claim.life)
@@ -150,7 +161,7 @@ class Ensurer:
                     "life of the provider's own. Raise its --service-account-max-token-expiration, or opt "
                     "out."
                 )
-            await self._mark(cluster, found, token.end)
+            await self._mark(cluster, tracked, found, token.end)
             # On a connection of its own, since a server goes by a client certificate even beside a token.
             async with self.env.connect(login.with_token(token.text)) as as_account:
                 await tokens.wait_until_it_works(as_account, token, is_administrator)
@@ -184,5 +195,5 @@ class Ensurer:
         return held if held and held.token.service_account == service_account else None
 
     def _note_dead(self, service_account: ServiceAccount) -> None:
-        if held := self._token_of(service_account):
+        if (held := self._token_of(service_account)) and not held.is_dead:
             held.state = TokenState.DEAD

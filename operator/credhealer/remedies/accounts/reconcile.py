@@ -38,8 +38,7 @@ class AccountReconciler:
         # After a restart, pick up the token that the last leader delivered.
         if not account.has_loaded_token and self._may_try(account.delivering):
             with self._trying(account.delivering):
-                await account.delivery.load()
-                account.has_loaded_token = True
+                await account.load_token()
                 for other in self.source.accounts.values() if account.held else ():
                     other.removing.hurry()  # this token may be able to delete it
 
@@ -49,7 +48,8 @@ class AccountReconciler:
                 await self._take_away()
 
         # Sign in, find the one that is wanted, ensure it and its rights, and issue a token if one is due.
-        if account.claim and account.has_loaded_token and self._may_try(account.ensuring):
+        is_ready = account.has_loaded_token and not self._awaits_revocation()
+        if account.claim and is_ready and self._may_try(account.ensuring):
             await self._sign_in_and_ensure(account.claim)
 
         # Deliver the token.
@@ -131,7 +131,12 @@ class AccountReconciler:
         account, serving = self.account, self._serving()
         waits_for_status = serving is not None and not serving.is_in_status
         waits_for_retry = account.removing.error is not None or not account.has_loaded_token
-        return bool(account.waits_since) or waits_for_status or waits_for_retry
+        return bool(account.waits_since) or waits_for_status or waits_for_retry or self._awaits_revocation()
+
+    def _awaits_revocation(self) -> bool:
+        """Returns whether its ServiceAccount must be replaced before it gets any right or token."""
+        serving = self._serving()
+        return serving is not None and decisions.is_to_revoke(self.source, self.account, serving)
 
     def _serving(self) -> Tracked | None:
         return decisions.serving(self.source, self.account, self.env.namespace)
@@ -140,7 +145,13 @@ class AccountReconciler:
         return decisions.work_for(claim, self.account, self._serving(), Now.read())
 
     def _removal_delays(self) -> list[tuple[Tracked, float]]:
-        return decisions.removal_delays(self.account, self._serving(), self.env.drain, Now.read())
+        """Leaves out what is the revoker's to delete, since that also sees the tokens refused."""
+        source, account = self.source, self.account
+        return [
+            (one, delay)
+            for one, delay in decisions.removal_delays(account, self._serving(), self.env.drain, Now.read())
+            if not (one.address == source.address and decisions.is_to_revoke(source, account, one))
+        ]
 
     def _log_removal(self, removed: ServiceAccount, outcome: removal.Outcome) -> None:
         log.info("the ServiceAccount %s of %s %s", removed.name, self.source.key, outcome.value)

@@ -21,12 +21,13 @@ from credhealer.core.facts import Severity
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.remedies.accounts import status_record as records
-from credhealer.remedies.accounts.controller import AccountController
+from credhealer.remedies.accounts.controller import REVOKE, AccountController
 from credhealer.remedies.accounts.grant.blockers import grant_blockers
 from credhealer.remedies.accounts.grant.grants import Grants, GrantsPlan
 from credhealer.remedies.accounts.issued_token.issued_tokens import IssuedPlan, IssuedTokens
 from credhealer.remedies.accounts.issued_token.swapper import Swapper
 from credhealer.remedies.accounts.revert import AccountsRevert
+from credhealer.remedies.accounts.revocation import requests
 from credhealer.remedies.accounts.settings import AccountSettings
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Now, Tracked
@@ -64,7 +65,11 @@ class Accounts(Remedy[AccountsPlan]):
         self._follow_secret(snapshot, source)
         needs_provider_token = self._issued_tokens.track(snapshot, source)
         self._grants.track(snapshot, source)
-        needs_provider_token |= any(one.needs_provider_token for one in source.accounts.values())
+        annotated = (*requests.on_subject(snapshot.subject), *self._grants.requests_to_revoke(source))
+        requests.track(source, annotated, Now.read())
+        if source.revocations.are_pending or source.revocations.deleting.error:
+            self._controller.enqueue(source.key, REVOKE)
+        needs_provider_token |= source.needs_provider_token
         # This is the one way to ask for the provider's token. The renewal request reads it from the
         # history, and the webhook from the status, in `issuedToken.needsProviderToken`.
         snapshot.leader.history = snapshot.history._replace(needs_provider_token=needs_provider_token)
@@ -85,12 +90,14 @@ class Accounts(Remedy[AccountsPlan]):
         source = snapshot.leader.extras.of(AccountSource)
         if self.context.api.is_read_only:  # a revert finds the ServiceAccounts by these fields
             stored = snapshot.record.stored_status()
-            fields = stored.model_dump(include={"accounts", "issued_token", "grants"}) if stored else {}
-            return StatusPart(fields=fields)
+            kept = {"accounts", "issued_token", "grants", "revocations"}
+            return StatusPart(fields=stored.model_dump(include=kept) if stored else {})
         parts = [await self._grants.apply(snapshot, source, plan.grants)] if plan.grants else []
         if source:
             parts[:0] = [self._issued_tokens.apply(snapshot, source, plan.issued)] if plan.issued else []
+            records.note_states(source, self._settings.account_namespace, Now.read())
             parts.append(StatusPart(fields={"accounts": records.reported(source) or None}))
+            parts.append(requests.report(source))
             tracked = (one for account in source.accounts.values() for one in account.tracked)
             if new := _BeingReported(one for one in tracked if not one.is_in_status):
                 snapshot.leader.extras[_BeingReported] = new
@@ -153,6 +160,7 @@ class Accounts(Remedy[AccountsPlan]):
         source = extras[AccountSource] = records.recalled(
             snapshot.key, self.context.settings.stamp, holder, previous
         )
+        requests.recall(source, previous, Now.read())
         return source
 
     def _follow_secret(self, snapshot: Snapshot, source: AccountSource) -> None:
@@ -170,6 +178,7 @@ class Accounts(Remedy[AccountsPlan]):
             source.survey_at = 0
         for attempts in (
             source.surveying,
+            source.revocations.deleting,
             *(one for account in source.accounts.values() for one in account.attempts),
         ):
             if after != before or (has_new_login and attempts.needs_new_login):
@@ -181,9 +190,7 @@ class Accounts(Remedy[AccountsPlan]):
                 account.tracked = [
                     one for one in account.tracked if not (one.is_left_behind and account.removing.error)
                 ]
-        is_waiting = source.survey_at is not None or any(
-            one.needs_provider_token for one in source.accounts.values()
-        )
+        is_waiting = source.survey_at is not None or source.needs_provider_token
         if after != before or (has_new_login and is_waiting):
             self._controller.enqueue_all(source)
 

@@ -97,6 +97,11 @@ async def delete(cluster: WorkloadCluster, account: ServiceAccount) -> None:
     await service_accounts.delete(cluster, account)
 
 
+async def delete_as(cluster: WorkloadCluster, sign_in: SignIn, account: ServiceAccount) -> None:
+    """Deletes the ServiceAccount and its rights, with a login that may be its own."""
+    await (_delete_with_own_token if sign_in.service_account == account else delete)(cluster, account)
+
+
 async def trim(connect: Connector, source: AccountSource, account: Account, tracked: Tracked) -> None:
     """Takes from a ServiceAccount that is being replaced the rights that the account's claim now lacks."""
     if not (claim := account.claim):
@@ -110,6 +115,7 @@ async def trim(connect: Connector, source: AccountSource, account: Account, trac
 
     await as_administrator(connect, source.administrators(tracked.address, Now.read()), act)
     tracked.trimmed_to = claim.version
+    tracked.note_rights(claim.rights)
 
 
 async def _remove(connect: Connector, source: AccountSource, account: Account, tracked: Tracked) -> Outcome:
@@ -151,26 +157,23 @@ async def _remove_from(
     if found and not found.is_ours:
         await rights.remove_rights(cluster, account)
         return Outcome.NOT_OURS
-    if sign_in.service_account == account:
-        await _delete_with_own_token(cluster, source, tracked)
-    else:
-        await delete(cluster, account)
+    if sign_in.service_account == account and decisions.must_outlive(account, source, tracked.address):
+        raise StillNeeded("Its token is still needed to delete credhealer's other accounts there.")
+    await delete_as(cluster, sign_in, account)
     return Outcome.DELETED
 
 
-async def _delete_with_own_token(cluster: WorkloadCluster, source: AccountSource, tracked: Tracked) -> None:
+async def _delete_with_own_token(cluster: WorkloadCluster, account: ServiceAccount) -> None:
     """Deletes a ServiceAccount with its own token, and then its binding, which both requests need.
 
     The second request works because the API server caches a valid token for 10 s from its first use. An old
     token could leave that cache between the two, so both use a new one, which is stored nowhere.
     """
-    if decisions.must_outlive(tracked.service_account, source, tracked.address):
-        raise StillNeeded("Its token is still needed to delete credhealer's other accounts there.")
-    stored = await rights.stored_objects(cluster, tracked.service_account)
+    stored = await rights.stored_objects(cluster, account)
     with contextlib.suppress(WorkloadError):  # without a new token, the present one is still worth a try
-        last_token = await tokens.request_token(cluster, tracked.service_account, SHORTEST_TOKEN_LIFE)
+        last_token = await tokens.request_token(cluster, account, SHORTEST_TOKEN_LIFE)
         cluster = cluster.with_token(last_token.text)
     try:
-        await service_accounts.delete(cluster, tracked.service_account)
+        await service_accounts.delete(cluster, account)
     finally:
-        await rights.remove_rights(cluster, tracked.service_account, stored)
+        await rights.remove_rights(cluster, account, stored)

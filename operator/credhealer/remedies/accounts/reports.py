@@ -19,10 +19,10 @@ from credhealer.kube.leader import lease_name
 from credhealer.kube.resources import CONFIG_MAPS, CREDENTIAL_HEALTHS, LEASES
 from credhealer.remedies.accounts.status_record import holder_of
 
-_TEXT_KEY, _RECORD_KEY = "accounts", "record.json"
+_TEXT_KEY, _RECORD_KEY = "accounts", names.REMAINING_ACCOUNTS_KEY
 _RECORD = TypeAdapter(dict[str, list[ReportedAccount]])
-# A ConfigMap holds 1 MiB, and an account takes about 800 characters. The CredentialHealths list any others.
-_MOST_ACCOUNTS = 1000
+# A ConfigMap holds 1 MiB, and an account takes about 1,000 characters. The CredentialHealths list any others.
+_MOST_ACCOUNTS = 800
 
 
 class Report(NamedTuple):
@@ -111,7 +111,7 @@ class RemainingAccounts:
         manifest = {
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": {"name": self._name},
+            "metadata": {"name": self._name, "labels": {names.REMAINING_ACCOUNTS_LABEL: "true"}},
             "data": {_TEXT_KEY: text, _RECORD_KEY: json.dumps(record)},
         }
         try:

@@ -9,7 +9,7 @@ from credhealer.core import names
 from credhealer.core.facts import CredentialFacts, Fingerprints, Subject
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.producers import secrets_producer
-from credhealer.remedies.accounts.state import ISSUED, Account, Address, Attempts, Now
+from credhealer.remedies.accounts.state import ISSUED, Account, Address, Attempts, Now, Revocations
 from credhealer.workload.login import Login, Unsupported, login_of
 from credhealer.workload.service_accounts import ServiceAccount
 
@@ -72,6 +72,7 @@ class AccountSource:
 
     survey_at: float | None = None  # when to look for accounts that nothing here records
     surveying: Attempts = field(default_factory=Attempts)
+    revocations: Revocations = field(default_factory=Revocations)
     _fingerprints: Fingerprints | None = None
 
     @property
@@ -81,6 +82,12 @@ class AccountSource:
         identity = (self.address, cluster.uid)
         return Circumstances(
             identity, self.anonymous_login, self.is_ready, cluster.provisioned, cluster.cannot_connect
+        )
+
+    @property
+    def needs_provider_token(self) -> bool:
+        return self.revocations.deleting.needs_new_login or any(
+            one.needs_provider_token for one in self.accounts.values()
         )
 
     def follow(self, subject: Subject, kubeconfig: Callable[[], Kubeconfig], now: Now) -> bool:

@@ -14,15 +14,19 @@ from enum import Enum, auto
 from typing import NamedTuple, Self
 
 from credhealer.core.models import Verdict
+from credhealer.core.revocation import Request
 from credhealer.workload.client import WorkloadError
+from credhealer.workload.login import Login
 from credhealer.workload.rights import Rights, Shortfall
-from credhealer.workload.service_accounts import ServiceAccount
+from credhealer.workload.service_accounts import Found, ServiceAccount
 from credhealer.workload.tokens import AccountToken
 
 # The key of the issued token's account, among those that have the names of grants.
 ISSUED = ""
 # Seconds before each further try. The last repeats.
 _BACK_OFF = (5, 10, 20, 40, 80, 120)
+# Of the requests to revoke that a ServiceAccount inherits from those that it replaces.
+_MOST_INHERITED = 16
 
 
 class Now(NamedTuple):
@@ -63,6 +67,28 @@ class Tracked:
     trimmed_to: str = ""  # the last version of the claim for which all surplus rights were removed
     is_in_status: bool = False
     is_left_behind: bool = False  # the source has been pointed at another cluster
+    revocations: tuple[str, ...] = ()  # as in its marks
+
+    # What `credhealer access` shows.
+    role: str = ""
+    role_namespaces: tuple[str, ...] = ()
+    token_end: float | None = None
+    state: str | None = None  # an AccountState
+
+    def identify(self, found: Found) -> None:
+        """Takes in the stored ServiceAccount. Its token's holder can edit it, so only the first look counts."""
+        if found.uid != self.uid:
+            self.uid, self.revocations = found.uid, found.marks.revocations
+            self.token_end = found.marks.token_end
+
+    def await_successor(self, revocations: tuple[str, ...]) -> None:
+        """Notes that the ServiceAccount does not exist, so the next will be made after those requests."""
+        inherited = [one for one in self.revocations if one not in revocations][-_MOST_INHERITED:]
+        self.uid, self.token_end, self.revocations = "", None, (*inherited, *revocations)
+
+    def note_rights(self, rights: Rights) -> None:
+        self.role = rights.cluster_role or self.service_account.name
+        self.role_namespaces = tuple(rights.namespaces)
 
 
 class TokenState(Enum):
@@ -70,6 +96,7 @@ class TokenState(Enum):
     WORKS = auto()
     REFUSED_ONCE = auto()  # enough to get a new token, but not to take this one out of a Secret
     DEAD = auto()
+    REVOKED = auto()  # by us, so no check may revive it, though the server accepts it for some seconds more
 
 
 @dataclass(slots=True, eq=False)
@@ -91,7 +118,11 @@ class HeldToken:
 
     @property
     def is_refused(self) -> bool:
-        return self.state in (TokenState.REFUSED_ONCE, TokenState.DEAD)
+        return self.is_dead or self.state is TokenState.REFUSED_ONCE
+
+    @property
+    def is_dead(self) -> bool:
+        return self.state in (TokenState.DEAD, TokenState.REVOKED)
 
     def is_usable(self, now: Now) -> bool:
         return not self.is_refused and now.wall < self.token.end
@@ -113,8 +144,8 @@ class Attempts:
     def needs_new_login(self) -> bool:
         return self.error is not None and self.error.status == 401
 
-    def fail(self, error: WorkloadError, now: Now) -> None:
-        delay = _BACK_OFF[min(self.failures, len(_BACK_OFF) - 1)] * random.uniform(0.8, 1)
+    def fail(self, error: WorkloadError, now: Now, longest: float = math.inf) -> None:
+        delay = min(_BACK_OFF[min(self.failures, len(_BACK_OFF) - 1)], longest) * random.uniform(0.8, 1)
         # Without its traceback and context, which would keep a connection's buffers alive.
         error.__context__ = None
         self.error, self.failures = error.with_traceback(None), self.failures + 1
@@ -126,6 +157,33 @@ class Attempts:
     def hurry(self) -> None:
         """Ends the back-off, because something has changed that may let the next try succeed."""
         self.failures, self.retry_at = 0, 0
+
+
+class Deletion(NamedTuple):
+    """A ServiceAccount that was deleted on request, and whose tokens may still be accepted."""
+
+    grant: str | None  # as in its Account. None if it may have been any of the source's
+    at: float
+    token: AccountToken | None = None  # the last that we held of it
+    login: Login | None = None  # that token's server
+
+
+@dataclass(slots=True, eq=False)
+class Revocations:
+    """One source's requests to revoke."""
+
+    requests: dict[Request, float | None] = field(default_factory=dict)  # each with the time it was done
+    malformed: list[Request] = field(default_factory=list)
+    deletions: list[Deletion] = field(default_factory=list)
+    deleting: Attempts = field(default_factory=Attempts)
+    confirming: Attempts = field(default_factory=Attempts)
+
+    @property
+    def are_pending(self) -> bool:
+        return None in self.requests.values()
+
+    def digests_for(self, grant: str) -> tuple[str, ...]:
+        return tuple(one.digest for one in self.requests if one.covers(grant))
 
 
 class Delivery:
@@ -152,6 +210,7 @@ class Account:
     # What the pass over the source's Secret asks for.
     claim: Claim | None = None
     is_on_hold: bool = True  # it is not known what is wanted, so nothing is done
+    secret: str = ""  # "namespace/name" of the Secret that its token goes to
     keep_until: float = 0  # once it is no longer wanted, for its readers to pick up another token
     is_awaited: bool = False  # the pass waits for the next check of its token
 
@@ -186,6 +245,12 @@ class Account:
         is_refused = self.ensuring.needs_new_login or self.removing.needs_new_login
         return not self.is_on_hold and bool(self.waits_since or is_refused)
 
+    async def load_token(self) -> None:
+        """Picks up, once, the token that the last leader delivered. Raises WorkloadError."""
+        if not (self.has_loaded_token or self.is_on_hold):
+            await self.delivery.load()
+            self.has_loaded_token = True
+
     def track(self, service_account: ServiceAccount, address: Address) -> Tracked:
         """Returns the record of that ServiceAccount, which is added if there is none."""
         for tracked in self.tracked:
@@ -209,7 +274,7 @@ class Account:
         held = self.held
         return (
             [
-                (one.service_account, one.address, one.uid, one.trimmed_to, one.is_left_behind)
+                (one.service_account, one.address, one.uid, one.trimmed_to, one.is_left_behind, one.token_end)
                 for one in self.tracked
             ],
             held and (held.token.end, held.state, held.failure, held.delivered_at),

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from credhealer.core import names
-from credhealer.core.api.reasons import Reason
-from credhealer.core.models import ReportedAccount, Status
+from credhealer.core.api.times import rfc3339, seconds
+from credhealer.core.health.accounts import listed_accounts
+from credhealer.core.models import AccountState, ReportedAccount, Status
+from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.source import AccountSource
-from credhealer.remedies.accounts.state import ISSUED, Account, Address, Tracked
+from credhealer.remedies.accounts.state import ISSUED, Account, Address, Now, Tracked
 from credhealer.workload.service_accounts import ServiceAccount
 
 # The `version` of every issued token's claim.
@@ -19,28 +21,45 @@ def holder_of(lease_uid: str) -> str:
 
 
 def has_accounts(status: Status | None) -> bool:
-    return bool(status and (status.accounts or status.issued_token or status.grants))
+    return bool(status and (status.accounts or status.issued_token or status.grants or status.revocations))
 
 
 def recalled(
     key: str, install: str, holder: str, status: Status | None, more: Sequence[ReportedAccount] = ()
 ) -> AccountSource:
     """Returns the source with the accounts that its status records, and `more`. They keep their holder."""
-    listed = (status.accounts or _from_older_fields(key, install, holder, status)) if status else []
+    listed = listed_accounts(key, install, holder, status) if status else []
     known = {(one.name, one.endpoint) for one in listed}
     listed = [*listed, *(one for one in more if (one.name, one.endpoint) not in known)]
     source = AccountSource(key, install, listed[0].holder if listed else holder)
     for one in (one for one in listed if names.OUR_ACCOUNT.fullmatch(one.name)):
         account = source.accounts.setdefault(one.grant or ISSUED, Account(one.grant or ISSUED))
-        service_account, address = (
-            ServiceAccount(one.namespace, one.name, install),
-            Address(one.endpoint, one.server),
-        )
-        version = one.version or ("" if one.grant else ISSUED_VERSION)
+        account.secret = one.secret or ""
         account.tracked.append(
-            Tracked(service_account, address, one.uid or "", one.grant_uid or "", version, is_in_status=True)
+            Tracked(
+                ServiceAccount(one.namespace, one.name, install),
+                Address(one.endpoint, one.server),
+                one.uid or "",
+                one.grant_uid or "",
+                one.version or ("" if one.grant else ISSUED_VERSION),
+                is_in_status=True,
+                revocations=tuple(one.revocations or ()),
+                role=one.role or "",
+                role_namespaces=tuple(one.role_namespaces or ()),
+                token_end=seconds(one.expiration_time),
+                state=None if one.state == AccountState.REVOKING else one.state,
+            )
         )
     return source
+
+
+def note_states(source: AccountSource, namespace: str, now: Now) -> None:
+    """Judges each ServiceAccount anew. One about which we know nothing yet keeps its last state."""
+    for account in source.accounts.values():
+        if account.has_loaded_token and not account.is_on_hold:
+            serving = decisions.serving(source, account, namespace)
+            for tracked in account.tracked:
+                tracked.state = decisions.state_of(account, tracked is serving, now)
 
 
 def reported(source: AccountSource) -> list[ReportedAccount]:
@@ -55,32 +74,13 @@ def reported(source: AccountSource) -> list[ReportedAccount]:
             server=one.address.server,
             endpoint=one.address.digest,
             holder=source.holder,
+            role=one.role or None,
+            role_namespaces=list(one.role_namespaces) or None,
+            secret=account.secret or None,
+            expiration_time=rfc3339(one.token_end) if one.token_end else None,
+            state=AccountState.REVOKING if decisions.is_to_revoke(source, account, one) else one.state,
+            revocations=list(one.revocations) or None,
         )
         for grant, account in sorted(source.accounts.items())
         for one in account.tracked
     ]
-
-
-def _from_older_fields(key: str, install: str, holder: str, status: Status) -> list[ReportedAccount]:
-    """Reads a status that 0.3.0 wrote, or that its CRD has pruned. Neither has `accounts`."""
-    place = {
-        "namespace": names.ACCOUNT_NAMESPACE,
-        "server": status.server or "",
-        "endpoint": status.fingerprints.endpoint if status.fingerprints else "",
-        "holder": holder,
-    }
-    issued: list[dict[str, str | None]] = (
-        [{"name": status.issued_token.service_account}] if status.issued_token else []
-    )
-    granted = [
-        {
-            "name": one.service_account or names.grant_account(install, key, one.name),
-            "grant": one.name,
-            "grantUid": one.uid,
-            "version": one.version,
-        }
-        for one in status.grants or ()
-        if one.service_account
-        or one.reason == Reason.ISSUING  # that release recorded a grant's only afterwards
-    ]
-    return [ReportedAccount.model_validate({**place, **one}) for one in (*issued, *granted)]

@@ -81,4 +81,5 @@ def _track(source: AccountSource, found: Found, sign_in: SignIn) -> None:
     account = source.accounts.setdefault(found.marks.grant, Account(found.marks.grant))
     if not any(one.uid == found.uid for one in account.tracked):  # it may be on record at a former address
         tracked = account.track(found.service_account, sign_in.address)
-        tracked.uid = tracked.uid or found.uid
+        if not tracked.uid:
+            tracked.identify(found)

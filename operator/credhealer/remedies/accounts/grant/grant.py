@@ -9,7 +9,7 @@ from typing import NamedTuple
 import yaml
 
 from credhealer.core import names
-from credhealer.core.api.metadata import Manifest
+from credhealer.core.api.metadata import Manifest, annotation
 from credhealer.core.api.selectors import Selector, matches, selector_from
 from credhealer.core.api.times import duration
 from credhealer.core.facts import CredentialFacts, Subject
@@ -35,6 +35,7 @@ class Grant(NamedTuple):
     spec: GrantSpec
     selector: Selector
     claim: Claim
+    revoke_annotation: str | None = None
 
     @property
     def is_for_argo_cd(self) -> bool:
@@ -50,6 +51,7 @@ class Grant(NamedTuple):
         return bool(
             cluster
             and subject.namespace in self.spec.clusters.namespaces
+            and cluster.name in (self.spec.clusters.names or (cluster.name,))
             and matches(self.selector, dict(cluster.all_labels))
         )
 
@@ -137,4 +139,7 @@ def grant_of(manifest: Manifest) -> Grant:
     rules = tuple(rule.manifest() for rule in access.rules or ())
     rights = Rights(access.cluster_role or "", rules, tuple(access.namespaces or ()))
     claim = Claim(rights, duration(spec.token_life or "24h"), version, metadata["uid"])
-    return Grant(metadata["name"], metadata["uid"], metadata["generation"], version, spec, selector, claim)
+    revoke = annotation(manifest, names.REVOKE_ANNOTATION)
+    return Grant(
+        metadata["name"], metadata["uid"], metadata["generation"], version, spec, selector, claim, revoke
+    )

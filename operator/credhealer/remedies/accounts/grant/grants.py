@@ -12,6 +12,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import GrantMarks
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.models import ReportedGrant, Verdict
+from credhealer.core.revocation import Request
 from credhealer.core.subjects.grant_marks import proof_for
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.controller import AccountController
@@ -20,6 +21,7 @@ from credhealer.remedies.accounts.grant.delivery import SecretDelivery
 from credhealer.remedies.accounts.grant.grant import Grant
 from credhealer.remedies.accounts.grant.status import GrantStatuses
 from credhealer.remedies.accounts.grant.watch import GrantWatch
+from credhealer.remedies.accounts.revocation import requests
 from credhealer.remedies.accounts.settings import AccountSettings
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Now, Tracked
@@ -60,6 +62,16 @@ class Grants:
                 source.accounts[marks.grant] = Account(marks.grant, tracked=[Tracked(usual, source.address)])
         for name in sorted((wanted.keys() | source.accounts.keys()) - {ISSUED}):
             self._ask(snapshot, source, source.accounts.setdefault(name, Account(name)), wanted.get(name))
+
+    def requests_to_revoke(self, source: AccountSource) -> Iterator[Request]:
+        """Yields what the annotations ask for on the grants that have an account in this Cluster."""
+        for name in source.accounts:
+            if (
+                self._watch
+                and (grant := self._watch.by_name.get(name))
+                and grant.revoke_annotation is not None
+            ):
+                yield Request("CredentialGrant", grant.revoke_annotation, name)
 
     def plan(self, snapshot: Snapshot, source: AccountSource | None) -> GrantsPlan | None:
         subject, now = snapshot.subject, Now.read()
@@ -130,6 +142,7 @@ class Grants:
             )
         delivery = account.delivery
         delivery.grant, delivery.key = grant, grant.secret_key(snapshot.subject) if grant else None
+        account.secret = delivery.key or account.secret
         is_news = account.ask_for(grant.claim if grant and delivery.key else None)
         if not (grant or account.tracked or delivery.former_keys):
             del source.accounts[account.grant]
@@ -142,6 +155,8 @@ class Grants:
         assert isinstance(delivery, SecretDelivery)
         if delivery.grant and not (delivery.key or account.tracked):
             return messages.BAD_NAME
+        if revocation := requests.unfinished(source, account.grant):
+            return revocation
         reported = _previous_report(snapshot, account)
         is_unchanged = reported and account.claim and reported.version == account.claim.version
         was_ready = reported and reported.reason == Reason.GRANTED

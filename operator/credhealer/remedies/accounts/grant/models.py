@@ -20,6 +20,7 @@ _NOT_RESERVED = (
 )
 
 Namespace = Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]
+ClusterName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 LabelKey = Annotated[str, Field(max_length=317, pattern=_LABEL_KEY)]
 LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$")]
 Words = Annotated[list[Annotated[str, Field(max_length=253)]], Field(min_length=1, max_length=64)]
@@ -68,8 +69,11 @@ class Clusters(Model):
     namespaces: Annotated[list[Namespace], Field(min_length=1, max_length=256)]
     """Only Clusters in these namespaces match. It is required, so that a tenant in another namespace cannot
     join by labelling a Cluster."""
+    names: Annotated[list[ClusterName], Field(min_length=1, max_length=256)] | None = None
+    """Only Clusters with one of these names match. Default: any name."""
     selector: LabelSelector | None = None
-    """Only Clusters with these labels match. Default: every Cluster in those namespaces."""
+    """Only Clusters with these labels match. Default: any labels. With names too, a Cluster must match
+    both."""
 
 
 class PolicyRule(Model):

@@ -7,7 +7,7 @@ from credhealer.remedies.accounts.grant import messages
 from credhealer.remedies.accounts.grant.registrations import Clash
 from credhealer.remedies.accounts.messages import not_removed
 from credhealer.remedies.accounts.source import AccountSource
-from credhealer.remedies.accounts.state import Account, Attempts, Claim, Now, Tracked
+from credhealer.remedies.accounts.state import Account, Attempts, Claim, Now, TokenState, Tracked
 from credhealer.workload.service_accounts import NameTaken
 
 # Seconds for which rights may wait for the provider's token, which a renewal request brings within a few.
@@ -59,7 +59,10 @@ def _on_token(source: AccountSource, account: Account, serving: Tracked | None, 
         return None
     cause = _failure(account.ensuring, Reason.RENEWAL_FAILING)
     if not held.is_usable(now):
-        return messages.token_is_dead(cause or _obstacle(source, account, 0, now), now.wall >= held.token.end)
+        cause = cause or _obstacle(source, account, 0, now)
+        if held.state is TokenState.REVOKED and not cause:
+            return messages.ISSUING
+        return messages.token_is_dead(cause, now.wall >= held.token.end)
     is_late = account.waits_since and now.wall > held.renewal_time + decisions.PROVIDERS_PATIENCE
     return cause or _obstacle(source, account, 0 if is_late else decisions.PROVIDERS_PATIENCE, now)
 

@@ -127,7 +127,7 @@ class GrantWatch:
                 "status": manifest.get("status"),
             }
         self._on_grant_change(name)
-        if (before and before.version) != (after and after.version):
+        if before != after:
             namespaces = {one for grant in (before, after) if grant for one in grant.spec.clusters.namespaces}
             for key, record in self._context.store.records.items():
                 if record.subject.cluster and record.subject.namespace in namespaces:

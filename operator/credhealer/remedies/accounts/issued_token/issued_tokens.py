@@ -84,6 +84,7 @@ class IssuedTokens:
             source.accounts.pop(ISSUED, None)
             return self._unrecorded_account(snapshot, source, place) is not None
         account = account or source.accounts.setdefault(ISSUED, Account(ISSUED))
+        account.secret = source.key
         is_news = self._adopt(snapshot, source, account, place)
         if place.cause in rules.KEEPS_THE_ACCOUNT:
             account.is_on_hold = True
@@ -118,11 +119,10 @@ class IssuedTokens:
         ):
             edit = Edit(Write.REMOVE, "took a dead token out of %s", partial(with_token, token=replacement))
         elif held and place.displaced_at is not None and self._may_go_back(snapshot, source, account, now):
-            delay = _write_delay(snapshot, now)
+            delay = _write_delay(snapshot, held, now)
             if not delay and placement.is_vouched_for(held, source.provider, place.displaced_at, now):
-                edit = Edit(
-                    Write.ADD, "put the issued token into %s", partial(with_token, token=held.token.text)
-                )
+                put = partial(with_token, token=held.token.text)
+                edit = Edit(_kind_of_write(snapshot, held), "put the issued token into %s", put)
             elif not delay:
                 wait = max(place.asked_at + _LONGEST_WAIT - now.monotonic, 0)
         serving = decisions.serving(source, account, self._settings.account_namespace)
@@ -202,7 +202,7 @@ class IssuedTokens:
         # A token that has never been in the Secret was checked when it was issued.
         place.displaced_at = place.displaced_at or (now.monotonic if held.delivered_at else held.checked_at)
         account.is_awaited = not held.is_refused
-        is_ready = self._may_go_back(snapshot, source, account, now) and not _write_delay(snapshot, now)
+        is_ready = self._may_go_back(snapshot, source, account, now) and not _write_delay(snapshot, held, now)
         if not is_ready or placement.is_vouched_for(held, source.provider, place.displaced_at, now):
             return False
         if held.checked_at >= place.asked_at:  # or else the last check that was asked for is still to come
@@ -262,8 +262,15 @@ def _holds(snapshot: Snapshot, token: str) -> bool:
     return bool(token and credential and credential.fingerprints.token == _fingerprint(snapshot, token))
 
 
-def _write_delay(snapshot: Snapshot, now: Now) -> float:
-    return max(snapshot.record.rate_limit.wait(Write.ADD, now.monotonic), snapshot.record.loop_wait)
+def _kind_of_write(snapshot: Snapshot, held: HeldToken) -> Write:
+    """Replacing a dead token of ours ends a lockout, so it is as urgent as taking that token out."""
+    is_urgent = snapshot.subject.holds_issued_token and not (held.is_renewal or held.delivered_at)
+    return Write.REMOVE if is_urgent else Write.ADD
+
+
+def _write_delay(snapshot: Snapshot, held: HeldToken, now: Now) -> float:
+    record = snapshot.record
+    return max(record.rate_limit.wait(_kind_of_write(snapshot, held), now.monotonic), record.loop_wait)
 
 
 def _reported(snapshot: Snapshot, account: Account, place: _Place) -> IssuedToken | None:

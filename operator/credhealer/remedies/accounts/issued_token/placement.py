@@ -4,7 +4,7 @@ import base64
 import json
 
 from credhealer.remedies.accounts.source import AccountSource, ProviderLogin
-from credhealer.remedies.accounts.state import Account, HeldToken, Now, TokenState
+from credhealer.remedies.accounts.state import Account, HeldToken, Now
 
 # Seconds from the start of a check for which our token may go back. Its two requests may take 10.
 _VOUCHES_FOR = 15.0
@@ -27,7 +27,7 @@ def replacement_for_dead(source: AccountSource, account: Account, expired_token:
         return ""
     if provider:
         return provider.login.token if account.ensuring.error else ""
-    return expired_token if held.state is TokenState.DEAD else ""
+    return expired_token if held.is_dead else ""
 
 
 def placeholder(now: float) -> str:

@@ -72,7 +72,7 @@ class Swapper:
             self._tell_leader(record, describe_swapped(sent.credential, time.time()))
             if (source := self._controller.source(record.key)) and source.points_at(login):
                 source.remember_provider(sent, login, Now.read(), is_in_secret=False).is_administrator = True
-                if any(account.needs_provider_token for account in source.accounts.values()):
+                if source.needs_provider_token:
                     self._controller.enqueue_all(source)
         return Admission(Write.ADD, partial(with_token, token=token.text), "swapped")
 

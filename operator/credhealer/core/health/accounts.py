@@ -1,0 +1,35 @@
+"""Reads from a status which ServiceAccounts of ours a workload cluster may have."""
+
+from credhealer.core import names
+from credhealer.core.api.reasons import Reason
+from credhealer.core.models import ReportedAccount, Status
+
+
+def listed_accounts(key: str, install: str, holder: str, status: Status) -> list[ReportedAccount]:
+    """Returns the accounts of the Secret with that key. Those with no holder on record get `holder`."""
+    return status.accounts or _from_older_fields(key, install, holder, status)
+
+
+def _from_older_fields(key: str, install: str, holder: str, status: Status) -> list[ReportedAccount]:
+    """Reads a status that 0.3.0 wrote, or that its CRD has pruned. Neither has `accounts`."""
+    place = {
+        "namespace": names.ACCOUNT_NAMESPACE,
+        "server": status.server or "",
+        "endpoint": status.fingerprints.endpoint if status.fingerprints else "",
+        "holder": holder,
+    }
+    issued: list[dict[str, str | None]] = (
+        [{"name": status.issued_token.service_account}] if status.issued_token else []
+    )
+    granted = [
+        {
+            "name": one.service_account or names.grant_account(install, key, one.name),
+            "grant": one.name,
+            "grantUid": one.uid,
+            "version": one.version,
+        }
+        for one in status.grants or ()
+        if one.service_account
+        or one.reason == Reason.ISSUING  # that release recorded a grant's only afterwards
+    ]
+    return [ReportedAccount.model_validate({**place, **one}) for one in (*issued, *granted)]

@@ -1,0 +1,40 @@
+"""A request to revoke tokens, as the annotation credhealer.io/revoke-requested-at makes it."""
+
+from typing import Literal, NamedTuple
+
+from credhealer.core import names
+from credhealer.core.api.text import printable
+from credhealer.core.api.times import seconds
+
+Kind = Literal["Cluster", "Secret", "CredentialGrant"]
+
+
+class Request(NamedTuple):
+    """One value of the annotation on one object.
+
+    Requests are told apart by their text, and never ordered by their time. So no wrong clock, and no date in
+    the future, can make a later request count for nothing.
+    """
+
+    kind: Kind
+    value: str
+    grant: str = ""  # its name, if the annotation is on a grant
+
+    @property
+    def digest(self) -> str:
+        return names.short_digest(*self)
+
+    @property
+    def defect(self) -> str | None:
+        """Why the annotation revokes nothing, or None if it is a valid request."""
+        if self.value.isascii() and seconds(self.value) is not None:
+            return None
+        return (
+            f"The annotation {names.REVOKE_ANNOTATION} on the {f'{self.kind} {self.grant}'.strip()} is "
+            f'"{printable(self.value)}", so it has revoked nothing. Set it to a time such as '
+            "2027-01-31T09:30:00Z, or use `credhealer revoke`."
+        )
+
+    def covers(self, grant: str | None) -> bool:
+        """Returns whether it is for the account of that grant. An issued token's account has none."""
+        return self.grant in ("", grant)

@@ -1,0 +1,1 @@
+"""`credhealer revoke`: asks the operator to revoke tokens, and follows its reports until it has."""
