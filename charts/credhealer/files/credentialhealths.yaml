@@ -179,9 +179,9 @@ spec:
                 type: integer
               expiriesSurvived:
                 type: integer
-                description: 'The number of reconnects avoided: how often a token expired while a consumer
-                  was seen to keep reading the token file. An expiry counts once, however many consumers
-                  there are.'
+                description: 'The number of reconnects avoided: how often the provider''s token expired
+                  while an issued token healed the cluster, or a consumer kept reading the token file.
+                  It counts once, however many readers there are.'
               reconnectDueTime:
                 format: date-time
                 type: string

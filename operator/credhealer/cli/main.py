@@ -11,7 +11,7 @@ import click
 from credhealer import __version__
 from credhealer.errors import CannotRun
 
-COMMANDS = ("agent", "check", "crd", "export", "revert", "run", "status", "wiring")
+COMMANDS = ("access", "agent", "check", "crd", "export", "revert", "revoke", "run", "status", "wiring")
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

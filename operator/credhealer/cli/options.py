@@ -44,6 +44,7 @@ class NumberRange(click.FloatRange):
 
 NAMESPACE = Shaped("NS", DNS_LABEL, "a namespace's name (lower-case letters, digits and dashes)")
 DURATION = Shaped("TIME", r"([0-9]{1,9}[ywdhms]){1,6}", "a time with its unit, such as 30d or 12h")
+CLUSTER_NAME = Shaped("NAME", DNS_NAME, "the name of a Cluster")
 OBJECT = Shaped("NS/NAME", f"{DNS_LABEL}/{DNS_NAME}", "a namespace and a name, such as fleet/prod")
 
 

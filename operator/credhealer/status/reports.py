@@ -65,6 +65,10 @@ class Report(NamedTuple):
         """Whether the Secret is a Cluster's own kubeconfig."""
         return bool(self.cluster_name) and self.status.source in (None, names.CLUSTER_API_SOURCE)
 
+    @property
+    def is_readable(self) -> bool:
+        return not any(one.note.reason == "Unreadable" for one in self.problems)
+
     def as_json(self) -> Manifest:
         healing = {"healing": healing_as_json(self.healing)} if self.healing else {}
         return self.manifest | healing | {"problems": [one.as_json() for one in self.problems]}

@@ -19,7 +19,7 @@ from credhealer.status.installs import Install, look_at
 from credhealer.status.lookup import granted_secrets, reports_on
 from credhealer.status.reports import Report, report_of
 
-_NO_CRD = "credhealer is not installed in this cluster: install its chart, or use `credhealer check`."
+NO_CRD = "credhealer is not installed in this cluster: install its chart, or use `credhealer check`."
 _PAGE_OBJECTS, _PAGE_BYTES = 500, 16 * 1024 * 1024  # as many as kubectl asks for
 # Problems that lie with the agents or consumers, and so are the same for every credential that they serve.
 _OF_THE_INSTALL = (Reason.NO_AGENT, Reason.AGENT_STUCK, Reason.UNSUPPORTED_CONSUMER, Reason.LINK_REFUSED)
@@ -79,13 +79,13 @@ async def survey(
     """Reads the reports of those namespaces, or with None of all. `name` picks those of one cluster."""
     async with connect(kubeconfig, context) as api:
         if not await api.discover(CREDENTIAL_HEALTHS):
-            raise CannotRun(_NO_CRD)
+            raise CannotRun(NO_CRD)
         scopes = [None] if namespaces is None else list(dict.fromkeys(namespaces or [api.namespace]))
         if name:
             reports, is_partial = await _read_cluster(api, name, scopes, namespaces or None)
         else:
             await require_namespaces(api, scopes)
-            reports, is_partial = await _read(api, scopes), False
+            reports, is_partial = await read_reports(api, scopes), False
         stamps = sorted({one.install for one in reports if one.install})
         installs = [await look_at(api, stamp) for stamp in stamps]
     common = {} if name else _common_causes(reports)
@@ -101,11 +101,11 @@ async def _read_cluster(
     """
     await require_namespaces(api, chosen or ())
     try:
-        reports, is_partial = reports_on(name, await _read(api, [None]), chosen), False
+        reports, is_partial = reports_on(name, await read_reports(api, [None]), chosen), False
     except Forbidden:
         if None in scopes:
             raise
-        reports, is_partial = reports_on(name, await _read(api, scopes), None), True
+        reports, is_partial = reports_on(name, await read_reports(api, scopes), None), True
         reports += await _read_granted(api, reports)
     if not reports:
         searched = f"{', '.join(map(str, scopes))}; try -n or -A" if chosen or is_partial else "any namespace"
@@ -124,7 +124,7 @@ async def _read_granted(api: Api, known: list[Report]) -> list[Report]:
     return found
 
 
-async def _read(api: Api, scopes: Sequence[str | None]) -> list[Report]:
+async def read_reports(api: Api, scopes: Sequence[str | None]) -> list[Report]:
     return [
         report_of(manifest, time.time())
         for scope in scopes

@@ -1,11 +1,13 @@
 """A fleet with CredentialGrants, and ways to see what the workload cluster holds of ours."""
 
+import subprocess
+
 from credhealer.core.names import short_digest
 from e2e.chaos.proxy import Proxy
 from e2e.local import webhook
 from e2e.local.api import path_of
 from e2e.local.process import free_port
-from e2e.local.wait import wait_for
+from e2e.local.wait import PATIENCE, wait_for
 from tests.integration.issuing.fleet import ALLOW, KINDS, Fleet
 
 KIND = "CredentialGrant"
@@ -37,6 +39,14 @@ class Granting(Fleet):
     def revert(self, *flags):
         own = ("--install-name=credhealer", f"--own-namespace={self.site.namespace}")
         return self.site.revert(ALLOW, "--issued-token-drain=1", *own, *flags, program=self.program)
+
+    def command(self, *arguments, kubeconfig=None):
+        """Returns the command line of `credhealer` with those arguments, by default as an administrator."""
+        return [*self.program, *arguments, f"--kubeconfig={kubeconfig or self.site.plane.kubeconfig}"]
+
+    def run(self, *arguments, kubeconfig=None, answer=""):
+        command = self.command(*arguments, kubeconfig=kubeconfig)
+        return subprocess.run(command, capture_output=True, text=True, input=answer, timeout=PATIENCE)
 
     def new_namespace(self):
         self.namespaces.append(self.site.api.new_namespace())

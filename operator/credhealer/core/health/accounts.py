@@ -19,7 +19,16 @@ def _from_older_fields(key: str, install: str, holder: str, status: Status) -> l
         "holder": holder,
     }
     issued: list[dict[str, str | None]] = (
-        [{"name": status.issued_token.service_account}] if status.issued_token else []
+        [
+            {
+                "name": token.service_account,
+                "role": "cluster-admin",
+                "secret": key,
+                "expirationTime": token.expiration_time,
+            }
+        ]
+        if (token := status.issued_token)
+        else []
     )
     granted = [
         {
@@ -27,6 +36,7 @@ def _from_older_fields(key: str, install: str, holder: str, status: Status) -> l
             "grant": one.name,
             "grantUid": one.uid,
             "version": one.version,
+            "secret": one.secret,
         }
         for one in status.grants or ()
         if one.service_account

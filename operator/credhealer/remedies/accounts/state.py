@@ -76,7 +76,7 @@ class Tracked:
     state: str | None = None  # an AccountState
 
     def identify(self, found: Found) -> None:
-        """Takes in the stored ServiceAccount. Its token's holder can edit it, so only the first look counts."""
+        """Takes in the stored ServiceAccount. A thief may edit its marks, so only the first look counts."""
         if found.uid != self.uid:
             self.uid, self.revocations = found.uid, found.marks.revocations
             self.token_end = found.marks.token_end

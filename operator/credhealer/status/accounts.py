@@ -1,0 +1,165 @@
+"""Our accounts in workload clusters, as the reports list them and as a revert has left them."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from credhealer.core import names
+from credhealer.core.api.metadata import key_of
+from credhealer.core.api.text import printable
+from credhealer.core.health.accounts import listed_accounts
+from credhealer.core.models import AccountState, ReportedAccount
+from credhealer.errors import CannotRun
+from credhealer.kube.client import Api, connect
+from credhealer.kube.errors import Forbidden
+from credhealer.kube.namespaces import require_namespaces
+from credhealer.kube.resources import CONFIG_MAPS, CREDENTIAL_HEALTHS
+from credhealer.status.installs import look_at
+from credhealer.status.reports import Report
+from credhealer.status.survey import NO_CRD, read_reports
+
+_LEFT_BY_A_REVERT = TypeAdapter(dict[str, list[ReportedAccount]])
+
+
+class Access(NamedTuple):
+    """One ServiceAccount of ours, and the Cluster that it was made for."""
+
+    source: str  # "namespace/name" of that Cluster's kubeconfig Secret
+    account: ReportedAccount
+
+    @property
+    def namespace(self) -> str:
+        return self.source.partition("/")[0]
+
+    @property
+    def cluster(self) -> str:
+        return self.source.partition("/")[2].removesuffix(names.CLUSTER_SECRET_SUFFIX)
+
+    @property
+    def purpose(self) -> str:
+        return f"grant {self.account.grant}" if self.account.grant else "issued token"
+
+    @property
+    def state(self) -> str:
+        return self.account.state or "Unknown"
+
+    @property
+    def has_failed(self) -> bool:
+        return self.state in (AccountState.ISSUE_FAILED, AccountState.NOT_REMOVED)
+
+    def as_json(self) -> dict[str, Any]:
+        account = self.account
+        return {
+            "namespace": self.namespace,
+            "cluster": self.cluster,
+            "server": account.server,
+            "grant": account.grant,
+            "serviceAccount": {"namespace": account.namespace, "name": account.name},
+            "role": account.role,
+            "roleNamespaces": account.role_namespaces or [],
+            "secret": account.secret,
+            "expirationTime": account.expiration_time,
+            "state": self.state,
+        }
+
+
+class Listing(NamedTuple):
+    rows: list[Access]
+    problems: list[str]  # why the rows may be wrong or incomplete
+    notes: list[str]  # what the user's rights have left out
+
+    @property
+    def warnings(self) -> list[str]:
+        return [printable(one) for one in (*self.problems, *self.notes)]
+
+    @property
+    def has_problem(self) -> bool:
+        return bool(self.problems) or any(one.has_failed for one in self.rows)
+
+
+def access_in(report: Report) -> list[Access]:
+    accounts = listed_accounts(report.key, report.install or "", "", report.status)
+    return [Access(report.key, one) for one in accounts]
+
+
+def is_called(name: str, source: str) -> bool:
+    """Returns whether that is the name of the kubeconfig Secret with that key, or of its Cluster."""
+    return source.partition("/")[2] in (name, name + names.CLUSTER_SECRET_SUFFIX)
+
+
+async def read_anywhere(api: Api, namespaces: Sequence[str]) -> tuple[list[Report], Sequence[str | None]]:
+    """Reads the reports among which to look for a name, and returns them with the namespaces that it read.
+
+    With no `namespaces`, it reads all if it may, and otherwise the context's.
+    """
+    await require_namespaces(api, namespaces)
+    try:
+        return await read_reports(api, namespaces or [None]), namespaces or [None]
+    except Forbidden:
+        if namespaces:
+            raise
+        return await read_reports(api, [api.namespace]), [api.namespace]
+
+
+def unknown_cluster(name: str, scopes: Sequence[str | None]) -> CannotRun:
+    where = "any namespace" if None in scopes else ", ".join(map(str, scopes))
+    return CannotRun(f"There is no report on a Cluster {name} in {where}. Check its name and its namespace.")
+
+
+async def list_access(
+    kubeconfig: str | None, context: str | None, namespaces: Sequence[str] | None, name: str | None
+) -> Listing:
+    """Lists the accounts of the Clusters in those namespaces, or with None in all. `name` picks a Cluster."""
+    listing = Listing([], [], [])
+    async with connect(kubeconfig, context) as api:
+        if name and namespaces is not None:
+            reports, searched = await read_anywhere(api, namespaces)
+        else:
+            searched = [None] if namespaces is None else namespaces or [api.namespace]
+            await require_namespaces(api, searched)
+            reports = await read_reports(api, searched)
+        left = [one async for one in _left_by_reverts(api, listing)]
+        if not (reports or left or await api.discover(CREDENTIAL_HEALTHS)):
+            raise CannotRun(NO_CRD)
+        reports = [one for one in reports if not name or is_called(name, one.key)]
+        left = [one for one in left if {None, one.namespace} & {*searched}]
+        left = [one for one in left if not name or is_called(name, one.source)]
+        if name and not (reports or left):
+            raise unknown_cluster(name, searched)
+        stamps = {one.install for one in reports if one.install and access_in(one)}
+        stale = {stamp: why for stamp in sorted(stamps) if (why := (await look_at(api, stamp)).stale)}
+    listing.problems.extend(f"This list may be out of date, because {why}" for why in stale.values())
+    listing.problems.extend(
+        f"The report {one.key} cannot be read, so its accounts are missing. Upgrade this command."
+        for one in reports
+        if not one.is_readable
+    )
+    # Of two rows for one account the later counts. A revert came after an operator that no longer runs.
+    rows = [row for one in reports if one.install in stale for row in access_in(one)] + left
+    rows += [row for one in reports if one.install not in stale for row in access_in(one)]
+    distinct = {
+        (one.source, one.account.grant or "", one.account.name, one.account.endpoint): one for one in rows
+    }
+    listing.rows.extend(distinct[place] for place in sorted(distinct))
+    return listing
+
+
+async def _left_by_reverts(api: Api, listing: Listing) -> AsyncIterator[Access]:
+    """Yields the accounts that an uninstall or a revert has failed to delete."""
+    try:
+        async for stored in api.list(CONFIG_MAPS, None, f"{names.REMAINING_ACCOUNTS_LABEL}=true"):
+            try:
+                text = stored.get("data", {}).get(names.REMAINING_ACCOUNTS_KEY, "")
+                left = _LEFT_BY_A_REVERT.validate_json(text)
+            except ValidationError:
+                listing.problems.append(f"The ConfigMap {key_of(stored)} cannot be read. Look at it.")
+                continue
+            for source, accounts in left.items():
+                for one in accounts:
+                    yield Access(source, one.model_copy(update={"state": AccountState.NOT_REMOVED}))
+    except Forbidden:
+        listing.notes.append(
+            "You may not list ConfigMaps in all namespaces, so accounts that an uninstall has left are not "
+            "shown."
+        )

@@ -1,0 +1,47 @@
+"""Lays out `credhealer access`."""
+
+import shutil
+import sys
+
+from credhealer import display
+from credhealer.core.api.text import printable
+from credhealer.core.api.times import seconds
+from credhealer.core.models import AccountState, ReportedAccount
+from credhealer.display import ABSENT, Cell
+from credhealer.status.accounts import Access
+
+
+def table(rows: list[Access], now: float) -> list[str]:
+    """Returns a line for each account. Only on a terminal are cells cut to fit, and it then says so."""
+    has_one_namespace = len({one.namespace for one in rows}) == 1
+    cells = [_cells(one, has_one_namespace, now) for one in rows]
+    whole = display.grid(cells)
+    if not sys.stdout.isatty():
+        return whole
+    fitted = display.grid(cells, width=shutil.get_terminal_size().columns)
+    return (
+        whole
+        if fitted == whole
+        else [*fitted, "", "Some cells are cut to fit. To see them whole, use -o json."]
+    )
+
+
+def _cells(row: Access, has_one_namespace: bool, now: float) -> dict[str, Cell]:
+    account = row.account
+    texts = {
+        "CLUSTER": row.cluster if has_one_namespace else f"{row.namespace}/{row.cluster}",
+        "FOR": row.purpose,
+        "SERVICEACCOUNT": account.name,
+        "RIGHTS": _rights(account),
+        "SECRET": (account.secret or ABSENT).removeprefix(f"{row.namespace}/"),
+        "EXPIRES": display.relative(seconds(account.expiration_time), now),
+    }
+    tone = "False" if row.has_failed else "True" if row.state == AccountState.ACTIVE else "Unknown"
+    return {heading: Cell(printable(text)) for heading, text in texts.items()} | {
+        "STATE": Cell(printable(row.state), tone)
+    }
+
+
+def _rights(account: ReportedAccount) -> str:
+    role = "its rules" if account.role == account.name else account.role or "unknown"
+    return f"{role} in {','.join(account.role_namespaces)}" if account.role_namespaces else role
