@@ -27,8 +27,10 @@ def main() -> int:
         action="store_true",
         help="leave out the scenarios that need a token file, as for a Cluster API that refuses one",
     )
-    parser.add_argument("--grants", action="store_true", help="run Flux through a CredentialGrant instead")
-    parser.add_argument("--argo-cd", action="store_true", help="the same with Argo CD too, for 11 minutes")
+    parser.add_argument(
+        "--grants", action="store_true", help="run Flux through a CredentialGrant, and a revocation, instead"
+    )
+    parser.add_argument("--argo-cd", action="store_true", help="the same with Argo CD too, for 14 minutes")
     parser.add_argument("--keep", action="store_true", help="keep the logs even if all passes")
     options = parser.parse_args()
     controllers = cluster_api(options.cluster_api), flux(options.flux)

@@ -1,6 +1,7 @@
-"""The real Flux and the real Argo CD, with the grants of docs/examples and a stand-in for the provider.
+"""The real Flux and the real Argo CD with the grants of docs/examples, and a revocation beside Cluster API.
 
-An operator with grants serves every namespace, so these cannot share the other scenarios' stack.
+The real provider keeps one Cluster's Secret, and a stand-in those that must rotate on demand. An operator
+with grants serves every namespace, so these cannot share the other scenarios' stack.
 """
 
 import json
@@ -8,18 +9,21 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from credhealer.core.expiry import read_token
 from e2e.cluster import EXAMPLES
 from e2e.local import manifests
 from e2e.local.manifests import Manifest
 from e2e.local.plane import ControlPlane
 from e2e.local.provider import Provider, wait_for_condition
 from e2e.local.wait import wait_for
-from e2e.stack import say
+from e2e.stack import revocation, say
 from e2e.stack.argo_cd import APPLICATION, NAMESPACE, TARGET, ArgoCd
 from e2e.stack.claims import Claim, claim, premise
+from e2e.stack.fleet import EksCluster
 from e2e.stack.flux import Flux
 from e2e.stack.install import Install
 from e2e.stack.site import Site
+from e2e.stack.stack import Stack
 
 _ROTATIONS = 20
 _SHORTEST_LIFE = 600  # that the TokenRequest API grants
@@ -55,16 +59,29 @@ def _cluster(site: Site, name: str, workload: ControlPlane, labels: dict[str, st
 
 
 def run(site: Site, with_argo_cd: bool) -> dict[str, list[Claim]]:
-    site.api.install_crds([manifests.cluster_crd()])
-    site.api.new_namespace("fleet")
     workload, flux = site.new_plane("workload"), Flux(site)
     workload.api.new_namespace(TARGET)
-    flags = ["--grants", "--probe-allow=127.0.0.1"]
-    install = Install(site, "grants", [], flags, ["grants.enabled=true"], has_agent=False)
+    eks = EksCluster("fleet", "eks", workload, has_agent=False)
+    stack = Stack(site, [eks])
+    stack.aws.start_provider()
+    flags = ["--grants", "--issue-tokens", "--probe-allow=127.0.0.1"]
+    values = ["grants.enabled=true", "issuing.enabled=true"]
+    install = Install(
+        site, "grants", [], flags, values, has_webhook=True, has_default_rate_limit=True, has_agent=False
+    )
     prod = _cluster(site, "prod", workload, {"env": "prod"})
     claims = {"Flux, through a grant for one namespace": list(_with_flux(site, flux, prod, workload))}
+    revoking = revocation.play(stack, install, flux, eks, TARGET)
     if with_argo_cd:
-        claims["Argo CD, through a grant"] = list(_with_argo_cd(site, install, prod, workload))
+        argo = ArgoCd(site)
+        claims["Argo CD, through a grant"] = list(_with_argo_cd(site, argo, prod, workload))
+        revoking = _beside_argo_cd(site, argo, workload, revoking)
+    claims["credhealer revoke --all"] = list(revoking)
+    if with_argo_cd:
+        claims["Argo CD, as its grant goes on"] = [
+            *_moving_and_deleting(site, argo),
+            *_renewal(site, argo, install, workload),
+        ]
     return claims
 
 
@@ -82,19 +99,18 @@ def _with_flux(site: Site, flux: Flux, prod: Provider, workload: ControlPlane) -
     yield premise("There it is forbidden", "forbidden" in refused.lower(), refused)
 
 
-def _with_argo_cd(site: Site, install: Install, prod: Provider, workload: ControlPlane) -> Iterator[Claim]:
-    def token() -> str:
-        config = manifests.secret_value(site.api.get("Secret", NAMESPACE, "fleet-prod"), "config")
-        return str(json.loads(config)["bearerToken"])
+def _argos_token(site: Site) -> str:
+    config = manifests.secret_value(site.api.get("Secret", NAMESPACE, "fleet-prod"), "config")
+    return str(json.loads(config)["bearerToken"])
 
+
+def _with_argo_cd(site: Site, argo: ArgoCd, prod: Provider, workload: ControlPlane) -> Iterator[Claim]:
     def has_rebuilt_since(count: int) -> bool:
         return argo.rebuilds(copied) > count
 
-    argo = ArgoCd(site)
     grant = _example("argo-cd")
     site.api.create(grant | {"spec": grant["spec"] | {"tokenLife": f"{_SHORTEST_LIFE}s"}})
     wait_for(lambda: site.api.find("Secret", NAMESPACE, "fleet-prod"), "the grant's Secret")
-    first, first_ends = token(), time.time() + _SHORTEST_LIFE
     # Argo CD knows a cluster by its URL, so the control is the same server under another name.
     copied = workload.server.replace("127.0.0.1", "localhost")
     argo.register("copied", copied, workload.ca, prod.token, {"env": "copied"})
@@ -115,18 +131,36 @@ def _with_argo_cd(site: Site, install: Install, prod: Provider, workload: Contro
         argo.rebuilds(copied),
         "with a copied token",
     )
-    yield from _moving_and_deleting(site, argo)
 
+
+def _beside_argo_cd(
+    site: Site, argo: ArgoCd, workload: ControlPlane, revoking: Iterator[Claim]
+) -> Iterator[Claim]:
+    leaked = manifests.kubeconfig(workload.server, workload.ca, _argos_token(site))
+    yield from revoking
+    answer = revocation.answer_to(leaked)
+    argo.push("prod", 1)
+    is_synced = _comes_true(lambda: _has(workload, "prod", 1))
+    yield premise(
+        "Argo CD's old token is refused, and it still syncs", answer == 401 and is_synced, (answer, is_synced)
+    )
+
+
+def _renewal(site: Site, argo: ArgoCd, install: Install, workload: ControlPlane) -> Iterator[Claim]:
+    first, before = _argos_token(site), argo.rebuilds(workload.server)
+    first_ends = read_token(first).validity.end or 0
     say("Waiting for the renewal, and then for the first token to end")
     yield premise(
-        "The token is renewed", _comes_true(lambda: token() != first, _SHORTEST_LIFE), "at half of 600 s"
+        "The token is renewed",
+        _comes_true(lambda: _argos_token(site) != first, _SHORTEST_LIFE),
+        "at half of 600 s",
     )
     install.operator.kill()
     time.sleep(max(first_ends + 75 - time.time(), 0))  # an API server allows a minute for clocks
-    argo.push("prod", 1)
-    is_synced = _comes_true(lambda: _has(workload, "prod", 1))
+    argo.push("prod", 2)
+    is_synced = _comes_true(lambda: _has(workload, "prod", 2))
     yield premise("With the first token ended and the operator killed, it still syncs", is_synced, is_synced)
-    rebuilds = argo.rebuilds(workload.server)
+    rebuilds = argo.rebuilds(workload.server) - before
     yield premise("The renewal cost one rebuild", rebuilds == 1, rebuilds)
 
 
