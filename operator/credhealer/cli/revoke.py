@@ -1,7 +1,6 @@
 """`credhealer revoke`."""
 
 import asyncio
-import contextlib
 import sys
 
 import click
@@ -55,6 +54,7 @@ def revoke(
     if grants and namespaces:
         raise click.UsageError("A grant is revoked in all its namespaces: drop -n, or name the Clusters.")
     # Imported here, so that --help does not wait for the client.
+    from credhealer.kube.tasks import until_signalled
     from credhealer.revoke import text
     from credhealer.revoke.plan import make_plan
     from credhealer.revoke.run import Run
@@ -68,8 +68,7 @@ def revoke(
         click.echo("Nothing was revoked.", err=True)
         sys.exit(1)
     run = Run(plan, lambda line: click.echo(line, err=True))
-    with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(run.carry_out(kubeconfig, context, duration(timeout)))
+    asyncio.run(until_signalled(run.carry_out(kubeconfig, context, duration(timeout))))
     click.echo("\n".join(text.outcome(run.standings)))
     sys.exit(0 if all(one.is_revoked for one in run.standings.values()) else 1)
 

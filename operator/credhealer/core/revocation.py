@@ -9,7 +9,7 @@ from credhealer.core.api.times import seconds
 Kind = Literal["Cluster", "Secret", "CredentialGrant"]
 
 
-class Request(NamedTuple):
+class RevokeRequest(NamedTuple):
     """One value of the annotation on one object.
 
     Requests are told apart by their text, and never ordered by their time. So no wrong clock, and no date in

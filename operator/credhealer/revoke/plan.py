@@ -14,7 +14,7 @@ from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import Forbidden, KubeError, NotFound
 from credhealer.kube.namespaces import require_namespaces
 from credhealer.kube.resources import CLUSTERS, CREDENTIAL_GRANTS, CREDENTIAL_HEALTHS, SECRETS, Resource
-from credhealer.status.accounts import Access, access_in, is_called, read_anywhere, unknown_cluster
+from credhealer.status.accounts import AccountRow, access_in, is_called, read_anywhere, unknown_cluster
 from credhealer.status.installs import look_at
 from credhealer.status.reports import Report
 from credhealer.status.survey import NO_CRD, read_reports
@@ -46,7 +46,7 @@ class Target:
     """One cluster in which there is something to revoke."""
 
     report: Report
-    accounts: list[Access]
+    accounts: list[AccountRow]
     place: Place | None = None
     obstacle: str = ""  # why the operator cannot be asked
     is_unattended: bool = False  # no operator leads its install
@@ -56,7 +56,7 @@ class Target:
         return self.report.key.removesuffix(names.CLUSTER_SECRET_SUFFIX)
 
 
-class Plan(NamedTuple):
+class RevokePlan(NamedTuple):
     targets: list[Target]
     grant: str  # empty for all of each cluster's accounts
     scopes: Sequence[str | None]  # the namespaces whose reports were read, or None for all
@@ -73,7 +73,7 @@ async def make_plan(
     clusters: Sequence[str],
     grant: str,
     namespaces: Sequence[str],
-) -> Plan:
+) -> RevokePlan:
     """With neither `clusters` nor a `grant`, it is for everything. Raises CannotRun for bad input."""
     namespaces = list(dict.fromkeys(namespaces))
     async with connect(kubeconfig, context, QPS) as api:
@@ -100,7 +100,7 @@ async def make_plan(
             is_leading = (await look_at(api, stamp)).is_leading
             for target in (one for one in targets if one.report.install == stamp):
                 target.is_unattended = is_leading is False
-    return Plan(sorted(targets, key=lambda one: one.name), grant, scopes)
+    return RevokePlan(sorted(targets, key=lambda one: one.name), grant, scopes)
 
 
 def _named(clusters: Sequence[str], reports: list[Report], searched: Sequence[str | None]) -> list[Target]:

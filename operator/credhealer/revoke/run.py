@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from credhealer.core.api.metadata import key_of
-from credhealer.core.revocation import Request
+from credhealer.core.revocation import RevokeRequest
 from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import KubeError
 from credhealer.kube.informer import Informer
@@ -14,7 +14,7 @@ from credhealer.kube.resources import CREDENTIAL_HEALTHS
 from credhealer.kube.tasks import until_one_ends
 from credhealer.kube.watch import WatchEvent, object_unless_deleted
 from credhealer.revoke import standing, text
-from credhealer.revoke.plan import AT_ONCE, QPS, Place, Plan, Target, new_value
+from credhealer.revoke.plan import AT_ONCE, QPS, Place, RevokePlan, Target, new_value
 from credhealer.revoke.standing import Standing
 from credhealer.status.installs import look_at
 from credhealer.status.reports import report_of
@@ -26,9 +26,9 @@ _MOST_TOLD_EARLY = 5
 
 
 class Run:
-    def __init__(self, plan: Plan, say: Callable[[str], None]) -> None:
+    def __init__(self, plan: RevokePlan, say: Callable[[str], None]) -> None:
         self._plan, self._say = plan, say
-        self._awaited: dict[str, tuple[Target, Request]] = {}  # by the key of the report
+        self._awaited: dict[str, tuple[Target, RevokeRequest]] = {}  # by the key of the report
         self._unsettled: set[str] = set()
         self._are_all_settled = asyncio.Event()
         self._told: set[str] = set()
@@ -72,7 +72,10 @@ class Run:
                     self.standings[target.name] = failure or standing.NO_OPERATOR
                 else:
                     self.standings[target.name] = standing.NOT_TAKEN_UP
-                    self._awaited[target.report.key] = target, Request(place.kind, value, self._plan.grant)
+                    self._awaited[target.report.key] = (
+                        target,
+                        RevokeRequest(place.kind, value, self._plan.grant),
+                    )
                     self._unsettled.add(target.name)
 
         await asyncio.gather(*map(ask, places))

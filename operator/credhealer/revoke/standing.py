@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from credhealer.core.models import AccountState, Status
-from credhealer.core.revocation import Request
+from credhealer.core.revocation import RevokeRequest
 
 
 class Standing(NamedTuple):
@@ -22,9 +22,11 @@ _UNDER_WAY = Standing(False, False, "The operator is still at work on it.")
 _AWAITING_PROVIDER = "The provider's credential is not at hand, so readers are out until the provider writes."
 
 
-def standing_of(status: Status, request: Request) -> Standing:
+def standing_of(status: Status, request: RevokeRequest) -> Standing:
     states = {one.state for one in status.accounts or () if request.covers(one.grant)}
-    listed = {Request(one.kind, one.requested_at, one.grant or ""): one for one in status.revocations or ()}
+    listed = {
+        RevokeRequest(one.kind, one.requested_at, one.grant or ""): one for one in status.revocations or ()
+    }
     if request not in listed:
         # A grant's request passes over a cluster from which the operator has just removed its account.
         is_removed = request.grant and status.conditions and not states

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from credhealer import display
 from credhealer.core.api.text import printable
 from credhealer.display import ABSENT, Cell
-from credhealer.revoke.plan import Plan
+from credhealer.revoke.plan import RevokePlan
 from credhealer.revoke.standing import Standing
 from credhealer.status.text import counted
 
@@ -17,7 +17,7 @@ _NOT_UNDONE = (
 )
 
 
-def plan(planned: Plan, is_whole: bool) -> Iterator[str]:
+def plan(planned: RevokePlan, is_whole: bool) -> Iterator[str]:
     """Says what will be done. Unless `is_whole`, it lists only the first accounts."""
     accounts = [(target, one) for target in planned.targets for one in target.accounts]
     yield (

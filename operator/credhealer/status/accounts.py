@@ -22,7 +22,7 @@ from credhealer.status.survey import NO_CRD, read_reports
 _LEFT_BY_A_REVERT = TypeAdapter(dict[str, list[ReportedAccount]])
 
 
-class Access(NamedTuple):
+class AccountRow(NamedTuple):
     """One ServiceAccount of ours, and the Cluster that it was made for."""
 
     source: str  # "namespace/name" of that Cluster's kubeconfig Secret
@@ -65,7 +65,7 @@ class Access(NamedTuple):
 
 
 class Listing(NamedTuple):
-    rows: list[Access]
+    rows: list[AccountRow]
     problems: list[str]  # why the rows may be wrong or incomplete
     notes: list[str]  # what the user's rights have left out
 
@@ -78,9 +78,9 @@ class Listing(NamedTuple):
         return bool(self.problems) or any(one.has_failed for one in self.rows)
 
 
-def access_in(report: Report) -> list[Access]:
+def access_in(report: Report) -> list[AccountRow]:
     accounts = listed_accounts(report.key, report.install or "", "", report.status)
-    return [Access(report.key, one) for one in accounts]
+    return [AccountRow(report.key, one) for one in accounts]
 
 
 def is_called(name: str, source: str) -> bool:
@@ -145,7 +145,7 @@ async def list_access(
     return listing
 
 
-async def _left_by_reverts(api: Api, listing: Listing) -> AsyncIterator[Access]:
+async def _left_by_reverts(api: Api, listing: Listing) -> AsyncIterator[AccountRow]:
     """Yields the accounts that an uninstall or a revert has failed to delete."""
     try:
         async for stored in api.list(CONFIG_MAPS, None, f"{names.REMAINING_ACCOUNTS_LABEL}=true"):
@@ -157,7 +157,7 @@ async def _left_by_reverts(api: Api, listing: Listing) -> AsyncIterator[Access]:
                 continue
             for source, accounts in left.items():
                 for one in accounts:
-                    yield Access(source, one.model_copy(update={"state": AccountState.NOT_REMOVED}))
+                    yield AccountRow(source, one.model_copy(update={"state": AccountState.NOT_REMOVED}))
     except Forbidden:
         listing.notes.append(
             "You may not list ConfigMaps in all namespaces, so accounts that an uninstall has left are not "

@@ -8,10 +8,10 @@ from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
 from credhealer.core.models import AccountState, ReportedAccount
 from credhealer.display import ABSENT, Cell
-from credhealer.status.accounts import Access
+from credhealer.status.accounts import AccountRow
 
 
-def table(rows: list[Access], now: float) -> list[str]:
+def table(rows: list[AccountRow], now: float) -> list[str]:
     """Returns a line for each account. Only on a terminal are cells cut to fit, and it then says so."""
     has_one_namespace = len({one.namespace for one in rows}) == 1
     cells = [_cells(one, has_one_namespace, now) for one in rows]
@@ -26,7 +26,7 @@ def table(rows: list[Access], now: float) -> list[str]:
     )
 
 
-def _cells(row: Access, has_one_namespace: bool, now: float) -> dict[str, Cell]:
+def _cells(row: AccountRow, has_one_namespace: bool, now: float) -> dict[str, Cell]:
     account = row.account
     texts = {
         "CLUSTER": row.cluster if has_one_namespace else f"{row.namespace}/{row.cluster}",

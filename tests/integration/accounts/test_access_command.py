@@ -70,7 +70,7 @@ def test_an_account_that_was_not_removed_stays_listed_even_after_an_uninstall(fl
             "DELETE", f"/apis/credhealer.io/v1alpha1/namespaces/{site.namespace}/credentialhealths"
         )
         assert listed(fleet, prod.name) == (1, rows)
-    assert fleet.revert().returncode == 0
+    assert fleet.revert("--force").returncode == 0
     assert listed(fleet) == (0, [])
 
 

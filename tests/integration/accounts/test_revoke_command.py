@@ -1,13 +1,16 @@
 """`credhealer revoke` and its annotation cut off every old token, once, and say what is not done."""
 
+import signal
 import subprocess
-from collections import Counter
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from credhealer.core.expiry import read_token
 from e2e.local import manifests
-from e2e.local.api import path_of
+from e2e.local.api import Api, ApiError, path_of
 from e2e.local.invariants import condition
 from e2e.local.wait import PATIENCE, holds_for, wait_for
 from tests.integration.accounts.granting import ADMIN, KIND
@@ -18,13 +21,14 @@ FIRST, SECOND = "2027-01-31T09:30:00Z", "2020-01-01T00:00:00Z"
 READ_REPORTS = {"apiGroups": ["credhealer.io"], "resources": ["credentialhealths"], "verbs": ["list"]}
 
 
-def ready(fleet, *clusters, way="writes", access=None):
+def ready(fleet, *clusters, way="writes", access=None, flags=()):
     """Starts an operator, and waits until each cluster has an issued token and a grant's."""
     fleet.grant(access=access)
-    operator = fleet.start_issuing(way)
+    operator = fleet.start_issuing(way, *flags)
     for one in clusters:
         fleet.issued(one)
     fleet.status(matched=len(clusters), ready=len(clusters))
+    fleet.created_when_ready = created(fleet)
     return operator
 
 
@@ -37,14 +41,37 @@ def answers(fleet, tokens):
     return [fleet.answer_to_token(one) for one in tokens]
 
 
-def times_made(fleet):
-    """Returns how often each of this install's ServiceAccounts was created, by the audit log."""
-    made = Counter(
-        one.name
-        for one in fleet.workload.writes()
-        if (one.verb, one.resource, one.code) == ("create", "serviceaccounts", 201)
-    )
-    return sorted(made[name] for name in fleet.uids())
+def created(fleet):
+    writes = fleet.workload.writes()
+    return sum((one.verb, one.resource, one.code) == ("create", "serviceaccounts", 201) for one in writes)
+
+
+def replacements(fleet):
+    """Returns how many ServiceAccounts were created since the fleet was ready, by the audit log."""
+    return created(fleet) - fleet.created_when_ready
+
+
+@contextmanager
+def minting(fleet, stolen):
+    """Keeps using a stolen token to get tokens of all our accounts, and gives the list of those."""
+    api = Api.from_kubeconfig(manifests.kubeconfig(fleet.workload.server, fleet.workload.ca, stolen))
+    minted, has_ended = [], threading.Event()
+
+    def mint():
+        while not has_ended.wait(0.5):
+            for name in fleet.uids():
+                with suppress(ApiError):
+                    path = path_of("ServiceAccount", "kube-system", name, "token")
+                    minted.append((name, api.request("POST", path, {"spec": {}})["status"]["token"]))
+
+    with ThreadPoolExecutor(1) as pool:
+        thief = pool.submit(mint)
+        try:
+            wait_for(lambda: minted, "the thief's first token")
+            yield minted
+        finally:
+            has_ended.set()
+        thief.result()
 
 
 def message_of(provider, reason):
@@ -64,30 +91,31 @@ def test_every_token_of_a_named_cluster_is_refused_when_it_returns_even_a_thiefs
     prod, other = fleet.cluster(), fleet.cluster()
     ready(fleet, prod, other, way=way)
     leaked, spared, account = tokens_of(fleet, prod), tokens_of(fleet, other), fleet.account(prod)
-    thief = fleet.workload.api
-    minted = thief.request("POST", path_of("ServiceAccount", "kube-system", account, "token"), {"spec": {}})
-    leaked.append(minted["status"]["token"])
     disguise = {
         "finalizers": ["example.test/keep"],
         "labels": {"credhealer.io/account": None},
         "annotations": {"credhealer.io/made-after": "0" * 12},
     }
-    thief.patch("ServiceAccount", "kube-system", account, {"metadata": disguise})
+    fleet.workload.api.patch("ServiceAccount", "kube-system", account, {"metadata": disguise})
     site.delete("Secret", f"{prod.name}-tool")  # the control: this is what people try first
     wait_for(lambda: site.find("Secret", f"{prod.name}-tool"), "the grant's Secret to return")
     leaked += tokens_of(fleet, prod)
     assert set(answers(fleet, leaked)) == {200}
 
-    done = fleet.run("revoke", prod.name, "-n", site.namespace, answer="y\n")
+    with minting(fleet, leaked[0]) as minted:
+        done = fleet.run("revoke", prod.name, "-n", site.namespace, answer="y\n")
 
+    # One server stands in for both clusters, so the thief has also reached the other's accounts.
+    leaked += [token for name, token in minted if name not in {read_token(one).account for one in spared}]
+    assert len(leaked) > 4
     assert set(answers(fleet, leaked)) == {401}
     assert answers(fleet, [*tokens_of(fleet, prod), *spared]) == [200] * 4
-    assert read_token(token_in(prod)).account == account
+    assert read_token(token_in(prod)).account not in ("", account)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "This replaces 2 ServiceAccounts in 1 cluster" in done.stdout
     assert "refused in 1 of 1 cluster.\n\nRevoking does not undo" in done.stdout
     assert "Waiting: 0 of 1 cluster done." in done.stderr
-    assert times_made(fleet) == [1, 1, 2, 2]
+    assert replacements(fleet) == 2
     assert condition(prod.health(), "Revoked")["status"] == "True"
     assert not [one for one in site.events(prod.secret_name) if "Warning" in one]
 
@@ -106,7 +134,7 @@ def test_a_grant_is_revoked_in_each_cluster_and_nothing_else_is(fleet):
     fleet.cluster().wait_for_condition("Revoked", "Revoked")
     fleet.status(matched=3, ready=3)
     wait_for(lambda: len(fleet.uids()) == 6, "the third Cluster's accounts")
-    assert times_made(fleet) == [1, 1, 1, 1, 2, 2]
+    assert replacements(fleet) == 2 + 2
 
 
 @pytest.mark.parametrize(
@@ -119,7 +147,7 @@ def test_a_kill_and_a_cluster_that_is_down_leave_no_old_token_and_replace_nothin
 ):
     to_prod, to_down = fleet.proxy(), fleet.proxy()
     prod, down = fleet.cluster(at=to_prod), fleet.cluster(at=to_down)
-    operator = ready(fleet, prod, down)
+    operator = ready(fleet, prod, down, flags=["--lease-duration=10"])
     leaked, leaked_there = tokens_of(fleet, prod), tokens_of(fleet, down)
     for one in (prod, down):
         fleet.answer_renewal_requests(one)
@@ -146,7 +174,7 @@ def test_a_kill_and_a_cluster_that_is_down_leave_no_old_token_and_replace_nothin
     for one in (prod, down):
         fleet.issued(one)
         wait_for(lambda one=one: answers(fleet, tokens_of(fleet, one)) == [200, 200], "new tokens")
-    assert times_made(fleet) == [2, 2, 2, 2]
+    assert (replacements(fleet), len(fleet.uids())) == (4, 4)
 
 
 @pytest.mark.parametrize("access", [None, ADMIN], ids=["beside a narrow grant", "beside an administrator's"])
@@ -174,10 +202,10 @@ def test_each_new_value_revokes_once_and_no_restore_repeats_it(fleet, site):
     operator = ready(fleet, prod)
     fleet.answer_renewal_requests(prod)
     backup = prod.health()["status"]
-    for value, made in ((FIRST, 2), (SECOND, 3)):  # the second is the earlier time
+    for value, made in ((FIRST, 2), (SECOND, 4)):  # the second is the earlier time
         site.annotate("Cluster", prod.name, ANNOTATION, value)
         wait_until_done(prod, value)
-        assert times_made(fleet) == [made, made]
+        assert replacements(fleet) == made
     current = tokens_of(fleet, prod)
 
     def restore_the_status():
@@ -197,7 +225,7 @@ def test_each_new_value_revokes_once_and_no_restore_repeats_it(fleet, site):
             "the accounts to be found",
         )
         wait_until_done(prod, FIRST)
-        assert times_made(fleet) == [3, 3]
+        assert replacements(fleet) == 4
         assert answers(fleet, current) == [200, 200]
 
 
@@ -216,24 +244,31 @@ def test_with_no_operator_it_says_so_without_waiting_and_the_next_operator_revok
     assert answers(fleet, leaked) == [401, 401]
 
 
-def test_an_account_that_cannot_be_deleted_stays_unbound_and_the_providers_token_returns(fleet, site):
+def test_an_account_that_cannot_be_deleted_stays_unbound_and_readers_keep_their_access(fleet, site):
     proxy = fleet.proxy()
     prod = fleet.cluster(at=proxy)
     ready(fleet, prod)
     leaked = tokens_of(fleet, prod)
+    command = fleet.command("revoke", prod.name, "-n", site.namespace, "--yes")
     with proxy.refusing(403, lambda one: one.method == "DELETE" and "serviceaccounts" in one.path):
-        site.api.patch(
-            "Cluster", site.namespace, prod.name, {"metadata": {"annotations": {ANNOTATION: FIRST}}}
-        )
-        assert "ROSA" in message_of(prod, "RevokeFailed")
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as running:
+            assert any("ROSA refuses that" in line for line in running.stderr)
+            running.send_signal(signal.SIGINT)
+            assert "kubectl delete clusterrolebindings" in running.stdout.read()
+        assert running.returncode == 1
+        fleet.issued(prod, other_than=leaked[0])
+        wait_for(lambda: answers(fleet, tokens_of(fleet, prod)) == [200, 200], "new tokens")
+        leaked += tokens_of(fleet, prod)
+        assert answers(fleet, leaked) == [403, 403, 200, 200]
+
+        site.annotate("Cluster", prod.name, ANNOTATION, FIRST)  # now both of each account's names are taken
         wait_for(lambda: token_in(prod) == prod.token, "the provider's token to return")
-        done = fleet.run("revoke", prod.name, "-n", site.namespace, "--yes", "--timeout=3s")
-        assert (done.returncode, "kubectl delete clusterrolebindings" in done.stdout) == (1, True)
-        assert answers(fleet, leaked) == [403, 403]
-    prod.wait_for_condition("Revoked", "Revoked")
-    fleet.issued(prod, other_than=leaked[0])
-    assert answers(fleet, leaked) == [401, 401]
-    assert times_made(fleet) == [2, 2]
+        assert answers(fleet, leaked) == [403] * 4
+    wait_until_done(prod, FIRST)
+    assert answers(fleet, leaked) == [401] * 4
+    fleet.issued(prod)
+    wait_for(lambda: answers(fleet, tokens_of(fleet, prod)) == [200, 200], "new tokens")
+    assert (replacements(fleet), len(fleet.uids())) == (4, 2)
 
 
 def test_bad_input_gets_a_clear_error_and_revokes_nothing(fleet, site):

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from credhealer.core.models import AccountState
-from credhealer.core.revocation import Request
+from credhealer.core.revocation import RevokeRequest
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Account, Address, Claim, HeldToken, Now, TokenState, Tracked
 from credhealer.workload.rights import ADMINISTRATOR, Rights
@@ -62,13 +62,41 @@ def renewal_time(start: float, life: float, chance: float) -> int:
 
 def serving(source: AccountSource, account: Account, namespace: str) -> Tracked | None:
     """Returns the ServiceAccount that serves the account's claim, if there is one."""
-    usual, other = source.service_accounts_for(account.grant, namespace)
-    fit = {
-        one.service_account: one
+    usual, other = source.pairs_for(account.grant, namespace)
+    in_use = account.held and account.held.token.service_account
+    fit = (
+        one
         for one in account.tracked
-        if not (one.is_left_behind or is_stale(one, account))
-    }
-    return fit.get(other) or fit.get(usual)
+        if one.service_account in usual + other and not (one.is_left_behind or is_stale(one, account))
+    )
+
+    def rank(one: Tracked) -> tuple[bool, ...]:
+        name = one.service_account
+        return not is_to_revoke(source, account, one), name in other, name == in_use
+
+    return max(reversed(list(fit)), key=rank, default=None)
+
+
+def successor_of(
+    source: AccountSource, account: Account, tracked: Tracked, namespace: str
+) -> ServiceAccount | None:
+    """Returns the ServiceAccount to make in place of a revoked one, unless none is needed."""
+    if not (account.is_wanted or account.is_on_hold) or is_stale(tracked, account):
+        return None
+    if (present := serving(source, account, namespace)) and not is_to_revoke(source, account, present):
+        return None
+    for first, second in source.pairs_for(account.grant, namespace):
+        if tracked.service_account in (first, second):
+            return second if tracked.service_account == first else first
+    return None
+
+
+def awaits_revocation(source: AccountSource, account: Account, serving: Tracked | None) -> bool:
+    """Returns whether a token that is to be revoked may still sign in as that ServiceAccount."""
+    deleted = (one.service_account for one in source.revocations.deletions)
+    return serving is not None and (
+        is_to_revoke(source, account, serving) or serving.service_account in deleted
+    )
 
 
 def is_stale(tracked: Tracked, account: Account) -> bool:
@@ -81,7 +109,7 @@ def is_to_revoke(source: AccountSource, account: Account, tracked: Tracked) -> b
     return any(one not in tracked.revocations for one in source.revocations.digests_for(account.grant))
 
 
-def older_than(source: AccountSource, request: Request) -> Iterator[tuple[Account, Tracked]]:
+def older_than(source: AccountSource, request: RevokeRequest) -> Iterator[tuple[Account, Tracked]]:
     """Yields the ServiceAccounts that this request has yet to delete."""
     for account in source.accounts.values():
         if request.covers(account.grant):

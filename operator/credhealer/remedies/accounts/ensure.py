@@ -73,9 +73,11 @@ class Ensurer:
 
     async def _find(self, cluster: WorkloadCluster) -> tuple[ServiceAccount, Found | None]:
         """Returns the ServiceAccount to use, and what is stored under its name. Raises NameTaken."""
-        usual, other = self.source.service_accounts_for(self.account.grant, self.env.namespace)
-        serving = decisions.serving(self.source, self.account, self.env.namespace)
-        for candidate in (other,) if serving and serving.service_account == other else (usual, other):
+        usual, other = self.source.pairs_for(self.account.grant, self.env.namespace)
+        serving, held = decisions.serving(self.source, self.account, self.env.namespace), self.account.held
+        in_use = serving.service_account if serving else held and held.token.service_account
+        for first, alternate in (other,) if serving and in_use in other else (usual, other):
+            candidate = alternate if in_use == alternate else first
             found = await service_accounts.find(cluster, candidate)
             if found and not found.is_ours:
                 break
@@ -100,7 +102,7 @@ class Ensurer:
             if (held := self._token_of(service_account)) and held.token.uid not in ("", found.uid):
                 self._note_dead(service_account)
         tracked.claim_uid = self.claim.uid
-        return None if decisions.is_to_revoke(self.source, account, tracked) else tracked
+        return None if decisions.awaits_revocation(self.source, account, tracked) else tracked
 
     async def _create(self, cluster: WorkloadCluster, tracked: Tracked, revoked: Found | None) -> Found:
         """Creates the ServiceAccount, after deleting whatever is left of an earlier one of its name."""

@@ -48,8 +48,7 @@ class AccountReconciler:
                 await self._take_away()
 
         # Sign in, find the one that is wanted, ensure it and its rights, and issue a token if one is due.
-        is_ready = account.has_loaded_token and not self._awaits_revocation()
-        if account.claim and is_ready and self._may_try(account.ensuring):
+        if account.claim and account.has_loaded_token and self._may_try(account.ensuring):
             await self._sign_in_and_ensure(account.claim)
 
         # Deliver the token.
@@ -77,6 +76,10 @@ class AccountReconciler:
     async def _sign_in_and_ensure(self, claim: Claim) -> None:
         """Tries each login that may do the work, and notes whether the rest waits for the provider."""
         account, work = self.account, self._work(claim)
+        if self._awaits_revocation():
+            if (error := self.source.revocations.deleting.error) and account.held and account.held.is_dead:
+                account.ensuring.fail(error, Now.read())  # no token is coming, so readers need the provider's
+            return
         logins, failure = self._logins_for(work), None
         if work.audit:
             account.audit_at = Now.read().monotonic + self.env.timing.audit * random.uniform(0.9, 1)
@@ -134,9 +137,7 @@ class AccountReconciler:
         return bool(account.waits_since) or waits_for_status or waits_for_retry or self._awaits_revocation()
 
     def _awaits_revocation(self) -> bool:
-        """Returns whether its ServiceAccount must be replaced before it gets any right or token."""
-        serving = self._serving()
-        return serving is not None and decisions.is_to_revoke(self.source, self.account, serving)
+        return decisions.awaits_revocation(self.source, self.account, self._serving())
 
     def _serving(self) -> Tracked | None:
         return decisions.serving(self.source, self.account, self.env.namespace)

@@ -14,7 +14,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Self
 
 from credhealer.core.models import Verdict
-from credhealer.core.revocation import Request
+from credhealer.core.revocation import RevokeRequest
 from credhealer.workload.client import WorkloadError
 from credhealer.workload.login import Login
 from credhealer.workload.rights import Rights, Shortfall
@@ -68,6 +68,7 @@ class Tracked:
     is_in_status: bool = False
     is_left_behind: bool = False  # the source has been pointed at another cluster
     revocations: tuple[str, ...] = ()  # as in its marks
+    revoked_token: AccountToken | None = None  # to see refused, once it is deleted on request
 
     # What `credhealer access` shows.
     role: str = ""
@@ -164,6 +165,7 @@ class Deletion(NamedTuple):
 
     grant: str | None  # as in its Account. None if it may have been any of the source's
     at: float
+    service_account: ServiceAccount | None = None  # None if an earlier leader has deleted it
     token: AccountToken | None = None  # the last that we held of it
     login: Login | None = None  # that token's server
 
@@ -172,8 +174,10 @@ class Deletion(NamedTuple):
 class Revocations:
     """One source's requests to revoke."""
 
-    requests: dict[Request, float | None] = field(default_factory=dict)  # each with the time it was done
-    malformed: list[Request] = field(default_factory=list)
+    requests: dict[RevokeRequest, float | None] = field(
+        default_factory=dict
+    )  # each with the time it was done
+    malformed: list[RevokeRequest] = field(default_factory=list)
     deletions: list[Deletion] = field(default_factory=list)
     deleting: Attempts = field(default_factory=Attempts)
     confirming: Attempts = field(default_factory=Attempts)

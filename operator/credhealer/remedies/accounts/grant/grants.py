@@ -12,7 +12,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import GrantMarks
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.models import ReportedGrant, Verdict
-from credhealer.core.revocation import Request
+from credhealer.core.revocation import RevokeRequest
 from credhealer.core.subjects.grant_marks import proof_for
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.controller import AccountController
@@ -63,7 +63,7 @@ class Grants:
         for name in sorted((wanted.keys() | source.accounts.keys()) - {ISSUED}):
             self._ask(snapshot, source, source.accounts.setdefault(name, Account(name)), wanted.get(name))
 
-    def requests_to_revoke(self, source: AccountSource) -> Iterator[Request]:
+    def requests_to_revoke(self, source: AccountSource) -> Iterator[RevokeRequest]:
         """Yields what the annotations ask for on the grants that have an account in this Cluster."""
         for name in source.accounts:
             if (
@@ -71,7 +71,7 @@ class Grants:
                 and (grant := self._watch.by_name.get(name))
                 and grant.revoke_annotation is not None
             ):
-                yield Request("CredentialGrant", grant.revoke_annotation, name)
+                yield RevokeRequest("CredentialGrant", grant.revoke_annotation, name)
 
     def plan(self, snapshot: Snapshot, source: AccountSource | None) -> GrantsPlan | None:
         subject, now = snapshot.subject, Now.read()

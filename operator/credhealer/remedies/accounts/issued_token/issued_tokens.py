@@ -226,7 +226,9 @@ class IssuedTokens:
         That claim is no reason to contact a server, because whoever may write the Secret can make it up.
         """
         credential = snapshot.subject.credential
-        own = [one.name for one in source.service_accounts_for(ISSUED, self._settings.account_namespace)]
+        own = [
+            one.name for pair in source.pairs_for(ISSUED, self._settings.account_namespace) for one in pair
+        ]
         is_claimed = credential and credential.issued_to in own and place.cause not in rules.KEEPS_THE_ACCOUNT
         return credential.issued_to if credential and is_claimed else None
 

@@ -7,7 +7,7 @@ from credhealer.core.api.times import rfc3339, seconds
 from credhealer.core.facts import Subject
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.models import ReportedRevocation, Status, Verdict
-from credhealer.core.revocation import Request
+from credhealer.core.revocation import RevokeRequest
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Deletion, Now
@@ -21,24 +21,24 @@ _REVOKED = Verdict(True, Reason.REVOKED, "No token from before the last request 
 _REVOKING = Verdict(None, Reason.REVOKING, "The tokens from before the request are being revoked.")
 
 
-def on_subject(subject: Subject) -> Iterator[Request]:
+def on_subject(subject: Subject) -> Iterator[RevokeRequest]:
     """Yields what the annotations on a Cluster and its Secret ask for."""
     if subject.cluster and subject.cluster.revoke_annotation is not None:
-        yield Request("Cluster", subject.cluster.revoke_annotation)
+        yield RevokeRequest("Cluster", subject.cluster.revoke_annotation)
     if subject.secret and subject.secret.revoke_annotation is not None:
-        yield Request("Secret", subject.secret.revoke_annotation)
+        yield RevokeRequest("Secret", subject.secret.revoke_annotation)
 
 
 def recall(source: AccountSource, status: Status | None, now: Now) -> None:
     """Picks up the last leader's requests. They stand even if their annotations are gone."""
     for one in (status and status.revocations) or ():
-        request = Request(one.kind, one.requested_at, one.grant or "")
+        request = RevokeRequest(one.kind, one.requested_at, one.grant or "")
         source.revocations.requests[request] = seconds(one.completion_time)
         if not one.completion_time:  # that leader may have deleted a ServiceAccount a moment ago
             source.revocations.deletions.append(Deletion(request.grant or None, now.monotonic))
 
 
-def track(source: AccountSource, annotated: Iterable[Request], now: Now) -> None:
+def track(source: AccountSource, annotated: Iterable[RevokeRequest], now: Now) -> None:
     """Takes in the annotations, and notes which requests are done."""
     revocations, annotated = source.revocations, list(annotated)
     revocations.malformed = [one for one in annotated if one.defect]
@@ -79,14 +79,14 @@ def unfinished(source: AccountSource, grant: str | None = None) -> Verdict | Non
     return _REVOKING if pending else None
 
 
-def _is_pending(source: AccountSource, request: Request) -> bool:
+def _is_pending(source: AccountSource, request: RevokeRequest) -> bool:
     is_unconfirmed = any(
         one.grant is None or request.covers(one.grant) for one in source.revocations.deletions
     )
     return is_unconfirmed or any(decisions.older_than(source, request))
 
 
-def _failure(source: AccountSource, request: Request) -> str:
+def _failure(source: AccountSource, request: RevokeRequest) -> str:
     """Returns why a request is not done, or "" if nothing has failed."""
     for account, tracked in decisions.older_than(source, request):
         is_here = tracked.address == source.address

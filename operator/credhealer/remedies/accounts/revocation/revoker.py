@@ -3,13 +3,13 @@
 import contextlib
 import logging
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from credhealer.core.models import AccountState
 from credhealer.remedies.accounts import decisions, removal
 from credhealer.remedies.accounts.source import AccountSource, SignIn
 from credhealer.remedies.accounts.state import Account, Deletion, Now, TokenState, Tracked
-from credhealer.workload import refusals, service_accounts, tokens
+from credhealer.workload import refusals, rights, service_accounts, tokens
 from credhealer.workload.client import Connector, WorkloadCluster, WorkloadError
 
 log = logging.getLogger(__name__)
@@ -88,10 +88,8 @@ class Revoker:
                 if error.status not in refusals.STATUSES:
                     raise
                 refusal = refusal or error
-                if account.held:  # it may have lost its rights, and readers then need the provider's token
-                    account.held.check_at = 0
-                account.ensuring.fail(error, Now.read())
-                self.touched[account.grant] = account
+                if await _is_of_no_use(cluster, sign_in, tracked):  # so readers need not wait for the rest
+                    self._replace(account, tracked)
         if refusal:
             raise refusal
 
@@ -101,48 +99,53 @@ class Revoker:
         source, service_account = self.source, tracked.service_account
         found = await service_accounts.find(cluster, service_account)
         # Whoever has its token may have changed its labels and annotations, but not its UID.
-        is_ours = found and (
-            found.uid == tracked.uid
-            or (found.is_ours and not decisions.is_anothers(found, source.holder, cluster.time))
-        )
-        if found and is_ours:
+        if found and found.uid != tracked.uid:
+            if not found.is_ours or decisions.is_anothers(found, source.holder, cluster.time):
+                return self._note_deletion(account, tracked)  # ours is gone, and this one is somebody else's
             tracked.identify(found)
-        if found and is_ours and not decisions.is_to_revoke(source, account, tracked):
-            self._note_deletion(account, tracked, successor=found.uid)
-            return
-        if found and is_ours:
+            if not decisions.is_to_revoke(source, account, tracked):  # our record was out of date
+                self.touched[account.grant] = account
+                return None
+        if found:
             await service_accounts.drop_finalizers(cluster, found)
-        if is_ours or not found:
-            await removal.delete_as(cluster, sign_in, service_account)
-            log.info("revoked the tokens of %s for %s, as requested", service_account.name, source.key)
-        self._note_deletion(account, tracked, successor="")
-        is_needed = account.is_wanted or account.is_on_hold
-        if (
-            is_needed
-            and (is_ours or not found)
-            and tracked is decisions.serving(source, account, self.namespace)
-        ):
-            # It stays on record, so that its successor can be made without waiting for a status.
-            tracked.await_successor(source.revocations.digests_for(account.grant))
-            tracked.state = AccountState.AWAITING_PROVIDER
-        else:
-            account.tracked = [one for one in account.tracked if one is not tracked]
+        await removal.delete_as(cluster, sign_in, service_account)
+        log.info("revoked the tokens of %s for %s, as requested", service_account.name, source.key)
+        return self._note_deletion(account, tracked)
 
-    def _note_deletion(self, account: Account, tracked: Tracked, successor: str) -> None:
-        """`successor` is the UID of a ServiceAccount that an earlier leader has made in its place."""
-        held, old_token = account.held, None
-        is_its_token = held and held.token.service_account == tracked.service_account
-        if held and is_its_token and not (successor and held.token.uid in ("", successor)):
-            held.state, old_token = TokenState.REVOKED, held.token
-        self.source.revocations.deletions.append(
-            Deletion(account.grant, Now.read().monotonic, old_token, self.source.anonymous_login)
+    def _note_deletion(self, account: Account, tracked: Tracked) -> None:
+        source = self.source
+        account.tracked = [one for one in account.tracked if one is not tracked]
+        self._replace(account, tracked)
+        source.revocations.deletions.append(
+            Deletion(
+                account.grant,
+                Now.read().monotonic,
+                tracked.service_account,
+                tracked.revoked_token,
+                source.anonymous_login,
+            )
         )
-        for attempts in account.attempts:
-            attempts.succeed()
+
+    def _replace(self, account: Account, tracked: Tracked) -> None:
+        """Gives up the token of that ServiceAccount, and puts its successor on record."""
+        held = account.held
+        if held and held.token.service_account == tracked.service_account:
+            held.state, tracked.revoked_token = TokenState.REVOKED, held.token
+        name = decisions.successor_of(self.source, account, tracked, self.namespace)
+        if name and all(one.service_account != name for one in account.tracked):
+            # It need not wait to be in the status: after a crash, the next leader comes to the same name.
+            successor = replace(
+                tracked, service_account=name, revoked_token=None, state=AccountState.AWAITING_PROVIDER
+            )
+            successor.await_successor(self.source.revocations.digests_for(account.grant))
+            account.tracked.append(successor)
+            account.audit_at = 0
+            account.ensuring.succeed()
         self.touched[account.grant] = account
 
     async def _confirm_all(self) -> None:
-        login, deletions = self.source.anonymous_login, self.source.revocations.deletions
+        source = self.source
+        login, deletions = source.anonymous_login, source.revocations.deletions
         # A token is only ever sent to its own server.
         old_tokens = [one.token for one in deletions if one.token and one.login == login]
         if login and old_tokens:
@@ -150,4 +153,17 @@ class Revoker:
                 for token in old_tokens:
                     if (await tokens.check(cluster, token, is_administrator=False)).works:
                         raise WorkloadError(_STILL_ACCEPTED)
+        freed = {one.service_account for one in deletions}
         deletions.clear()
+        for account in source.accounts.values():
+            if any(one.service_account in freed for one in account.tracked):
+                self.touched[account.grant] = account
+
+
+async def _is_of_no_use(cluster: WorkloadCluster, sign_in: SignIn, tracked: Tracked) -> bool:
+    """Returns whether a deletion that was refused has removed either the ServiceAccount or its rights."""
+    try:
+        found = await service_accounts.find(cluster, tracked.service_account)
+        return not (found and await rights.stored_objects(cluster, tracked.service_account))
+    except WorkloadError as error:
+        return sign_in.service_account == tracked.service_account and error.status in (401, 403)
