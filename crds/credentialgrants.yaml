@@ -326,7 +326,7 @@ spec:
                     message:
                       description: The cause and the remedy, for people.
                       type: string
-                  required:
+                  required: &id001
                   - namespace
                   - name
                   - reason
@@ -338,6 +338,29 @@ spec:
                 type: integer
                 description: How many more there are. Each Cluster's CredentialHealth has its own condition
                   Granted.
+              waiting:
+                items:
+                  properties:
+                    namespace:
+                      description: The Cluster's namespace.
+                      type: string
+                    name:
+                      description: The Cluster's name.
+                      type: string
+                    reason:
+                      description: The cause, in one word that programs can rely on.
+                      type: string
+                    message:
+                      description: The cause and the remedy, for people.
+                      type: string
+                  required: *id001
+                  type: object
+                type: array
+                description: The matching Clusters that are not ready although nothing has failed, such
+                  as those that are still being provisioned. At most 20.
+              waitingOmitted:
+                type: integer
+                description: How many more there are.
               conditions:
                 description: Ready is True when every matching Cluster is ready.
                 items:

@@ -326,3 +326,10 @@ def test_a_token_or_a_grant_that_keeps_failing_warns_and_one_that_cannot_be_issu
         "IssuingFails severity=warning reason=RenewalFailing",
     ]
     expect_firing(history, {5: [], 25: [], 35: failing})
+
+
+def test_a_revocation_that_keeps_failing_pages_and_one_that_is_soon_done_does_not():
+    history = replica() | condition("Revoked", "True", "Revoked", "done")
+    history |= during(condition("Revoked", "False", "RevokeFailed"), 5)
+    history |= during(condition("Revoked", "False", "RevokeFailed", "blip"), 5, 9)
+    expect_firing(history, {12: [], 17: ["RevocationFails severity=critical reason=RevokeFailed"]})

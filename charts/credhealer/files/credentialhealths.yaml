@@ -22,7 +22,7 @@ spec:
     additionalPrinterColumns:
     - name: Cluster
       type: string
-      jsonPath: .spec.clusterName
+      jsonPath: ..clusterName
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -64,6 +64,9 @@ spec:
     - name: Issued
       type: string
       jsonPath: .status.conditions[?(@.type=="Issued")].reason
+    - name: Granted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Granted")].reason
     schema:
       openAPIV3Schema:
         description: The health of the kubeconfig Secret of the same name. credhealer writes it, and undoes
@@ -133,6 +136,24 @@ spec:
               registeredAs:
                 type: string
                 description: What Argo CD or Istio calls the cluster.
+              grantedBy:
+                properties:
+                  grant:
+                    description: The CredentialGrant.
+                    type: string
+                  clusterNamespace:
+                    description: The namespace of the Cluster that the Secret is for.
+                    type: string
+                  clusterName:
+                    description: That Cluster's name.
+                    type: string
+                required:
+                - grant
+                - clusterNamespace
+                - clusterName
+                type: object
+                description: The grant that wrote the Secret, and its Cluster, as the Secret's own label
+                  and annotation say.
               authType:
                 enum: *id001
                 type: string

@@ -258,6 +258,23 @@ groups:
             renewed or revoked, for the reason {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealergrantfails
 
+      # It pages, because somebody believes that a token has leaked and may think that it is dead.
+      - alert: CredhealerRevocationFails
+        expr: |
+          group by (cluster_namespace, cluster_name, secret, reason) (
+            credhealer_credential_condition{type="Revoked", status="False"}
+          )
+        for: 10m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Tokens that should be revoked may still work.
+          description: >-
+            The request to revoke the tokens of {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} has
+            not been carried out, for the reason {{ $labels.reason }}.
+          runbook_url: docs/runbooks.md#credhealerrevocationfails
+
       # Two hours take in hourly tokens. The reasons left out are choices, or have an alert of their own.
       - alert: CredhealerNotReloadable
         expr: |

@@ -264,7 +264,7 @@ class Reason(StrEnum):
     or credhealer has no login for it. The operator keeps trying. If a ServiceAccount remains, the message has
     the command that deletes it by hand."""
     NO_CLUSTERS = "NoClusters"
-    """False, only of a CredentialGrant. No Cluster matches: check its namespaces and its selector."""
+    """False, only of a CredentialGrant. No Cluster matches: check its namespaces, names and selector."""
 
     # Revoked.
     REVOKED = "Revoked"

@@ -91,7 +91,9 @@ def ready(matched: int, ready_clusters: int, failures: list[str], is_waiting: bo
         return Verdict(False, failures[0], f"{count} See status.failures{also}.")
     if not matched:
         return Verdict(
-            False, Reason.NO_CLUSTERS, "No Cluster matches. Check clusters.namespaces and the selector."
+            False,
+            Reason.NO_CLUSTERS,
+            "No Cluster matches. Check the namespaces, names and selector in spec.clusters.",
         )
     if is_waiting:
         return Verdict(None, Reason.ISSUING, f"{count} See status.waiting.")
