@@ -63,7 +63,7 @@ def revoke(
     click.echo("\n".join(text.plan(plan, is_whole=dry_run)))
     if dry_run:
         click.echo("\nThis was a dry run, so nothing was revoked.")
-        sys.exit(1 if any(one.obstacle or one.is_unattended for one in plan.targets) else 0)
+        sys.exit(1 if plan.obstacles or any(one.is_unattended for one in plan.targets) else 0)
     if not (yes or _is_confirmed()):
         click.echo("Nothing was revoked.", err=True)
         sys.exit(1)

@@ -1,12 +1,14 @@
 """A request to revoke tokens, as the annotation credhealer.io/revoke-requested-at makes it."""
 
+import re
 from typing import Literal, NamedTuple
 
 from credhealer.core import names
-from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
 
 Kind = Literal["Cluster", "Secret", "CredentialGrant"]
+
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
 
 
 class RevokeRequest(NamedTuple):
@@ -26,13 +28,16 @@ class RevokeRequest(NamedTuple):
 
     @property
     def defect(self) -> str | None:
-        """Why the annotation revokes nothing, or None if it is a valid request."""
-        if self.value.isascii() and seconds(self.value) is not None:
+        """Why the annotation revokes nothing, or None if it is a valid request.
+
+        It does not quote the value, where somebody may have pasted the very token that is to be revoked.
+        """
+        if _RFC_3339.fullmatch(self.value) and seconds(self.value) is not None:
             return None
+        place = f"{self.kind} {self.grant}".strip()
         return (
-            f"The annotation {names.REVOKE_ANNOTATION} on the {f'{self.kind} {self.grant}'.strip()} is "
-            f'"{printable(self.value)}", so it has revoked nothing. Set it to a time such as '
-            "2027-01-31T09:30:00Z, or use `credhealer revoke`."
+            f"The annotation {names.REVOKE_ANNOTATION} on the {place} is not a time, so it has revoked "
+            "nothing. Set it to one such as 2027-01-31T09:30:00Z, or use `credhealer revoke`."
         )
 
     def covers(self, grant: str | None) -> bool:

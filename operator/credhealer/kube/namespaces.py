@@ -14,6 +14,4 @@ async def require_namespaces(api: Api, namespaces: Iterable[str | None]) -> None
     for name in filter(None, namespaces):
         with suppress(Forbidden):
             if await api.get(NAMESPACES, "", name) is None:
-                raise CannotRun(
-                    f"The namespace {name} does not exist: correct -n, or use -A for all of them."
-                )
+                raise CannotRun(f"The namespace {name} does not exist: correct -n.")

@@ -14,10 +14,19 @@ from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import Forbidden, KubeError, NotFound
 from credhealer.kube.namespaces import require_namespaces
 from credhealer.kube.resources import CLUSTERS, CREDENTIAL_GRANTS, CREDENTIAL_HEALTHS, SECRETS, Resource
-from credhealer.status.accounts import AccountRow, access_in, is_called, read_anywhere, unknown_cluster
+from credhealer.status.accounts import (
+    AccountRow,
+    Listing,
+    access_in,
+    is_called,
+    left_by_reverts,
+    read_anywhere,
+    unknown_cluster,
+)
 from credhealer.status.installs import look_at
 from credhealer.status.reports import Report
 from credhealer.status.survey import NO_CRD, read_reports
+from credhealer.workload.service_accounts import clean_up_command
 
 # The API server's own fairness holds us back if it must, and a leaked token is in use meanwhile.
 QPS = 1000
@@ -25,6 +34,10 @@ AT_ONCE = 16
 
 _NOT_OURS = (
     "A provider's own token is not credhealer's to revoke. To see its accounts, run: credhealer access -A"
+)
+_LEFT = (
+    "An uninstall has left it, and lists it in the ConfigMap NAME-remaining-accounts. Delete that once all "
+    "are gone. To revoke it by hand, run in that cluster: {}"
 )
 
 
@@ -60,6 +73,17 @@ class RevokePlan(NamedTuple):
     targets: list[Target]
     grant: str  # empty for all of each cluster's accounts
     scopes: Sequence[str | None]  # the namespaces whose reports were read, or None for all
+    left: list[AccountRow]  # by an uninstall
+
+    @property
+    def obstacles(self) -> dict[str, str]:
+        """What no operator can be asked to revoke, each with the cause."""
+        return {one.name: one.obstacle for one in self.targets if one.obstacle} | {
+            f"{one.namespace}/{one.cluster}, {one.account.name}": _LEFT.format(
+                clean_up_command(one.account.name)
+            )
+            for one in self.left
+        }
 
 
 def new_value() -> str:
@@ -86,13 +110,14 @@ async def make_plan(
             )
         if clusters:
             reports, scopes = await read_anywhere(api, namespaces)
-            targets = _named(clusters, reports, scopes)
         else:
             await require_namespaces(api, namespaces)
             scopes = [*namespaces] or [None]
             reports = await read_reports(api, scopes)
-            targets = [one for report in reports if (one := _target(report, grant)).accounts or one.obstacle]
-        if not targets:
+        left = await _left_behind(api, reports, scopes, clusters, grant)
+        named = _named(clusters, reports, scopes, left) if clusters else reports
+        targets = [one for report in named if (one := _target(report, grant))]
+        if not (targets or left):
             whose = f"The grant {grant} has no account" if grant else "credhealer has no account there"
             raise CannotRun(f"{whose}, so there is nothing to revoke. {_NOT_OURS}")
         await _find_places(api, [one for one in targets if not one.obstacle], grant)
@@ -100,32 +125,52 @@ async def make_plan(
             is_leading = (await look_at(api, stamp)).is_leading
             for target in (one for one in targets if one.report.install == stamp):
                 target.is_unattended = is_leading is False
-    return RevokePlan(sorted(targets, key=lambda one: one.name), grant, scopes)
+    return RevokePlan(sorted(targets, key=lambda one: one.name), grant, scopes, left)
 
 
-def _named(clusters: Sequence[str], reports: list[Report], searched: Sequence[str | None]) -> list[Target]:
-    targets: dict[str, Target] = {}
+async def _left_behind(
+    api: Api, reports: list[Report], scopes: Sequence[str | None], clusters: Sequence[str], grant: str
+) -> list[AccountRow]:
+    """Returns the chosen accounts that an uninstall has left, and that no operator has on record."""
+    recorded = {(row.source, row.account.name) for report in reports for row in access_in(report)}
+    return [
+        one
+        async for one in left_by_reverts(api, scopes, Listing([], [], []))
+        if (one.source, one.account.name) not in recorded
+        and grant in ("", one.account.grant)
+        and (not clusters or any(is_called(name, one.source) for name in clusters))
+    ]
+
+
+def _named(
+    clusters: Sequence[str], reports: list[Report], searched: Sequence[str | None], left: list[AccountRow]
+) -> list[Report]:
+    chosen: dict[str, Report] = {}
     for name in clusters:
-        found = [_target(one, "") for one in reports if is_called(name, one.key)]
-        if not found:
-            raise unknown_cluster(name, searched)
-        ours = [one for one in found if one.accounts or one.obstacle]
-        if not ours:
-            raise CannotRun(f"credhealer has no account in {name}, so nothing was revoked. {_NOT_OURS}")
+        found = [one for one in reports if is_called(name, one.key)]
+        ours = [one for one in found if _target(one, "")]
+        if not (ours or any(is_called(name, one.source) for one in left)):
+            no_account = f"credhealer has no account in {name}, so nothing was revoked. {_NOT_OURS}"
+            raise CannotRun(no_account) if found else unknown_cluster(name, searched)
         if ours[1:] and None in searched:
-            places = ", ".join(one.report.namespace for one in ours)
+            places = ", ".join(one.namespace for one in ours)
             raise CannotRun(f"There is a Cluster {name} in each of {places}. Choose with -n.")
-        targets |= {one.name: one for one in ours}
-    return list(targets.values())
+        chosen |= {one.key: one for one in ours}
+    return list(chosen.values())
 
 
-def _target(report: Report, grant: str) -> Target:
+def _target(report: Report, grant: str) -> Target | None:
+    """Returns None if the cluster can have no such account. After a restore, it may have unlisted ones."""
+    status = report.status
     target = Target(report, [one for one in access_in(report) if grant in ("", one.account.grant)])
+    is_granted = any(grant in ("", one.name) for one in status.grants or ())
     if not report.is_readable:
         target.obstacle = "Its report cannot be read. Upgrade this command."
-    elif target.accounts and annotation(report.manifest, names.MODE_ANNOTATION) == "observe":
+    elif not (target.accounts or is_granted or (status.issued_token and not grant)):
+        return None
+    elif annotation(report.manifest, names.MODE_ANNOTATION) == "observe":
         target.obstacle = "Its operator only observes. Set the chart's mode=heal."
-    elif target.accounts and not report.status.accounts:
+    elif status.accounts is None:
         target.obstacle = "Its operator or the CRD is older than 0.4.0, and cannot revoke. Upgrade the chart."
     return target
 

@@ -32,9 +32,8 @@ class Run:
         self._unsettled: set[str] = set()
         self._are_all_settled = asyncio.Event()
         self._told: set[str] = set()
-        self.standings = {
-            one.name: Standing(False, True, one.obstacle) if one.obstacle else standing.NOT_ASKED
-            for one in plan.targets
+        self.standings = {one.name: standing.NOT_ASKED for one in plan.targets} | {
+            name: Standing(False, True, cause) for name, cause in plan.obstacles.items()
         }
 
     async def carry_out(self, kubeconfig: str | None, context: str | None, timeout: float) -> None:

@@ -29,7 +29,8 @@ def standing_of(status: Status, request: RevokeRequest) -> Standing:
     }
     if request not in listed:
         # A grant's request passes over a cluster from which the operator has just removed its account.
-        is_removed = request.grant and status.conditions and not states
+        is_granted = any(one.name == request.grant for one in status.grants or ())
+        is_removed = request.grant and status.conditions and not (states or is_granted)
         return Standing(True, True) if is_removed else NOT_TAKEN_UP
     if failure := listed[request].failure:
         return Standing(False, False, failure, has_failed=True)

@@ -40,7 +40,7 @@ def plan(planned: RevokePlan, is_whole: bool) -> Iterator[str]:
     for stamp in sorted({one.report.install or "" for one in planned.targets if one.is_unattended}):
         yield ""
         yield printable(f"No operator of {stamp} is running, so nothing is revoked until one is.")
-    yield from _by_cause("Cannot be revoked:", {one.name: one.obstacle for one in planned.targets})
+    yield from _by_cause("Cannot be revoked:", planned.obstacles)
 
 
 def progress(standings: Mapping[str, Standing]) -> str:

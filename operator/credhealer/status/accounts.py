@@ -119,11 +119,10 @@ async def list_access(
             searched = [None] if namespaces is None else namespaces or [api.namespace]
             await require_namespaces(api, searched)
             reports = await read_reports(api, searched)
-        left = [one async for one in _left_by_reverts(api, listing)]
+        left = [one async for one in left_by_reverts(api, searched, listing)]
         if not (reports or left or await api.discover(CREDENTIAL_HEALTHS)):
             raise CannotRun(NO_CRD)
         reports = [one for one in reports if not name or is_called(name, one.key)]
-        left = [one for one in left if {None, one.namespace} & {*searched}]
         left = [one for one in left if not name or is_called(name, one.source)]
         if name and not (reports or left):
             raise unknown_cluster(name, searched)
@@ -145,8 +144,10 @@ async def list_access(
     return listing
 
 
-async def _left_by_reverts(api: Api, listing: Listing) -> AsyncIterator[AccountRow]:
-    """Yields the accounts that an uninstall or a revert has failed to delete."""
+async def left_by_reverts(
+    api: Api, scopes: Sequence[str | None], listing: Listing
+) -> AsyncIterator[AccountRow]:
+    """Yields the accounts that an uninstall or a revert has failed to delete. `listing` gets the warnings."""
     try:
         async for stored in api.list(CONFIG_MAPS, None, f"{names.REMAINING_ACCOUNTS_LABEL}=true"):
             try:
@@ -156,7 +157,7 @@ async def _left_by_reverts(api: Api, listing: Listing) -> AsyncIterator[AccountR
                 listing.problems.append(f"The ConfigMap {key_of(stored)} cannot be read. Look at it.")
                 continue
             for source, accounts in left.items():
-                for one in accounts:
+                for one in accounts if None in scopes or source.partition("/")[0] in scopes else ():
                     yield AccountRow(source, one.model_copy(update={"state": AccountState.NOT_REMOVED}))
     except Forbidden:
         listing.notes.append(

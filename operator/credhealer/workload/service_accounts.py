@@ -78,10 +78,13 @@ async def find(cluster: WorkloadCluster, account: ServiceAccount) -> Found | Non
     return None if stored is None else _found(stored, account.install)
 
 
-async def find_all(cluster: WorkloadCluster, install: str, source: str) -> list[Found]:
+async def find_all(
+    cluster: WorkloadCluster, install: str, source: str, with_others: bool = True
+) -> list[Found]:
     """Returns the install's accounts for that source, and then those for other sources or with no marks."""
     ours, found = _MANAGED | {names.INSTALL_LABEL: names.short_digest(install)}, []
-    for operator in ("=", "!="):  # apart, so that the others cannot crowd out the source's own
+    # Apart, so that the others cannot crowd out the source's own.
+    for operator in ("=", "!=") if with_others else ("=",):
         selector = f"{selector_of(ours)},{names.SOURCE_LABEL}{operator}{names.short_digest(source)}"
         path = f"/api/v1/serviceaccounts?limit={_MOST_LISTED}&labelSelector={quote(selector)}"
         listed = await cluster.request("GET", path, "list ServiceAccounts")

@@ -212,10 +212,17 @@ def test_each_new_value_revokes_once_and_no_restore_repeats_it(fleet, site):
         path = path_of("CredentialHealth", site.namespace, prod.secret_name, "status")
         site.api.request("PUT", path, prod.health() | {"status": backup})
 
-    for restore in (restore_the_status, lambda: site.delete("CredentialHealth", prod.secret_name)):
+    def lose_the_status():
+        site.delete("CredentialHealth", prod.secret_name)
+
+    for restore, at_start in (
+        (restore_the_status, FIRST),
+        (restore_the_status, None),
+        (lose_the_status, FIRST),
+    ):
         assert operator.stop() == 0
         restore()
-        site.annotate("Cluster", prod.name, ANNOTATION, FIRST)
+        site.annotate("Cluster", prod.name, ANNOTATION, at_start)
         operator = fleet.start(issuing=True)
         wait_for(
             lambda: (
@@ -224,6 +231,7 @@ def test_each_new_value_revokes_once_and_no_restore_repeats_it(fleet, site):
             ),
             "the accounts to be found",
         )
+        site.annotate("Cluster", prod.name, ANNOTATION, FIRST)  # Git may bring it only later
         wait_until_done(prod, FIRST)
         assert replacements(fleet) == 4
         assert answers(fleet, current) == [200, 200]
@@ -261,14 +269,51 @@ def test_an_account_that_cannot_be_deleted_stays_unbound_and_readers_keep_their_
         leaked += tokens_of(fleet, prod)
         assert answers(fleet, leaked) == [403, 403, 200, 200]
 
-        site.annotate("Cluster", prod.name, ANNOTATION, FIRST)  # now both of each account's names are taken
-        wait_for(lambda: token_in(prod) == prod.token, "the provider's token to return")
-        assert answers(fleet, leaked) == [403] * 4
+        site.annotate("Cluster", prod.name, ANNOTATION, FIRST)  # as when somebody runs the command again
+        wait_for(
+            lambda: answers(fleet, leaked + tokens_of(fleet, prod)) == [403] * 4 + [200] * 2,
+            "more new tokens",
+        )
     wait_until_done(prod, FIRST)
-    assert answers(fleet, leaked) == [401] * 4
-    fleet.issued(prod)
-    wait_for(lambda: answers(fleet, tokens_of(fleet, prod)) == [200, 200], "new tokens")
+    assert answers(fleet, leaked + tokens_of(fleet, prod)) == [401] * 4 + [200] * 2
     assert (replacements(fleet), len(fleet.uids())) == (4, 2)
+
+
+def test_a_restore_that_loses_the_record_hides_no_token_from_a_request(fleet, site):
+    """The reports, the Lease and the grant's Secret are not restored, and the cluster is down at first."""
+    proxy = fleet.proxy()
+    prod = fleet.cluster(at=proxy)
+    assert ready(fleet, prod).stop() == 0
+    leaked, stray = tokens_of(fleet, prod), fleet.account_of(prod)
+    site.delete("CredentialHealth", prod.secret_name)
+    site.delete("Secret", f"{prod.name}-tool")
+    site.api.request("DELETE", path_of("Lease", site.namespace))
+    site.annotate("Cluster", prod.name, ANNOTATION, FIRST)
+    fleet.answer_renewal_requests(prod)
+    with proxy.refusing(503):
+        fleet.start(issuing=True)
+        assert "answered 503" in message_of(prod, "RevokeFailed")
+
+    wait_for(
+        lambda: "another management cluster" in message_of(prod, "RevokeFailed"), "the stray to be named"
+    )
+    assert stray in message_of(prod, "RevokeFailed")
+    wait_for(lambda: answers(fleet, leaked) == [401, 200], "our own old token to be refused")
+    fleet.workload.kubectl(*message_of(prod, "RevokeFailed").rpartition("kubectl ")[2].split())
+    wait_until_done(prod, FIRST)
+    wait_for(lambda: answers(fleet, leaked + tokens_of(fleet, prod)) == [401, 401, 200, 200], "new tokens")
+
+
+def test_a_token_that_is_revoked_while_it_is_being_withdrawn_leaves_the_secret(fleet, site):
+    prod = fleet.cluster()
+    ready(fleet, prod)
+    leaked = token_in(prod)
+    site.annotate("Cluster", prod.name, "credhealer.io/link", "never")
+    prod.wait_for_condition("Issued", "Withdrawing")
+    site.annotate("Cluster", prod.name, ANNOTATION, FIRST)
+    wait_for(lambda: token_in(prod) == prod.token, "the provider's token to return")
+    wait_until_done(prod, FIRST)
+    assert (fleet.answer_to_token(leaked), replacements(fleet)) == (401, 1)
 
 
 def test_bad_input_gets_a_clear_error_and_revokes_nothing(fleet, site):
@@ -303,12 +348,12 @@ def test_bad_input_gets_a_clear_error_and_revokes_nothing(fleet, site):
 
     for kind, namespace, name, value in (
         ("Cluster", site.namespace, prod.name, "now\x1b[31m"),
-        ("Secret", site.namespace, prod.secret_name, "2027-01-31"),
+        ("Secret", site.namespace, prod.secret_name, "20270131T09Z"),
         (KIND, None, "tool", ""),
     ):
         site.api.patch(kind, namespace, name, {"metadata": {"annotations": {ANNOTATION: value}}})
         message = message_of(prod, "InvalidRequest")
-        assert (f"on the {kind}" in message, message.isprintable()) == (True, True)
+        assert (f"on the {kind}" in message, "now" in message) == (True, False)
         if kind == KIND:
             assert fleet.status(matched=1, ready=0, failed=1)["failures"][0]["reason"] == "InvalidRequest"
         site.api.patch(kind, namespace, name, {"metadata": {"annotations": {ANNOTATION: None}}})

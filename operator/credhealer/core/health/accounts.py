@@ -7,7 +7,7 @@ from credhealer.core.models import ReportedAccount, Status
 
 def listed_accounts(key: str, install: str, holder: str, status: Status) -> list[ReportedAccount]:
     """Returns the accounts of the Secret with that key. Those with no holder on record get `holder`."""
-    return status.accounts or _from_older_fields(key, install, holder, status)
+    return _from_older_fields(key, install, holder, status) if status.accounts is None else status.accounts
 
 
 def _from_older_fields(key: str, install: str, holder: str, status: Status) -> list[ReportedAccount]:

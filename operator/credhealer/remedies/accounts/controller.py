@@ -130,19 +130,21 @@ class AccountController:
     async def _revoke(self, source: AccountSource) -> RequeueAfter:
         revocations = source.revocations
 
-        def progress() -> object:
-            return len(revocations.deletions), revocations.deleting.failure, revocations.confirming.failure
+        def failures() -> tuple[str, str]:
+            return revocations.deleting.failure, revocations.confirming.failure
 
         revoker = Revoker(self._connector(source, REVOKE), source, self._settings.account_namespace)
-        before = progress()
+        before = failures()
         try:
             due_at = await revoker.run()
             # Readers are out until this is done, so it must not queue behind the rest of a fleet.
-            for name in sorted(revoker.touched) if self._may_work_for(source) > 0 else ():
+            for name in (
+                sorted(source.accounts) if revoker.has_news and self._may_work_for(source) > 0 else ()
+            ):
                 await self._reconcile(source, name)
                 self.enqueue(source.key, name)
         finally:
-            if revoker.touched or progress() != before:
+            if revoker.has_news or failures() != before:
                 self._context.store.enqueue(source.key)
         return RequeueAfter(due_at - time.monotonic(), None)
 

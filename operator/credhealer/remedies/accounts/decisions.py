@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from credhealer.core.models import AccountState
 from credhealer.core.revocation import RevokeRequest
-from credhealer.remedies.accounts.source import AccountSource
+from credhealer.remedies.accounts.source import TURNS, AccountSource
 from credhealer.remedies.accounts.state import Account, Address, Claim, HeldToken, Now, TokenState, Tracked
 from credhealer.workload.rights import ADMINISTRATOR, Rights
 from credhealer.workload.service_accounts import Found, Marks, ServiceAccount
@@ -62,40 +62,73 @@ def renewal_time(start: float, life: float, chance: float) -> int:
 
 def serving(source: AccountSource, account: Account, namespace: str) -> Tracked | None:
     """Returns the ServiceAccount that serves the account's claim, if there is one."""
-    usual, other = source.pairs_for(account.grant, namespace)
     in_use = account.held and account.held.token.service_account
-    fit = (
-        one
+    ranks = {
+        one: (not is_to_revoke(source, account, one), name.is_other, one.service_account == in_use, name.turn)
         for one in account.tracked
-        if one.service_account in usual + other and not (one.is_left_behind or is_stale(one, account))
-    )
+        if one.service_account.namespace == namespace
+        and not (one.is_left_behind or is_stale(one, account))
+        and (name := source.name_of(account.grant, one.service_account))
+    }
+    return max(reversed(ranks), key=ranks.__getitem__, default=None)
 
-    def rank(one: Tracked) -> tuple[bool, ...]:
-        name = one.service_account
-        return not is_to_revoke(source, account, one), name in other, name == in_use
 
-    return max(reversed(list(fit)), key=rank, default=None)
+def candidates(source: AccountSource, account: Account, namespace: str) -> list[ServiceAccount]:
+    """Returns the ServiceAccounts that may serve the account's claim, in the order in which to try them."""
+    present, held = serving(source, account, namespace), account.held
+    # After a restore, the token in the Secret knows better than the status which turn it is.
+    known = [held.token.service_account] if held and not held.is_refused else []
+    known += [present.service_account] if present else []
+    names = [
+        name for one in known if one.namespace == namespace and (name := source.name_of(account.grant, one))
+    ]
+    return [
+        source.service_accounts_for(
+            account.grant, namespace, next((one.turn for one in names if one.is_other == is_other), 0)
+        )[is_other]
+        for is_other in ((True,) if present and names[-1].is_other else (False, True))
+    ]
 
 
 def successor_of(
     source: AccountSource, account: Account, tracked: Tracked, namespace: str
 ) -> ServiceAccount | None:
-    """Returns the ServiceAccount to make in place of a revoked one, unless none is needed."""
-    if not (account.is_wanted or account.is_on_hold) or is_stale(tracked, account):
+    """Returns the ServiceAccount to make in place of a revoked one, unless none is needed or none is free."""
+    name, present = (
+        source.name_of(account.grant, tracked.service_account),
+        serving(source, account, namespace),
+    )
+    if account.is_on_hold or not (name and account.is_wanted) or is_stale(tracked, account):
         return None
-    if (present := serving(source, account, namespace)) and not is_to_revoke(source, account, present):
+    if present and not is_to_revoke(source, account, present):
         return None
-    for first, second in source.pairs_for(account.grant, namespace):
-        if tracked.service_account in (first, second):
-            return second if tracked.service_account == first else first
-    return None
+    taken = {one.service_account for one in account.tracked}
+    turns = ((name.turn + step) % TURNS for step in range(1, TURNS))
+    following = (source.service_accounts_for(account.grant, namespace, turn)[name.is_other] for turn in turns)
+    return next((one for one in following if one not in taken), None)
+
+
+def due_for_revocation(source: AccountSource) -> list[tuple[Account, Tracked]]:
+    """One at a former address is left to its account's reconcile, which moves it here or deletes it."""
+    return [
+        (account, tracked)
+        for account in source.accounts.values()
+        for tracked in account.tracked
+        if tracked.address == source.address and is_to_revoke(source, account, tracked)
+    ]
 
 
 def awaits_revocation(source: AccountSource, account: Account, serving: Tracked | None) -> bool:
-    """Returns whether a token that is to be revoked may still sign in as that ServiceAccount."""
-    deleted = (one.service_account for one in source.revocations.deletions)
-    return serving is not None and (
-        is_to_revoke(source, account, serving) or serving.service_account in deleted
+    """Returns whether a token that is to be revoked could still get at that ServiceAccount.
+
+    It may be of the same name, or another administrator's. One that a policy guards holds up no other.
+    """
+    if not (serving and source.revocations.requests):
+        return False
+    return (
+        is_to_revoke(source, account, serving)
+        or any(one.service_account == serving.service_account for one in source.revocations.deletions)
+        or any(not one.is_guarded for _, one in due_for_revocation(source))
     )
 
 
@@ -114,6 +147,11 @@ def older_than(source: AccountSource, request: RevokeRequest) -> Iterator[tuple[
     for account in source.accounts.values():
         if request.covers(account.grant):
             yield from ((account, one) for one in account.tracked if request.digest not in one.revocations)
+
+
+def was_made_before(found: Found, request: RevokeRequest) -> bool:
+    """Returns whether the request is for a ServiceAccount like that one, and came after it by its marks."""
+    return request.covers(found.marks.grant) and request.digest not in found.marks.revocations
 
 
 def state_of(account: Account, is_serving: bool, now: Now) -> AccountState:

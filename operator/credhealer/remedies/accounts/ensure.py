@@ -73,11 +73,7 @@ class Ensurer:
 
     async def _find(self, cluster: WorkloadCluster) -> tuple[ServiceAccount, Found | None]:
         """Returns the ServiceAccount to use, and what is stored under its name. Raises NameTaken."""
-        usual, other = self.source.pairs_for(self.account.grant, self.env.namespace)
-        serving, held = decisions.serving(self.source, self.account, self.env.namespace), self.account.held
-        in_use = serving.service_account if serving else held and held.token.service_account
-        for first, alternate in (other,) if serving and in_use in other else (usual, other):
-            candidate = alternate if in_use == alternate else first
+        for candidate in decisions.candidates(self.source, self.account, self.env.namespace):
             found = await service_accounts.find(cluster, candidate)
             if found and not found.is_ours:
                 break
@@ -144,7 +140,8 @@ class Ensurer:
             shortfall = shortfall._replace(refusal=before.refusal)
         account.shortfall = shortfall
         account.shortfall_version = tracked.trimmed_to = claim.version
-        tracked.note_rights(claim.rights)
+        if not shortfall.has_rights_to_add:  # or else it has at most the rights that it had
+            tracked.note_rights(claim.rights)
         is_administrator = claim.rights == ADMINISTRATOR and shortfall == Shortfall()
         if held:
             held.is_administrator = is_administrator

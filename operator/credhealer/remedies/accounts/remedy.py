@@ -96,7 +96,10 @@ class Accounts(Remedy[AccountsPlan]):
         if source:
             parts[:0] = [self._issued_tokens.apply(snapshot, source, plan.issued)] if plan.issued else []
             records.note_states(source, self._settings.account_namespace, Now.read())
-            parts.append(StatusPart(fields={"accounts": records.reported(source) or None}))
+            # An empty list tells this status from one of 0.3.0, which has grants and no such list.
+            parts.append(
+                StatusPart(fields={"accounts": records.reported(source) if source.accounts else None})
+            )
             parts.append(requests.report(source))
             tracked = (one for account in source.accounts.values() for one in account.tracked)
             if new := _BeingReported(one for one in tracked if not one.is_in_status):

@@ -115,7 +115,6 @@ async def trim(connect: Connector, source: AccountSource, account: Account, trac
 
     await as_administrator(connect, source.administrators(tracked.address, Now.read()), act)
     tracked.trimmed_to = claim.version
-    tracked.note_rights(claim.rights)
 
 
 async def _remove(connect: Connector, source: AccountSource, account: Account, tracked: Tracked) -> Outcome:

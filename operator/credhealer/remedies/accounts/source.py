@@ -17,8 +17,15 @@ from credhealer.workload.service_accounts import ServiceAccount
 _MARGIN = 30
 # Seconds for which a refusal of the provider's token is a failure, and not just that token's age.
 _STILL_NEW = 60
+# Of the names that one account takes in turn. Where deletions are refused, each revocation uses one up.
+TURNS = 16
 
-Pair = tuple[ServiceAccount, ServiceAccount]
+
+class Name(NamedTuple):
+    """Which of its account's names a ServiceAccount has."""
+
+    is_other: bool  # the one for when another install holds the usual one
+    turn: int
 
 
 class SignIn(NamedTuple):
@@ -169,11 +176,15 @@ class AccountSource:
         return not provider.is_in_secret and now.monotonic - provider.seen_at > _STILL_NEW
 
     def service_accounts_for(
-        self, grant: str, namespace: str, is_alternate: bool = False
+        self, grant: str, namespace: str, turn: int = 0
     ) -> tuple[ServiceAccount, ServiceAccount]:
-        """Returns an account's usual ServiceAccount, and the one to use if another install holds that."""
+        """Returns an account's usual ServiceAccount, and the one to use if another install holds that.
+
+        A revocation moves on to the next `turn`. For some seconds a revoked token still signs in under its
+        old name. If that had rights again, a thief could use them to get a token of the new ServiceAccount.
+        """
         place = [] if namespace == names.ACCOUNT_NAMESPACE else [f"in {namespace}"]
-        place += ["alternate"] if is_alternate else []
+        place += [f"turn {turn}"] if turn else []
         usual, other = (
             names.issued_account(self.install, self.key, *more)
             if grant == ISSUED
@@ -182,21 +193,18 @@ class AccountSource:
         )
         return ServiceAccount(namespace, usual, self.install), ServiceAccount(namespace, other, self.install)
 
-    def pairs_for(self, grant: str, namespace: str) -> tuple[Pair, Pair]:
-        """Returns each of those two together with its alternate, which a revocation puts in its place.
-
-        For some seconds a revoked token still signs in under its old name. If that name had rights again, a
-        thief could use them to get a token of the new ServiceAccount.
-        """
-        usual, other = self.service_accounts_for(grant, namespace)
-        alternates = self.service_accounts_for(grant, namespace, is_alternate=True)
-        return (usual, alternates[0]), (other, alternates[1])
+    def name_of(self, grant: str, account: ServiceAccount) -> Name | None:
+        """Returns None unless the ServiceAccount has one of that account's names."""
+        for turn in range(TURNS):
+            if account in (both := self.service_accounts_for(grant, account.namespace, turn)):
+                return Name(account == both[1], turn)
+        return None
 
     def is_own(self, grant: str, account: ServiceAccount) -> bool:
         """Returns whether that ServiceAccount is the one of that grant, or of the issued token."""
         tracked = self.accounts[grant].tracked if grant in self.accounts else ()
         is_tracked = any(one.service_account == account for one in tracked)
-        return is_tracked or any(account in pair for pair in self.pairs_for(grant, account.namespace))
+        return is_tracked or self.name_of(grant, account) is not None
 
     def _follow_server(self, credential: CredentialFacts, kubeconfig: Kubeconfig, now: Now) -> None:
         """If the Secret points elsewhere now, sets all its logins aside for use at the old address alone."""

@@ -68,6 +68,7 @@ class Tracked:
     is_in_status: bool = False
     is_left_behind: bool = False  # the source has been pointed at another cluster
     revocations: tuple[str, ...] = ()  # as in its marks
+    is_guarded: bool = False  # the workload cluster has refused a deletion on request
     revoked_token: AccountToken | None = None  # to see refused, once it is deleted on request
 
     # What `credhealer access` shows.
@@ -179,6 +180,9 @@ class Revocations:
     )  # each with the time it was done
     malformed: list[RevokeRequest] = field(default_factory=list)
     deletions: list[Deletion] = field(default_factory=list)
+    is_search_due: bool = False  # for ServiceAccounts that were made for this source, and are not on record
+    searched_at: float = 0
+    strays: list[Found] = field(default_factory=list)  # of those, the ones that another install holds
     deleting: Attempts = field(default_factory=Attempts)
     confirming: Attempts = field(default_factory=Attempts)
 

@@ -46,7 +46,7 @@ async def survey(
             name = found.service_account.name
             match decisions.judge_stray(found, source, has_source(found.marks.source), cluster.time):
                 case Stray.TRACK:
-                    _track(source, found, sign_in)
+                    put_on_record(source, found, sign_in)
                 case Stray.DELETE if not is_recorded(name):
                     unused.append(found)
                 case Stray.WAIT:
@@ -77,7 +77,7 @@ async def _delete_all(cluster: WorkloadCluster, source: AccountSource, unused: l
         raise NotDeleted(remaining, failure)
 
 
-def _track(source: AccountSource, found: Found, sign_in: SignIn) -> None:
+def put_on_record(source: AccountSource, found: Found, sign_in: SignIn) -> None:
     account = source.accounts.setdefault(found.marks.grant, Account(found.marks.grant))
     if not any(one.uid == found.uid for one in account.tracked):  # it may be on record at a former address
         tracked = account.track(found.service_account, sign_in.address)

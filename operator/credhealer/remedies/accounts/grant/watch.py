@@ -129,6 +129,8 @@ class GrantWatch:
         self._on_grant_change(name)
         if before != after:
             namespaces = {one for grant in (before, after) if grant for one in grant.spec.clusters.namespaces}
+            # A request to revoke is also for an account that remains in a namespace no longer listed.
+            is_request = before and after and before.revoke_annotation != after.revoke_annotation
             for key, record in self._context.store.records.items():
-                if record.subject.cluster and record.subject.namespace in namespaces:
+                if record.subject.cluster and (is_request or record.subject.namespace in namespaces):
                     self._context.store.enqueue(key)

@@ -75,14 +75,16 @@ class IssuedTokens:
         """Tells the controller what this Secret asks for. Returns whether the provider's token is needed."""
         subject, place, now = snapshot.subject, self._place(snapshot), Now.read()
         findings = snapshot.assessment.findings
-        if _holds(snapshot, place.placeholder):  # which is neither the provider's login nor its fault
+        if is_placeholder := _holds(
+            snapshot, place.placeholder
+        ):  # which is neither the provider's login nor its fault
             findings, source.provider = [], None
         cause = rules.obstacle(subject, findings, snapshot.history, self._policy, snapshot.webhook_state)
         place.cause = cause or (Cause.UNSUPPORTED if source.unsupported else None)
         account = source.accounts.get(ISSUED)
-        if place.cause and not (account and account.tracked):
+        if place.cause and not (account and (account.tracked or _holds_dead(snapshot, account))):
             source.accounts.pop(ISSUED, None)
-            return self._unrecorded_account(snapshot, source, place) is not None
+            return is_placeholder or self._unrecorded_account(snapshot, source, place) is not None
         account = account or source.accounts.setdefault(ISSUED, Account(ISSUED))
         account.secret = source.key
         is_news = self._adopt(snapshot, source, account, place)
@@ -108,8 +110,6 @@ class IssuedTokens:
             return IssuedPlan(messages.unrecorded(clean_up_command(unrecorded)))
         if not account or account.is_on_hold:
             return IssuedPlan(place.cause and messages.not_issued(place.cause, source.unsupported))
-        if not account.claim:
-            return IssuedPlan(messages.withdrawing(snapshot.subject, account))
         held, edit, wait, delay = account.held, None, 0.0, 0.0
         is_in_place = held is not None and _holds(snapshot, held.token.text)
         if (
@@ -118,7 +118,11 @@ class IssuedTokens:
             and (replacement := placement.replacement_for_dead(source, account, place.placeholder, now))
         ):
             edit = Edit(Write.REMOVE, "took a dead token out of %s", partial(with_token, token=replacement))
-        elif held and place.displaced_at is not None and self._may_go_back(snapshot, source, account, now):
+        if not account.claim:
+            return IssuedPlan(
+                messages.withdrawing(snapshot.subject, account) if account.tracked else None, edit
+            )
+        if held and place.displaced_at is not None and self._may_go_back(snapshot, source, account, now):
             delay = _write_delay(snapshot, held, now)
             if not delay and placement.is_vouched_for(held, source.provider, place.displaced_at, now):
                 put = partial(with_token, token=held.token.text)
@@ -226,11 +230,10 @@ class IssuedTokens:
         That claim is no reason to contact a server, because whoever may write the Secret can make it up.
         """
         credential = snapshot.subject.credential
-        own = [
-            one.name for pair in source.pairs_for(ISSUED, self._settings.account_namespace) for one in pair
-        ]
-        is_claimed = credential and credential.issued_to in own and place.cause not in rules.KEEPS_THE_ACCOUNT
-        return credential.issued_to if credential and is_claimed else None
+        if not (credential and credential.issued_to) or place.cause in rules.KEEPS_THE_ACCOUNT:
+            return None
+        claimed = ServiceAccount(self._settings.account_namespace, credential.issued_to, source.install)
+        return claimed.name if source.name_of(ISSUED, claimed) else None
 
     def _track_contention(self, snapshot: Snapshot, place: _Place, plan: IssuedPlan) -> bool:
         """Returns whether the provider overwrites the token faster than we may put it back.
@@ -263,6 +266,10 @@ def _fingerprint(snapshot: Snapshot, token: str) -> str:
 def _holds(snapshot: Snapshot, token: str) -> bool:
     credential = snapshot.subject.credential
     return bool(token and credential and credential.fingerprints.token == _fingerprint(snapshot, token))
+
+
+def _holds_dead(snapshot: Snapshot, account: Account) -> bool:
+    return account.held is not None and account.held.is_dead and _holds(snapshot, account.held.token.text)
 
 
 def _kind_of_write(snapshot: Snapshot, held: HeldToken) -> Write:

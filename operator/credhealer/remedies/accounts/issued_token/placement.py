@@ -26,7 +26,7 @@ def replacement_for_dead(source: AccountSource, account: Account, expired_token:
     if not held or not held.is_refused:
         return ""
     if provider:
-        return provider.login.token if account.ensuring.error else ""
+        return provider.login.token if account.ensuring.error or not account.claim else ""
     return expired_token if held.is_dead else ""
 
 

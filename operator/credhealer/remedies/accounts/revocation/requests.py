@@ -10,14 +10,19 @@ from credhealer.core.models import ReportedRevocation, Status, Verdict
 from credhealer.core.revocation import RevokeRequest
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.source import AccountSource
-from credhealer.remedies.accounts.state import Deletion, Now
-from credhealer.workload.service_accounts import clean_up_command
+from credhealer.remedies.accounts.state import Deletion, Now, TokenState
+from credhealer.workload.service_accounts import Found, clean_up_command
 
 # Of the requests that are done and whose annotation has been changed or removed. Git or a restore may bring
 # such a value back.
 _MOST_REMEMBERED = 8
 
-_REVOKED = Verdict(True, Reason.REVOKED, "No token from before the last request is accepted.")
+_REVOKED = Verdict(True, Reason.REVOKED, "Each request in status.revocations is done.")
+_ELSEWHERE = "The Secret cannot be read, or names another server, at which credhealer has not found it."
+_ANOTHERS = (
+    "It was made for this Cluster from another management cluster, or from this one before a restore. That "
+    "one may be using it, so credhealer leaves it."
+)
 _REVOKING = Verdict(None, Reason.REVOKING, "The tokens from before the request are being revoked.")
 
 
@@ -36,6 +41,7 @@ def recall(source: AccountSource, status: Status | None, now: Now) -> None:
         source.revocations.requests[request] = seconds(one.completion_time)
         if not one.completion_time:  # that leader may have deleted a ServiceAccount a moment ago
             source.revocations.deletions.append(Deletion(request.grant or None, now.monotonic))
+            source.revocations.is_search_due = bool(status and status.accounts)
 
 
 def track(source: AccountSource, annotated: Iterable[RevokeRequest], now: Now) -> None:
@@ -43,11 +49,15 @@ def track(source: AccountSource, annotated: Iterable[RevokeRequest], now: Now) -
     revocations, annotated = source.revocations, list(annotated)
     revocations.malformed = [one for one in annotated if one.defect]
     requests = revocations.requests
-    for request in annotated:
-        if not request.defect:
-            requests.setdefault(request, None)
+    new = [one for one in annotated if not (one in requests or one.defect)]
+    requests |= dict.fromkeys(new)
+    _track_held_tokens(source)
     for request, completed in requests.items():
-        requests[request] = None if _is_pending(source, request) else completed or now.wall
+        if any(decisions.older_than(source, request)):
+            revocations.is_search_due |= bool(completed) or request in new
+            requests[request] = None
+        elif not (completed or _is_in_doubt(source, request)):
+            requests[request] = now.wall
     past = [one for one, completed in requests.items() if completed and one not in annotated]
     for request in past[:-_MOST_REMEMBERED]:
         del requests[request]
@@ -79,22 +89,49 @@ def unfinished(source: AccountSource, grant: str | None = None) -> Verdict | Non
     return _REVOKING if pending else None
 
 
-def _is_pending(source: AccountSource, request: RevokeRequest) -> bool:
-    is_unconfirmed = any(
-        one.grant is None or request.covers(one.grant) for one in source.revocations.deletions
+def _track_held_tokens(source: AccountSource) -> None:
+    """Puts on record each account that only its token tells of, as after a restore without the status."""
+    for account in source.accounts.values():
+        held = account.held if account.claim and source.revocations.digests_for(account.grant) else None
+        if held and held.state is not TokenState.REVOKED and not account.tracked:
+            account.track(held.token.service_account, source.address)
+
+
+def _is_in_doubt(source: AccountSource, request: RevokeRequest) -> bool:
+    """Returns whether a token may still work, though nothing on record is older than the request."""
+    revocations, covered = (
+        source.revocations,
+        [one for one in source.accounts.values() if request.covers(one.grant)],
     )
-    return is_unconfirmed or any(decisions.older_than(source, request))
+    return (
+        revocations.is_search_due
+        or any(_strays_of(source, request))
+        or any(one.grant is None or request.covers(one.grant) for one in revocations.deletions)
+        or any(one.claim and not (one.has_loaded_token or one.tracked) for one in covered)
+    )
+
+
+def _strays_of(source: AccountSource, request: RevokeRequest) -> Iterator[Found]:
+    return (one for one in source.revocations.strays if decisions.was_made_before(one, request))
 
 
 def _failure(source: AccountSource, request: RevokeRequest) -> str:
     """Returns why a request is not done, or "" if nothing has failed."""
+    revocations = source.revocations
     for account, tracked in decisions.older_than(source, request):
         is_here = tracked.address == source.address
-        if cause := (source.revocations.deleting if is_here else account.removing).failure:
-            name = tracked.service_account.name
-            return (
-                f"The tokens of {name} at {tracked.address.server} have not been revoked. {cause} To revoke "
-                f"them by hand, run in that cluster: {clean_up_command(name)}"
-            )
-    cause = source.revocations.confirming.failure
-    return cause and f"An old token has not been seen to be refused. {cause}"
+        if cause := revocations.deleting.failure if is_here else account.removing.failure or _ELSEWHERE:
+            return _not_revoked(tracked.service_account.name, tracked.address.server, cause)
+    for stray in _strays_of(source, request):
+        return _not_revoked(stray.service_account.name, source.address.server, _ANOTHERS)
+    cause = revocations.confirming.failure or (
+        revocations.deleting.failure if revocations.is_search_due else ""
+    )
+    return f"The old tokens have not been seen to be refused. {cause}" if cause else ""
+
+
+def _not_revoked(name: str, server: str, cause: str) -> str:
+    return (
+        f"The tokens of {name} at {server} have not been revoked. {cause} To revoke them by hand, run in "
+        f"that cluster: {clean_up_command(name)}"
+    )

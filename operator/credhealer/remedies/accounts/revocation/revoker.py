@@ -3,14 +3,17 @@
 import contextlib
 import logging
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from credhealer.core.models import AccountState
 from credhealer.remedies.accounts import decisions, removal
+from credhealer.remedies.accounts.decisions import Stray
 from credhealer.remedies.accounts.source import AccountSource, SignIn
 from credhealer.remedies.accounts.state import Account, Deletion, Now, TokenState, Tracked
+from credhealer.remedies.accounts.survey import put_on_record
 from credhealer.workload import refusals, rights, service_accounts, tokens
 from credhealer.workload.client import Connector, WorkloadCluster, WorkloadError
+from credhealer.workload.service_accounts import Found
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +33,7 @@ class Revoker:
     connect: Connector
     source: AccountSource
     namespace: str  # for new ServiceAccounts
-    touched: dict[str, Account] = field(default_factory=dict)  # the accounts that now need a reconcile
+    has_news: bool = False  # for the source's accounts, which then need a reconcile
 
     async def run(self) -> float:
         """Does what is due, and returns when more is, on the monotonic clock."""
@@ -52,20 +55,13 @@ class Revoker:
         return min(times)
 
     def _deleting_at(self) -> float:
-        return 0 if self._due() else math.inf
+        revocations = self.source.revocations
+        if revocations.is_search_due or decisions.due_for_revocation(self.source):
+            return 0
+        return revocations.searched_at + _LONGEST_PAUSE if revocations.strays else math.inf
 
     def _confirming_at(self) -> float:
         return max((one.at for one in self.source.revocations.deletions), default=math.inf) + _TOKEN_CACHE
-
-    def _due(self) -> list[tuple[Account, Tracked]]:
-        """One at a former address is left to its account's reconcile, which moves it here or deletes it."""
-        source = self.source
-        return [
-            (account, tracked)
-            for account in source.accounts.values()
-            for tracked in account.tracked
-            if tracked.address == source.address and decisions.is_to_revoke(source, account, tracked)
-        ]
 
     async def _delete_all(self) -> None:
         source = self.source
@@ -79,32 +75,58 @@ class Revoker:
 
     async def _delete_with(self, cluster: WorkloadCluster, sign_in: SignIn) -> None:
         """The login's own ServiceAccount goes last. One that a policy guards does not save the others."""
+        await self._search(cluster, sign_in)
         refusal = None
-        due = sorted(self._due(), key=lambda one: one[1].service_account == sign_in.service_account)
+        due = sorted(
+            decisions.due_for_revocation(self.source),
+            key=lambda one: one[1].service_account == sign_in.service_account,
+        )
         for account, tracked in (one for one in due if one[1].address == sign_in.address):
             try:
                 await self._delete(cluster, sign_in, account, tracked)
             except WorkloadError as error:
                 if error.status not in refusals.STATUSES:
                     raise
-                refusal = refusal or error
+                refusal, tracked.is_guarded, self.has_news = refusal or error, True, True
                 if await _is_of_no_use(cluster, sign_in, tracked):  # so readers need not wait for the rest
                     self._replace(account, tracked)
         if refusal:
             raise refusal
+
+    async def _search(self, cluster: WorkloadCluster, sign_in: SignIn) -> None:
+        """Looks for ServiceAccounts that were made for this source, and that its record lacks."""
+        source, revocations = self.source, self.source.revocations
+        if not (revocations.is_search_due or revocations.strays):
+            return
+        listed = await service_accounts.find_all(cluster, source.install, source.key, with_others=False)
+        # A stray that is made again is newer than the request, though its install does not mark it so.
+        is_first, known = revocations.is_search_due, {one.uid for one in revocations.strays}
+        pending = [one for one, completed in revocations.requests.items() if not completed]
+        strays = []
+        for found in listed:
+            match decisions.judge_stray(found, source, has_other_source=True, server_time=cluster.time):
+                case Stray.TRACK:
+                    put_on_record(source, found, sign_in)
+                case Stray.WAIT if (is_first or found.uid in known) and not _is_known(source, found):
+                    strays += [found] if any(decisions.was_made_before(found, one) for one in pending) else []
+        revocations.strays, revocations.searched_at = strays, Now.read().monotonic
+        revocations.is_search_due = False
+        self.has_news |= is_first or len(strays) != len(known)
 
     async def _delete(
         self, cluster: WorkloadCluster, sign_in: SignIn, account: Account, tracked: Tracked
     ) -> None:
         source, service_account = self.source, tracked.service_account
         found = await service_accounts.find(cluster, service_account)
-        # Whoever has its token may have changed its labels and annotations, but not its UID.
         if found and found.uid != tracked.uid:
-            if not found.is_ours or decisions.is_anothers(found, source.holder, cluster.time):
-                return self._note_deletion(account, tracked)  # ours is gone, and this one is somebody else's
+            is_anothers = decisions.is_anothers(found, source.holder, cluster.time)
+            if (is_anothers or not found.is_ours) and not _is_known(source, found):  # so ours is gone
+                if not found.is_ours:
+                    await rights.remove_rights(cluster, service_account)
+                return self._note_deletion(account, tracked)
             tracked.identify(found)
             if not decisions.is_to_revoke(source, account, tracked):  # our record was out of date
-                self.touched[account.grant] = account
+                self.has_news = True
                 return None
         if found:
             await service_accounts.drop_finalizers(cluster, found)
@@ -131,17 +153,20 @@ class Revoker:
         held = account.held
         if held and held.token.service_account == tracked.service_account:
             held.state, tracked.revoked_token = TokenState.REVOKED, held.token
-        name = decisions.successor_of(self.source, account, tracked, self.namespace)
-        if name and all(one.service_account != name for one in account.tracked):
+        if name := decisions.successor_of(self.source, account, tracked, self.namespace):
             # It need not wait to be in the status: after a crash, the next leader comes to the same name.
             successor = replace(
-                tracked, service_account=name, revoked_token=None, state=AccountState.AWAITING_PROVIDER
+                tracked,
+                service_account=name,
+                revoked_token=None,
+                is_guarded=False,
+                state=AccountState.AWAITING_PROVIDER,
             )
             successor.await_successor(self.source.revocations.digests_for(account.grant))
             account.tracked.append(successor)
             account.audit_at = 0
             account.ensuring.succeed()
-        self.touched[account.grant] = account
+        self.has_news = True
 
     async def _confirm_all(self) -> None:
         source = self.source
@@ -153,11 +178,17 @@ class Revoker:
                 for token in old_tokens:
                     if (await tokens.check(cluster, token, is_administrator=False)).works:
                         raise WorkloadError(_STILL_ACCEPTED)
-        freed = {one.service_account for one in deletions}
         deletions.clear()
-        for account in source.accounts.values():
-            if any(one.service_account in freed for one in account.tracked):
-                self.touched[account.grant] = account
+        self.has_news = True
+
+
+def _is_known(source: AccountSource, found: Found) -> bool:
+    """Goes by its UID, since whoever has its token may have changed its labels and annotations."""
+    return any(
+        any(one.uid == found.uid for one in account.tracked)
+        or (account.held and account.held.token.uid == found.uid)
+        for account in source.accounts.values()
+    )
 
 
 async def _is_of_no_use(cluster: WorkloadCluster, sign_in: SignIn, tracked: Tracked) -> bool:
