@@ -58,6 +58,15 @@ spec:
                     maxItems: 256
                     minItems: 1
                     type: array
+                  names:
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    type: array
+                    description: 'Only Clusters with one of these names match. Default: any name.'
                   selector:
                     properties:
                       matchLabels:
@@ -104,8 +113,8 @@ spec:
                         type: array
                         description: Conditions on a Cluster's labels that must all hold.
                     type: object
-                    description: 'Only Clusters with these labels match. Default: every Cluster in those
-                      namespaces.'
+                    description: 'Only Clusters with these labels match. Default: any labels. With names
+                      too, a Cluster must match both.'
                 required:
                 - namespaces
                 type: object
@@ -317,7 +326,7 @@ spec:
                     message:
                       description: The cause and the remedy, for people.
                       type: string
-                  required:
+                  required: &id001
                   - namespace
                   - name
                   - reason
@@ -329,6 +338,29 @@ spec:
                 type: integer
                 description: How many more there are. Each Cluster's CredentialHealth has its own condition
                   Granted.
+              waiting:
+                items:
+                  properties:
+                    namespace:
+                      description: The Cluster's namespace.
+                      type: string
+                    name:
+                      description: The Cluster's name.
+                      type: string
+                    reason:
+                      description: The cause, in one word that programs can rely on.
+                      type: string
+                    message:
+                      description: The cause and the remedy, for people.
+                      type: string
+                  required: *id001
+                  type: object
+                type: array
+                description: The matching Clusters that are not ready although nothing has failed, such
+                  as those that are still being provisioned. At most 20.
+              waitingOmitted:
+                type: integer
+                description: How many more there are.
               conditions:
                 description: Ready is True when every matching Cluster is ready.
                 items:

@@ -264,7 +264,18 @@ class Reason(StrEnum):
     or credhealer has no login for it. The operator keeps trying. If a ServiceAccount remains, the message has
     the command that deletes it by hand."""
     NO_CLUSTERS = "NoClusters"
-    """False, only of a CredentialGrant. No Cluster matches: check its namespaces and its selector."""
+    """False, only of a CredentialGrant. No Cluster matches: check its namespaces, names and selector."""
+
+    # Revoked.
+    REVOKED = "Revoked"
+    """True. Every [request to revoke](../security.md#revoke-a-token) is done. If one cannot be done yet, the
+    reason is `RevokeFailed`."""
+    REVOKING = "Revoking"
+    """Unknown. ServiceAccounts are being replaced, or credhealer is waiting to see their old tokens refused.
+    That takes at least 11 seconds. A grant has this reason too, if the request is on the grant."""
+    INVALID_REQUEST = "InvalidRequest"
+    """False. The annotation `credhealer.io/revoke-requested-at` is not a time, so it has revoked nothing. A
+    grant has this reason too, if the annotation is on the grant."""
 
     # Reachable.
     ACCEPTED = "Accepted"

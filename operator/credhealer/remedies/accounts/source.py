@@ -9,7 +9,7 @@ from credhealer.core import names
 from credhealer.core.facts import CredentialFacts, Fingerprints, Subject
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.producers import secrets_producer
-from credhealer.remedies.accounts.state import ISSUED, Account, Address, Attempts, Now
+from credhealer.remedies.accounts.state import ISSUED, Account, Address, Attempts, Now, Revocations
 from credhealer.workload.login import Login, Unsupported, login_of
 from credhealer.workload.service_accounts import ServiceAccount
 
@@ -17,6 +17,15 @@ from credhealer.workload.service_accounts import ServiceAccount
 _MARGIN = 30
 # Seconds for which a refusal of the provider's token is a failure, and not just that token's age.
 _STILL_NEW = 60
+# Of the names that one account takes in turn. Where deletions are refused, each revocation uses one up.
+TURNS = 16
+
+
+class Name(NamedTuple):
+    """Which of its account's names a ServiceAccount has."""
+
+    is_other: bool  # the one for when another install holds the usual one
+    turn: int
 
 
 class SignIn(NamedTuple):
@@ -72,6 +81,7 @@ class AccountSource:
 
     survey_at: float | None = None  # when to look for accounts that nothing here records
     surveying: Attempts = field(default_factory=Attempts)
+    revocations: Revocations = field(default_factory=Revocations)
     _fingerprints: Fingerprints | None = None
 
     @property
@@ -81,6 +91,12 @@ class AccountSource:
         identity = (self.address, cluster.uid)
         return Circumstances(
             identity, self.anonymous_login, self.is_ready, cluster.provisioned, cluster.cannot_connect
+        )
+
+    @property
+    def needs_provider_token(self) -> bool:
+        return self.revocations.deleting.needs_new_login or any(
+            one.needs_provider_token for one in self.accounts.values()
         )
 
     def follow(self, subject: Subject, kubeconfig: Callable[[], Kubeconfig], now: Now) -> bool:
@@ -159,9 +175,16 @@ class AccountSource:
         provider.is_refused = True
         return not provider.is_in_secret and now.monotonic - provider.seen_at > _STILL_NEW
 
-    def service_accounts_for(self, grant: str, namespace: str) -> tuple[ServiceAccount, ServiceAccount]:
-        """Returns an account's usual ServiceAccount, and the one to use if another install holds that."""
-        place = () if namespace == names.ACCOUNT_NAMESPACE else (f"in {namespace}",)
+    def service_accounts_for(
+        self, grant: str, namespace: str, turn: int = 0
+    ) -> tuple[ServiceAccount, ServiceAccount]:
+        """Returns an account's usual ServiceAccount, and the one to use if another install holds that.
+
+        A revocation moves on to the next `turn`. For some seconds a revoked token still signs in under its
+        old name. If that had rights again, a thief could use them to get a token of the new ServiceAccount.
+        """
+        place = [] if namespace == names.ACCOUNT_NAMESPACE else [f"in {namespace}"]
+        place += [f"turn {turn}"] if turn else []
         usual, other = (
             names.issued_account(self.install, self.key, *more)
             if grant == ISSUED
@@ -170,11 +193,18 @@ class AccountSource:
         )
         return ServiceAccount(namespace, usual, self.install), ServiceAccount(namespace, other, self.install)
 
+    def name_of(self, grant: str, account: ServiceAccount) -> Name | None:
+        """Returns None unless the ServiceAccount has one of that account's names."""
+        for turn in range(TURNS):
+            if account in (both := self.service_accounts_for(grant, account.namespace, turn)):
+                return Name(account == both[1], turn)
+        return None
+
     def is_own(self, grant: str, account: ServiceAccount) -> bool:
         """Returns whether that ServiceAccount is the one of that grant, or of the issued token."""
         tracked = self.accounts[grant].tracked if grant in self.accounts else ()
         is_tracked = any(one.service_account == account for one in tracked)
-        return is_tracked or account in self.service_accounts_for(grant, account.namespace)
+        return is_tracked or self.name_of(grant, account) is not None
 
     def _follow_server(self, credential: CredentialFacts, kubeconfig: Kubeconfig, now: Now) -> None:
         """If the Secret points elsewhere now, sets all its logins aside for use at the old address alone."""
