@@ -5,7 +5,7 @@ from enum import StrEnum
 from credhealer.core.api.reasons import Reason
 from credhealer.core.models import ReportedGrant
 
-_UNDER_WAY = (Reason.ISSUING, Reason.PROVISIONING, Reason.WITHDRAWING)
+_UNDER_WAY = (Reason.ISSUING, Reason.PROVISIONING, Reason.REVOKING, Reason.WITHDRAWING)
 
 
 class GrantState(StrEnum):
