@@ -36,7 +36,7 @@ from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Claim, HeldToken, Now, TokenState
 from credhealer.remedies.accounts.status_record import ISSUED_VERSION
 from credhealer.workload.rights import ADMINISTRATOR
-from credhealer.workload.service_accounts import clean_up_command
+from credhealer.workload.service_accounts import ServiceAccount, clean_up_command
 from credhealer.workload.tokens import account_token
 
 log = logging.getLogger(__name__)
