@@ -8,7 +8,7 @@ LOCK := $(BIN)/uv pip compile -q pyproject.toml --universal --python-version 3.1
 # Only the command line sets it: a variable that happens to be in the environment must not push a release.
 REGISTRY :=
 
-.PHONY: demo unit test lint e2e stack bench chaos soak release crd reference lock
+.PHONY: demo unit test monitoring lint e2e stack bench chaos soak release crd reference lock
 
 demo: $(READY)
 	@exec $(BIN)/python -m e2e.demo $(ARGS)
@@ -20,7 +20,11 @@ unit: $(READY)
 # The tests mostly wait for tokens to expire, so more workers than cores pay off.
 test: $(READY)
 	$(BIN)/python -m e2e.tools test
-	$(BIN)/pytest tests -n 4 --dist loadgroup $(ARGS)
+	$(BIN)/pytest tests -n 4 --dist loadgroup -m "not prometheus" $(ARGS)
+
+# Apart, because `make test` needs no program that it cannot download.
+monitoring: $(READY)
+	$(BIN)/pytest tests/integration -m prometheus $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

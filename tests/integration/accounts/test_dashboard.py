@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 
+import pytest
 import yaml
 
 from e2e.chaos.clock import Clock
@@ -13,6 +14,8 @@ from e2e.local.prometheus import Prometheus
 from e2e.local.wait import wait_for
 from tests.integration.accounts.granting import KIND
 from tests.integration.accounts.mixed_fleet import ISSUED, MixedFleet
+
+pytestmark = pytest.mark.prometheus
 
 PANELS = {one["title"]: one for one in json.loads((CHART / "files/dashboard.json").read_text())["panels"]}
 # Pending ones count too, so no test has to wait for a rule's `for`.
