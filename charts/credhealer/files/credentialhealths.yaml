@@ -480,8 +480,8 @@ spec:
                   - requestedAt
                   type: object
                 type: array
-                description: 'The requests to revoke tokens: all that are not done, and the latest of
-                  the others.'
+                description: 'The requests to revoke tokens: those that are in effect, and the last few
+                  before them.'
               linkIsIntermittent:
                 type: boolean
                 description: The Secret is rewritten so often that it has credhealer's tokenFile (the

@@ -330,7 +330,7 @@ class Status(Model):
     """Every ServiceAccount that credhealer may have in the workload cluster. Each is listed before it is
     created, and until it is seen to be gone."""
     revocations: list[ReportedRevocation] | None = None
-    """The requests to revoke tokens: all that are not done, and the latest of the others."""
+    """The requests to revoke tokens: those that are in effect, and the last few before them."""
     link_is_intermittent: bool | None = None
     """The Secret is rewritten so often that it has credhealer's tokenFile (the link) only part of the
     time."""

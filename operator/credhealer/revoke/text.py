@@ -20,11 +20,14 @@ _NOT_UNDONE = (
 def plan(planned: RevokePlan, is_whole: bool) -> Iterator[str]:
     """Says what will be done. Unless `is_whole`, it lists only the first accounts."""
     accounts = [(target, one) for target in planned.targets for one in target.accounts]
-    yield (
-        f"This replaces {counted(len(accounts), 'ServiceAccount')} in "
-        f"{counted(len(planned.targets), 'cluster')}, so that no token from before works any more."
-    )
-    yield "Their Secrets get new tokens, and whatever reads those has to reconnect."
+    if accounts:
+        yield (
+            f"This replaces {counted(len(accounts), 'ServiceAccount')} in "
+            f"{counted(len(planned.targets), 'cluster')}, so that no token from before works any more."
+        )
+        yield "Their Secrets get new tokens, and whatever reads those has to reconnect."
+    else:
+        yield "The operator has no such ServiceAccount on record, but revokes any whose token is in a Secret."
     shown = accounts if is_whole else accounts[:_MOST_ROWS]
     rows = [
         {

@@ -15,15 +15,16 @@ def table(rows: list[AccountRow], now: float) -> list[str]:
     """Returns a line for each account. Only on a terminal are cells cut to fit, and it then says so."""
     has_one_namespace = len({one.namespace for one in rows}) == 1
     cells = [_cells(one, has_one_namespace, now) for one in rows]
-    whole = display.grid(cells)
-    if not sys.stdout.isatty():
+    whole, width = display.grid(cells), shutil.get_terminal_size().columns
+    if not sys.stdout.isatty() or all(display.fits(line, width) for line in whole):
         return whole
-    fitted = display.grid(cells, width=shutil.get_terminal_size().columns)
-    return (
-        whole
-        if fitted == whole
-        else [*fitted, "", "Some cells are cut to fit. To see them whole, use -o json."]
-    )
+    for one in cells:  # the start of that name says no more than the column before it
+        one["SERVICEACCOUNT"] = Cell("..." + one["SERVICEACCOUNT"].text.rpartition("-")[2])
+    return [
+        *display.grid(cells, width=width),
+        "",
+        "Some cells are cut to fit. To see them whole, use -o json.",
+    ]
 
 
 def _cells(row: AccountRow, has_one_namespace: bool, now: float) -> dict[str, Cell]:

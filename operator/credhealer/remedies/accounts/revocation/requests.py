@@ -13,8 +13,7 @@ from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Deletion, Now, TokenState
 from credhealer.workload.service_accounts import Found, clean_up_command
 
-# Of the requests that are done and whose annotation has been changed or removed. Git or a restore may bring
-# such a value back.
+# Of the requests whose annotation has been changed or removed. Git or a restore may bring such a value back.
 _MOST_REMEMBERED = 8
 
 _REVOKED = Verdict(True, Reason.REVOKED, "Each request in status.revocations is done.")
@@ -58,7 +57,9 @@ def track(source: AccountSource, annotated: Iterable[RevokeRequest], now: Now) -
             requests[request] = None
         elif not (completed or _is_in_doubt(source, request)):
             requests[request] = now.wall
-    past = [one for one, completed in requests.items() if completed and one not in annotated]
+    # A pending request does the work of the earlier ones for the same accounts.
+    needed = {*annotated, *{one.grant: one for one, completed in requests.items() if not completed}.values()}
+    past = [one for one in requests if one not in needed]
     for request in past[:-_MOST_REMEMBERED]:
         del requests[request]
 
