@@ -100,10 +100,8 @@ def _track_held_tokens(source: AccountSource) -> None:
 
 def _is_in_doubt(source: AccountSource, request: RevokeRequest) -> bool:
     """Returns whether a token may still work, though nothing on record is older than the request."""
-    revocations, covered = (
-        source.revocations,
-        [one for one in source.accounts.values() if request.covers(one.grant)],
-    )
+    revocations = source.revocations
+    covered = (one for one in source.accounts.values() if request.covers(one.grant))
     return (
         revocations.is_search_due
         or any(_strays_of(source, request))
