@@ -30,7 +30,7 @@ def main() -> int:
     parser.add_argument(
         "--grants", action="store_true", help="run Flux through a CredentialGrant, and a revocation, instead"
     )
-    parser.add_argument("--argo-cd", action="store_true", help="the same with Argo CD too, for 14 minutes")
+    parser.add_argument("--argo-cd", action="store_true", help="the same with Argo CD too, for 13 minutes")
     parser.add_argument("--keep", action="store_true", help="keep the logs even if all passes")
     options = parser.parse_args()
     controllers = cluster_api(options.cluster_api), flux(options.flux)

@@ -36,8 +36,8 @@ _NOT_OURS = (
     "A provider's own token is not credhealer's to revoke. To see its accounts, run: credhealer access -A"
 )
 _LEFT = (
-    "An uninstall has left it, and lists it in the ConfigMap NAME-remaining-accounts. Delete that once all "
-    "are gone. To revoke it by hand, run in that cluster: {}"
+    "No operator has these accounts on record. Once they are gone, delete the ConfigMap that lists them, "
+    "whose name ends in -remaining-accounts. To revoke them by hand, run in that cluster: {}"
 )
 
 
@@ -78,12 +78,12 @@ class RevokePlan(NamedTuple):
     @property
     def obstacles(self) -> dict[str, str]:
         """What no operator can be asked to revoke, each with the cause."""
-        return {one.name: one.obstacle for one in self.targets if one.obstacle} | {
-            f"{one.namespace}/{one.cluster}, {one.account.name}": _LEFT.format(
-                clean_up_command(one.account.name)
-            )
-            for one in self.left
-        }
+        commands: dict[str, list[str]] = {}
+        for one in self.left:
+            name = f"{one.namespace}/{one.cluster} (left by an uninstall)"
+            commands.setdefault(name, []).append(clean_up_command(one.account.name))
+        left = {name: _LEFT.format("; ".join(its)) for name, its in commands.items()}
+        return {one.name: one.obstacle for one in self.targets if one.obstacle} | left
 
 
 def new_value() -> str:

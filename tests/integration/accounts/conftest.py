@@ -25,11 +25,9 @@ def fleet(management, workload, tmp_path, cleanup, tested_program):
     finally:
         cleanup.close()
         management.api.request("DELETE", path_of(KIND))
-        for namespace in made.namespaces:
-            for kind in ("Cluster", "Secret", "CredentialHealth"):
+        # Commands such as `revoke --grant` look in every namespace, so the next test must find nothing here.
+        for kind in ("Cluster", "Secret", "CredentialHealth"):
+            for namespace in {one["metadata"]["namespace"] for one in management.api.items(kind)}:
                 management.api.request("DELETE", path_of(kind, namespace))
-
-
-@pytest.fixture
-def site(fleet):
-    return fleet.site
+        for left in management.api.items("ConfigMap", labelSelector="credhealer.io/remaining-accounts"):
+            management.api.delete("ConfigMap", left["metadata"]["namespace"], left["metadata"]["name"])

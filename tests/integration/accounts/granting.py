@@ -18,10 +18,6 @@ ADMIN = {"clusterRole": "cluster-admin"}
 
 
 class Granting(Fleet):
-    def __init__(self, site, workload, program):
-        super().__init__(site, workload, program)
-        self.namespaces = [site.namespace]
-
     def start(self, *flags, issuing=False, grants=True, **settings):
         return super().start(*["--grants"] * grants, *flags, issuing=issuing, namespaces=[], **settings)
 
@@ -49,8 +45,7 @@ class Granting(Fleet):
         return subprocess.run(command, capture_output=True, text=True, input=answer, timeout=PATIENCE)
 
     def new_namespace(self):
-        self.namespaces.append(self.site.api.new_namespace())
-        return self.namespaces[-1]
+        return self.site.api.new_namespace()
 
     def proxy(self):
         """Returns a proxy in front of the workload cluster, at which a Cluster can point."""

@@ -71,7 +71,7 @@ def test_an_account_that_was_not_removed_stays_listed_even_after_an_uninstall(fl
         )
         assert listed(fleet, prod.name) == (1, rows)
         done = fleet.run("revoke", "--all", "-n", site.namespace, "--yes")
-        assert (done.returncode, "An uninstall has left it" in done.stdout) == (1, True)
+        assert (done.returncode, "(left by an uninstall)" in done.stdout) == (1, True)
     assert fleet.revert("--force").returncode == 0
     assert listed(fleet) == (0, [])
 
