@@ -31,3 +31,8 @@ def fleet(management, workload, tmp_path, cleanup, tested_program):
                 management.api.request("DELETE", path_of(kind, namespace))
         for left in management.api.items("ConfigMap", labelSelector="credhealer.io/remaining-accounts"):
             management.api.delete("ConfigMap", left["metadata"]["namespace"], left["metadata"]["name"])
+
+
+@pytest.fixture
+def site(fleet):
+    return fleet.site
