@@ -8,20 +8,12 @@ import time
 
 import click
 
-from credhealer.cli.options import CLUSTER_NAME, NAMESPACE, access_options, option
+from credhealer.cli.options import CLUSTER_NAME, access_options, option, scope_options
 
 
 @click.command()
 @click.argument("name", required=False, type=CLUSTER_NAME)
-@option(
-    "--namespace",
-    "-n",
-    "namespaces",
-    type=NAMESPACE,
-    multiple=True,
-    help="Show the Clusters in this namespace; repeatable. Default: the context's.",
-)
-@option("--all-namespaces", "-A", is_flag=True, help="Show the Clusters in every namespace.")
+@scope_options("Show the Clusters")
 @option("--output", "-o", type=click.Choice(["table", "json"]), default="table")
 @access_options
 def access(

@@ -16,7 +16,7 @@ from credhealer.check.recommendation import recommendation
 from credhealer.check.rows import Row, judged
 from credhealer.check.table import passed_over, table
 from credhealer.cli import options
-from credhealer.cli.options import DNS_NAME, NAMESPACE, option
+from credhealer.cli.options import DNS_NAME, option, scope_options
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import duration
 from credhealer.core.models import Status, credential_health
@@ -27,15 +27,7 @@ from credhealer.remedies import new_inspectors
 
 @click.command()
 @click.argument("arguments", nargs=-1, metavar="[FILE... | - | -n NS NAME...]")
-@option(
-    "--namespace",
-    "-n",
-    "namespaces",
-    type=NAMESPACE,
-    multiple=True,
-    help="Check the Secrets in this namespace; repeatable. Default: the context's.",
-)
-@option("--all-namespaces", "-A", is_flag=True, help="Check the Secrets in every namespace.")
+@scope_options("Check the Secrets")
 @option(
     "--all-contexts", is_flag=True, help="Check every context of each kubeconfig, not only the current one."
 )

@@ -109,6 +109,19 @@ def namespaces_option(command: Command) -> Command:
     )(command)
 
 
+def scope_options(action: str) -> Callable[[Command], Command]:
+    """Adds `namespaces` and `all_namespaces`, as in kubectl. `action` begins the help of each."""
+    purpose = f"{action} in this namespace; repeatable. Default: the context's."
+    some = option("--namespace", "-n", "namespaces", type=NAMESPACE, multiple=True, help=purpose)
+    every = option("--all-namespaces", "-A", is_flag=True, help=f"{action} in every namespace.")
+
+    def add(command: Command) -> Command:
+        some(every(command))
+        return command
+
+    return add
+
+
 def own_namespace_option(command: Command) -> Command:
     """Adds `own_namespace`."""
     return option(

@@ -8,20 +8,12 @@ import time
 
 import click
 
-from credhealer.cli.options import DNS_NAME, NAMESPACE, Shaped, access_options, option
+from credhealer.cli.options import DNS_NAME, Shaped, access_options, option, scope_options
 
 
 @click.command()
 @click.argument("name", required=False, type=Shaped("NAME", DNS_NAME, "the name of a Secret or a Cluster"))
-@option(
-    "--namespace",
-    "-n",
-    "namespaces",
-    type=NAMESPACE,
-    multiple=True,
-    help="Show the reports in this namespace; repeatable. Default: the context's.",
-)
-@option("--all-namespaces", "-A", is_flag=True, help="Show the reports in every namespace.")
+@scope_options("Show the reports")
 @option("--problems", is_flag=True, help="List only the credentials or clusters that have a problem.")
 @option("--by-cluster", is_flag=True, help="Show one row for each cluster, in place of one for each Secret.")
 @option(

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from credhealer.core import names
 from credhealer.core.facts import AuthType, ChangeType, LinkPhase, Severity, Subject
-from credhealer.core.revocation import Kind
+from credhealer.core.revocation import Kind, RevokeRequest
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 Truth = Literal["True", "False", "Unknown"]
@@ -242,6 +242,10 @@ class ReportedRevocation(Model):
     """When the old tokens were found to be refused. Absent until then."""
     failure: str | None = None
     """Why it is not done yet. The operator keeps trying."""
+
+    @property
+    def request(self) -> RevokeRequest:
+        return RevokeRequest(self.kind, self.requested_at, self.grant or "")
 
 
 class GrantedBy(Model):

@@ -24,9 +24,7 @@ _AWAITING_PROVIDER = "The provider's credential is not at hand, so readers are o
 
 def standing_of(status: Status, request: RevokeRequest) -> Standing:
     states = {one.state for one in status.accounts or () if request.covers(one.grant)}
-    listed = {
-        RevokeRequest(one.kind, one.requested_at, one.grant or ""): one for one in status.revocations or ()
-    }
+    listed = {one.request: one for one in status.revocations or ()}
     if request not in listed:
         # A grant's request passes over a cluster from which the operator has just removed its account.
         is_granted = any(one.name == request.grant for one in status.grants or ())

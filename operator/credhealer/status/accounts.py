@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
 from credhealer.core.api.text import printable
-from credhealer.core.health.accounts import listed_accounts
+from credhealer.core.health.accounts import REMAINING_ACCOUNTS, listed_accounts
 from credhealer.core.models import AccountState, ReportedAccount
 from credhealer.errors import CannotRun
 from credhealer.kube.client import Api, connect
@@ -18,8 +18,6 @@ from credhealer.kube.resources import CONFIG_MAPS, CREDENTIAL_HEALTHS
 from credhealer.status.installs import look_at
 from credhealer.status.reports import Report
 from credhealer.status.survey import NO_CRD, read_reports
-
-_LEFT_BY_A_REVERT = TypeAdapter(dict[str, list[ReportedAccount]])
 
 
 class AccountRow(NamedTuple):
@@ -152,7 +150,7 @@ async def left_by_reverts(
         async for stored in api.list(CONFIG_MAPS, None, f"{names.REMAINING_ACCOUNTS_LABEL}=true"):
             try:
                 text = stored.get("data", {}).get(names.REMAINING_ACCOUNTS_KEY, "")
-                left = _LEFT_BY_A_REVERT.validate_json(text)
+                left = REMAINING_ACCOUNTS.validate_json(text)
             except ValidationError:
                 listing.problems.append(f"The ConfigMap {key_of(stored)} cannot be read. Look at it.")
                 continue

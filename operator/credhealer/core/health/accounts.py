@@ -1,8 +1,13 @@
 """Reads from a status which ServiceAccounts of ours a workload cluster may have."""
 
+from pydantic import TypeAdapter
+
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.models import ReportedAccount, Status
+
+# The accounts that a revert has left, by the key of their Cluster's Secret, as its ConfigMap stores them.
+REMAINING_ACCOUNTS = TypeAdapter(dict[str, list[ReportedAccount]])
 
 
 def listed_accounts(key: str, install: str, holder: str, status: Status) -> list[ReportedAccount]:

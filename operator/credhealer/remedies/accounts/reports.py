@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from credhealer.controller.reversal import Reversal
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
+from credhealer.core.health.accounts import REMAINING_ACCOUNTS
 from credhealer.core.models import ReportedAccount, Status
 from credhealer.errors import CannotRun
 from credhealer.kube.client import APPLY_PATCH
@@ -20,7 +21,6 @@ from credhealer.kube.resources import CONFIG_MAPS, CREDENTIAL_HEALTHS, LEASES
 from credhealer.remedies.accounts.status_record import holder_of
 
 _TEXT_KEY, _RECORD_KEY = "accounts", names.REMAINING_ACCOUNTS_KEY
-_RECORD = TypeAdapter(dict[str, list[ReportedAccount]])
 # A ConfigMap holds 1 MiB, and an account takes about 1,000 characters. The CredentialHealths list any others.
 _MOST_ACCOUNTS = 800
 
@@ -88,7 +88,7 @@ class RemainingAccounts:
                 stored = await reversal.api.get(CONFIG_MAPS, reversal.own_namespace, self._name)
         self._exists, data = stored is not None, (stored or {}).get("data", {})
         try:
-            left = _RECORD.validate_json(data.get(_RECORD_KEY, "{}"))
+            left = REMAINING_ACCOUNTS.validate_json(data.get(_RECORD_KEY, "{}"))
         except ValidationError:
             raise CannotRun(
                 f"The key {_RECORD_KEY} of the ConfigMap {self} cannot be read: delete it."

@@ -36,10 +36,9 @@ def on_subject(subject: Subject) -> Iterator[RevokeRequest]:
 def recall(source: AccountSource, status: Status | None, now: Now) -> None:
     """Picks up the last leader's requests. They stand even if their annotations are gone."""
     for one in (status and status.revocations) or ():
-        request = RevokeRequest(one.kind, one.requested_at, one.grant or "")
-        source.revocations.requests[request] = seconds(one.completion_time)
+        source.revocations.requests[one.request] = seconds(one.completion_time)
         if not one.completion_time:  # that leader may have deleted a ServiceAccount a moment ago
-            source.revocations.deletions.append(Deletion(request.grant or None, now.monotonic))
+            source.revocations.deletions.append(Deletion(one.grant or None, now.monotonic))
             source.revocations.is_search_due = bool(status and status.accounts)
 
 
