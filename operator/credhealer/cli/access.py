@@ -24,7 +24,7 @@ def access(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """List credhealer's accounts in workload clusters, with their rights and their ends. It reads no Secret.
+    """List credhealer's accounts in workload clusters, with their rights and expiry. It reads no Secret.
 
     With the NAME of a Cluster, it looks in all namespaces unless you give -n. It exits 0 if all is well, 1 if
     an account has failed or the list may be out of date, and 2 if it could not run.

@@ -33,7 +33,7 @@ QPS = 1000
 AT_ONCE = 16
 
 _NOT_OURS = (
-    "A provider's own token is not credhealer's to revoke. To see its accounts, run: credhealer access -A"
+    "credhealer cannot revoke a provider's own token. To see what it can revoke, run: credhealer access -A"
 )
 _LEFT = (
     "No operator has these accounts on record. Once they are gone, delete the ConfigMap that lists them, "

@@ -109,7 +109,10 @@ def successor_of(
 
 
 def due_for_revocation(source: AccountSource) -> list[tuple[Account, Tracked]]:
-    """One at a former address is left to its account's reconcile, which moves it here or deletes it."""
+    """Returns the ServiceAccounts to revoke at the Secret's present address.
+
+    One at a former address is left to its account's reconcile, which finds it here or deletes it.
+    """
     return [
         (account, tracked)
         for account in source.accounts.values()

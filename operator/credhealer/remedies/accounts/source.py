@@ -17,7 +17,7 @@ from credhealer.workload.service_accounts import ServiceAccount
 _MARGIN = 30
 # Seconds for which a refusal of the provider's token is a failure, and not just that token's age.
 _STILL_NEW = 60
-# Of the names that one account takes in turn. Where deletions are refused, each revocation uses one up.
+# How many ServiceAccount names one account cycles through. Each revocation moves on to the next free one.
 TURNS = 16
 
 
