@@ -95,7 +95,16 @@ INSTALLED_ONLY = {
 _DEMO = ("etcd", "kube-apiserver", "kubectl", "helm", "kubeclient")
 GROUPS = {
     "demo": _DEMO,
-    "test": (*_DEMO, "helm3", "sops", "actionlint", "tofu", "terraform-provider-kubernetes", *GO_PROGRAMS),
+    "test": (
+        *_DEMO,
+        "kube-controller-manager",
+        "helm3",
+        "sops",
+        "actionlint",
+        "tofu",
+        "terraform-provider-kubernetes",
+        *GO_PROGRAMS,
+    ),
     "stack": (
         "etcd",
         "kube-apiserver",

@@ -23,7 +23,8 @@ from credhealer.core.expiry import read_token
 from credhealer.core.facts import Subject
 from credhealer.core.health.verdict import assess
 from credhealer.core.kubeconfig import FILE_LIMITS, SECRET_LIMITS, parse
-from credhealer.core.link import CannotEdit, link, token_file_form, unlink
+from credhealer.core.kubeconfig.editing import CannotEdit
+from credhealer.core.link import link, token_file_form, unlink
 from credhealer.core.models import credential_health
 from credhealer.core.readers import reader_kinds
 from credhealer.core.subjects.inspection import inspect_secret

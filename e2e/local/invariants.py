@@ -16,6 +16,8 @@ _TRUE_REASONS = {
     "Mirrored": {"Current"},
     "Granted": {"Granted"},
     "Revoked": {"Revoked"},
+    "Renewed": {"Renewed", "Renewable"},
+    "Retired": set(),
     "Issued": {"TokenIssued", "NotNeeded"},
 }
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")

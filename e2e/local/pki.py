@@ -50,6 +50,10 @@ class Authority:
             .add_extension(usage, critical=True)
         )
 
+    @property
+    def key(self) -> bytes:
+        return key_pem(self._key)
+
     def client(
         self,
         user: str = "kubernetes-admin",

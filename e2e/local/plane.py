@@ -1,7 +1,8 @@
 """A real control plane, etcd and kube-apiserver, on loopback and unprivileged.
 
-It serves as a management cluster and, through its token webhook, as an EKS workload cluster. There is
-no controller manager: nothing collects garbage, finishes deleting a namespace or creates pods.
+It serves as a management cluster and, through its token webhook, as an EKS workload cluster. By
+default there is no controller manager: nothing collects garbage, finishes deleting a namespace or
+creates pods.
 """
 
 import json
@@ -120,6 +121,20 @@ class ControlPlane:
             *self._args,
         )
         self.apiserver.wait_for(self._ready, "the API server was ready", 2 * PATIENCE)
+
+    def start_token_controller(self) -> None:
+        """Runs the part of kube-controller-manager that fills in Secret-based tokens, and no other."""
+        self._run(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            "--controllers=serviceaccount-token-controller",
+            "--service-account-private-key-file=accounts.key",
+            "--root-ca-file=ca.crt",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
+        )
 
     def stop(self) -> None:
         """Kills the API server and leaves etcd running."""

@@ -36,6 +36,7 @@ def healing(shared_site):
 @pytest.fixture(scope="session")
 def workload():
     with ControlPlane(audit=True, args=[f"--service-account-max-token-expiration={LONGEST_LIFE}s"]) as plane:
+        plane.start_token_controller()
         yield plane
 
 

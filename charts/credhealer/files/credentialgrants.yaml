@@ -373,7 +373,10 @@ spec:
                         the credential. Mirrored (only if a mirror is wanted): the mirror, a copy of the
                         Secret without the token file, is current. Issued (only with issuing): the Secret
                         holds a long-lived token in place of the provider''s. Granted (only if a CredentialGrant
-                        covers the Cluster): the grant''s Secret is current.'
+                        covers the Cluster): the grant''s Secret is current. Renewed (only with the label
+                        credhealer.io/renew): credhealer renews the credential. Retired (present only
+                        while it is False): each Secret-based token that was replaced has been deleted
+                        on time.'
                       type: string
                     status:
                       description: True, False, or Unknown.

@@ -145,8 +145,13 @@ spec:
                     description: The namespace of the Cluster that the Secret is for.
                     type: string
                   clusterName:
-                    description: That Cluster's name.
+                    description: That Cluster's name, or what the grant calls the cluster of a Secret
+                      that it has selected.
                     type: string
+                  secretName:
+                    type: string
+                    description: The name of that Secret, which is in clusterNamespace. Absent if the
+                      grant selects Clusters.
                 required:
                 - grant
                 - clusterNamespace
@@ -429,7 +434,19 @@ spec:
                     expirationTime:
                       format: date-time
                       type: string
-                      description: When the last of the tokens that credhealer got for it expires.
+                      description: When the last of the tokens that credhealer got for it expires, or
+                        is due for deletion.
+                    tokenType:
+                      description: SecretBased if it has had tokens of that type, which end only when
+                        credhealer deletes them.
+                      enum: &id002
+                      - TimeBound
+                      - SecretBased
+                      type: string
+                    clusterName:
+                      type: string
+                      description: What grants call its cluster. Present only if the Secret that they
+                        start from is not a Cluster's.
                     state:
                       type: string
                       description: 'Active: its Secret has a working token. Issuing, AwaitingProvider
@@ -452,6 +469,137 @@ spec:
                 type: array
                 description: Every ServiceAccount that credhealer may have in the workload cluster. Each
                   is listed before it is created, and until it is seen to be gone.
+              renewals:
+                items:
+                  properties:
+                    key:
+                      description: The Secret's key that holds the credential.
+                      type: string
+                    reason:
+                      description: Renewed, or the reason why it is not.
+                      type: string
+                    server:
+                      type: string
+                      description: The API server that it is for.
+                    serviceAccount:
+                      type: string
+                      description: The ServiceAccount whose token it is, as namespace/name.
+                    tokenType:
+                      description: The type of that token.
+                      enum: *id002
+                      type: string
+                    fingerprint:
+                      type: string
+                      description: A digest of the credential, if credhealer wrote it. It is keyed with
+                        the Secret's UID.
+                    renewalTime:
+                      format: date-time
+                      type: string
+                      description: When credhealer will replace it.
+                    expirationTime:
+                      format: date-time
+                      type: string
+                      description: When it expires. For a Secret-based token, when credhealer means to
+                        delete it, once it is replaced.
+                    accounts:
+                      items:
+                        properties:
+                          namespace:
+                            description: The ServiceAccount's namespace in the workload cluster.
+                            type: string
+                          name:
+                            description: The ServiceAccount's name.
+                            type: string
+                          server:
+                            description: The API server of the cluster that it is in.
+                            type: string
+                          endpoint:
+                            description: A digest of that server's address.
+                            type: string
+                        required:
+                        - namespace
+                        - name
+                        - server
+                        - endpoint
+                        type: object
+                      type: array
+                      description: The ServiceAccounts that credhealer may have made in exchange for a
+                        certificate. Each is listed before it is created, and until it is seen to be gone.
+                    certificateExpirationTime:
+                      format: date-time
+                      type: string
+                      description: When the certificate that was exchanged for a token expires. Nothing
+                        can revoke it before then.
+                    originalTokens:
+                      items:
+                        properties:
+                          secret:
+                            description: The Secret in the workload cluster that holds it, as namespace/name.
+                            type: string
+                          lastUsed:
+                            type: string
+                            description: The day of its last use, in UTC. credhealer itself used it on
+                              the day that it replaced it.
+                        required:
+                        - secret
+                        type: object
+                      type: array
+                      description: The Secret-based tokens that were in the Secret before credhealer's.
+                        Only `credhealer revoke` deletes them.
+                    replacedTokens:
+                      items:
+                        type: string
+                      type: array
+                      description: The Secrets in the workload cluster that hold credhealer's earlier
+                        tokens, as namespace/name.
+                  required:
+                  - key
+                  - reason
+                  type: object
+                type: array
+                description: With self-renewal, how each of the Secret's credentials stands.
+              overwrites:
+                properties:
+                  count:
+                    description: How often. At 2, credhealer stops renewing until the label is removed
+                      and set again.
+                    type: integer
+                  writer:
+                    description: 'Who did it last: the Secret''s owner, or else the field manager of its
+                      key.'
+                    type: string
+                  lastTime:
+                    description: When.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - writer
+                - lastTime
+                type: object
+                description: Present after something else has replaced a credential that self-renewal
+                  wrote.
+              tokensInUse:
+                items:
+                  properties:
+                    token:
+                      description: The Secret in the workload cluster that holds the replaced token, as
+                        namespace/name.
+                      type: string
+                    secret:
+                      description: The Secret from which readers got it, as namespace/name.
+                      type: string
+                    readers:
+                      description: The readers of that Secret, as far as credhealer knows them.
+                      type: string
+                  required:
+                  - token
+                  - secret
+                  - readers
+                  type: object
+                type: array
+                description: The replaced Secret-based tokens that are due for deletion, but are kept
+                  because they are in use.
               revocations:
                 items:
                   properties:
@@ -540,7 +688,7 @@ spec:
                 type: array
               conditions:
                 description: Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable,
-                  Mirrored, Issued, Granted and Revoked.
+                  Mirrored, Issued, Granted, Renewed, Retired and Revoked.
                 items:
                   properties:
                     type:
@@ -551,7 +699,10 @@ spec:
                         the credential. Mirrored (only if a mirror is wanted): the mirror, a copy of the
                         Secret without the token file, is current. Issued (only with issuing): the Secret
                         holds a long-lived token in place of the provider''s. Granted (only if a CredentialGrant
-                        covers the Cluster): the grant''s Secret is current.'
+                        covers the Cluster): the grant''s Secret is current. Renewed (only with the label
+                        credhealer.io/renew): credhealer renews the credential. Retired (present only
+                        while it is False): each Secret-based token that was replaced has been deleted
+                        on time.'
                       type: string
                     status:
                       description: True, False, or Unknown.

@@ -8,6 +8,7 @@ from credhealer.cli.options import DURATION, NAMESPACE, Command, NumberRange, Sh
 from credhealer.core import names
 from credhealer.core.api.selectors import Selector, parse_selector
 from credhealer.core.api.times import duration
+from credhealer.core.facts import TokenType
 from credhealer.remedies.accounts.settings import DRAIN, SHORTEST_TOKEN_LIFE
 
 # Well within the 2**32 seconds that the TokenRequest API accepts.
@@ -40,10 +41,28 @@ def _token_life(_ctx: click.Context, _param: click.Parameter, text: str) -> floa
 def issuing_options(command: Command) -> Command:
     for add in (
         option(
+            "--self-renewal-token-life",
+            type=DURATION,
+            default="90d",
+            callback=_token_life,
+            help="The life of a self-renewed Secret-based token, and of a token that replaces a certificate.",
+        ),
+        option(
+            "--self-renewal",
+            is_flag=True,
+            help=f"Renew the credential in each Secret that is labelled {names.RENEW_SELECTOR}.",
+        ),
+        option(
             "--account-namespace",
             type=NAMESPACE,
             default=names.ACCOUNT_NAMESPACE,
             help="Where credhealer's ServiceAccounts go in each workload cluster. It is created if missing.",
+        ),
+        option(
+            "--issued-token-type",
+            type=click.Choice([one.value for one in TokenType]),
+            default=TokenType.TIME_BOUND.value,
+            help="A TimeBound token ends by itself. A SecretBased one has no cap, and ends when it is deleted.",
         ),
         option(
             "--issued-token-life",

@@ -24,6 +24,7 @@ from credhealer.core.names import series_label
 
 # About a tenth of a millisecond's work.
 _CREDENTIALS_AT_ONCE = 50
+_OF_SEVERAL_SERIES = {"condition": "conditions", "grant": "grants", "replaced_token_in_use": "tokens_in_use"}
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
@@ -46,6 +47,7 @@ class _Readings(NamedTuple):
     connected: bool | None
     healing: str | None
     grants: tuple[str, ...]
+    tokens_in_use: tuple[str, ...]
 
 
 def _ending(value: int = 1, **labels: str) -> str:
@@ -57,14 +59,18 @@ def record(snapshot: Snapshot, status: Status) -> None:
     life, owner_kind = lifetime(subject, history), (subject.producer or "").partition("/")[0]
     if subject.credential and subject.holds_issued_token:
         life = subject.credential.validity
-    renewal = seconds(status.issued_token.renewal_time) if status.issued_token else None
+    renewal_times = [one.renewal_time for one in status.renewals or ()]
+    renewal_times += [status.issued_token.renewal_time] if status.issued_token else []
+    renewal = min(filter(None, map(seconds, renewal_times)), default=None)
     ca = subject.credential.ca_validity if subject.credential else Validity()
     # Kubernetes allows nothing in these names and labels that would need an escape.
     cluster, labels = subject.cluster_name or "", subject.cluster.labels if subject.cluster else ()
     # Beside another namespace, the name would mean a Cluster that this Secret is not for.
     if status.granted_by and status.granted_by.cluster_namespace == subject.namespace:
         cluster = cluster or status.granted_by.cluster_name
-    is_discovered = not (subject.cluster or (subject.secret and subject.secret.selector))
+    is_discovered = not (
+        subject.cluster or (subject.secret and (subject.secret.selector or subject.secret.renews))
+    )
     snapshot.leader.extras[_Readings] = _Readings(
         f'{{cluster_namespace="{subject.namespace}",cluster_name="{cluster}",secret="{subject.name}"'
         + "".join(f',{series_label(key)}="{value}"' for key, value in labels),
@@ -80,6 +86,7 @@ def record(snapshot: Snapshot, status: Status) -> None:
             sys.intern(_ending(grant=one.name, state=grant_state(one), reason=one.reason))
             for one in status.grants or ()
         ),
+        tuple({_ending(read_secret=one.secret, readers=one.readers) for one in status.tokens_in_use or ()}),
     )
 
 
@@ -119,6 +126,7 @@ def _endings(family: str, leader: LeaderState, read: _Readings) -> tuple[str, ..
     if family == "changes_total":
         counts = {ChangeType.TOKEN_ONLY: read.rotations, **(leader.changes or {})}
         return tuple(f',type="{change}"}} {count}' for change, count in counts.items())
-    if family in ("condition", "grant"):
-        return read.conditions if family == "condition" else read.grants
+    if family in _OF_SEVERAL_SERIES:
+        endings: tuple[str, ...] = getattr(read, _OF_SEVERAL_SERIES[family])
+        return endings
     return tuple(filter(None, [getattr(read, family)]))

@@ -9,7 +9,7 @@ from credhealer.controller.context import Context
 from credhealer.controller.snapshot import LONGEST_DELAY, Snapshot
 from credhealer.core.facts import SecretFacts
 from credhealer.core.kubeconfig import Kubeconfig, parse
-from credhealer.core.link import CannotEdit
+from credhealer.core.kubeconfig.editing import CannotEdit
 from credhealer.core.writes.rate_limit import Write
 from credhealer.core.writes.webhook import WebhookState
 from credhealer.kube.client import Api

@@ -10,7 +10,7 @@ from credhealer.core.facts import Subject
 from credhealer.core.health.history import History
 from credhealer.core.health.verdict import Assessment
 from credhealer.core.kubeconfig import Kubeconfig, parse
-from credhealer.core.link import CannotEdit
+from credhealer.core.kubeconfig.editing import CannotEdit
 from credhealer.core.writes.webhook import WebhookState
 from credhealer.kube.errors import Conflict, HeldBack, KubeError, NotFound, Terminating
 

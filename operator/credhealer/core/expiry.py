@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
 from credhealer.core import names
+from credhealer.core.account_tokens import AccountClaims, account_claims, schedule_of
 from credhealer.core.api.times import bounded, seconds
 from credhealer.core.facts import AuthType, Validity
 
@@ -30,7 +31,6 @@ _SIGNATURE_BYTES = {
 }
 _RSA = re.compile(r"[RP]S(256|384|512)")
 _ENTRA_ISSUER = re.compile(r"https://(sts|login)\.(windows|microsoftonline|chinacloudapi)\.[a-z]+/")
-_OUR_SUBJECT = re.compile(f"system:serviceaccount:([-a-z0-9]{{1,63}}):({names.OUR_ACCOUNT.pattern})")
 _OKE_DATE = re.compile(r"[?&]date=([^&#]{1,100})")
 _PLACEHOLDER = re.compile(r"REDACTED|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|<.*>")
 _FROM_URL_SAFE = bytes.maketrans(b"-_+/=", b"+/!!!")
@@ -45,9 +45,18 @@ class ReadToken(NamedTuple):
     validity: Validity = UNKNOWN
     defect: str | None = None  # why no server will take it, and what to do
     not_before: float | None = None  # a JWT's `nbf`, which servers enforce
-    account: str = ""  # the ServiceAccount, if credhealer had this token issued
-    account_namespace: str = ""
-    account_uid: str = ""
+    claims: AccountClaims | None = None  # if it is a ServiceAccount's
+
+    @property
+    def account(self) -> str:
+        """Its ServiceAccount's name, if it is an issued token or a grant's."""
+        return self.claims.name if self.claims and names.OUR_ACCOUNT.fullmatch(self.claims.name) else ""
+
+    @property
+    def planned(self) -> Validity | None:
+        """When we made it and mean to delete it, if it is a Secret-based token of ours."""
+        schedule = self.claims and schedule_of(self.claims.secret)
+        return schedule.validity if schedule else None
 
 
 def read_token(token: str) -> ReadToken:
@@ -156,18 +165,8 @@ def _jwt(token: str) -> ReadToken:
         start = None
     is_cut_short = _is_cut_short(parts[2], str(header["alg"]))
     defect = f"The JWT's signature is cut short. {_RENEW}" if is_cut_short else None
-    ours = _OUR_SUBJECT.fullmatch(str(claims.get("sub")))
-    namespace, account = ours.groups() if ours else ("", "")
     not_before = _claimed_time(claims.get("nbf"))
-    uid = _account_uid(claims) if ours else ""
-    return ReadToken(AuthType.JWT, Validity(start, end), defect, not_before, account, namespace, uid)
-
-
-def _account_uid(claims: dict[str, Any]) -> str:
-    match claims:
-        case {"kubernetes.io": {"serviceaccount": {"uid": str(uid)}}}:
-            return uid
-    return ""
+    return ReadToken(AuthType.JWT, Validity(start, end), defect, not_before, account_claims(claims))
 
 
 def _is_cut_short(signature: str, algorithm: str) -> bool:

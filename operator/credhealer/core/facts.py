@@ -24,6 +24,13 @@ class AuthType(StrEnum):
     NONE = "None"
 
 
+class TokenType(StrEnum):
+    """The two types of ServiceAccount token."""
+
+    TIME_BOUND = "TimeBound"
+    SECRET_BASED = "SecretBased"
+
+
 class ChangeType(StrEnum):
     TOKEN_ONLY = "TokenOnly"
     ENDPOINT = "Endpoint"
@@ -95,6 +102,8 @@ class CredentialFacts(NamedTuple):
     unused_traits: Trait = NO_TRAITS  # of the users and clusters that the current context does not name
     server_digest: bytes = b""  # of the whole URL, of which `server` may hide the path
     issued_to: str = ""  # our ServiceAccount in the workload cluster, if the token is that account's
+    token_type: TokenType | None = None  # None unless it has a ServiceAccount's token
+    planned: Validity | None = None  # of a Secret-based token of ours, which ends only when we delete it
 
 
 class Inspection(NamedTuple):
@@ -116,7 +125,7 @@ class GrantMarks(NamedTuple):
     """What a grant has noted on the Secret that it made."""
 
     grant: str
-    source: str  # "namespace/name" of the Cluster's own kubeconfig Secret
+    source: str  # "namespace/name" of the Cluster's own kubeconfig Secret, or of the selected Secret
     digest: str  # see `Grant.content_digest`
     renewal_time: int
     keys: tuple[str, ...]  # those of its keys that are ours
@@ -126,14 +135,16 @@ class GrantMarks(NamedTuple):
     is_disposable: bool = False  # by the grant's deletionPolicy
     has_ended: bool = False  # its token was revoked, or its Cluster is gone
     awaits_revocation: bool = False  # its grant no longer covers it, but its token has yet to be revoked
+    cluster_name: str = ""  # empty unless the grant selects Secrets
 
     @property
     def cluster(self) -> tuple[str, str] | None:
-        """The namespace and name of the Cluster that `source` names."""
-        namespace, _, name = self.source.removesuffix(names.CLUSTER_SECRET_SUFFIX).partition("/")
+        """The namespace and name of the cluster that `source` stands for."""
+        namespace, _, secret = self.source.partition("/")
+        name = self.cluster_name or secret.removesuffix(names.CLUSTER_SECRET_SUFFIX)
         # Whoever can write the Secret can write the marks, and these names go into metrics unescaped.
-        is_sound = all(map(names.DNS_NAME.fullmatch, (namespace, name)))
-        return (namespace, name) if is_sound and self.source.endswith(names.CLUSTER_SECRET_SUFFIX) else None
+        is_sound = all(map(names.DNS_NAME.fullmatch, (namespace, secret, name)))
+        return (namespace, name) if is_sound and (self.cluster_name or name != secret) else None
 
     def is_kept_by(self, grant: str, source: str) -> bool:
         """Returns whether that grant still keeps the Secret current for the Cluster with that kubeconfig."""
@@ -164,6 +175,9 @@ class SecretFacts(NamedTuple):
     registered_as: str = ""  # what the tool that reads it calls the cluster
     granted: GrantMarks | None = None
     revoke_annotation: str | None = None
+    renews: bool = False  # it is labelled for self-renewal
+    token_type_annotation: str | None = None
+    main_key: str | None = None  # of several keys with a credential, the one that stands for the Secret
 
 
 class ClusterFacts(NamedTuple):

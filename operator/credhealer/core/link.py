@@ -1,7 +1,6 @@
 """The link: a `tokenFile` beside the inline token, and the name of the file that it points to."""
 
 import base64
-import codecs
 import hashlib
 import json
 import posixpath
@@ -12,11 +11,18 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from credhealer.core.api.reasons import Reason
 from credhealer.core.goyaml import edit, scalars
-from credhealer.core.goyaml.errors import text_of
 from credhealer.core.goyaml.tree import Limits, Mapping
-from credhealer.core.kubeconfig import Fields, Kubeconfig, UnreadableKubeconfig, parse
+from credhealer.core.kubeconfig import Fields, Kubeconfig
+from credhealer.core.kubeconfig.editing import (
+    SHARED_USER,
+    CannotEdit,
+    current_entry,
+    encoded,
+    reread,
+    text_in,
+    user_entries,
+)
 
 _KEY = "tokenFile"
 _OUR_NAME = re.compile(r"credhealer-[0-9a-f]{8,}")
@@ -24,7 +30,6 @@ _ROUTE = (
     *("server", "proxy-url", "tls-server-name", "insecure-skip-tls-verify"),
     *("certificate-authority", "certificate-authority-data"),
 )
-_SHARED = "its user is shared with another through a YAML anchor, or is laid out in an unusual way"
 
 canonical = json.JSONEncoder(
     sort_keys=True,
@@ -32,14 +37,6 @@ canonical = json.JSONEncoder(
     check_circular=False,
     default=lambda data: hashlib.sha256(data).hexdigest(),
 ).encode
-
-
-class CannotEdit(Exception):
-    """The edit would change more than the link. `message` says why, and quotes nothing."""
-
-    def __init__(self, cause: str) -> None:
-        self.message = f"The kubeconfig cannot be edited safely: {cause}."
-        super().__init__(self.message)
 
 
 def is_our_link(path: str | None, folder: str | None = None) -> bool:
@@ -87,7 +84,7 @@ def has_link(kubeconfig: Kubeconfig, folder: str | None = None) -> bool:
 
 def current_user(kubeconfig: Kubeconfig) -> Mapping:
     """Returns the current user's YAML mapping, with its positions in the text. The user must exist."""
-    user: Mapping = _current_entry(kubeconfig)["user"]
+    user: Mapping = current_entry(kubeconfig)["user"]
     return user
 
 
@@ -111,7 +108,7 @@ def free_slot(kubeconfig: Kubeconfig) -> Slot | None:
     is_simple = kubeconfig.raw.isascii() and not (document.shares or user.start.flow_style)
     if not is_simple or _KEY in user or has_link(kubeconfig) or document.nodes + 2 > kubeconfig.limits.nodes:
         return None
-    gap = edit.indentation(_text(kubeconfig), user.first_key)
+    gap = edit.indentation(text_in(kubeconfig), user.first_key)
     return None if gap is None else Slot(user.first_key.start_mark.index, sys.intern(gap))
 
 
@@ -128,9 +125,9 @@ def link(kubeconfig: Kubeconfig, path: str) -> bytes:
         kubeconfig = _without_links(kubeconfig)
     if (slot := free_slot(kubeconfig)) and (raw := slot.filled(kubeconfig.raw, path, kubeconfig.limits)):
         return raw
-    entry = _current_entry(kubeconfig)
+    entry = current_entry(kubeconfig)
     user: Mapping = entry["user"]
-    text = _text(kubeconfig)
+    text = text_in(kubeconfig)
     in_braces = user.start.flow_style
     if type(written := entry.members["user"][1]) is yaml.AliasEvent:
         text = edit.add_to_alias(text, written, _KEY, path)
@@ -141,33 +138,16 @@ def link(kubeconfig: Kubeconfig, path: str) -> bytes:
         return link(_without_empty_member(kubeconfig, user), path)
     else:
         text = edit.add_over(text, user.members[_KEY][0], _KEY, path)
-    raw = _encoded(kubeconfig, text)
+    raw = encoded(kubeconfig, text)
     users = {**kubeconfig.config["users"], entry.get("name") or "": {**kubeconfig.user, _KEY: path}}
-    if _reread(kubeconfig, raw).config != {**kubeconfig.config, "users": users}:
-        raise CannotEdit(_SHARED)
+    if reread(kubeconfig, raw).config != {**kubeconfig.config, "users": users}:
+        raise CannotEdit(SHARED_USER)
     return raw
 
 
 def unlink(kubeconfig: Kubeconfig, folder: str | None = None) -> bytes:
     """Returns the text with our link removed from every user. Raises CannotEdit."""
     return _without_links(kubeconfig, folder).raw
-
-
-def with_token(kubeconfig: Kubeconfig, token: str) -> bytes:
-    """Returns the text with the current user's token replaced, and nothing else changed. Raises
-    CannotEdit."""
-    entry, text = _current_entry(kubeconfig), _text(kubeconfig)
-    if "token" not in entry["user"].members:
-        raise CannotEdit(_SHARED)
-    value = entry["user"].members["token"][1]
-    start, end = value.start_mark.index, value.end_mark.index
-    # The producer's own style is kept, so that a swap in the webhook gives the same bytes each time.
-    is_plain = text[start:end] == kubeconfig.token and scalars.plain(token) == token
-    raw = _encoded(kubeconfig, text[:start] + (token if is_plain else json.dumps(token)) + text[end:])
-    users = {**kubeconfig.config["users"], entry.get("name") or "": {**kubeconfig.user, "token": token}}
-    if _reread(kubeconfig, raw).config != {**kubeconfig.config, "users": users}:
-        raise CannotEdit(_SHARED)
-    return raw
 
 
 def _without_links(kubeconfig: Kubeconfig, folder: str | None = None) -> Kubeconfig:
@@ -178,23 +158,23 @@ def _without_links(kubeconfig: Kubeconfig, folder: str | None = None) -> Kubecon
     # Users that share a link through an anchor give it once. From the end, so that positions stay true.
     members = (user.members[_KEY] for user in _linked_users(kubeconfig, folder))
     by_position = {member[0].start_mark.index: member for member in members}
-    text = _text(kubeconfig)
+    text = text_in(kubeconfig)
     for position in sorted(by_position, reverse=True):
         text = edit.remove(text, *by_position[position])
-    kubeconfig = _reread(kubeconfig, _encoded(kubeconfig, text))
+    kubeconfig = reread(kubeconfig, encoded(kubeconfig, text))
     if kubeconfig.config != wanted:
-        raise CannotEdit(_SHARED)
+        raise CannotEdit(SHARED_USER)
     return kubeconfig
 
 
 def _without_empty_member(kubeconfig: Kubeconfig, user: Mapping) -> Kubeconfig:
-    text = edit.remove(_text(kubeconfig), *user.members[_KEY])
-    edited = _reread(kubeconfig, _encoded(kubeconfig, text))
-    entries = (entry["user"] for entry in _entries(edited))
+    text = edit.remove(text_in(kubeconfig), *user.members[_KEY])
+    edited = reread(kubeconfig, encoded(kubeconfig, text))
+    entries = (entry["user"] for entry in user_entries(edited))
     if edited.config != kubeconfig.config or any(
         other.start.start_mark.index == user.start.start_mark.index and _KEY in other for other in entries
     ):
-        raise CannotEdit(_SHARED)
+        raise CannotEdit(SHARED_USER)
     return edited
 
 
@@ -202,37 +182,10 @@ def _unlinked(user: Fields, folder: str | None = None) -> Fields:
     return {key: value for key, value in user.items() if key != _KEY or not is_our_link(value, folder)}
 
 
-def _entries(kubeconfig: Kubeconfig) -> Iterator[Mapping]:
-    return (entry for entry in kubeconfig.document.root["users"] if entry and entry.get("user"))
-
-
-def _current_entry(kubeconfig: Kubeconfig) -> Mapping:
-    name = kubeconfig.context.get("user", "")
-    return next(entry for entry in _entries(kubeconfig) if (entry.get("name") or "") == name)
-
-
 def _linked_users(kubeconfig: Kubeconfig, folder: str | None = None) -> Iterator[Mapping]:
-    return (entry["user"] for entry in _entries(kubeconfig) if is_our_link(entry["user"].get(_KEY), folder))
-
-
-def _text(kubeconfig: Kubeconfig) -> str:
-    try:
-        return text_of(kubeconfig.raw, "strict")
-    except UnicodeDecodeError:
-        raise CannotEdit("it has binary data after its first YAML document") from None
-
-
-def _encoded(original: Kubeconfig, text: str) -> bytes:
-    if original.raw.startswith(codecs.BOM_UTF16_BE):  # Python would write its own byte order
-        return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
-    return text.encode(json.detect_encoding(original.raw))
-
-
-def _reread(original: Kubeconfig, raw: bytes) -> Kubeconfig:
-    try:
-        return parse(raw, original.limits)
-    except UnreadableKubeconfig as error:
-        raise CannotEdit("it would grow too large" if error.reason == Reason.TOO_LARGE else _SHARED) from None
+    return (
+        entry["user"] for entry in user_entries(kubeconfig) if is_our_link(entry["user"].get(_KEY), folder)
+    )
 
 
 class _Dumper(yaml.CSafeDumper):

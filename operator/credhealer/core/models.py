@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from credhealer.core import names
-from credhealer.core.facts import AuthType, ChangeType, LinkPhase, Severity, Subject
+from credhealer.core.facts import AuthType, ChangeType, LinkPhase, Severity, Subject, TokenType
 from credhealer.core.revocation import Kind, RevokeRequest
 
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
@@ -45,7 +45,9 @@ class Condition(Model):
     for a Cluster): Cluster API reports that it is connected. Reachable (only with probing): the server
     accepts the credential. Mirrored (only if a mirror is wanted): the mirror, a copy of the Secret without
     the token file, is current. Issued (only with issuing): the Secret holds a long-lived token in place of
-    the provider's. Granted (only if a CredentialGrant covers the Cluster): the grant's Secret is current."""
+    the provider's. Granted (only if a CredentialGrant covers the Cluster): the grant's Secret is current.
+    Renewed (only with the label credhealer.io/renew): credhealer renews the credential. Retired (present only
+    while it is False): each Secret-based token that was replaced has been deleted on time."""
     status: Truth
     """True, False, or Unknown."""
     reason: str
@@ -222,13 +224,82 @@ class ReportedAccount(Model):
     secret: str | None = None
     """The Secret that holds its token, as namespace/name."""
     expiration_time: Time | None = None
-    """When the last of the tokens that credhealer got for it expires."""
+    """When the last of the tokens that credhealer got for it expires, or is due for deletion."""
+    token_type: TokenType | None = None
+    """SecretBased if it has had tokens of that type, which end only when credhealer deletes them."""
+    cluster_name: str | None = None
+    """What grants call its cluster. Present only if the Secret that they start from is not a Cluster's."""
     state: str | None = None
     """Active: its Secret has a working token. Issuing, AwaitingProvider or IssueFailed: its Secret has none
     yet. Revoking: it is about to be replaced, on request. Withdrawing: it is about to be deleted. NotRemoved:
     deleting it has failed."""
     revocations: list[str] | None = None
     """Digests of the requests to revoke that came before it was made, and so do not apply to it."""
+
+
+class RenewalAccount(Model):
+    namespace: str
+    """The ServiceAccount's namespace in the workload cluster."""
+    name: str
+    """The ServiceAccount's name."""
+    server: str
+    """The API server of the cluster that it is in."""
+    endpoint: str
+    """A digest of that server's address."""
+
+
+class OriginalToken(Model):
+    secret: str
+    """The Secret in the workload cluster that holds it, as namespace/name."""
+    last_used: str | None = None
+    """The day of its last use, in UTC. credhealer itself used it on the day that it replaced it."""
+
+
+class ReportedRenewal(Model):
+    key: str
+    """The Secret's key that holds the credential."""
+    reason: str
+    """Renewed, or the reason why it is not."""
+    server: str | None = None
+    """The API server that it is for."""
+    service_account: str | None = None
+    """The ServiceAccount whose token it is, as namespace/name."""
+    token_type: TokenType | None = None
+    """The type of that token."""
+    fingerprint: str | None = None
+    """A digest of the credential, if credhealer wrote it. It is keyed with the Secret's UID."""
+    renewal_time: Time | None = None
+    """When credhealer will replace it."""
+    expiration_time: Time | None = None
+    """When it expires. For a Secret-based token, when credhealer means to delete it, once it is replaced."""
+    accounts: list[RenewalAccount] | None = None
+    """The ServiceAccounts that credhealer may have made in exchange for a certificate. Each is listed before
+    it is created, and until it is seen to be gone."""
+    certificate_expiration_time: Time | None = None
+    """When the certificate that was exchanged for a token expires. Nothing can revoke it before then."""
+    original_tokens: list[OriginalToken] | None = None
+    """The Secret-based tokens that were in the Secret before credhealer's. Only `credhealer revoke` deletes
+    them."""
+    replaced_tokens: list[str] | None = None
+    """The Secrets in the workload cluster that hold credhealer's earlier tokens, as namespace/name."""
+
+
+class Overwrites(Model):
+    count: int
+    """How often. At 2, credhealer stops renewing until the label is removed and set again."""
+    writer: str
+    """Who did it last: the Secret's owner, or else the field manager of its key."""
+    last_time: Time
+    """When."""
+
+
+class TokenInUse(Model):
+    token: str
+    """The Secret in the workload cluster that holds the replaced token, as namespace/name."""
+    secret: str
+    """The Secret from which readers got it, as namespace/name."""
+    readers: str
+    """The readers of that Secret, as far as credhealer knows them."""
 
 
 class ReportedRevocation(Model):
@@ -254,7 +325,9 @@ class GrantedBy(Model):
     cluster_namespace: str
     """The namespace of the Cluster that the Secret is for."""
     cluster_name: str
-    """That Cluster's name."""
+    """That Cluster's name, or what the grant calls the cluster of a Secret that it has selected."""
+    secret_name: str | None = None
+    """The name of that Secret, which is in clusterNamespace. Absent if the grant selects Clusters."""
 
 
 class Digests(Model):
@@ -333,6 +406,12 @@ class Status(Model):
     accounts: list[ReportedAccount] | None = None
     """Every ServiceAccount that credhealer may have in the workload cluster. Each is listed before it is
     created, and until it is seen to be gone."""
+    renewals: list[ReportedRenewal] | None = None
+    """With self-renewal, how each of the Secret's credentials stands."""
+    overwrites: Overwrites | None = None
+    """Present after something else has replaced a credential that self-renewal wrote."""
+    tokens_in_use: list[TokenInUse] | None = None
+    """The replaced Secret-based tokens that are due for deletion, but are kept because they are in use."""
     revocations: list[ReportedRevocation] | None = None
     """The requests to revoke tokens: those that are in effect, and the last few before them."""
     link_is_intermittent: bool | None = None
@@ -351,7 +430,7 @@ class Status(Model):
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
     """Ready, Fresh and Reloadable, and where they apply InUse, Connected, Reachable, Mirrored, Issued,
-    Granted and Revoked."""
+    Granted, Renewed, Retired and Revoked."""
     fingerprints: Digests | None = None
     """One-way digests of the last readable kubeconfig, which let the operator tell what changed while it was
     not running. They reveal neither a credential nor the name of a token file."""

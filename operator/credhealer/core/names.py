@@ -26,9 +26,13 @@ KEY_ANNOTATION = f"{GROUP}/kubeconfig-key"
 CONTEXT_ANNOTATION = f"{GROUP}/context"  # only ever in the output of `check`
 RENEWAL_ANNOTATION = f"{GROUP}/renewal-requested-at"
 REVOKE_ANNOTATION = f"{GROUP}/revoke-requested-at"
+RENEW_LABEL = f"{GROUP}/renew"
+TOKEN_TYPE_ANNOTATION = f"{GROUP}/token-type"
+CLUSTER_NAME_ANNOTATION = f"{GROUP}/cluster-name"  # on a grant's source Secret
 
 CLUSTER_SECRET_SELECTOR = CLUSTER_NAME_LABEL
 OPTED_IN_SELECTOR = f"{WATCH_LABEL}=true"
+RENEW_SELECTOR = f"{RENEW_LABEL}=true"
 
 MIRROR_SUFFIX = "-mirror"
 MIRROR_LABEL = f"{GROUP}/is-mirror"
@@ -79,6 +83,13 @@ RELEASED_NAMES_SECRET = "credhealer-released-names"
 ACCOUNT_NAMESPACE = "kube-system"  # by default
 ISSUED_ACCOUNT_PREFIX, GRANT_ACCOUNT_PREFIX = "credhealer-issued-", "credhealer-grant-"
 OUR_ACCOUNT = re.compile(f"(?:{ISSUED_ACCOUNT_PREFIX}|{GRANT_ACCOUNT_PREFIX})[0-9a-f]{{12}}")
+# Followed by a digest of the credential that it is for. No survey deletes one, since only its Secret knows.
+RENEWED_ACCOUNT_PREFIX = "credhealer-renewed-"
+TOKEN_SECRET_PREFIX = "credhealer-token-"
+OWNER_LABEL = f"{GROUP}/owner"  # a digest of what a token Secret is for
+WATCHED_SINCE_ANNOTATION, WAS_USED_ANNOTATION = f"{GROUP}/watched-since", f"{GROUP}/used-after-replacement"
+ORIGINALS_ANNOTATION = f"{GROUP}/replaces"  # the token Secrets that were there before credhealer's
+HAS_TOKEN_SECRETS_ANNOTATION = f"{GROUP}/has-token-secrets"
 ACCOUNT_LABEL = f"{GROUP}/account"
 INSTALL_LABEL = f"{GROUP}/install"
 SOURCE_LABEL = SOURCE_ANNOTATION = f"{GROUP}/source"  # the label has a digest of what the annotation has

@@ -71,7 +71,9 @@ def _claimed_cluster(report: Report) -> str | None:
     Whoever may write the Secret can change that, so it never overrules the Secret's server.
     """
     origin = report.status.granted_by
-    return f"{origin.cluster_namespace}/{secret_name_of(origin.cluster_name)}" if origin else None
+    if not origin:
+        return None
+    return f"{origin.cluster_namespace}/{origin.secret_name or secret_name_of(origin.cluster_name)}"
 
 
 def _servers(report: Report) -> set[Server]:

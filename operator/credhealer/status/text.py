@@ -169,7 +169,10 @@ def _facts(report: Report, now: float) -> Iterator[tuple[str, str]]:
     if status.source:
         yield "Source", status.source
     if origin := status.granted_by:
-        yield "Grant", f"{origin.grant}, for the Cluster {origin.cluster_namespace}/{origin.cluster_name}"
+        kind, name = (
+            ("Secret", origin.secret_name) if origin.secret_name else ("Cluster", origin.cluster_name)
+        )
+        yield "Grant", f"{origin.grant}, for the {kind} {origin.cluster_namespace}/{name}"
     if status.registered_as:
         yield "Registered as", status.registered_as
     for one in status.credentials or ():

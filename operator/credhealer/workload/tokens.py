@@ -1,12 +1,14 @@
 """Gets a token for one of our ServiceAccounts, and checks tokens."""
 
 import asyncio
+import math
 import time
 from typing import NamedTuple
 
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation
 from credhealer.core.expiry import read_token
+from credhealer.core.facts import TokenType
 from credhealer.workload import refusals
 from credhealer.workload.client import WorkloadCluster, WorkloadError
 from credhealer.workload.rights import ADMINISTRATOR, RBAC
@@ -23,8 +25,18 @@ class AccountToken(NamedTuple):
     text: str
     service_account: ServiceAccount
     life: float  # in seconds, as the server has granted it
-    end: float
+    end: float  # for a Secret-based token, when we mean to delete it
     uid: str = ""  # of its ServiceAccount
+    secret: str = ""  # that holds it in the workload cluster, if it is Secret-based
+
+    @property
+    def token_type(self) -> TokenType:
+        return TokenType.SECRET_BASED if self.secret else TokenType.TIME_BOUND
+
+    @property
+    def expiry(self) -> float:
+        """When it stops working by itself."""
+        return math.inf if self.secret else self.end
 
     def __repr__(self) -> str:
         return f"a token of {self.service_account.name}"
@@ -33,11 +45,11 @@ class AccountToken(NamedTuple):
 def account_token(text: str, install: str) -> AccountToken | None:
     """Returns None unless the text claims to be a token of one of our accounts. Nothing is verified."""
     read = read_token(text)
-    start, end = read.validity
-    if read.defect or not (read.account and start and end) or len(text) > _LONGEST_TOKEN:
+    claims, (start, end) = read.claims, read.planned or read.validity
+    if read.defect or not (claims and read.account and start and end) or len(text) > _LONGEST_TOKEN:
         return None
-    account = ServiceAccount(read.account_namespace, read.account, install)
-    return AccountToken(text, account, end - start, end, read.account_uid)
+    account = ServiceAccount(claims.namespace, claims.name, install)
+    return AccountToken(text, account, end - start, end, claims.uid, claims.secret)
 
 
 async def request_token(cluster: WorkloadCluster, account: ServiceAccount, life: float) -> AccountToken:

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from credhealer.core.classify import classify
 from credhealer.core.facts import ChangeType
 from credhealer.core.kubeconfig import SECRET_LIMITS, parse
-from credhealer.core.link import CannotEdit, is_our_link, link, token_file_form, token_file_name, unlink
+from credhealer.core.kubeconfig.editing import CannotEdit
+from credhealer.core.link import is_our_link, link, token_file_form, token_file_name, unlink
 from credhealer.core.subjects.credential import read_kubeconfig
 from e2e.local.manifests import encode, load
 from tests.generated import content, written

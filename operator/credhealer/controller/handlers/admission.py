@@ -11,7 +11,7 @@ from credhealer.controller.handlers.memo import Memo
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.kubeconfig import UnreadableKubeconfig
-from credhealer.core.link import CannotEdit
+from credhealer.core.kubeconfig.editing import CannotEdit
 from credhealer.kube.admission import WRITER_HEADER
 
 log = logging.getLogger(__name__)

@@ -22,7 +22,9 @@ OF_CREDENTIALS = {
     "renewal_due_timestamp_seconds": Family(
         "", "When its renewal becomes overdue, and Fresh stops being True."
     ),
-    "token_renewal_timestamp_seconds": Family("", "When credhealer will replace its issued token."),
+    "token_renewal_timestamp_seconds": Family(
+        "", "When credhealer will replace its issued token or its self-renewed credential."
+    ),
     "ca_expiry_timestamp_seconds": Family("", "When its CA expires."),
     "ca_issued_timestamp_seconds": Family("", "When its CA became valid."),
     "condition": Family("type status reason", "The present status and reason of each condition."),
@@ -39,6 +41,10 @@ OF_CREDENTIALS = {
         "NotNeeded and NoCredential are of clusters that are not known to need healing.",
     ),
     "grant": Family("grant state reason", "Whether each grant of a Cluster is Ready, Pending or Failing."),
+    "replaced_token_in_use": Family(
+        "read_secret readers",
+        "A replaced Secret-based token is still in use, with the Secret that it came from and its readers.",
+    ),
 }
 OF_REPLICAS = {
     "build_info": Family("version mode", "The version and mode."),

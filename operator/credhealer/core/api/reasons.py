@@ -264,7 +264,36 @@ class Reason(StrEnum):
     or credhealer has no login for it. The operator keeps trying. If a ServiceAccount remains, the message has
     the command that deletes it by hand."""
     NO_CLUSTERS = "NoClusters"
-    """False, only of a CredentialGrant. No Cluster matches: check its namespaces, names and selector."""
+    """False, only of a CredentialGrant. No Cluster or Secret matches: check its namespaces, names and
+    selector."""
+
+    # Renewed.
+    RENEWED = "Renewed"
+    """True. credhealer has written the Secret's present credential, and will replace it on time."""
+    RENEWABLE = "Renewable"
+    """True. The Secret has a Cluster's own certificate, and the CA's key is at hand. credhealer signs a new
+    certificate if the provider does not."""
+    RENEWING = "Renewing"
+    """Unknown. credhealer is getting the credential's first successor."""
+    NOT_ENABLED = "NotEnabled"
+    """False. The Secret is labelled `credhealer.io/renew`, but the chart's `selfRenewal.enabled` is off."""
+    CANNOT_RENEW = "CannotRenew"
+    """False. This kind of credential cannot get its own successor. The message says why, and what would help.
+    The condition can also have the reasons `Contested` (something else keeps writing the Secret),
+    `RenewalFailing`, `WriteFailed`, `Immutable` and `ObserveOnly`. After the label is removed its reason is
+    `OptedOut`, and its message says when the credential ends."""
+    NOT_PERMITTED = "NotPermitted"
+    """False. The credential's account may not renew itself. The message has the commands that create the
+    missing Role."""
+    LIFE_TOO_SHORT = "LifeTooShort"
+    """False. Any token that the server grants now would end before the present credential does. credhealer
+    waits until a token outlasts it. The message says when that is, and what avoids the wait."""
+
+    # Retired.
+    TOKEN_IN_USE = "TokenInUse"
+    """False. A Secret-based token has been replaced and is due for deletion, but something still uses it.
+    Restart the reader that the message names. If deleting such a token fails, the reason is `RevokeFailed`.
+    The condition is absent while neither is so."""
 
     # Revoked.
     REVOKED = "Revoked"
@@ -273,6 +302,9 @@ class Reason(StrEnum):
     REVOKING = "Revoking"
     """Unknown. ServiceAccounts are being replaced, or credhealer is waiting to see their old tokens refused.
     That takes at least 11 seconds. A grant has this reason too, if the request is on the grant."""
+    CANNOT_REVOKE = "CannotRevoke"
+    """False. A self-renewed Secret has a credential that nothing can revoke by itself: a certificate, or a
+    time-bound token of an account that is not credhealer's. The message says what to do instead."""
     INVALID_REQUEST = "InvalidRequest"
     """False. The annotation `credhealer.io/revoke-requested-at` is not a time, so it has revoked nothing. A
     grant has this reason too, if the annotation is on the grant."""

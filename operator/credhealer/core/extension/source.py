@@ -18,6 +18,7 @@ class Source(NamedTuple):
     name: str  # as `status.source` gives it. A reader of that name has the Secrets that it names read so
     keys: Callable[[Manifest], tuple[str, ...]]  # where a credential may be
     has_several: bool = False  # each of those keys that is there counts, and not only the first
+    is_one_cluster: bool = False  # all those keys are for one cluster, and the first is the main one
 
     # Which Secrets: all of these must hold. Only `holds` is shown the data.
     label: str = ""

@@ -81,13 +81,13 @@ def _is_undecided(condition: Condition) -> bool:
 
 
 def _is_worth_an_event(before: Condition | None, after: Condition) -> bool:
-    if after.reason in (Reason.NOT_READY, Reason.ISSUING):
+    if after.reason in (Reason.NOT_READY, Reason.ISSUING, Reason.RENEWING):
         return False  # Ready's own Event has the cause, or the outcome follows at once
     if after.type in ("InUse", "Connected"):  # a restart or a pause takes a whole fleet through other reasons
         return (after.status == "False") != (before is not None and before.status == "False")
     if _is_undecided(after) or (before and _is_undecided(before) and after.status == "True"):
         return False
-    if before is None or before.reason in (Reason.NOT_PROBED, Reason.ISSUING):
+    if before is None or before.reason in (Reason.NOT_PROBED, Reason.ISSUING, Reason.RENEWING):
         # Meeting a whole fleet for the first time must not flood the cluster with Events.
         return after.status == "False" and after.type != "Reloadable"
     return (before.status, before.reason) != (after.status, after.reason)

@@ -77,6 +77,10 @@ def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
     if subject.has_lost_its_grant:
         return None
     credential = subject.credential
+    if credential and credential.planned and (subject.grant or (subject.secret and subject.secret.renews)):
+        made, last = (moment or 0 for moment in credential.planned)
+        due = made + (last - made) * _OUR_TOKENS_SHARE
+        return Schedule(due, due)
     start, end = lifetime(subject, history)
     if not credential or start is None:
         return None if end is None else Schedule(end - _USUAL_MARGIN, end - _USUAL_MARGIN)

@@ -60,7 +60,8 @@ def healing_of(status: Status) -> Healing | None:
 
 def _stands_for_a_cluster(status: Status) -> bool:
     """Returns whether the Secret is a Cluster's, or one without a Cluster that has a token file."""
-    is_older = status.source is None and status.conditions  # before 0.3.0, no Secret was discovered
+    # Before 0.3.0, no Secret was discovered.
+    is_older = status.source is None and status.conditions and status.accounts is None
     return bool(status.condition("Connected") or status.condition("InUse") or is_older)
 
 

@@ -158,8 +158,9 @@ def _described(credential: CredentialFacts | None) -> dict[str, str | None]:
 def _granted_by(subject: Subject) -> GrantedBy | None:
     if not (subject.grant and (cluster := subject.grant.cluster)):
         return None
-    namespace, name = cluster
-    return GrantedBy(grant=subject.grant.grant, cluster_namespace=namespace, cluster_name=name)
+    (namespace, name), marks = cluster, subject.grant
+    secret = marks.source.partition("/")[2] if marks.cluster_name else None
+    return GrantedBy(grant=marks.grant, cluster_namespace=namespace, cluster_name=name, secret_name=secret)
 
 
 def _first_to_expire(parts: Sequence[Part]) -> Sequence[Part]:
@@ -202,6 +203,9 @@ def _not_ready(subject: Subject, findings: list[Finding]) -> Verdict | None:
         return Verdict(None, Reason.PROVISIONING, "The Cluster is not up yet, so it has no Secret.")
     if subject.inspection is None and findings:
         return Verdict(None, findings[0].reason, findings[0].message)
+    if subject.inspection is None and not subject.uses:
+        message = "The Secret is gone. This report stays because it records accounts that are not."
+        return Verdict(None, Reason.SECRET_MISSING, message)
     return None
 
 

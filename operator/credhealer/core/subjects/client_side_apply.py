@@ -10,7 +10,8 @@ import json
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
-from credhealer.core.link import CannotEdit, unlink
+from credhealer.core.kubeconfig.editing import CannotEdit
+from credhealer.core.link import unlink
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

@@ -88,6 +88,8 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         unused_traits=_unused_traits(kubeconfig),
         server_digest=server_digest(cluster.get("server", "")),
         issued_to=reading.token.account if reading.token else "",
+        token_type=reading.token.claims.token_type if reading.token and reading.token.claims else None,
+        planned=reading.token.planned if reading.token else None,
     )
     checks = CHECKS_FOR_PLAIN_HTTP if is_plain_http else CHECKS
     return Inspection(facts, tuple([finding for check in checks for finding in check(reading)]))

@@ -5,7 +5,7 @@ import sys
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, annotation, key_of, label
-from credhealer.core.facts import GrantMarks, Subject
+from credhealer.core.facts import GrantMarks
 
 _LONGEST_ANNOTATION = 24 * 1024
 _MOST_KEYS, _MOST_LABELS = 4, 66
@@ -32,6 +32,7 @@ def marks_in(secret: Manifest) -> GrantMarks | None:
             is_disposable=noted.get("delete") is True,
             has_ended=noted.get("ended") is True or "deletionTimestamp" in secret["metadata"],
             awaits_revocation=noted.get("revoking") is True,
+            cluster_name=str(noted.get("cluster", ""))[: names.LONGEST_NAME],
         )
         return marks if noted["secret"] == key_of(secret) else None
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
@@ -52,8 +53,11 @@ def annotation_for(secret_key: str, marks: GrantMarks) -> dict[str, str]:
     }
     if marks.awaits_revocation:  # absent otherwise, so that an upgrade rewrites no Secret
         noted["revoking"] = True
+    if marks.cluster_name:
+        noted["cluster"] = marks.cluster_name
     return {names.GRANT_ANNOTATION: json.dumps(noted, separators=(",", ":"))}
 
 
-def proof_for(secret_key: str, source: Subject) -> str:
-    return names.short_digest(secret_key, source.cluster.uid if source.cluster else "")
+def proof_for(secret_key: str, origin_uid: str) -> str:
+    """`origin_uid` is the UID of the Cluster, or of the Secret that the grant has selected."""
+    return names.short_digest(secret_key, origin_uid)

@@ -109,7 +109,8 @@ def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequenc
     metadata, claimed = manifest["metadata"], claimant(manifest, uses)
     source = source or claimed or opted_in.SOURCE
     claimed = claimed or (source if source is BY_CONTENT else None)
-    key = next(iter(credential_keys(manifest, source, uses)), None)
+    keys, chosen = credential_keys(manifest, source, uses), annotation(manifest, names.KEY_ANNOTATION)
+    key = next(iter(keys), None)
     writers = [
         one for one in metadata.get("managedFields") or () if one.get("manager") != names.FIELD_MANAGER
     ]
@@ -142,6 +143,9 @@ def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequenc
         link_blocks_takeover=bool(key and source.allows_links and link_blocks_takeover(manifest, key)),
         registered_as=printable(source.registered_as(manifest)[: names.LONGEST_NAME]),
         granted=marks_in(manifest),
+        renews=label(manifest, names.RENEW_LABEL) == "true",
+        token_type_annotation=annotation(manifest, names.TOKEN_TYPE_ANNOTATION),
+        main_key=chosen if chosen in keys else key if source.is_one_cluster and not chosen else None,
     )
 
 

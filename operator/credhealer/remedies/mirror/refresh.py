@@ -5,7 +5,7 @@ import contextlib
 from credhealer.core import names
 from credhealer.core.facts import SecretFacts
 from credhealer.core.kubeconfig import Kubeconfig
-from credhealer.core.link import CannotEdit
+from credhealer.core.kubeconfig.editing import CannotEdit
 from credhealer.core.subjects.mirror import is_our_mirror
 from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS

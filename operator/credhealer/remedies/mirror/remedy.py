@@ -18,7 +18,7 @@ from credhealer.core.extension.reader import State
 from credhealer.core.facts import SecretFacts
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.kubeconfig import Kubeconfig
-from credhealer.core.link import CannotEdit
+from credhealer.core.kubeconfig.editing import CannotEdit
 from credhealer.core.models import Verdict
 from credhealer.core.subjects.mirror import is_our_mirror
 from credhealer.kube.errors import Conflict, KubeError, NotFound, ReadOnly

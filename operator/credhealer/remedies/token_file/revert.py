@@ -8,7 +8,8 @@ from credhealer.controller.reversal import Reversal, in_parallel, pods_end_in_ti
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
-from credhealer.core.link import CannotEdit, has_link, unlink
+from credhealer.core.kubeconfig.editing import CannotEdit
+from credhealer.core.link import has_link, unlink
 from credhealer.core.subjects.secret import NO_HELM_RELEASES
 from credhealer.kube.errors import ApiError, Forbidden
 from credhealer.kube.leader import lease_name

@@ -114,7 +114,9 @@ class SecretDelivery(Delivery):
         grant, subject, held = self.grant, self._subject, self._usable_token()
         return _Inputs(
             resource_version=self.watch.version_of(self.key) if self.watch and self.key else None,
-            spec=(grant.version, grant.labels(subject), proof_for("", subject)) if grant else None,
+            spec=(grant.version, grant.labels(subject), subject.cluster.uid if subject.cluster else "")
+            if grant
+            else None,
             token=held.token if held else None,
             unbound_namespaces=self.account.shortfall.unbound_namespaces
             if self._has_current_rights
@@ -211,7 +213,7 @@ class SecretDelivery(Delivery):
         return marks and marks._replace(
             labels=tuple(grant.labels(subject).items()),
             is_disposable=grant.deletes_secrets,
-            proof=proof_for(key, subject),
+            proof=proof_for(key, subject.cluster.uid if subject.cluster else ""),
             awaits_revocation=False,
         )
 

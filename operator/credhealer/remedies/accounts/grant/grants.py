@@ -57,7 +57,9 @@ class Grants:
         wanted = watch.covering(subject) if watch else {}
         for key, marks in watch.secrets_of(source.key).items() if watch else ():
             # An account that 0.3.0 made has no marks for a survey to go by, so this covers a lost status.
-            if marks.proof == proof_for(key, subject) and marks.grant not in (*wanted, *source.accounts):
+            if marks.proof == proof_for(
+                key, subject.cluster.uid if subject.cluster else ""
+            ) and marks.grant not in (*wanted, *source.accounts):
                 usual, _ = source.service_accounts_for(marks.grant, names.ACCOUNT_NAMESPACE)
                 source.accounts[marks.grant] = Account(marks.grant, tracked=[Tracked(usual, source.address)])
         for name in sorted((wanted.keys() | source.accounts.keys()) - {ISSUED}):

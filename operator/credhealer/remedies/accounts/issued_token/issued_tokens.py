@@ -23,7 +23,7 @@ from credhealer.core.classify import token_fingerprint
 from credhealer.core.facts import Validity
 from credhealer.core.health.freshness import providers_life
 from credhealer.core.health.verdict import StatusPart
-from credhealer.core.link import with_token
+from credhealer.core.kubeconfig.editing import with_token
 from credhealer.core.models import IssuedToken, Verdict
 from credhealer.core.writes.rate_limit import GRACE, Write
 from credhealer.remedies.accounts import decisions

@@ -18,7 +18,7 @@ from credhealer.core.api.times import seconds
 from credhealer.core.facts import Subject
 from credhealer.core.health import verdict
 from credhealer.core.health.history import describe_swapped
-from credhealer.core.link import with_token
+from credhealer.core.kubeconfig.editing import with_token
 from credhealer.core.sources import cluster_api
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.core.writes.rate_limit import Write
