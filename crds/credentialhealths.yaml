@@ -488,6 +488,10 @@ spec:
                       description: The type of that token.
                       enum: *id002
                       type: string
+                    tokenSecret:
+                      type: string
+                      description: The Secret in the workload cluster that holds it, as namespace/name,
+                        if credhealer made that.
                     fingerprint:
                       type: string
                       description: A digest of the credential, if credhealer wrote it. It is keyed with
@@ -565,8 +569,8 @@ spec:
                       and set again.
                     type: integer
                   writer:
-                    description: 'Who did it last: the Secret''s owner, or else the field manager of its
-                      key.'
+                    description: The field manager that did it last, and the Secret's owner if it has
+                      one.
                     type: string
                   lastTime:
                     description: When.

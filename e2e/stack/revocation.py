@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from e2e.local import manifests
-from e2e.local.api import Api, ApiError
+from e2e.local.hand_made import answer_to
 from e2e.local.provider import wait_for_condition
 from e2e.local.wait import wait_for
 from e2e.stack import say
@@ -43,14 +43,14 @@ def play(stack: Stack, install: Install, flux: Flux, cluster: EksCluster, target
     leaked = [api.get("Secret", cluster.namespace, name) for name in (cluster.secret_name, granted)]
     api.delete("Secret", cluster.namespace, granted)
     time.sleep(_CACHE_AND_PROBE)
-    control = [answer_to(manifests.secret_value(one)) for one in leaked]
+    control = [answer_to(manifests.secret_value(one), "/api") for one in leaked]
     leaked.append(wait_for(lambda: api.find("Secret", cluster.namespace, granted), "the grant's Secret"))
 
     say("Revoking")
     started = time.monotonic()
     done = install.command("revoke", "--all", "--yes")
     seconds = round(time.monotonic() - started, 1)
-    answers = [answer_to(manifests.secret_value(one)) for one in leaked]
+    answers = [answer_to(manifests.secret_value(one), "/api") for one in leaked]
     yield premise(
         f"The command succeeds within {_LONGEST} s", done.returncode == 0 and seconds <= _LONGEST, seconds
     )
@@ -66,11 +66,3 @@ def play(stack: Stack, install: Install, flux: Flux, cluster: EksCluster, target
     time.sleep(2 * _CACHE_AND_PROBE)
     counts = stack.disconnects(cluster), manager.connects(cluster) - 1
     yield premise("Cluster API disconnects once, and reconnects once", counts == (1, 1), counts)
-
-
-def answer_to(kubeconfig: bytes) -> int:
-    try:
-        Api.from_kubeconfig(kubeconfig).request("GET", "/api")
-    except ApiError as error:
-        return error.status
-    return 200

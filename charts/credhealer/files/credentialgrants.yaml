@@ -41,8 +41,8 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Gives a tool its own Secret, and its own ServiceAccount, for each matching Cluster.
-          Whoever can create one can get any right in those clusters.
+        description: Gives a tool its own Secret, and its own ServiceAccount, for each matching Cluster
+          or Secret. Whoever can create one can get any right in those clusters.
         properties:
           spec:
             properties:
@@ -70,13 +70,13 @@ spec:
                   selector:
                     properties:
                       matchLabels:
-                        additionalProperties:
+                        additionalProperties: &id001
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
                         maxProperties: 32
                         type: object
-                        description: Labels that a Cluster must all have.
+                        description: Labels that it must all have.
                       matchExpressions:
                         items:
                           properties:
@@ -87,7 +87,7 @@ spec:
                               type: string
                             operator:
                               description: How the label is compared.
-                              enum:
+                              enum: &id002
                               - In
                               - NotIn
                               - Exists
@@ -102,23 +102,84 @@ spec:
                               minItems: 1
                               type: array
                               description: For In and NotIn.
-                          required:
+                          required: &id003
                           - key
                           - operator
                           type: object
-                          x-kubernetes-validations:
+                          x-kubernetes-validations: &id004
                           - message: In and NotIn need values, and Exists and DoesNotExist take none
                             rule: (self.operator in ['In', 'NotIn']) == has(self.values)
                         maxItems: 32
                         type: array
-                        description: Conditions on a Cluster's labels that must all hold.
+                        description: Conditions on its labels that must all hold.
                     type: object
                     description: 'Only Clusters with these labels match. Default: any labels. With names
                       too, a Cluster must match both.'
                 required:
                 - namespaces
                 type: object
-                description: Which Clusters get a Secret.
+                description: Which Cluster API Clusters get a Secret.
+              secrets:
+                properties:
+                  namespaces:
+                    description: Only Secrets in these namespaces match.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    type: array
+                  selector:
+                    properties:
+                      matchLabels:
+                        additionalProperties: *id001
+                        maxProperties: 32
+                        type: object
+                        description: Labels that it must all have.
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              description: How the label is compared.
+                              enum: *id002
+                              type: string
+                            values:
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              description: For In and NotIn.
+                          required: *id003
+                          type: object
+                          x-kubernetes-validations: *id004
+                        maxItems: 32
+                        type: array
+                        description: Conditions on its labels that must all hold.
+                    type: object
+                    description: Only Secrets with these labels match. A grant's own Secret and a mirror
+                      never do.
+                required:
+                - namespaces
+                - selector
+                type: object
+                x-kubernetes-validations:
+                - message: secrets.selector must require a label, so that no Secret becomes a source by
+                    accident
+                  rule: has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0 || has(self.selector.matchExpressions)
+                    && self.selector.matchExpressions.exists(one, one.operator in ['In', 'Exists'])
+                description: 'In place of clusters: the Secrets to start from. Each holds an administrator''s
+                  credential for one cluster, and credhealer never writes it. Its {cluster} is its annotation
+                  credhealer.io/cluster-name, or else its Cluster API label, or else its name without
+                  -kubeconfig.'
               access:
                 properties:
                   clusterRole:
@@ -209,7 +270,8 @@ spec:
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
-                    description: 'Where the Secrets go. Default: each Cluster''s own namespace.'
+                    description: 'Where the Secrets go. Default: the namespace of each Cluster, or of
+                      each selected Secret.'
                   name:
                     maxLength: 128
                     pattern: ^([-a-z0-9.]|[{](namespace|cluster|grant)[}])+$
@@ -242,8 +304,8 @@ spec:
                       type: string
                     maxItems: 32
                     type: array
-                    description: The keys of Cluster labels to copy to each Secret, as for ApplicationSet's
-                      cluster generator.
+                    description: The keys of the labels to copy from the Cluster or the selected Secret,
+                      as for ApplicationSet's cluster generator.
                   deletionPolicy:
                     enum:
                     - Keep
@@ -286,18 +348,29 @@ spec:
                 description: The Secret to write for each Cluster.
               tokenLife:
                 maxLength: 16
-                pattern: ^([0-9]{1,7}[hms]){1,3}$
+                pattern: ^(([0-9]{1,7}[hms]){1,3}|[0-9]{1,3}d)$
                 type: string
-                description: 'How long each token should last, such as 12h. Default: 24h. It is renewed
-                  at half of the life that the workload cluster grants.'
+                description: 'How long each token should last, such as 12h or 90d. Default: 24h. It is
+                  renewed at half of the life that the workload cluster grants.'
                 x-kubernetes-validations:
                 - message: tokenLife must be between 10m and 8760h
-                  rule: duration(self) >= duration('10m') && duration(self) <= duration('8760h')
+                  rule: 'self.endsWith(''d'') ? int(self.replace(''d'', '''')) >= 1 && int(self.replace(''d'',
+                    '''')) <= 365 : duration(self) >= duration(''10m'') && duration(self) <= duration(''8760h'')'
+              tokenType:
+                enum:
+                - TimeBound
+                - SecretBased
+                type: string
+                description: 'Default: TimeBound, which expires by itself, and whose life the workload
+                  cluster may cap. A SecretBased token has no cap, and works until credhealer deletes
+                  it.'
             required:
-            - clusters
             - access
             - secret
             type: object
+            x-kubernetes-validations:
+            - message: give either clusters or secrets
+              rule: has(self.clusters) != has(self.secrets)
             description: What to grant.
           status:
             properties:
@@ -305,7 +378,7 @@ spec:
                 description: The generation of the spec that this status describes.
                 type: integer
               matchedClusters:
-                description: How many Clusters match.
+                description: How many Clusters or Secrets match.
                 type: integer
               readyClusters:
                 description: How many of those have a current Secret and the rights that the spec asks
@@ -315,10 +388,10 @@ spec:
                 items:
                   properties:
                     namespace:
-                      description: The Cluster's namespace.
+                      description: The namespace of the Cluster, or of the selected Secret.
                       type: string
                     name:
-                      description: The Cluster's name.
+                      description: Its name.
                       type: string
                     reason:
                       description: The cause, in one word that programs can rely on.
@@ -326,7 +399,7 @@ spec:
                     message:
                       description: The cause and the remedy, for people.
                       type: string
-                  required: &id001
+                  required: &id005
                   - namespace
                   - name
                   - reason
@@ -342,10 +415,10 @@ spec:
                 items:
                   properties:
                     namespace:
-                      description: The Cluster's namespace.
+                      description: The namespace of the Cluster, or of the selected Secret.
                       type: string
                     name:
-                      description: The Cluster's name.
+                      description: Its name.
                       type: string
                     reason:
                       description: The cause, in one word that programs can rely on.
@@ -353,7 +426,7 @@ spec:
                     message:
                       description: The cause and the remedy, for people.
                       type: string
-                  required: *id001
+                  required: *id005
                   type: object
                 type: array
                 description: The matching Clusters that are not ready although nothing has failed, such

@@ -26,8 +26,8 @@ def access(
 ) -> None:
     """List credhealer's accounts in workload clusters, with their rights and expiry. It reads no Secret.
 
-    With the NAME of a Cluster, it looks in all namespaces unless you give -n. It exits 0 if all is well, 1 if
-    an account has failed or the list may be out of date, and 2 if it could not run.
+    With the NAME of a Cluster or a Secret, it looks in all namespaces unless you give -n. It exits 0 if all
+    is well, 1 if an account has failed or the list may be out of date, and 2 if it could not run.
     """
     gc.disable()  # every report is kept until the end, so collecting would cost seconds and free nothing
     # Imported here, so that --help does not wait for the client.

@@ -44,9 +44,10 @@ def revoke(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Cut off every token that credhealer has got for the named Clusters, for one grant, or for all.
+    """Cut off every token that credhealer has got for the named clusters, for one grant, or for all.
 
-    The operator replaces the ServiceAccounts and gives readers new tokens. It exits 0 once the old tokens are
+    NAME is a Cluster, a Secret that a grant starts from, or a self-renewed Secret. The operator replaces the
+    tokens, and gives readers new ones. It exits 0 once the old tokens are
     refused, 1 if a cluster is not done, and 2 if it could not run.
     """
     if bool(clusters) + len(grants) + everything != 1:
@@ -61,6 +62,8 @@ def revoke(
 
     plan = asyncio.run(make_plan(kubeconfig, context, clusters, "".join(grants), namespaces))
     click.echo("\n".join(text.plan(plan, is_whole=dry_run)))
+    for note in plan.notes:
+        click.echo(f"\n{note}")
     if dry_run:
         click.echo("\nThis was a dry run, so nothing was revoked.")
         sys.exit(1 if plan.obstacles or any(one.is_unattended for one in plan.targets) else 0)

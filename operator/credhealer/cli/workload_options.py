@@ -62,7 +62,7 @@ def issuing_options(command: Command) -> Command:
             "--issued-token-type",
             type=click.Choice([one.value for one in TokenType]),
             default=TokenType.TIME_BOUND.value,
-            help="A TimeBound token ends by itself. A SecretBased one has no cap, and ends when it is deleted.",
+            help="A TimeBound token ends by itself. A SecretBased one has no cap, and ends once deleted.",
         ),
         option(
             "--issued-token-life",

@@ -17,6 +17,7 @@ from credhealer.core.writes.loops import LoopGuard
 from credhealer.core.writes.rate_limit import RateLimit
 from credhealer.core.writes.webhook import WebhookState
 from credhealer.kube.resources import Manifest
+from credhealer.kube.watch import Watch
 
 Extra = TypeVar("Extra")
 
@@ -100,6 +101,8 @@ class Record:
     extras: Extras = field(default_factory=Extras)  # the remedies' own state, which a standby keeps too
     # The objects that remedies have made for it. The record is kept for as long as there is any.
     owned: Extras = field(default_factory=Extras)
+    selected_by: tuple[Watch, ...] = ()  # the remedies' watches that show the Secret, and ask for a report
+    has_leftovers: bool = False  # a remedy has left something behind that only the report records
 
     @property
     def selector(self) -> str | None:
@@ -115,7 +118,10 @@ class Record:
         """Returns whether it should have a CredentialHealth."""
         is_labelled = self.selector and not is_for_people(self.subject)
         is_granted = self.subject.secret and self.subject.secret.granted
-        return bool(self.subject.cluster or is_labelled or is_granted or (discover and self.is_discoverable))
+        is_a_remedys = is_granted or self.selected_by or self.has_leftovers
+        return bool(
+            self.subject.cluster or is_labelled or is_a_remedys or (discover and self.is_discoverable)
+        )
 
     def stored_status(self) -> Status | None:
         return unpack(self.report.status) if self.report else None

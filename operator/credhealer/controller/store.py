@@ -14,12 +14,13 @@ from credhealer.core.facts import ClusterFacts, Subject
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.kubeconfig.address import is_loopback
 from credhealer.core.sources import cluster_api
-from credhealer.core.subjects.inspection import inspect_secret
+from credhealer.core.subjects.inspection import inspect_secret, read_key
 from credhealer.core.subjects.secret import by_content, is_exempt, may_be_discovered, secret_facts
 from credhealer.core.writes.rate_limit import RateLimit
 from credhealer.core.writes.webhook import WebhookState
 from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS, Manifest, is_older
+from credhealer.kube.watch import Watch
 
 # Bytes of kubeconfigs that wait for their pass: about 5,000 of EKS's. Past that, each is fetched again.
 _MOST_PENDING_BYTES = 16 * 1024 * 1024
@@ -125,6 +126,18 @@ class Store:
             self.hold_kubeconfig(record, self._inspect(record, manifest))
             if not record.is_being_written:
                 self.enqueue(record.key)
+
+    def select(self, watch: Watch, manifest: Manifest) -> None:
+        """Takes in a Secret from a remedy's watch. It gets a report for as long as that watch shows it."""
+        self.put_secret(manifest)
+        if (record := self.records.get(key_of(manifest))) and watch not in record.selected_by:
+            record.selected_by += (watch,)
+            self.enqueue(record.key)
+
+    def deselect(self, watch: Watch, key: str) -> None:
+        if record := self.records.get(key):
+            record.selected_by = tuple(one for one in record.selected_by if one is not watch)
+            self.mark_stale(key)
 
     def may_hold_credential(self, manifest: Manifest, is_gone: bool = False) -> bool:
         """Judges a Secret by its metadata, and by the objects that name it."""
@@ -236,6 +249,8 @@ class Store:
             source = cluster_api.SOURCE if subject.cluster else by_content(manifest, subject.uses)
             facts = secret_facts(manifest, source, subject.uses)
             inspection, kubeconfig = inspect_secret(manifest, facts.source, subject.uses)
+            if inspection.parts and facts.main_key:
+                kubeconfig = read_key(manifest, facts.main_key, facts.source, subject.uses)[1]
         kept = sum(one.bytes_kept(kubeconfig) for one in self.listeners) if kubeconfig else 0
         inspection, record.weight = self._allowances.admit(subject.namespace, inspection, record.weight, kept)
         self.pop_kubeconfig(record)

@@ -203,6 +203,8 @@ class Watches:
 
     def _watch_of(self, record: Record) -> Watch | None:
         subject = record.subject
+        if record.selected_by and not record.selector:
+            return record.selected_by[0]
         is_discovered = (
             self._settings.discover and subject.secret and record.is_discoverable and not subject.cluster
         )

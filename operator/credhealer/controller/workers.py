@@ -61,7 +61,7 @@ def _stand_by(context: Context, record: Record) -> None:
     """Keeps only what a standby needs to take over quickly, and forgets a credential that is gone."""
     store, discover, subject = context.store, context.settings.discover, record.subject
     store.pop_kubeconfig(record)
-    has_objects = subject.cluster or record.report or record.owned
+    has_objects = subject.cluster or record.report or record.owned or record.selected_by
     is_awaited = (
         record.is_candidate or (discover and subject.is_named) or store.uses.has_strict_reader(record.key)
     )

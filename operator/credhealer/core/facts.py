@@ -302,6 +302,11 @@ class Subject(NamedTuple):
             for key, context, inspection in self.inspection.parts
         ]
 
+    def main_part(self) -> "Subject":
+        """Returns the subject with only the credential of its main key, if it has several and such a key."""
+        parts, key = self.inspection.parts if self.inspection else (), self.secret and self.secret.main_key
+        return next((self._replace(inspection=one.inspection) for one in parts if one.key == key), self)
+
     @property
     def producer(self) -> str | None:
         """Who should renew it, as Kind/name."""

@@ -194,6 +194,7 @@ class AccountState(StrEnum):
     REVOKING = "Revoking"
     WITHDRAWING = "Withdrawing"
     NOT_REMOVED = "NotRemoved"
+    NOT_RENEWED = "NotRenewed"  # only in `credhealer access`, for a Secret that is no longer self-renewed
 
 
 class ReportedAccount(Model):
@@ -266,6 +267,8 @@ class ReportedRenewal(Model):
     """The ServiceAccount whose token it is, as namespace/name."""
     token_type: TokenType | None = None
     """The type of that token."""
+    token_secret: str | None = None
+    """The Secret in the workload cluster that holds it, as namespace/name, if credhealer made that."""
     fingerprint: str | None = None
     """A digest of the credential, if credhealer wrote it. It is keyed with the Secret's UID."""
     renewal_time: Time | None = None
@@ -288,7 +291,7 @@ class Overwrites(Model):
     count: int
     """How often. At 2, credhealer stops renewing until the label is removed and set again."""
     writer: str
-    """Who did it last: the Secret's owner, or else the field manager of its key."""
+    """The field manager that did it last, and the Secret's owner if it has one."""
     last_time: Time
     """When."""
 

@@ -89,6 +89,7 @@ TOKEN_SECRET_PREFIX = "credhealer-token-"
 OWNER_LABEL = f"{GROUP}/owner"  # a digest of what a token Secret is for
 WATCHED_SINCE_ANNOTATION, WAS_USED_ANNOTATION = f"{GROUP}/watched-since", f"{GROUP}/used-after-replacement"
 ORIGINALS_ANNOTATION = f"{GROUP}/replaces"  # the token Secrets that were there before credhealer's
+REVOKES_ANNOTATION = f"{GROUP}/revokes"
 HAS_TOKEN_SECRETS_ANNOTATION = f"{GROUP}/has-token-secrets"
 ACCOUNT_LABEL = f"{GROUP}/account"
 INSTALL_LABEL = f"{GROUP}/install"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation
+from credhealer.core.health import clean_up, renewals
 from credhealer.core.revocation import Kind
 from credhealer.errors import CannotRun
 from credhealer.kube.client import Api, connect
@@ -26,7 +27,6 @@ from credhealer.status.accounts import (
 from credhealer.status.installs import look_at
 from credhealer.status.reports import Report
 from credhealer.status.survey import NO_CRD, read_reports
-from credhealer.workload.service_accounts import clean_up_command
 
 # The API server's own fairness holds us back if it must, and a leaked token is in use meanwhile.
 QPS = 1000
@@ -35,6 +35,7 @@ AT_ONCE = 16
 _NOT_OURS = (
     "credhealer cannot revoke a provider's own token. To see what it can revoke, run: credhealer access -A"
 )
+_UNREAD = "any accounts that an uninstall has left"
 _LEFT = (
     "No operator has these accounts on record. Once they are gone, delete the ConfigMap that lists them, "
     "whose name ends in -remaining-accounts. To revoke them by hand, run in that cluster: {}"
@@ -74,6 +75,8 @@ class RevokePlan(NamedTuple):
     grant: str  # empty for all of each cluster's accounts
     scopes: Sequence[str | None]  # the namespaces whose reports were read, or None for all
     left: list[AccountRow]  # by an uninstall
+    unread: list[str]  # the records of such accounts that cannot be read
+    notes: list[str]  # what the user's rights have left out
 
     @property
     def obstacles(self) -> dict[str, str]:
@@ -81,9 +84,16 @@ class RevokePlan(NamedTuple):
         commands: dict[str, list[str]] = {}
         for one in self.left:
             name = f"{one.namespace}/{one.cluster} (left by an uninstall)"
-            commands.setdefault(name, []).append(clean_up_command(one.account.name))
+            commands.setdefault(name, []).append(clean_up.of_account(one.account.name))
         left = {name: _LEFT.format("; ".join(its)) for name, its in commands.items()}
-        return {one.name: one.obstacle for one in self.targets if one.obstacle} | left
+        unread = {_UNREAD: " ".join(self.unread)} if self.unread else {}
+        lasting = {
+            f"{one.name} (its self-renewed key {row.renewal.key})": why
+            for one in self.targets
+            for row in one.accounts
+            if row.renewal and not one.obstacle and (why := renewals.why_not_revocable(row.renewal))
+        }
+        return {one.name: one.obstacle for one in self.targets if one.obstacle} | lasting | left | unread
 
 
 def new_value() -> str:
@@ -114,10 +124,11 @@ async def make_plan(
             await require_namespaces(api, namespaces)
             scopes = [*namespaces] or [None]
             reports = await read_reports(api, scopes)
-        left = await _left_behind(api, reports, scopes, clusters, grant)
+        listing = Listing([], [], [])
+        left = await _left_behind(api, reports, scopes, clusters, grant, listing)
         named = _named(clusters, reports, scopes, left) if clusters else reports
         targets = [one for report in named if (one := _target(report, grant))]
-        if not (targets or left):
+        if not (targets or left or listing.problems):
             whose = f"The grant {grant} has no account" if grant else "credhealer has no account there"
             raise CannotRun(f"{whose}, so there is nothing to revoke. {_NOT_OURS}")
         await _find_places(api, [one for one in targets if not one.obstacle], grant)
@@ -125,20 +136,27 @@ async def make_plan(
             is_leading = (await look_at(api, stamp)).is_leading
             for target in (one for one in targets if one.report.install == stamp):
                 target.is_unattended = is_leading is False
-    return RevokePlan(sorted(targets, key=lambda one: one.name), grant, scopes, left)
+    return RevokePlan(
+        sorted(targets, key=lambda one: one.name), grant, scopes, left, listing.problems, listing.notes
+    )
 
 
 async def _left_behind(
-    api: Api, reports: list[Report], scopes: Sequence[str | None], clusters: Sequence[str], grant: str
+    api: Api,
+    reports: list[Report],
+    scopes: Sequence[str | None],
+    clusters: Sequence[str],
+    grant: str,
+    listing: Listing,
 ) -> list[AccountRow]:
     """Returns the chosen accounts that an uninstall has left, and that no operator has on record."""
     recorded = {(row.source, row.account.name) for report in reports for row in access_in(report)}
     return [
         one
-        async for one in left_by_reverts(api, scopes, Listing([], [], []))
+        async for one in left_by_reverts(api, scopes, listing)
         if (one.source, one.account.name) not in recorded
         and grant in ("", one.account.grant)
-        and (not clusters or any(is_called(name, one.source) for name in clusters))
+        and (not clusters or any(is_called(name, one.source, [one]) for name in clusters))
     ]
 
 
@@ -147,9 +165,9 @@ def _named(
 ) -> list[Report]:
     chosen: dict[str, Report] = {}
     for name in clusters:
-        found = [one for one in reports if is_called(name, one.key)]
+        found = [one for one in reports if is_called(name, one.key, access_in(one))]
         ours = [one for one in found if _target(one, "")]
-        if not (ours or any(is_called(name, one.source) for one in left)):
+        if not (ours or any(is_called(name, one.source, [one]) for one in left)):
             no_account = f"credhealer has no account in {name}, so nothing was revoked. {_NOT_OURS}"
             raise CannotRun(no_account) if found else unknown_cluster(name, searched)
         if ours[1:] and None in searched:
@@ -170,9 +188,17 @@ def _target(report: Report, grant: str) -> Target | None:
         return None
     elif annotation(report.manifest, names.MODE_ANNOTATION) == "observe":
         target.obstacle = "Its operator only observes. Set the chart's mode=heal."
-    elif status.accounts is None:
+    elif causes := _why_none_is_revocable(target) if not (is_granted or status.issued_token) else "":
+        target.obstacle = causes
+    elif status.accounts is None and not status.renewals:
         target.obstacle = "Its operator or the CRD is older than 0.4.0, and cannot revoke. Upgrade the chart."
     return target
+
+
+def _why_none_is_revocable(target: Target) -> str:
+    """Returns "" unless all its accounts are of self-renewed credentials that a request would not end."""
+    causes = [row.renewal and renewals.why_not_revocable(row.renewal) for row in target.accounts]
+    return " ".join(dict.fromkeys(map(str, causes))) if all(causes) else ""
 
 
 async def _find_places(api: Api, targets: list[Target], grant: str) -> None:

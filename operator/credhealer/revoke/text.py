@@ -1,15 +1,20 @@
 """What `credhealer revoke` prints."""
 
+import time
 from collections.abc import Iterator, Mapping
 
 from credhealer import display
 from credhealer.core.api.text import printable
+from credhealer.core.api.times import seconds
+from credhealer.core.health import renewals
 from credhealer.display import ABSENT, Cell
-from credhealer.revoke.plan import RevokePlan
+from credhealer.revoke.plan import RevokePlan, Target
 from credhealer.revoke.standing import Standing
+from credhealer.status.accounts import AccountRow
 from credhealer.status.text import counted
 
 _MOST_ROWS = 20
+_MAY_BE_ELSEWHERE = "Whatever else has a copy, such as Git, a backup or a CI job, will be refused."
 _NOT_UNDONE = (
     "Revoking does not undo what was done with a stolen token. Look in each cluster's audit log for "
     "accounts, bindings, certificates and pods that the thief made, and replace the Secrets that the token "
@@ -19,14 +24,24 @@ _NOT_UNDONE = (
 
 def plan(planned: RevokePlan, is_whole: bool) -> Iterator[str]:
     """Says what will be done. Unless `is_whole`, it lists only the first accounts."""
-    accounts = [(target, one) for target in planned.targets for one in target.accounts]
-    if accounts:
+    accounts = [
+        (target, one)
+        for target in planned.targets
+        for one in target.accounts
+        if not (one.renewal and renewals.why_not_revocable(one.renewal))
+    ]
+    ours, others = ([one for one in accounts if one[1].is_ours == is_ours] for is_ours in (True, False))
+    if ours:
+        clusters = counted(len({target.name for target, _ in ours}), "cluster")
         yield (
-            f"This replaces {counted(len(accounts), 'ServiceAccount')} in "
-            f"{counted(len(planned.targets), 'cluster')}, so that no token from before works any more."
+            f"This replaces {counted(len(ours), 'ServiceAccount')} in {clusters}, so that no token from before "
+            "works any more."
         )
+    if others:
+        yield f"This replaces {counted(len(others), 'self-renewed token')}, and deletes all that came before."
+    if accounts:
         yield "Their Secrets get new tokens, and whatever reads those has to reconnect."
-    else:
+    elif not any(one.accounts for one in planned.targets):
         yield "The operator has no such ServiceAccount on record, but revokes any whose token is in a Secret."
     shown = accounts if is_whole else accounts[:_MOST_ROWS]
     rows = [
@@ -40,10 +55,29 @@ def plan(planned: RevokePlan, is_whole: bool) -> Iterator[str]:
     yield from ("", *display.grid(rows)) if rows else ()
     if more := len(accounts) - len(shown):
         yield f"And {more:,} more. To list them all, add --dry-run."
+    yield from _by_cause("Original tokens that are deleted too:", _originals(accounts))
+    yield from _by_cause("Not covered:", _certificates(accounts))
     for stamp in sorted({one.report.install or "" for one in planned.targets if one.is_unattended}):
         yield ""
         yield printable(f"No operator of {stamp} is running, so nothing is revoked until one is.")
     yield from _by_cause("Cannot be revoked:", planned.obstacles)
+
+
+def _originals(accounts: list[tuple[Target, AccountRow]]) -> dict[str, str]:
+    """Git, a backup or a CI job may still have these, so the user must see them before agreeing."""
+    return {
+        f"{target.name}: {one.secret}, last used {one.last_used or 'on an unknown day'}": _MAY_BE_ELSEWHERE
+        for target, row in accounts
+        for one in (row.renewal and row.renewal.original_tokens) or ()
+    }
+
+
+def _certificates(accounts: list[tuple[Target, AccountRow]]) -> dict[str, str]:
+    return {
+        target.name: f"The certificate that its Secret once held works until {end}. Nothing can revoke it."
+        for target, row in accounts
+        if row.renewal and (seconds(end := row.renewal.certificate_expiration_time) or 0) > time.time()
+    }
 
 
 def progress(standings: Mapping[str, Standing]) -> str:

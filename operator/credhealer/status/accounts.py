@@ -1,15 +1,18 @@
 """Our accounts in workload clusters, as the reports list them and as a revert has left them."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
+from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
+from credhealer.core.facts import TokenType
+from credhealer.core.health import renewals
 from credhealer.core.health.accounts import REMAINING_ACCOUNTS, listed_accounts
-from credhealer.core.models import AccountState, ReportedAccount
+from credhealer.core.models import AccountState, ReportedAccount, ReportedRenewal
 from credhealer.errors import CannotRun
 from credhealer.kube.client import Api, connect
 from credhealer.kube.errors import Forbidden
@@ -19,12 +22,30 @@ from credhealer.status.installs import look_at
 from credhealer.status.reports import Report
 from credhealer.status.survey import NO_CRD, read_reports
 
+_ADMINISTRATOR = "cluster-admin"
+
 
 class AccountRow(NamedTuple):
-    """One ServiceAccount of ours, and the Cluster that it was made for."""
+    """One ServiceAccount that we have made or get tokens of, and the cluster that it is in."""
 
-    source: str  # "namespace/name" of that Cluster's kubeconfig Secret
+    source: str  # "namespace/name" of that cluster's kubeconfig Secret
     account: ReportedAccount
+    renewal: ReportedRenewal | None = None  # if it is for self-renewal
+
+    @property
+    def is_ours(self) -> bool:
+        return not self.renewal or any(one.name == self.account.name for one in self.renewal.accounts or ())
+
+    @property
+    def notes(self) -> list[str]:
+        """What a revocation cannot end, and what only a revocation ends."""
+        if not self.renewal:
+            return []
+        why_not = renewals.why_not_revocable(self.renewal)
+        return [
+            *([f"It cannot be revoked. {why_not}"] if why_not else []),
+            *renewals.about_originals(self.renewal),
+        ]
 
     @property
     def namespace(self) -> str:
@@ -32,10 +53,14 @@ class AccountRow(NamedTuple):
 
     @property
     def cluster(self) -> str:
-        return self.source.partition("/")[2].removesuffix(names.CLUSTER_SECRET_SUFFIX)
+        return self.account.cluster_name or self.source.partition("/")[2].removesuffix(
+            names.CLUSTER_SECRET_SUFFIX
+        )
 
     @property
     def purpose(self) -> str:
+        if self.renewal:
+            return "self-renewal"
         return f"grant {self.account.grant}" if self.account.grant else "issued token"
 
     @property
@@ -59,6 +84,9 @@ class AccountRow(NamedTuple):
             "secret": account.secret,
             "expirationTime": account.expiration_time,
             "state": self.state,
+            "tokenType": account.token_type or (TokenType.TIME_BOUND if account.name else None),
+            "selfRenewal": self.renewal
+            and {"key": self.renewal.key, "isOwnAccount": self.is_ours, "notes": self.notes},
         }
 
 
@@ -78,12 +106,59 @@ class Listing(NamedTuple):
 
 def access_in(report: Report) -> list[AccountRow]:
     accounts = listed_accounts(report.key, report.install or "", "", report.status)
-    return [AccountRow(report.key, one) for one in accounts]
+    renewed = (row for one in report.status.renewals or () for row in _rows_of_renewal(report, one))
+    return [*(AccountRow(report.key, one) for one in accounts), *renewed]
 
 
-def is_called(name: str, source: str) -> bool:
-    """Returns whether that is the name of the kubeconfig Secret with that key, or of its Cluster."""
-    return source.partition("/")[2] in (name, name + names.CLUSTER_SECRET_SUFFIX)
+def _rows_of_renewal(report: Report, renewal: ReportedRenewal) -> Iterator[AccountRow]:
+    """Yields a row for the credential in the Secret, if we wrote it, and for each further account of ours."""
+
+    def row(key: str, server: str | None, **fields: Any) -> AccountRow:
+        namespace, _, name = key.partition("/")
+        account = ReportedAccount(
+            namespace=namespace,
+            name=name,
+            server=server or "",
+            endpoint=renewal.key,
+            holder="",
+            secret=report.key,
+            **fields,
+        )
+        return AccountRow(report.key, account, renewal)
+
+    is_renewed = renewal.reason in (Reason.RENEWED, Reason.LIFE_TOO_SHORT)
+    is_failing = renewal.reason in (Reason.RENEWAL_FAILING, Reason.WRITE_FAILED, Reason.NOT_PERMITTED)
+    is_in_secret = renewal.fingerprint or renewals.is_of_our_account(renewal)
+    if is_in_secret:
+        yield row(
+            renewal.service_account or "",
+            renewal.server,
+            role=_ADMINISTRATOR if renewals.is_of_our_account(renewal) else None,
+            expiration_time=renewal.expiration_time,
+            token_type=renewal.token_type,
+            state=AccountState.ACTIVE
+            if is_renewed
+            else AccountState.ISSUE_FAILED
+            if is_failing
+            else AccountState.NOT_RENEWED,
+        )
+    elif renewal.replaced_tokens and not renewal.accounts:
+        yield row(
+            renewal.service_account or "",
+            renewal.server,
+            token_type=TokenType.SECRET_BASED,
+            state=AccountState.WITHDRAWING,
+        )
+    for one in renewal.accounts or ():
+        if f"{one.namespace}/{one.name}" != renewal.service_account:
+            state = AccountState.ISSUING if renewal.reason == Reason.RENEWING else AccountState.WITHDRAWING
+            yield row(f"{one.namespace}/{one.name}", one.server, role=_ADMINISTRATOR, state=state)
+
+
+def is_called(name: str, source: str, rows: Sequence[AccountRow]) -> bool:
+    """Returns whether that is the name of the Secret with that key, or of the cluster of its `rows`."""
+    is_the_secrets = source.partition("/")[2] in (name, name + names.CLUSTER_SECRET_SUFFIX)
+    return is_the_secrets or any(one.cluster == name for one in rows)
 
 
 async def read_anywhere(api: Api, namespaces: Sequence[str]) -> tuple[list[Report], Sequence[str | None]]:
@@ -102,7 +177,9 @@ async def read_anywhere(api: Api, namespaces: Sequence[str]) -> tuple[list[Repor
 
 def unknown_cluster(name: str, scopes: Sequence[str | None]) -> CannotRun:
     where = "any namespace" if None in scopes else ", ".join(map(str, scopes))
-    return CannotRun(f"There is no report on a Cluster {name} in {where}. Check its name and its namespace.")
+    return CannotRun(
+        f"There is no report on a Cluster or Secret {name} in {where}. Check its name and its namespace."
+    )
 
 
 async def list_access(
@@ -120,8 +197,8 @@ async def list_access(
         left = [one async for one in left_by_reverts(api, searched, listing)]
         if not (reports or left or await api.discover(CREDENTIAL_HEALTHS)):
             raise CannotRun(NO_CRD)
-        reports = [one for one in reports if not name or is_called(name, one.key)]
-        left = [one for one in left if not name or is_called(name, one.source)]
+        reports = [one for one in reports if not name or is_called(name, one.key, access_in(one))]
+        left = [one for one in left if not name or is_called(name, one.source, [one])]
         if name and not (reports or left):
             raise unknown_cluster(name, searched)
         stamps = {one.install for one in reports if one.install and access_in(one)}
@@ -159,6 +236,6 @@ async def left_by_reverts(
                     yield AccountRow(source, one.model_copy(update={"state": AccountState.NOT_REMOVED}))
     except Forbidden:
         listing.notes.append(
-            "You may not list ConfigMaps in all namespaces, so accounts that an uninstall has left are not "
-            "shown."
+            "You may not list ConfigMaps in all namespaces, so any accounts that an uninstall has left are "
+            "not included."
         )

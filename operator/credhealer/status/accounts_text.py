@@ -12,14 +12,30 @@ from credhealer.status.accounts import AccountRow
 
 
 def table(rows: list[AccountRow], now: float) -> list[str]:
-    """Returns a line for each account. Only on a terminal are cells cut to fit, and it then says so."""
+    """Returns a line for each account, and then the notes on self-renewed Secrets."""
     has_one_namespace = len({one.namespace for one in rows}) == 1
     cells = [_cells(one, has_one_namespace, now) for one in rows]
+    notes = dict.fromkeys(
+        (one.source, one.renewal.key, " ".join(one.notes)) for one in rows if one.renewal and one.notes
+    )
+    return [
+        *_grid(cells),
+        *(
+            line
+            for secret, key, text in notes
+            for line in ("", printable(f"{secret}, key {key}:"), *display.wrapped(printable(text)))
+        ),
+    ]
+
+
+def _grid(cells: list[dict[str, Cell]]) -> list[str]:
+    """Only on a terminal are cells cut to fit, and it then says so."""
     whole, width = display.grid(cells), shutil.get_terminal_size().columns
     if not sys.stdout.isatty() or all(display.fits(line, width) for line in whole):
         return whole
     for one in cells:  # the start of that name says no more than the column before it
-        one["SERVICEACCOUNT"] = Cell("..." + one["SERVICEACCOUNT"].text.rpartition("-")[2])
+        if (name := one["SERVICEACCOUNT"].text).startswith("credhealer-"):
+            one["SERVICEACCOUNT"] = Cell("..." + name.rpartition("-")[2])
     return [
         *display.grid(cells, width=width),
         "",
@@ -32,8 +48,8 @@ def _cells(row: AccountRow, has_one_namespace: bool, now: float) -> dict[str, Ce
     texts = {
         "CLUSTER": row.cluster if has_one_namespace else f"{row.namespace}/{row.cluster}",
         "FOR": row.purpose,
-        "SERVICEACCOUNT": account.name,
-        "RIGHTS": _rights(account),
+        "SERVICEACCOUNT": account.name or ABSENT,
+        "RIGHTS": _rights(account) if row.is_ours else "as before",
         "SECRET": (account.secret or ABSENT).removeprefix(f"{row.namespace}/"),
         "EXPIRES": display.relative(seconds(account.expiration_time), now),
     }

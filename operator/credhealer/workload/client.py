@@ -106,11 +106,15 @@ class WorkloadCluster:
         """
         return WorkloadCluster(self._client, self._login.with_token(token), self._may_work_for)
 
-    async def request(self, method: str, path: str, what: str, body: Manifest | None = None) -> Manifest:
+    async def request(
+        self, method: str, path: str, what: str, body: Manifest | None = None, only_metadata: bool = False
+    ) -> Manifest:
         """Returns the answer, or raises WorkloadError. `what` completes "a request to" in its message."""
         if (remaining := self._may_work_for()) <= 0:
             raise NotLeading
         headers = _HEADERS | ({"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {})
+        if only_metadata:
+            headers["Accept"] = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
         if token := self._login.token:
             headers["Authorization"] = f"Bearer {token.strip()}"
         try:

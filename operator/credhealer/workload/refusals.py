@@ -14,6 +14,7 @@ OF_BINDING = (
     "restrict-binding-clusteradmin. Exempt the bindings labelled app.kubernetes.io/managed-by=credhealer. "
     "On GKE, give the provider roles/container.admin."
 )
+OF_TOKEN_SECRETS = "A policy may forbid Secret-based tokens. Exempt credhealer's, or use the type TimeBound."
 _OTHER_NAMESPACE = "Set the chart's accounts.namespace to another namespace."
 
 

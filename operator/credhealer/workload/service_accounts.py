@@ -14,9 +14,9 @@ from credhealer.core.api.times import rfc3339, seconds
 from credhealer.workload import refusals
 from credhealer.workload.client import WorkloadCluster, WorkloadError
 
-_MANAGED = {"app.kubernetes.io/managed-by": "credhealer"}
+MANAGED = {"app.kubernetes.io/managed-by": "credhealer"}
 # Of one list. A cluster has a few of our accounts, and an answer may take only so much memory.
-_MOST_LISTED = 100
+MOST_LISTED = 100
 _DIGEST = re.compile("[0-9a-f]{12}")
 # Characters. That is room for far more requests to revoke than an account is marked with.
 _LONGEST_REVOCATIONS = 2048
@@ -40,7 +40,7 @@ class ServiceAccount(NamedTuple):
     @property
     def labels(self) -> dict[str, str]:
         """The labels on the account, and on its role and bindings."""
-        return _MANAGED | {
+        return MANAGED | {
             names.ACCOUNT_LABEL: self.name,
             names.INSTALL_LABEL: names.short_digest(self.install),
         }
@@ -59,6 +59,7 @@ class Marks(NamedTuple):
     former_holder: str = ""  # from which that one has taken it over
     token_end: float | None = None  # of the last of its tokens. None until it has had one
     revocations: tuple[str, ...] = ()  # digests of the requests to revoke that came before it was made
+    has_token_secrets: bool = False  # it may have Secret-based tokens, which we must delete
 
 
 class Found(NamedTuple):
@@ -79,17 +80,21 @@ async def find(cluster: WorkloadCluster, account: ServiceAccount) -> Found | Non
 
 
 async def find_all(
-    cluster: WorkloadCluster, install: str, source: str, with_others: bool = True
+    cluster: WorkloadCluster,
+    install: str,
+    source: str,
+    with_others: bool = True,
+    name: re.Pattern[str] = names.OUR_ACCOUNT,
 ) -> list[Found]:
     """Returns the install's accounts for that source, and then those for other sources or with no marks."""
-    ours, found = _MANAGED | {names.INSTALL_LABEL: names.short_digest(install)}, []
+    ours, found = MANAGED | {names.INSTALL_LABEL: names.short_digest(install)}, []
     # Apart, so that the others cannot crowd out the source's own.
     for operator in ("=", "!=") if with_others else ("=",):
         selector = f"{selector_of(ours)},{names.SOURCE_LABEL}{operator}{names.short_digest(source)}"
-        path = f"/api/v1/serviceaccounts?limit={_MOST_LISTED}&labelSelector={quote(selector)}"
+        path = f"/api/v1/serviceaccounts?limit={MOST_LISTED}&labelSelector={quote(selector)}"
         listed = await cluster.request("GET", path, "list ServiceAccounts")
         found += [_found(one, install) for one in listed["items"]]
-    return [one for one in found if one.is_ours and names.OUR_ACCOUNT.fullmatch(one.service_account.name)]
+    return [one for one in found if one.is_ours and name.fullmatch(one.service_account.name)]
 
 
 async def create(cluster: WorkloadCluster, account: ServiceAccount, marks: Marks) -> Found:
@@ -99,7 +104,7 @@ async def create(cluster: WorkloadCluster, account: ServiceAccount, marks: Marks
         if account.namespace != names.ACCOUNT_NAMESPACE and not await has_namespace(
             cluster, account.namespace
         ):
-            namespace = {"metadata": {"name": account.namespace, "labels": _MANAGED}}
+            namespace = {"metadata": {"name": account.namespace, "labels": MANAGED}}
             await cluster.request("POST", "/api/v1/namespaces", "create a Namespace", namespace)
         stored = await cluster.request(
             "POST", _collection(account.namespace), "create a ServiceAccount", body
@@ -137,14 +142,15 @@ async def has_namespace(cluster: WorkloadCluster, namespace: str) -> bool:
     return found is not None and "deletionTimestamp" not in found["metadata"]
 
 
-def clean_up_command(account_name: str) -> str:
-    """Returns the command that deletes an account and its rights, for a person with access to its cluster."""
-    kinds = "clusterrolebindings,rolebindings,clusterroles,serviceaccounts"
-    return f"kubectl delete {kinds} -A -l {names.ACCOUNT_LABEL}={account_name}"
-
-
 def selector_of(labels: Mapping[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def revocations_in(stored: Manifest) -> tuple[str, ...]:
+    """Returns the digests of the requests to revoke that came before that object was made."""
+    return tuple(
+        _DIGEST.findall(annotation(stored, names.REVOCATIONS_ANNOTATION, _LONGEST_REVOCATIONS) or "")
+    )
 
 
 def _collection(namespace: str) -> str:
@@ -160,6 +166,7 @@ def _metadata(account: ServiceAccount, marks: Marks) -> Manifest:
         names.FORMER_HOLDER_ANNOTATION: marks.former_holder,
         names.TOKEN_END_ANNOTATION: rfc3339(marks.token_end) if marks.token_end else "",
         names.REVOCATIONS_ANNOTATION: ",".join(marks.revocations),
+        names.HAS_TOKEN_SECRETS_ANNOTATION: "true" * marks.has_token_secrets,
     }
     return {
         "labels": account.labels | {key: value for key, value in labels.items() if value},
@@ -176,7 +183,8 @@ def _found(stored: Manifest, install: str) -> Found:
         annotation(stored, names.HOLDER_ANNOTATION) or "",
         annotation(stored, names.FORMER_HOLDER_ANNOTATION) or "",
         seconds(annotation(stored, names.TOKEN_END_ANNOTATION)),
-        tuple(_DIGEST.findall(annotation(stored, names.REVOCATIONS_ANNOTATION, _LONGEST_REVOCATIONS) or "")),
+        revocations_in(stored),
+        annotation(stored, names.HAS_TOKEN_SECRETS_ANNOTATION) is not None,
     )
     # These reach a status and a log, so a server's odd answer must not.
     is_sound = all(map(names.DNS_NAME.fullmatch, (account.namespace, marks.grant or "none", metadata["uid"])))

@@ -17,7 +17,7 @@ from credhealer.workload.service_accounts import ServiceAccount
 # A ServiceAccount's token has about 1 KiB, and the leader keeps one in memory for each account.
 _LONGEST_TOKEN = 4096
 # Seconds between tries of a new token. The API server's caches take a moment to learn of new objects.
-_SETTLING = (0.1, 0.3, 1, 3)
+SETTLING = (0.1, 0.3, 1, 3)
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
@@ -52,11 +52,23 @@ def account_token(text: str, install: str) -> AccountToken | None:
     return AccountToken(text, account, end - start, end, claims.uid, claims.secret)
 
 
+async def time_bound_token(
+    cluster: WorkloadCluster, account: ServiceAccount, life: float, **spec: object
+) -> str:
+    """Returns a new token of any ServiceAccount. `spec` has further fields of the TokenRequest."""
+    request = {"spec": {"expirationSeconds": int(life), **spec}}
+    answer = await cluster.request("POST", f"{account.path}/token", "issue a token", request)
+    return str(answer["status"]["token"].strip())
+
+
 async def request_token(cluster: WorkloadCluster, account: ServiceAccount, life: float) -> AccountToken:
     with refusals.explained(refusals.OF_THE_PROVIDER):
-        request = {"spec": {"expirationSeconds": int(life)}}
-        answer = await cluster.request("POST", f"{account.path}/token", "issue a token", request)
-    token = account_token(answer["status"]["token"].strip(), account.install)
+        return new_token_of(account, await time_bound_token(cluster, account, life))
+
+
+def new_token_of(account: ServiceAccount, text: str) -> AccountToken:
+    """Reads a token that the server has just made for one of our accounts. Raises WorkloadError."""
+    token = account_token(text, account.install)
     if not token or token.service_account != account:
         raise WorkloadError(
             "The workload cluster issued something that is not this ServiceAccount's token, or is over "
@@ -88,7 +100,7 @@ async def check(cluster: WorkloadCluster, token: AccountToken, is_administrator:
 
 
 async def wait_until_it_works(cluster: WorkloadCluster, token: AccountToken, is_administrator: bool) -> None:
-    for pause in _SETTLING:
+    for pause in SETTLING:
         if (await check(cluster, token, is_administrator)).works:
             return
         await asyncio.sleep(pause)
@@ -102,7 +114,17 @@ async def is_administrator(cluster: WorkloadCluster, token: str) -> bool:
 
     The API server asks the same before it lets anybody bind cluster-admin, whichever authorizer answers.
     """
-    right = {"verb": "bind", "group": RBAC, "resource": "clusterroles", "name": ADMINISTRATOR.cluster_role}
+    return await is_allowed(
+        cluster.with_token(token),
+        verb="bind",
+        group=RBAC,
+        resource="clusterroles",
+        name=ADMINISTRATOR.cluster_role,
+    )
+
+
+async def is_allowed(cluster: WorkloadCluster, **right: str) -> bool:
+    """Returns whether the signed-in user has that right, given as a review's resourceAttributes."""
     review = {"spec": {"resourceAttributes": right}}
-    answer = await cluster.with_token(token).request("POST", _REVIEWS, "review the provider's rights", review)
+    answer = await cluster.request("POST", _REVIEWS, "review the credential's rights", review)
     return answer["status"]["allowed"] is True

@@ -26,7 +26,8 @@ def fleet(management, workload, tmp_path, cleanup, tested_program):
         cleanup.close()
         management.api.request("DELETE", path_of(KIND))
         # Commands such as `revoke --grant` look in every namespace, so the next test must find nothing here.
-        for kind in ("Cluster", "Secret", "CredentialHealth"):
+        has_clusters = management.api.find("CustomResourceDefinition", None, "clusters.cluster.x-k8s.io")
+        for kind in (*["Cluster"] * bool(has_clusters), "Secret", "CredentialHealth"):
             for namespace in {one["metadata"]["namespace"] for one in management.api.items(kind)}:
                 management.api.request("DELETE", path_of(kind, namespace))
         for left in management.api.items("ConfigMap", labelSelector="credhealer.io/remaining-accounts"):

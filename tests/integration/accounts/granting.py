@@ -4,8 +4,9 @@ import subprocess
 
 from credhealer.core.names import short_digest
 from e2e.chaos.proxy import Proxy
-from e2e.local import webhook
+from e2e.local import manifests, webhook
 from e2e.local.api import path_of
+from e2e.local.pki import KeyPair
 from e2e.local.process import free_port
 from e2e.local.wait import PATIENCE, wait_for
 from tests.integration.issuing.fleet import ALLOW, KINDS, Fleet
@@ -14,6 +15,7 @@ KIND = "CredentialGrant"
 ARGO = {"argocd.argoproj.io/secret-type": "cluster"}
 READ_SECRETS = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}
 READ_PODS = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}
+SOURCE = {"example.com/source": "true"}
 ADMIN = {"clusterRole": "cluster-admin"}
 
 
@@ -85,6 +87,28 @@ class Granting(Fleet):
         return self.site.api.create(
             {"apiVersion": "credhealer.io/v1alpha1", "kind": KIND, "metadata": {"name": name}, "spec": spec}
         )
+
+    def grant_from_secrets(self, name="tool", access=None, secret=None, **spec):
+        """Creates a grant for the Secrets of the site's namespace that have the label SOURCE."""
+        spec |= {
+            "secrets": {"namespaces": [self.site.namespace], "selector": {"matchLabels": SOURCE}},
+            "access": access or {"rules": [READ_SECRETS]},
+            "secret": {"format": "Kubeconfig", **(secret or {})},
+        }
+        return self.site.api.create(
+            {"apiVersion": "credhealer.io/v1alpha1", "kind": KIND, "metadata": {"name": name}, "spec": spec}
+        )
+
+    def store(self, name, data, labels, type_="Opaque", **metadata):
+        """Creates a Secret that is no Cluster's, and returns its name."""
+        secret = manifests.secret(self.site.namespace, name, data, labels=labels, **metadata)
+        self.site.api.create(secret | {"type": type_})
+        return name
+
+    def kubeconfig(self, user, at=None):
+        """Returns a kubeconfig for the workload cluster. `user` is a token, a KeyPair or a user's fields."""
+        user = manifests.certificate_user(user) if isinstance(user, KeyPair) else user
+        return manifests.kubeconfig((at or self.workload).server, self.workload.ca, user)
 
     def change(self, name="tool", **spec):
         self.site.api.patch(KIND, None, name, {"spec": spec})

@@ -13,13 +13,14 @@ from e2e.local import manifests, webhook
 from e2e.local.api import Api, ApiError, path_of
 from e2e.local.consumers import client_go_request, flux_load
 from e2e.local.eks import eks_token
+from e2e.local.hand_made import answer_to
 from e2e.local.invariants import condition
 from e2e.local.manifests import secret_value
 from e2e.local.process import free_port
 from e2e.local.provider import Provider
 from e2e.local.wait import holds_for, wait_for
 from tests.integration.accounts.granting import ARGO, KIND, READ_PODS, READ_SECRETS
-from tests.integration.issuing.fleet import ALLOW, LONGEST_LIFE, answer_to, token_in
+from tests.integration.issuing.fleet import ALLOW, LONGEST_LIFE, token_in
 
 
 def findings(site, name):

@@ -3,10 +3,11 @@
 import pytest
 
 from e2e.local.api import path_of
+from e2e.local.hand_made import answer_to
 from e2e.local.manifests import all_crds, aws_control_plane_crd
 from e2e.local.wait import holds_for, wait_for
 from tests.integration.accounts.granting import ADMIN, KIND, Granting
-from tests.integration.issuing.fleet import answer_to, token_in
+from tests.integration.issuing.fleet import token_in
 from tests.integration.rig import Site
 
 

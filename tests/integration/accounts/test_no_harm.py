@@ -7,10 +7,11 @@ import pytest
 from credhealer.core.expiry import read_token
 from e2e.local import manifests
 from e2e.local.api import path_of
+from e2e.local.hand_made import answer_to
 from e2e.local.pki import key_pem
 from e2e.local.provider import Provider, Rotation
 from e2e.local.wait import holds_for, wait_for
-from tests.integration.issuing.fleet import answer_to, token_in
+from tests.integration.issuing.fleet import token_in
 from tests.integration.rig import report_connection
 
 

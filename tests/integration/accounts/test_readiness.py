@@ -7,9 +7,9 @@ import pytest
 from e2e.chaos.clock import Clock
 from e2e.local import manifests
 from e2e.local.api import path_of
+from e2e.local.hand_made import answer_to
 from e2e.local.wait import wait_for
 from tests.integration.accounts.granting import ARGO, READ_PODS
-from tests.integration.issuing.fleet import answer_to
 
 
 def test_a_misspelt_role_is_reported_until_it_exists(fleet, site):

@@ -6,10 +6,10 @@ import pytest
 
 from credhealer.core.expiry import read_token
 from e2e.local.consumers import client_go_request
+from e2e.local.hand_made import answer_to
 from e2e.local.invariants import condition
 from e2e.local.wait import holds_for, wait_for
 from tests.integration.accounts.granting import READ_PODS
-from tests.integration.issuing.fleet import answer_to
 
 
 def creates(resource):

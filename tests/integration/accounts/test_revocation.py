@@ -6,9 +6,9 @@ import pytest
 
 from e2e.local.api import path_of
 from e2e.local.eks import eks_token
+from e2e.local.hand_made import answer_to
 from e2e.local.wait import holds_for, wait_for
 from tests.integration.accounts.granting import ADMIN, KIND, READ_PODS
-from tests.integration.issuing.fleet import answer_to
 from tests.integration.rig import LINK
 
 RECORD = "credhealer-remaining-accounts"

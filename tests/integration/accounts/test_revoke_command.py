@@ -360,3 +360,23 @@ def test_bad_input_gets_a_clear_error_and_revokes_nothing(fleet, site):
         wait_for(lambda: not condition(prod.health(), "Revoked"), "the condition to go")
     holds_for(lambda: fleet.uids() == before, 1)
     assert "revocations" not in prod.health()["status"]
+
+
+def test_it_says_when_it_cannot_know_what_an_uninstall_has_left(fleet, site):
+    ready(fleet, fleet.cluster())
+    patch = {"apiGroups": ["cluster.x-k8s.io"], "resources": ["clusters"], "verbs": ["patch"]}
+    tenant = site.plane.account(site.namespace, "tenant", [READ_REPORTS, patch]).kubeconfig
+    dry_run = ("revoke", "--all", "-n", site.namespace, "--dry-run")
+    assert "You may not list ConfigMaps" in fleet.run(*dry_run, kubeconfig=tenant).stdout
+
+    assert fleet.run(*dry_run).returncode == 0
+    metadata = {
+        "namespace": site.namespace,
+        "name": "left",
+        "labels": {"credhealer.io/remaining-accounts": "true"},
+    }
+    site.api.create(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"record.json": "{"}}
+    )
+    done = fleet.run(*dry_run)
+    assert (done.returncode, f"{site.namespace}/left cannot be read" in done.stdout) == (1, True)

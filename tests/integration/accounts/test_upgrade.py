@@ -1,9 +1,10 @@
 """Accounts and tokens of release 0.3.0 carry over, and go back to it."""
 
 from e2e import released
+from e2e.local.hand_made import answer_to
 from e2e.local.wait import wait_for
 from tests.integration.accounts.granting import ADMIN, KIND, READ_PODS
-from tests.integration.issuing.fleet import answer_to, token_in
+from tests.integration.issuing.fleet import token_in
 
 
 def test_an_upgrade_and_a_rollback_make_no_token_no_account_and_no_401(fleet, site):

@@ -5,8 +5,8 @@ import re
 
 from credhealer.core.expiry import read_token
 from e2e.local import manifests
-from e2e.local.api import Api, ApiError
 from e2e.local.eks import LIFETIME, eks_token
+from e2e.local.hand_made import answer_to
 from e2e.local.provider import Provider, RenewalAnswers
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
@@ -18,15 +18,6 @@ KINDS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "RoleBinding")
 
 def token_in(provider):
     return manifests.user_of(provider.value())["token"]
-
-
-def answer_to(kubeconfig, path="/api/v1/namespaces/kube-system/secrets"):
-    """Returns the HTTP status that this kubeconfig gets for that request."""
-    try:
-        Api.from_kubeconfig(kubeconfig).request("GET", path)
-    except ApiError as error:
-        return error.status
-    return 200
 
 
 class Fleet:

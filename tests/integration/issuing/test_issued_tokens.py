@@ -11,13 +11,14 @@ from e2e.chaos.proxy import Proxy
 from e2e.local import manifests
 from e2e.local.consumers import flux_load
 from e2e.local.eks import eks_token
+from e2e.local.hand_made import answer_to
 from e2e.local.invariants import condition
 from e2e.local.pki import Authority
 from e2e.local.producers import Applier
 from e2e.local.wait import holds_for, wait_for
 from tests import samples
 from tests.command import check, items_of
-from tests.integration.issuing.fleet import ALLOW, LONGEST_LIFE, answer_to, token_in
+from tests.integration.issuing.fleet import ALLOW, LONGEST_LIFE, token_in
 from tests.integration.rig import LINK, MIRROR
 
 EVERYTHING = ["ServiceAccount", "ClusterRoleBinding"]

@@ -54,6 +54,12 @@ def inspect_secret(
     return Inspection(whole, tuple(found), tuple(part for part, _ in parts)), kubeconfig
 
 
+def read_key(manifest: Manifest, key: str, source: Source, uses: Sequence[Use] = ()) -> Read:
+    """Inspects the credential under one key."""
+    part, kubeconfig = next(_parts(manifest, key, source, uses, all_contexts=False))
+    return part.inspection, kubeconfig
+
+
 def _parts(
     manifest: Manifest, key: str, source: Source, uses: Sequence[Use], all_contexts: bool
 ) -> Iterator[tuple[Part, Kubeconfig | None]]:

@@ -30,7 +30,7 @@ async def check(env: Environment, source: AccountSource, account: Account, held:
             async with env.connect(login) as cluster:
                 works, holder = (
                     await tokens.check(cluster, held.token, bool(held.is_administrator))
-                    if now.wall < held.token.end
+                    if now.wall < held.token.expiry
                     else tokens.Check(works=False)
                 )
                 if decisions.has_been_taken_over(source, holder):  # the audit moves it to another name

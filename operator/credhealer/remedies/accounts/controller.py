@@ -4,11 +4,12 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from credhealer.controller.context import Context
 from credhealer.controller.queue import ACT, RECHECK, WorkQueue
+from credhealer.core.health import clean_up
 from credhealer.kube.throttle import Throttle
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.environment import Environment
@@ -19,12 +20,11 @@ from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Now
 from credhealer.remedies.accounts.survey import NotDeleted, survey
 from credhealer.workload.client import TIMEOUT, Connector, NotLeading, WorkloadError, connect
-from credhealer.workload.service_accounts import clean_up_command
 
 log = logging.getLogger(__name__)
 
 # In place of an account's name, for work on a whole source. No grant can have these names.
-SURVEY, REVOKE = "*", "!"
+SURVEY, REVOKE, RENEW = "*", "!", "~"
 # A cluster that does not answer holds a worker for one timeout, and then moves to the slow queue.
 # Each busy worker's connection takes a third of a MiB.
 _WORKERS, _SLOW_WORKERS = 32, 8
@@ -43,9 +43,14 @@ class AccountController:
         self._slow: set[str] = set()  # the sources whose last reconcile met a timeout
         # A source has one reconcile at a time. Each that is busy has the names that wait for it.
         self._busy: dict[str, dict[str, int]] = {}
-        self._throttle = Throttle(_CONNECTIONS_A_SECOND)
+        self.throttle = Throttle(_CONNECTIONS_A_SECOND)
         self._clusters, self._tokens, self._counted_at = 0, 0, -math.inf
         self._recorded_names: set[str] = set()
+        # The work on a whole source, by what stands for it in a key. Self-renewal adds its own.
+        self.jobs: dict[str, Callable[[AccountSource], Awaitable[RequeueAfter]]] = {
+            SURVEY: self._survey,
+            REVOKE: self._revoke,
+        }
 
     def __len__(self) -> int:
         """The keys that wait, but for those of clusters that do not answer, which always have some."""
@@ -97,7 +102,7 @@ class AccountController:
             return  # the next leader starts from the status
         self._busy[source.key], started = {}, time.monotonic()
         try:
-            job = {SURVEY: self._survey, REVOKE: self._revoke}.get(name)
+            job = self.jobs.get(name)
             look = await (job(source) if job else self._reconcile(source, name))
         except NotLeading:
             return
@@ -133,7 +138,7 @@ class AccountController:
         def failures() -> tuple[str, str]:
             return revocations.deleting.failure, revocations.confirming.failure
 
-        revoker = Revoker(self._connector(source, REVOKE), source, self._settings.account_namespace)
+        revoker = Revoker(self.connector(source, REVOKE), source, self._settings.account_namespace)
         before = failures()
         try:
             due_at = await revoker.run()
@@ -157,7 +162,7 @@ class AccountController:
         source.survey_at = None
         before = [account.visible_state() for account in source.accounts.values()]
         try:
-            found = await survey(self._connector(source), source, self._has_cluster, self._is_recorded)
+            found = await survey(self.connector(source), source, self._has_cluster, self._is_recorded)
         except WorkloadError as error:
             log.debug("cannot look for accounts in the cluster of %s. %s", source.key, error)
             if isinstance(error, NotDeleted) and not isinstance(attempts.error, NotDeleted):
@@ -166,7 +171,7 @@ class AccountController:
                         "cannot delete an unused account in the cluster of %s. %s Run there: %s",
                         source.key,
                         error,
-                        clean_up_command(name),
+                        clean_up.of_account(name),
                     )
             attempts.fail(error, now)
             source.survey_at = 0
@@ -180,7 +185,7 @@ class AccountController:
                 "the cluster of %s has an account of an earlier release that nothing here uses. Unless "
                 "another management cluster does, run there: %s",
                 source.key,
-                clean_up_command(name),
+                clean_up.of_account(name),
             )
         delay = min((seconds + 1 for _, seconds in found.in_use), default=math.inf)
         if found.in_use and source.survey_at is None:
@@ -190,17 +195,17 @@ class AccountController:
     def _environment(self, source: AccountSource, account: Account) -> Environment:
         self._count_fleet()
         return Environment(
-            self._connector(source),
+            self.connector(source),
             self._settings.account_namespace,
             self._settings.issued_token_drain,
             decisions.timing(
                 account.grant == ISSUED, self._clusters, self._tokens, self._context.settings.probe_interval
             ),
-            self._throttle,
+            self.throttle,
             self._context.counters["token_requests_total"],
         )
 
-    def _connector(self, source: AccountSource, name: str = "") -> Connector:
+    def connector(self, source: AccountSource, name: str = "") -> Connector:
         may_work_for: Callable[[], float] = partial(self._may_work_for, source, name)
         return partial(connect, allowed=self._context.settings.probe_allow, may_work_for=may_work_for)
 
@@ -209,13 +214,14 @@ class AccountController:
 
         A Cluster that is gone is contacted only to revoke: `clusterctl move` may have taken it elsewhere.
         """
-        subject = source.subject
-        is_ours = self.source(source.key) is source and subject and (subject.cluster or name == REVOKE)
+        is_allowed = source.may_sign_in or (source.subject and name in (REVOKE, RENEW))
+        is_ours = self.source(source.key) is source and is_allowed
         return self._context.api.may_write_for() if is_ours else 0
 
     def _has_cluster(self, key: str) -> bool:
+        """Returns whether a Cluster here has the Secret with that key, or a grant may start from it."""
         record = self._context.store.records.get(key)
-        return bool(record and record.subject.cluster)
+        return bool(record and (record.subject.cluster or record.selected_by or record.has_leftovers))
 
     def _is_recorded(self, name: str) -> bool:
         self._count_fleet()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from credhealer.core.facts import TokenType
 from credhealer.core.models import AccountState
 from credhealer.core.revocation import RevokeRequest
 from credhealer.remedies.accounts.source import TURNS, AccountSource
@@ -213,6 +214,8 @@ def is_token_due(account: Account, serving: Tracked | None, now: Now) -> bool:
         return True
     if serving and held.token.service_account != serving.service_account:
         return True
+    if held.token.token_type is not claim.token_type:
+        return True
     return held.token.life > claim.life + _SLACK if held.asked_life is None else held.asked_life != claim.life
 
 
@@ -286,7 +289,10 @@ def marks_for(source: AccountSource, account: Account, found: Found | None, toke
     before = found.marks if found else Marks()
     former = before.holder if before.holder not in ("", source.holder) else before.former_holder
     end = max(filter(None, (before.token_end, token_end)), default=None)
-    return Marks(source.key, account.grant, source.holder, former, end, before.revocations)
+    # Marked before the first such token is made, so that no crash leaves one that nobody looks for.
+    is_secret_based = account.claim is not None and account.claim.token_type is TokenType.SECRET_BASED
+    has_token_secrets = before.has_token_secrets or is_secret_based
+    return Marks(source.key, account.grant, source.holder, former, end, before.revocations, has_token_secrets)
 
 
 class Stray(Enum):

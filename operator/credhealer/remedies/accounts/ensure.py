@@ -5,16 +5,18 @@ import math
 import random
 from dataclasses import dataclass
 
-from credhealer.remedies.accounts import checks, decisions
+from credhealer.core.facts import TokenType
+from credhealer.remedies.accounts import checks, decisions, retirement
 from credhealer.remedies.accounts.decisions import Work
 from credhealer.remedies.accounts.environment import Environment
 from credhealer.remedies.accounts.messages import NOT_AN_ADMINISTRATOR
 from credhealer.remedies.accounts.source import AccountSource, SignIn
 from credhealer.remedies.accounts.state import Account, Claim, HeldToken, Now, TokenState, Tracked
-from credhealer.workload import rights, service_accounts, tokens
+from credhealer.workload import refusals, rights, service_accounts, token_secrets, tokens
 from credhealer.workload.client import WorkloadCluster, WorkloadError
 from credhealer.workload.rights import ADMINISTRATOR, Shortfall
 from credhealer.workload.service_accounts import Found, NameTaken, ServiceAccount
+from credhealer.workload.tokens import AccountToken
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +118,7 @@ class Ensurer:
         self, cluster: WorkloadCluster, tracked: Tracked, found: Found, token_end: float | None
     ) -> Found:
         marks = decisions.marks_for(self.source, self.account, found, token_end)
-        tracked.token_end = marks.token_end
+        tracked.token_end, tracked.has_token_secrets = marks.token_end, marks.has_token_secrets
         return await service_accounts.mark(cluster, found, marks)
 
     async def _set_rights(
@@ -152,8 +154,9 @@ class Ensurer:
 
     async def _issue(self, cluster: WorkloadCluster, tracked: Tracked, found: Found) -> None:
         claim, login, is_administrator = self.claim, self.sign_in.login, self.claim.rights == ADMINISTRATOR
+        token = None
         try:
-            token = await tokens.request_token(cluster, found.service_account, claim.life)
+            token = await self._new_token(cluster, found)
             if token.life < claim.shortest_life:
                 raise WorkloadError(
                     f"The workload cluster limits tokens to {token.life:.0f} s, which is less than twice the "
@@ -166,6 +169,8 @@ class Ensurer:
                 await tokens.wait_until_it_works(as_account, token, is_administrator)
         except WorkloadError:
             self.env.token_requests["failed"] += 1
+            if token and token.secret:
+                await token_secrets.discard(cluster, token.service_account.namespace, token.secret)
             raise
         self.env.token_requests["issued"] += 1
         if not self.source.points_at(login):
@@ -188,6 +193,14 @@ class Ensurer:
             self.source.key,
             token.life,
         )
+
+    async def _new_token(self, cluster: WorkloadCluster, found: Found) -> AccountToken:
+        account, life = found.service_account, self.claim.life
+        if self.claim.token_type is TokenType.TIME_BOUND:
+            return await tokens.request_token(cluster, account, life)
+        with refusals.explained(refusals.OF_TOKEN_SECRETS):
+            text = await token_secrets.create(cluster, account, found.uid, retirement.owner_of(account), life)
+        return tokens.new_token_of(account, text)
 
     def _token_of(self, service_account: ServiceAccount) -> HeldToken | None:
         held = self.account.held

@@ -1,10 +1,10 @@
 """Words that issued tokens and grants share."""
 
 from credhealer.core.api.reasons import Reason
+from credhealer.core.health import clean_up
 from credhealer.core.models import Verdict
 from credhealer.remedies.accounts.state import Account, Tracked
 from credhealer.workload import refusals
-from credhealer.workload.service_accounts import clean_up_command
 
 NOT_AN_ADMINISTRATOR = (
     "The provider's user is not an administrator of the workload cluster, so an issued token would give the "
@@ -25,5 +25,5 @@ def not_removed(account: Account, due: list[Tracked]) -> Verdict | None:
         message += (
             "Once that cluster is gone or cleaned by hand, delete this CredentialHealth to clear this. "
         )
-    message += f"To delete it by hand, run in that cluster: {clean_up_command(first.service_account.name)}"
+    message += f"To delete it by hand, run in that cluster: {clean_up.of_account(first.service_account.name)}"
     return Verdict(False, Reason.REVOKE_FAILED, message)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from credhealer.remedies.accounts import checks, decisions, removal
+from credhealer.remedies.accounts import checks, decisions, removal, retirement
 from credhealer.remedies.accounts.decisions import Work
 from credhealer.remedies.accounts.ensure import Ensurer
 from credhealer.remedies.accounts.environment import Environment
@@ -59,6 +59,13 @@ class AccountReconciler:
         # Check that it still works.
         if account.claim and account.held and Now.read().monotonic >= account.held.check_at:
             await checks.check(self.env, self.source, account, account.held)
+
+        # Delete the Secret-based tokens that have been replaced, and are at their end.
+        if (due := retirement.next_time(account, self._serving())) is None:
+            account.retiring.succeed()
+        elif Now.read().wall >= due and self._may_try(account.retiring):
+            with self._trying(account.retiring):
+                await retirement.retire(self.env, self.source, account)
 
         return self._requeue()
 
@@ -124,10 +131,10 @@ class AccountReconciler:
             times.append(account.audit_at)
         if claim and self._work(claim).is_pending and not self._waits_for_event():
             times.append(account.ensuring.retry_at)
-        moments = (
-            [one for one in (held.renewal_time, held.token.end) if one > now.wall] if claim and held else []
-        )
-        return RequeueAfter(min(times, default=math.inf) - now.monotonic, min(moments, default=None))
+        moments = [held.renewal_time, held.token.end] if claim and held else []
+        moments.append(retirement.next_time(account, self._serving()) or 0)
+        moment = min((one for one in moments if now.wall < one < math.inf), default=None)
+        return RequeueAfter(min(times, default=math.inf) - now.monotonic, moment)
 
     def _waits_for_event(self) -> bool:
         """Returns whether pending work waits for something that will enqueue the account by itself."""

@@ -15,11 +15,14 @@ from credhealer.controller.record import Record
 from credhealer.controller.remedy import Plan, Remedy
 from credhealer.controller.reversal import Blocker, Reversal
 from credhealer.controller.review import Admission, Review
-from credhealer.controller.snapshot import Snapshot
+from credhealer.controller.snapshot import Requeue, Snapshot
 from credhealer.core import names
-from credhealer.core.facts import Severity
+from credhealer.core.facts import Severity, Subject
+from credhealer.core.health import clean_up
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.models import Status
+from credhealer.remedies.accounts import retirement
 from credhealer.remedies.accounts import status_record as records
 from credhealer.remedies.accounts.controller import REVOKE, AccountController
 from credhealer.remedies.accounts.grant.blockers import grant_blockers
@@ -28,10 +31,11 @@ from credhealer.remedies.accounts.issued_token.issued_tokens import IssuedPlan, 
 from credhealer.remedies.accounts.issued_token.swapper import Swapper
 from credhealer.remedies.accounts.revert import AccountsRevert
 from credhealer.remedies.accounts.revocation import requests
+from credhealer.remedies.accounts.self_renewal import self_renewal
+from credhealer.remedies.accounts.self_renewal.self_renewal import SelfRenewal
 from credhealer.remedies.accounts.settings import AccountSettings
 from credhealer.remedies.accounts.source import AccountSource
-from credhealer.remedies.accounts.state import Now, Tracked
-from credhealer.workload.service_accounts import clean_up_command
+from credhealer.remedies.accounts.state import Account, Now, Tracked
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +57,20 @@ class Accounts(Remedy[AccountsPlan]):
         self._controller = AccountController(context, settings)
         self._issued_tokens = IssuedTokens(context, settings, self._controller)
         self._grants = Grants(context, settings, self._controller)
+        self._self_renewal = SelfRenewal(context, settings, self._controller)
         self._swapper = Swapper(context, settings, self._controller)
         context.store.keeps_cluster_labels |= settings.makes_accounts
         if settings.makes_accounts and not context.api.is_read_only:
             context.election.annotations[names.MAKES_ACCOUNTS_ANNOTATION] = "true"
+
+    async def complete(
+        self, record: Record, subject: Subject, previous: Status | None, requeue: Requeue
+    ) -> Subject:
+        """Keeps the report of a Secret that nothing selects any more, for as long as it records something."""
+        if not self._controller.source(record.key):
+            of_grants = previous and any(one.cluster_name for one in previous.accounts or ())
+            record.has_leftovers = bool(of_grants or (previous and previous.renewals))
+        return subject
 
     def track(self, snapshot: Snapshot) -> None:
         source = self._source_of(snapshot)
@@ -65,10 +79,13 @@ class Accounts(Remedy[AccountsPlan]):
         self._follow_secret(snapshot, source)
         needs_provider_token = self._issued_tokens.track(snapshot, source)
         self._grants.track(snapshot, source)
+        self._self_renewal.track(snapshot, source)
         annotated = (*requests.on_subject(snapshot.subject), *self._grants.requests_to_revoke(source))
         requests.track(source, annotated, Now.read())
         if source.revocations.are_pending or source.revocations.deleting.error:
             self._controller.enqueue(source.key, REVOKE)
+        self._self_renewal.follow_requests(snapshot.record, source)
+        self._follow_leftovers(snapshot, source)
         needs_provider_token |= source.needs_provider_token
         # This is the one way to ask for the provider's token. The renewal request reads it from the
         # history, and the webhook from the status, in `issuedToken.needsProviderToken`.
@@ -91,7 +108,12 @@ class Accounts(Remedy[AccountsPlan]):
         if self.context.api.is_read_only:  # a revert finds the ServiceAccounts by these fields
             stored = snapshot.record.stored_status()
             kept = {"accounts", "issued_token", "grants", "revocations"}
-            return StatusPart(fields=stored.model_dump(include=kept) if stored else {})
+            return _merged(
+                [
+                    StatusPart(fields=stored.model_dump(include=kept) if stored else {}),
+                    self._self_renewal.report(snapshot),
+                ]
+            )
         parts = [await self._grants.apply(snapshot, source, plan.grants)] if plan.grants else []
         if source:
             parts[:0] = [self._issued_tokens.apply(snapshot, source, plan.issued)] if plan.issued else []
@@ -100,17 +122,18 @@ class Accounts(Remedy[AccountsPlan]):
             parts.append(
                 StatusPart(fields={"accounts": records.reported(source) if source.accounts else None})
             )
-            parts.append(requests.report(source))
+            parts += [self._self_renewal.report(snapshot), self._retired(snapshot, source)]
+            parts.append(requests.report(source, self._self_renewal.why_not_revocable(snapshot)))
             tracked = (one for account in source.accounts.values() for one in account.tracked)
             if new := _BeingReported(one for one in tracked if not one.is_in_status):
                 snapshot.leader.extras[_BeingReported] = new
-        return StatusPart(
-            {type_: verdict for part in parts for type_, verdict in part.conditions.items()},
-            {name: value for part in parts for name, value in part.fields.items()},
-            counts_expiries=snapshot.subject.holds_issued_token,
-        )
+        return _merged(parts)._replace(counts_expiries=snapshot.subject.holds_issued_token)
+
+    def note_revision(self, record: Record, before: Subject) -> None:
+        self._self_renewal.note_revision(record)
 
     def note_report(self, record: Record) -> None:
+        self._self_renewal.note_report(record)
         if (source := self._controller.source(record.key)) and record.leader:
             for tracked in (new := record.leader.extras.pop(_BeingReported, ())):
                 tracked.is_in_status = True
@@ -119,17 +142,18 @@ class Accounts(Remedy[AccountsPlan]):
 
     def note_removal(self, record: Record) -> None:
         self._grants.note_removal(record)
+        self._self_renewal.note_removal(record)
         source = self._controller.source(record.key)
         for one in records.reported(source) if source else ():
             log.warning(
                 "%s is gone with its report. If the cluster at %s lives on and was not moved, run there: %s",
                 record.key,
                 one.server,
-                clean_up_command(one.name),
+                clean_up.of_account(one.name),
             )
 
     def bytes_kept(self, kubeconfig: Kubeconfig) -> int:
-        return len(kubeconfig.raw) if self._settings.makes_accounts else 0
+        return len(kubeconfig.raw) if self._settings.makes_accounts or self._settings.self_renewal else 0
 
     async def admit(self, review: Review) -> Admission | None:
         return await self._swapper.swap(review)
@@ -158,6 +182,9 @@ class Accounts(Remedy[AccountsPlan]):
         if source := extras.of(AccountSource):
             return source
         is_involved = subject.holds_issued_token or records.has_accounts(previous)
+        is_involved |= self_renewal.is_involved(subject, previous) or bool(
+            self._grants.selected(snapshot.key)
+        )
         if not (is_involved or (subject.cluster and self._settings.makes_accounts)):
             return None
         holder = records.holder_of(self.context.election.lease_uid)
@@ -167,10 +194,39 @@ class Accounts(Remedy[AccountsPlan]):
         requests.recall(source, previous, Now.read())
         return source
 
+    def _retired(self, snapshot: Snapshot, source: AccountSource) -> StatusPart:
+        standings = [
+            *map(retirement.standing_of, source.accounts.values()),
+            *self._self_renewal.standings(snapshot.record),
+        ]
+        previous, stored = snapshot.assessment.previous, self.context.store.records
+
+        def readers_of(key: str) -> str:
+            return retirement.readers_of(stored[key].subject if key in stored else None)
+
+        return retirement.report(standings, (previous and previous.tokens_in_use) or [], readers_of)
+
+    def _follow_leftovers(self, snapshot: Snapshot, source: AccountSource) -> None:
+        """Decides whether the report must outlive the Secret's label, or the Secret."""
+        record, drain, now = snapshot.record, self._settings.issued_token_drain, Now.read()
+        is_missing = snapshot.subject.secret is None
+        accounts = list(source.accounts.values()) if source.cluster_name else []
+        of_self_renewal = self._self_renewal.has_leftovers(record)
+        if source.may_return(drain, now) and (accounts or of_self_renewal):
+            snapshot.requeue.after(source.vanished_at + drain - now.monotonic)
+            snapshot.is_status_postponed |= is_missing and not snapshot.subject.cluster
+        elif is_missing:
+            # A cluster that does not answer has most likely gone with its Secret.
+            of_self_renewal, accounts = False, [one for one in accounts if not _is_given_up(one, record)]
+        if record.has_leftovers != (has_leftovers := bool(accounts or of_self_renewal)):
+            record.has_leftovers = has_leftovers
+            snapshot.requeue.after(0)
+
     def _follow_secret(self, snapshot: Snapshot, source: AccountSource) -> None:
         """Takes in the Secret and its Cluster, and wakes the accounts that a change may let go on."""
         subject, now, before = snapshot.subject, Now.read(), source.circumstances
         has_new_login = source.follow(subject, snapshot.kubeconfig, now)
+        self._grants.follow_name(source)
         findings = snapshot.assessment.findings
         source.is_ready = bool(subject.credential) and not any(
             one.severity is Severity.ERROR for one in findings
@@ -197,6 +253,19 @@ class Accounts(Remedy[AccountsPlan]):
         is_waiting = source.survey_at is not None or source.needs_provider_token
         if after != before or (has_new_login and is_waiting):
             self._controller.enqueue_all(source)
+
+
+def _is_given_up(account: Account, record: Record) -> bool:
+    """Returns whether its deletion has failed, and either no server answered or a user deleted the report."""
+    error = account.removing.error
+    return error is not None and (not error.status or record.report is None)
+
+
+def _merged(parts: list[StatusPart]) -> StatusPart:
+    return StatusPart(
+        {type_: verdict for part in parts for type_, verdict in part.conditions.items()},
+        {name: value for part in parts for name, value in part.fields.items()},
+    )
 
 
 REMEDY = Accounts

@@ -14,9 +14,10 @@ from credhealer.controller.reversal import Reversal, in_parallel
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
 from credhealer.core.facts import ClusterFacts, Subject
+from credhealer.core.health import clean_up
 from credhealer.core.subjects.cluster import cluster_facts, secret_name_of
-from credhealer.core.subjects.inspection import inspect_secret
-from credhealer.core.subjects.secret import secret_facts
+from credhealer.core.subjects.inspection import inspect_secret, read_key
+from credhealer.core.subjects.secret import by_content, secret_facts
 from credhealer.kube.errors import KubeError
 from credhealer.kube.resources import CLUSTERS, SECRETS
 from credhealer.remedies.accounts import removal, status_record
@@ -25,15 +26,17 @@ from credhealer.remedies.accounts.grant.blockers import kept_secrets
 from credhealer.remedies.accounts.reports import (
     Install,
     RemainingAccounts,
+    Remains,
     Report,
     own_reports,
     read_install,
 )
 from credhealer.remedies.accounts.reverted_cluster import NO_CLUSTER, RevertedCluster, remains_of
+from credhealer.remedies.accounts.self_renewal.revert import what_stays
 from credhealer.remedies.accounts.state import ISSUED, Account, HeldToken, Now
 from credhealer.remedies.accounts.survey import survey
 from credhealer.workload.client import WorkloadError, connect
-from credhealer.workload.service_accounts import ServiceAccount, clean_up_command
+from credhealer.workload.service_accounts import ServiceAccount
 from credhealer.workload.tokens import account_token
 
 # Seconds without a new token. A provider answers within a few, and Helm waits 5 minutes for the whole revert.
@@ -48,21 +51,25 @@ class AccountsRevert:
         self._reversal, self._remaining = reversal, RemainingAccounts(reversal)
         self._connect = partial(connect, allowed=reversal.probe_allow)
         self._facts: dict[str, ClusterFacts] = {}  # of every Cluster, by its Secret's key
+        self._selected: set[str] = set()  # the keys of the other Secrets that grants start from
+        self._self_renewed: dict[str, Remains] = {}
         self._lacks_reports = False
         self._recorded: set[str] = set()  # the names of the ServiceAccounts in any report
 
     async def run(self) -> None:
         reversal = self._reversal
         clusters = await self._find_clusters()
+        for line in (line for one in self._self_renewed.values() for line in one.lines):
+            reversal.say(line)
         if reversal.dry_run:
             for cluster in clusters:
                 for account in cluster.unfinished:
                     self._tell(cluster, account)
             return
         # First, in case the revert is cut off.
-        await self._remaining.write(remains_of(clusters))
+        await self._remaining.write(self._with_self_renewed(remains_of(clusters)))
         await in_parallel(clusters, self._revoke_grants, _AT_ONCE)
-        await self._withdraw_issued_tokens([one for one in clusters if one.facts])
+        await self._withdraw_issued_tokens([one for one in clusters if one.may_sign_in])
         remains = remains_of(clusters)
         # No failure, or a Cluster that the operator could never reach would block every uninstall.
         for cluster in (one for one in clusters if one.survey_error and one.source.key not in remains):
@@ -74,8 +81,15 @@ class AccountsRevert:
         for line in (line for one in remains.values() for line in one.lines):
             reversal.say(line)
         reversal.unfinished |= remains.keys()
-        if await self._remaining.write(remains):
+        if await self._remaining.write(self._with_self_renewed(remains)):
             reversal.say(f"The ConfigMap {self._remaining} lists what remains, and is kept.")
+
+    def _with_self_renewed(self, remains: dict[str, Remains]) -> dict[str, Remains]:
+        """Those stay on purpose, so they fail no revert. They are listed since Helm hides its output."""
+        listed = dict(self._self_renewed)
+        for key, one in remains.items():
+            listed[key] = one._replace(lines=one.lines + listed[key].lines) if key in listed else one
+        return listed
 
     async def _find_clusters(self) -> list[RevertedCluster]:
         """Returns the clusters to contact. Only our own records say which, never a Secret's own claim."""
@@ -83,6 +97,7 @@ class AccountsRevert:
         if (reports := await own_reports(reversal)) is None:
             reversal.say("There is no right to list CredentialHealths, so no ServiceAccount is deleted.")
             reports, self._lacks_reports = {}, True
+        self._self_renewed = what_stays(reports)
         stamps = {report.install for report in reports.values()} | set(filter(None, [reversal.stamp]))
         installs = {stamp: await read_install(reversal, stamp) for stamp in stamps}
         left = await self._remaining.read()
@@ -106,6 +121,7 @@ class AccountsRevert:
                     key, stamp, install.holder, report.status if report else None, left.get(key, ())
                 )
                 clusters[key] = RevertedCluster(source, self._facts.get(key))
+                self._selected |= {key} if source.cluster_name else set()
                 self._recorded |= {
                     one.service_account.name for each in source.accounts.values() for one in each.tracked
                 }
@@ -128,7 +144,7 @@ class AccountsRevert:
         """Anybody may have made that claim up, so it fails the revert only if we cannot read our records."""
         self._reversal.failures += self._lacks_reports
         command = (
-            f" Once it has the provider's token, run there: {clean_up_command(account)}" if account else ""
+            f" Once it has the provider's token, run there: {clean_up.of_account(account)}" if account else ""
         )
         self._reversal.say(
             f"The Secret {key} claims to hold {kind} token. No CredentialHealth records that account, so its "
@@ -138,7 +154,7 @@ class AccountsRevert:
     async def _revoke_grants(self, cluster: RevertedCluster) -> None:
         """Looks what the cluster has, and deletes all but the issued token's account."""
         try:
-            if not cluster.facts:  # it is a copy, or its Cluster has been moved and may be using the tokens
+            if not cluster.may_sign_in:
                 raise WorkloadError(NO_CLUSTER)
             await self._read_secret(cluster)
             await self._read_grants_tokens(cluster)
@@ -201,11 +217,14 @@ class AccountsRevert:
         source, reversal = cluster.source, self._reversal
         namespace, _, name = source.key.partition("/")
         manifest = await reversal.api.get(SECRETS, namespace, name)
-        inspection, kubeconfig = inspect_secret(manifest) if manifest else (None, None)
-        if not (manifest and kubeconfig):
+        secret = secret_facts(manifest, None if cluster.facts else by_content(manifest)) if manifest else None
+        key = secret and (secret.main_key or secret.key)
+        inspection, kubeconfig = (
+            read_key(manifest, key, secret.source) if manifest and secret and key else (None, None)
+        )
+        if not (secret and kubeconfig):
             source.subject = None
             return
-        secret = secret_facts(manifest)
         source.follow(
             Subject(namespace, name, secret, cluster.facts, inspection), lambda: kubeconfig, Now.read()
         )
@@ -236,7 +255,7 @@ class AccountsRevert:
             for name in found.unmarked:
                 say(
                     f"The cluster of {source.key} has an account of an earlier release that nothing here "
-                    f"uses. Unless another management cluster does, run there: {clean_up_command(name)}"
+                    f"uses. Unless another management cluster does, run there: {clean_up.of_account(name)}"
                 )
 
         cluster.survey_error = await _with_retries(look)
@@ -246,7 +265,11 @@ class AccountsRevert:
     def _may_have_cluster(self, key: str) -> bool:
         """Returns whether that Secret has a Cluster, or is in a namespace that this revert does not read."""
         namespaces = self._reversal.namespaces
-        return key in self._facts or (bool(namespaces) and key.partition("/")[0] not in namespaces)
+        return (
+            key in self._facts
+            or key in self._selected
+            or (bool(namespaces) and key.partition("/")[0] not in namespaces)
+        )
 
     async def _remove(self, cluster: RevertedCluster, with_issued: bool) -> None:
         source = cluster.source

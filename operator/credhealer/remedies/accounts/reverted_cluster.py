@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from credhealer.core.facts import ClusterFacts, GrantMarks
+from credhealer.core.health import clean_up
 from credhealer.remedies.accounts import status_record
 from credhealer.remedies.accounts.reports import Remains
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Account
 from credhealer.remedies.accounts.survey import NotDeleted
 from credhealer.workload.client import WorkloadError
-from credhealer.workload.service_accounts import Found, clean_up_command
+from credhealer.workload.service_accounts import Found
 
 NO_CLUSTER = "There is no such Cluster here. If it was moved, leave the account to its new install."
 
@@ -24,6 +25,11 @@ class RevertedCluster:
     survey_error: WorkloadError | None = None
     of_lost_clusters: list[Found] = field(default_factory=list)  # made here, for a Cluster that is gone
     is_waiting: bool = False  # for the provider's token
+
+    @property
+    def may_sign_in(self) -> bool:
+        """False if its Secret is a copy, or its Cluster has been moved and may be using the tokens."""
+        return bool(self.facts or self.source.cluster_name)
 
     @property
     def unfinished(self) -> list[Account]:
@@ -49,7 +55,7 @@ def _describe(cluster: RevertedCluster) -> list[str]:
         purpose = f"the grant {grant}" if grant else "the issued token"
         return (
             f"{cluster.source.key}: the cluster at {server} keeps the ServiceAccount {name} of {purpose}. "
-            f"{cause} To delete it, run in that cluster: {clean_up_command(name)}"
+            f"{cause} To delete it, run in that cluster: {clean_up.of_account(name)}"
         )
 
     not_reached, here = "The revert did not get that far.", cluster.source.address.server

@@ -1,4 +1,4 @@
-"""Where we sign in: one Cluster's kubeconfig Secret, and the logins to its workload cluster that we hold."""
+"""Where we sign in: one kubeconfig Secret, and the logins to its workload cluster that we hold."""
 
 import math
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from credhealer.core import names
 from credhealer.core.facts import CredentialFacts, Fingerprints, Subject
 from credhealer.core.kubeconfig import Kubeconfig
+from credhealer.core.models import Verdict
 from credhealer.core.producers import secrets_producer
 from credhealer.remedies.accounts.state import ISSUED, Account, Address, Attempts, Now, Revocations
 from credhealer.workload.login import Login, Unsupported, login_of
@@ -71,6 +72,12 @@ class AccountSource:
     holder: str  # what our ServiceAccounts call this management cluster
     accounts: dict[str, Account] = field(default_factory=dict)  # by grant, or ISSUED
 
+    # What grants call its cluster, if they have selected a Secret that is not a Cluster's. Such a Secret may
+    # be signed in with. A Cluster's may not once the Cluster is gone, since it may have been moved.
+    cluster_name: str = ""
+    vanished_at: float = -math.inf  # when the Secret was last found to be gone, or to have been made again
+    objection: Verdict | None = None  # why such a Secret cannot be a source
+
     subject: Subject | None = None
     is_ready: bool = False  # the Secret's kubeconfig has no Error
     address: Address = field(default_factory=Address)
@@ -87,11 +94,16 @@ class AccountSource:
     @property
     def circumstances(self) -> Circumstances:
         if not (cluster := self.subject and self.subject.cluster):
-            return Circumstances(None, self.anonymous_login, self.is_ready, False, False)
+            of_secret = (self.address, "") if self.cluster_name else None
+            return Circumstances(of_secret, self.anonymous_login, self.is_ready, False, False)
         identity = (self.address, cluster.uid)
         return Circumstances(
             identity, self.anonymous_login, self.is_ready, cluster.provisioned, cluster.cannot_connect
         )
+
+    @property
+    def may_sign_in(self) -> bool:
+        return self.subject is not None and bool(self.subject.cluster or self.cluster_name)
 
     @property
     def needs_provider_token(self) -> bool:
@@ -99,9 +111,21 @@ class AccountSource:
             one.needs_provider_token for one in self.accounts.values()
         )
 
+    def may_return(self, grace: float, now: Now) -> bool:
+        """Returns whether the Secret has only just gone. Some producers delete it to write it again."""
+        return now.monotonic < self.vanished_at + grace
+
     def follow(self, subject: Subject, kubeconfig: Callable[[], Kubeconfig], now: Now) -> bool:
         """Takes in the Secret's present version, and returns whether it has a new login of the provider's."""
-        credential, provider = subject.credential, self.provider
+        subject, provider = subject.main_part(), self.provider
+        # Of several credentials, none stands for the Secret.
+        credential = None if subject.inspection and subject.inspection.parts else subject.credential
+        before = self.subject.secret if self.subject else None
+        was_there = before is not None or self.subject is None
+        if (was_there and not subject.secret) or (
+            before and subject.secret and before.uid != subject.secret.uid
+        ):
+            self.vanished_at = now.monotonic
         is_new = credential is not None and credential.fingerprints != self._fingerprints
         if credential and is_new:
             parsed = kubeconfig()
@@ -133,7 +157,7 @@ class AccountSource:
 
         A token of ours never does that, so taking away the provider's access also ends ours.
         """
-        if not (provider := self.provider):
+        if not (provider := self.provider) or self.objection:
             return None
         if provider.is_in_secret:
             # The pass may have yet to notice that it has expired.
@@ -146,7 +170,8 @@ class AccountSource:
     def administrators(self, address: Address, now: Now) -> list[SignIn]:
         """Returns every login with which rights may be taken away at that address, the likeliest first."""
         former = [one for one in self.former_logins if one.address == address]
-        if address != self.address or not self.anonymous_login:
+        is_unusable = self.objection and not any(one.tracked for one in self.accounts.values())
+        if address != self.address or not self.anonymous_login or is_unusable:
             return former
         provider = self.provider
         providers = (
@@ -156,7 +181,7 @@ class AccountSource:
             SignIn(
                 self.anonymous_login.with_token(held.token.text),
                 address,
-                held.token.end,
+                held.token.expiry,
                 held.token.service_account,
             )
             for _, account in sorted(self.accounts.items())

@@ -9,16 +9,19 @@ A time whose name ends in `_at` is on the monotonic clock. Any other is on the w
 import math
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
+from credhealer.core.facts import TokenType
 from credhealer.core.models import Verdict
 from credhealer.core.revocation import RevokeRequest
 from credhealer.workload.client import WorkloadError
 from credhealer.workload.login import Login
 from credhealer.workload.rights import Rights, Shortfall
 from credhealer.workload.service_accounts import Found, ServiceAccount
+from credhealer.workload.token_secrets import Retirement
 from credhealer.workload.tokens import AccountToken
 
 # The key of the issued token's account, among those that have the names of grants.
@@ -47,6 +50,7 @@ class Claim(NamedTuple):
     uid: str = ""  # of its grant. One that is made again must not inherit the tokens of the first
     shortest_life: float = 0  # that is of any use, if the server grants less than was asked
     replaces_provider: bool = False  # the token goes to the provider's readers, who must gain no right by it
+    token_type: TokenType = TokenType.TIME_BOUND
 
 
 class Address(NamedTuple):
@@ -70,6 +74,7 @@ class Tracked:
     revocations: tuple[str, ...] = ()  # as in its marks
     is_guarded: bool = False  # the workload cluster has refused a deletion on request
     revoked_token: AccountToken | None = None  # to see refused, once it is deleted on request
+    has_token_secrets: bool = False  # as in its marks
 
     # What `credhealer access` shows.
     role: str = ""
@@ -87,6 +92,7 @@ class Tracked:
         """Notes that the ServiceAccount does not exist, so the next will be made after those requests."""
         inherited = [one for one in self.revocations if one not in revocations][-_MOST_INHERITED:]
         self.uid, self.token_end, self.revocations = "", None, (*inherited, *revocations)
+        self.has_token_secrets = False
 
     def note_rights(self, rights: Rights) -> None:
         self.role = rights.cluster_role or self.service_account.name
@@ -113,6 +119,7 @@ class HeldToken:
     check_at: float = 0
     delivered_at: float | None = None
     is_renewal: bool = False  # until it is delivered, readers have an earlier token that works
+    retirement: Retirement | None = None  # of the Secret-based tokens before it. None until we have looked
 
     @property
     def works(self) -> bool:
@@ -127,7 +134,7 @@ class HeldToken:
         return self.state in (TokenState.DEAD, TokenState.REVOKED)
 
     def is_usable(self, now: Now) -> bool:
-        return not self.is_refused and now.wall < self.token.end
+        return not self.is_refused and now.wall < self.token.expiry
 
 
 @dataclass(slots=True)
@@ -185,6 +192,8 @@ class Revocations:
     strays: list[Found] = field(default_factory=list)  # of those, the ones that another install holds
     deleting: Attempts = field(default_factory=Attempts)
     confirming: Attempts = field(default_factory=Attempts)
+    # The requests that self-renewal has yet to carry out, each with why it has failed, if it has.
+    of_self_renewal: Callable[[RevokeRequest], str | None] = lambda _: None
 
     @property
     def are_pending(self) -> bool:
@@ -234,6 +243,7 @@ class Account:
     ensuring: Attempts = field(default_factory=Attempts)
     delivering: Attempts = field(default_factory=Attempts)
     removing: Attempts = field(default_factory=Attempts)
+    retiring: Attempts = field(default_factory=Attempts)
 
     # What the pass last reported.
     verdict: Verdict | None = None
@@ -245,12 +255,12 @@ class Account:
 
     @property
     def attempts(self) -> tuple[Attempts, ...]:
-        return self.ensuring, self.delivering, self.removing
+        return self.ensuring, self.delivering, self.removing, self.retiring
 
     @property
     def needs_provider_token(self) -> bool:
         """Whether it waits for the provider to write a token."""
-        is_refused = self.ensuring.needs_new_login or self.removing.needs_new_login
+        is_refused = any(one.needs_new_login for one in (self.ensuring, self.removing, self.retiring))
         return not self.is_on_hold and bool(self.waits_since or is_refused)
 
     async def load_token(self) -> None:
@@ -286,6 +296,7 @@ class Account:
                 for one in self.tracked
             ],
             held and (held.token.end, held.state, held.failure, held.delivered_at),
+            held and held.retirement and held.retirement.in_use,
             [attempts.failure for attempts in self.attempts],
             (self.shortfall, self.shortfall_version, self.is_denied, self.has_loaded_token, self.waits_since),
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from credhealer.core import names
 from credhealer.core.api.times import rfc3339, seconds
+from credhealer.core.facts import TokenType
 from credhealer.core.health.accounts import listed_accounts
 from credhealer.core.models import AccountState, ReportedAccount, Status
 from credhealer.remedies.accounts import decisions
@@ -32,6 +33,7 @@ def recalled(
     known = {(one.name, one.endpoint) for one in listed}
     listed = [*listed, *(one for one in more if (one.name, one.endpoint) not in known)]
     source = AccountSource(key, install, listed[0].holder if listed else holder)
+    source.cluster_name = next((one.cluster_name for one in listed if one.cluster_name), "")
     for one in (one for one in listed if names.OUR_ACCOUNT.fullmatch(one.name)):
         account = source.accounts.setdefault(one.grant or ISSUED, Account(one.grant or ISSUED))
         account.secret = one.secret or ""
@@ -48,6 +50,7 @@ def recalled(
                 role_namespaces=tuple(one.role_namespaces or ()),
                 token_end=seconds(one.expiration_time),
                 state=None if one.state == AccountState.REVOKING else one.state,
+                has_token_secrets=one.token_type is TokenType.SECRET_BASED,
             )
         )
     return source
@@ -80,6 +83,8 @@ def reported(source: AccountSource) -> list[ReportedAccount]:
             expiration_time=rfc3339(one.token_end) if one.token_end else None,
             state=AccountState.REVOKING if decisions.is_to_revoke(source, account, one) else one.state,
             revocations=list(one.revocations) or None,
+            token_type=TokenType.SECRET_BASED if one.has_token_secrets else None,
+            cluster_name=source.cluster_name or None,
         )
         for grant, account in sorted(source.accounts.items())
         for one in account.tracked

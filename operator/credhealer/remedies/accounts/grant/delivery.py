@@ -17,6 +17,7 @@ from credhealer.kube.resources import SECRETS, Manifest
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.grant import released_names, secrets
 from credhealer.remedies.accounts.grant.grant import Grant
+from credhealer.remedies.accounts.grant.origin import Origin
 from credhealer.remedies.accounts.grant.registrations import Clash
 from credhealer.remedies.accounts.grant.watch import GrantWatch
 from credhealer.remedies.accounts.source import AccountSource
@@ -26,6 +27,7 @@ from credhealer.workload.tokens import AccountToken
 
 log = logging.getLogger(__name__)
 
+_NO_ORIGIN = Origin(False, "", "", "", ())
 _CONTESTED = "Something keeps changing its Secret, so credhealer restores it only now and then."
 
 
@@ -57,7 +59,9 @@ class SecretDelivery(Delivery):
     source: AccountSource
     account: Account
     recorded_key: str | None  # of the Secret that the last status named
-    grant: Grant | None = None  # None once it no longer covers the Cluster
+    grant: Grant | None = None  # None once it no longer covers the cluster
+    origin: Origin = _NO_ORIGIN  # the last that it covered
+    has_bad_name: bool = False  # in the origin's annotation, so it keeps the name that it had
     key: str | None = None  # of the grant's Secret
     _delivered: _Inputs | None = None  # the inputs of the last delivery
     _bucket_full_at: float = 0  # of the rate limit on writes to the Secret
@@ -111,12 +115,10 @@ class SecretDelivery(Delivery):
         return any(not self.key or decisions.is_stale(one, self.account) for one in here)
 
     def _inputs(self) -> _Inputs:
-        grant, subject, held = self.grant, self._subject, self._usable_token()
+        grant, origin, held = self.grant, self.origin, self._usable_token()
         return _Inputs(
             resource_version=self.watch.version_of(self.key) if self.watch and self.key else None,
-            spec=(grant.version, grant.labels(subject), subject.cluster.uid if subject.cluster else "")
-            if grant
-            else None,
+            spec=(grant.version, grant.labels(origin), origin.name + origin.uid) if grant else None,
             token=held.token if held else None,
             unbound_namespaces=self.account.shortfall.unbound_namespaces
             if self._has_current_rights
@@ -133,14 +135,10 @@ class SecretDelivery(Delivery):
     async def _compose(self, grant: Grant, key: str, token: str) -> tuple[Manifest, Manifest | None]:
         """Returns the Secret to write, and the one that is there. With no token, its data stays."""
         # Read before any await, so that the token cannot be written beside another server than its own.
-        api, source, subject, server = (
-            self.context.api,
-            self.source,
-            self._subject,
-            self.source.anonymous_login,
-        )
+        api, source, origin = self.context.api, self.source, self.origin
+        subject, server = self._subject, source.anonymous_login
         assert self.watch
-        found = await secrets.read_own(api, key, grant.name, source.key)
+        found = await secrets.read_own(api, key, grant.name, source.key, origin)
         if not found:
             self._check_name_is_free(key)
             await released_names.check(api, key, source.key)
@@ -148,11 +146,11 @@ class SecretDelivery(Delivery):
             secrets.check_adoption(found, subject)
         unbound = self._unbound_namespaces(grant, found)
         data = (
-            grant.data(subject, server, token, unbound, secrets.proxy_url_in(found))
+            grant.data(origin, server, token, unbound, secrets.proxy_url_in(found))
             if token and server
             else {}
         )
-        secret = secrets.desired(key, found, grant, subject, data)
+        secret = secrets.desired(key, found, grant, origin, data)
         self.watch.registrations.check(secret)
         return secret, found
 
@@ -167,10 +165,8 @@ class SecretDelivery(Delivery):
         """Raises Clash if that Secret has just been deleted, and another Cluster's is about to return."""
         assert self.watch
         other = self.context.store.records.get(self.watch.last_source.get(key, self.source.key))
-        if other and other.key != self.source.key and other.subject.cluster:
-            raise Clash(
-                Reason.NAME_TAKEN, f"The Secret {key} is another Cluster's. Rename one of the two Clusters."
-            )
+        if other and other.key != self.source.key and (other.subject.cluster or other.selected_by):
+            raise secrets.of_another_source(key, other.key, self.origin)
 
     async def _write(self, grant: Grant, key: str) -> str | None:
         """Writes the Secret unless it is right, and returns its resourceVersion."""
@@ -208,12 +204,13 @@ class SecretDelivery(Delivery):
             if not (written := inspect_secret(secret)[0].credential):
                 raise WorkloadError(f"The Secret {key} has keys of somebody else's that make it unreadable.")
             digest = grant.content_digest(subject.credential, written)
-            keys = grant.data_keys(subject, self._unbound_namespaces(grant, found))
+            keys = grant.data_keys(self.origin, self._unbound_namespaces(grant, found))
             marks = GrantMarks(grant.name, self.source.key, digest, int(held.renewal_time), keys, ())
         return marks and marks._replace(
-            labels=tuple(grant.labels(subject).items()),
+            labels=tuple(grant.labels(self.origin).items()),
             is_disposable=grant.deletes_secrets,
-            proof=proof_for(key, subject.cluster.uid if subject.cluster else ""),
+            proof=proof_for(key, self.origin.uid),
+            cluster_name=self.origin.name * self.origin.is_secret,
             awaits_revocation=False,
         )
 

@@ -12,12 +12,13 @@ from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, annotation
 from credhealer.core.api.selectors import Selector, matches, selector_from
 from credhealer.core.api.times import duration
-from credhealer.core.facts import CredentialFacts, Subject
+from credhealer.core.facts import CredentialFacts, TokenType
 from credhealer.core.kubeconfig import parse
 from credhealer.core.link import token_file_form
 from credhealer.core.names import TOKEN_KEY
 from credhealer.core.sources import argo_cd
 from credhealer.remedies.accounts.grant.models import GrantSpec
+from credhealer.remedies.accounts.grant.origin import Origin
 from credhealer.remedies.accounts.state import Claim
 from credhealer.workload.login import Login
 from credhealer.workload.rights import Rights
@@ -46,38 +47,38 @@ class Grant(NamedTuple):
         """Whether a Secret is deleted when its token is revoked."""
         return self.spec.secret.deletion_policy == "Delete"
 
-    def covers(self, subject: Subject) -> bool:
-        cluster = subject.cluster
+    def covers_cluster(self, cluster: Origin) -> bool:
+        wanted = self.spec.clusters
         return bool(
-            cluster
-            and subject.namespace in self.spec.clusters.namespaces
-            and cluster.name in (self.spec.clusters.names or (cluster.name,))
-            and matches(self.selector, dict(cluster.all_labels))
+            wanted
+            and cluster.namespace in wanted.namespaces
+            and cluster.name in (wanted.names or (cluster.name,))
+            and matches(self.selector, dict(cluster.labels))
         )
 
-    def secret_key(self, source: Subject) -> str | None:
-        """Returns "namespace/name" of a Cluster's Secret, or None if no Secret can have that name."""
+    def secret_key(self, source: Origin) -> str | None:
+        """Returns "namespace/name" of its Secret for that cluster, or None if that is no valid name."""
         template = self.spec.secret
         name = self._filled(template.name or _DEFAULT_NAMES[template.format], source)
         return f"{template.namespace or source.namespace}/{name}" if _SECRET_NAME.fullmatch(name) else None
 
-    def data_key(self, source: Subject) -> str:
+    def data_key(self, source: Origin) -> str:
         return self._filled(self.spec.secret.key or names.CLUSTER_SECRET_KEY, source)
 
-    def labels(self, source: Subject) -> dict[str, str]:
-        template, theirs = self.spec.secret, dict(source.cluster.all_labels if source.cluster else ())
+    def labels(self, source: Origin) -> dict[str, str]:
+        template, theirs = self.spec.secret, dict(source.labels)
         copied = {key: theirs[key] for key in template.copy_cluster_labels or () if key in theirs}
         marker = {argo_cd.SOURCE.label: argo_cd.SOURCE.label_value} if self.is_for_argo_cd else {}
         return copied | (template.labels or {}) | marker | {names.GRANT_LABEL: self.name}
 
-    def data_keys(self, source: Subject, unbound_namespaces: Collection[str]) -> tuple[str, ...]:
+    def data_keys(self, source: Origin, unbound_namespaces: Collection[str]) -> tuple[str, ...]:
         """Returns the keys that we keep in the Secret. Argo CD's `name` is not one: it is set only once."""
         if self.is_for_argo_cd:
             return ("server", "config", *(["namespaces"] if self._namespaces(unbound_namespaces) else []))
         return (self.data_key(source), *(["relative", TOKEN_KEY] if self.spec.secret.token_file_keys else []))
 
     def data(
-        self, source: Subject, server: Login, token: str, unbound_namespaces: Collection[str], proxy_url: str
+        self, source: Origin, server: Login, token: str, unbound_namespaces: Collection[str], proxy_url: str
     ) -> dict[str, bytes]:
         """Returns the values of those keys. `proxy_url` is one that a user has given Argo CD's Secret."""
         ca = base64.b64encode(server.ca).decode()
@@ -92,7 +93,7 @@ class Grant(NamedTuple):
                 "namespaces": self._namespaces(unbound_namespaces),
             }
             return {key: text.encode() for key, text in _present(data).items()}
-        name = source.cluster_name or ""
+        name = source.name
         cluster = {
             "server": server.server,
             "certificate-authority-data": ca,
@@ -115,15 +116,21 @@ class Grant(NamedTuple):
         """Returns the digest that the stored format has. Release 0.3.0 replaces a token unless it matches."""
         namespaces = self.spec.access.namespaces if self.is_for_argo_cd else None
         shape = (self.claim.life, bool(self.spec.secret.token_file_keys), namespaces or None)
-        parts = (source.destination, written.destination, written.issued_to, written.validity.end, shape)
+        parts = (
+            source.destination,
+            written.destination,
+            written.issued_to,
+            (written.planned or written.validity).end,
+            shape,
+        )
         return names.short_digest(repr(parts))
 
     def _namespaces(self, unbound: Collection[str]) -> str:
         """Returns Argo CD's list. One namespace that it may not read would fail its whole cache."""
         return ",".join(one for one in self.spec.access.namespaces or () if one not in unbound)
 
-    def _filled(self, template: str, source: Subject) -> str:
-        return template.format(namespace=source.namespace, cluster=source.cluster_name, grant=self.name)
+    def _filled(self, template: str, source: Origin) -> str:
+        return template.format(namespace=source.namespace, cluster=source.name, grant=self.name)
 
 
 def _present(fields: Mapping[str, str]) -> dict[str, str]:
@@ -133,12 +140,14 @@ def _present(fields: Mapping[str, str]) -> dict[str, str]:
 def grant_of(manifest: Manifest) -> Grant:
     """Raises pydantic's ValidationError, which only a CRD of another release lets happen."""
     metadata, spec = manifest["metadata"], GrantSpec.model_validate(manifest["spec"])
-    selector = selector_from(spec.clusters.selector.manifest()) if spec.clusters.selector else ()
+    chosen = spec.clusters or spec.secrets
+    selector = selector_from(chosen.selector.manifest()) if chosen and chosen.selector else ()
     version = names.short_digest(metadata["uid"], str(metadata["generation"]))
     access = spec.access
     rules = tuple(rule.manifest() for rule in access.rules or ())
     rights = Rights(access.cluster_role or "", rules, tuple(access.namespaces or ()))
-    claim = Claim(rights, duration(spec.token_life or "24h"), version, metadata["uid"])
+    token_type = TokenType(spec.token_type or TokenType.TIME_BOUND)
+    claim = Claim(rights, duration(spec.token_life or "24h"), version, metadata["uid"], token_type=token_type)
     revoke = annotation(manifest, names.REVOKE_ANNOTATION)
     return Grant(
         metadata["name"], metadata["uid"], metadata["generation"], version, spec, selector, claim, revoke

@@ -60,9 +60,9 @@ class Expression(Model):
 
 class LabelSelector(Model):
     match_labels: Annotated[dict[str, LabelValue], Field(max_length=32)] | None = None
-    """Labels that a Cluster must all have."""
+    """Labels that it must all have."""
     match_expressions: Annotated[list[Expression], Field(max_length=32)] | None = None
-    """Conditions on a Cluster's labels that must all hold."""
+    """Conditions on its labels that must all hold."""
 
 
 class Clusters(Model):
@@ -74,6 +74,23 @@ class Clusters(Model):
     selector: LabelSelector | None = None
     """Only Clusters with these labels match. Default: any labels. With names too, a Cluster must match
     both."""
+
+
+class Secrets(Model):
+    model_config = ConfigDict(
+        json_schema_extra=_rules(
+            (
+                "has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0 || "
+                "has(self.selector.matchExpressions) && "
+                "self.selector.matchExpressions.exists(one, one.operator in ['In', 'Exists'])",
+                "secrets.selector must require a label, so that no Secret becomes a source by accident",
+            )
+        )
+    )
+    namespaces: Annotated[list[Namespace], Field(min_length=1, max_length=256)]
+    """Only Secrets in these namespaces match."""
+    selector: LabelSelector
+    """Only Secrets with these labels match. A grant's own Secret and a mirror never do."""
 
 
 class PolicyRule(Model):
@@ -143,7 +160,7 @@ class SecretTemplate(Model):
     format: Literal["ArgoCD", "Kubeconfig"]
     """ArgoCD writes one of Argo CD's cluster Secrets. Kubeconfig writes a plain kubeconfig."""
     namespace: Namespace | None = None
-    """Where the Secrets go. Default: each Cluster's own namespace."""
+    """Where the Secrets go. Default: the namespace of each Cluster, or of each selected Secret."""
     name: Annotated[str, Field(max_length=128, pattern=f"^([-a-z0-9.]|{_PLACEHOLDER})+$")] | None = None
     """Each Secret's name, in which {namespace}, {cluster} and {grant} are filled in. Default:
     {namespace}-{cluster} for ArgoCD, and {cluster}-{grant} for Kubeconfig."""
@@ -154,15 +171,25 @@ class SecretTemplate(Model):
     labels: Annotated[dict[str, LabelValue], Field(max_length=32)] | None = None
     """Labels to put on each Secret."""
     copy_cluster_labels: Annotated[list[LabelKey], Field(max_length=32)] | None = None
-    """The keys of Cluster labels to copy to each Secret, as for ApplicationSet's cluster generator."""
+    """The keys of the labels to copy from the Cluster or the selected Secret, as for ApplicationSet's
+    cluster generator."""
     deletion_policy: Literal["Keep", "Delete"] | None = None
     """What becomes of a Secret once its token is revoked, or its Cluster is gone. Default: Keep. Beware of
     Delete: when a cluster's Secret goes, an ApplicationSet deletes its Applications."""
 
 
 class GrantSpec(Model):
-    clusters: Clusters
-    """Which Clusters get a Secret."""
+    model_config = ConfigDict(
+        json_schema_extra=_rules(
+            ("has(self.clusters) != has(self.secrets)", "give either clusters or secrets")
+        )
+    )
+    clusters: Clusters | None = None
+    """Which Cluster API Clusters get a Secret."""
+    secrets: Secrets | None = None
+    """In place of clusters: the Secrets to start from. Each holds an administrator's credential for one
+    cluster, and credhealer never writes it. Its {cluster} is its annotation credhealer.io/cluster-name, or
+    else its Cluster API label, or else its name without -kubeconfig."""
     access: Access
     """What the token may do in each workload cluster."""
     secret: SecretTemplate
@@ -170,23 +197,27 @@ class GrantSpec(Model):
     token_life: str | None = Field(
         None,
         max_length=16,
-        pattern=r"^([0-9]{1,7}[hms]){1,3}$",
+        pattern=r"^(([0-9]{1,7}[hms]){1,3}|[0-9]{1,3}d)$",
         json_schema_extra=_rules(
             (
+                "self.endsWith('d') ? int(self.replace('d', '')) >= 1 && int(self.replace('d', '')) <= 365 : "
                 "duration(self) >= duration('10m') && duration(self) <= duration('8760h')",
                 "tokenLife must be between 10m and 8760h",
             )
         ),
     )
-    """How long each token should last, such as 12h. Default: 24h. It is renewed at half of the life that the
-    workload cluster grants."""
+    """How long each token should last, such as 12h or 90d. Default: 24h. It is renewed at half of the life
+    that the workload cluster grants."""
+    token_type: Literal["TimeBound", "SecretBased"] | None = None
+    """Default: TimeBound, which expires by itself, and whose life the workload cluster may cap. A SecretBased
+    token has no cap, and works until credhealer deletes it."""
 
 
 class UnreadyCluster(Model):
     namespace: str
-    """The Cluster's namespace."""
+    """The namespace of the Cluster, or of the selected Secret."""
     name: str
-    """The Cluster's name."""
+    """Its name."""
     reason: str
     """The cause, in one word that programs can rely on."""
     message: str
@@ -197,7 +228,7 @@ class GrantStatus(Model):
     observed_generation: int
     """The generation of the spec that this status describes."""
     matched_clusters: int
-    """How many Clusters match."""
+    """How many Clusters or Secrets match."""
     ready_clusters: int
     """How many of those have a current Secret and the rights that the spec asks for."""
     failures: list[UnreadyCluster] | None = None
@@ -216,8 +247,8 @@ class GrantStatus(Model):
 
 
 class CredentialGrant(Model):
-    """Gives a tool its own Secret, and its own ServiceAccount, for each matching Cluster. Whoever can create
-    one can get any right in those clusters."""
+    """Gives a tool its own Secret, and its own ServiceAccount, for each matching Cluster or Secret. Whoever
+    can create one can get any right in those clusters."""
 
     model_config = ConfigDict(
         json_schema_extra=_rules(

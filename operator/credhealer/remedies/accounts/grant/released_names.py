@@ -34,8 +34,8 @@ async def check(api: Api, key: str, source_key: str) -> None:
     if record.get("data", {}).get(name) not in (None, _encoded(source_key)):
         raise Clash(
             Reason.NAME_TAKEN,
-            f"The Secret {key} was another Cluster's, and its readers may still take it for that one. Rename "
-            f"this Cluster or, to reuse the name, remove the key {name} from the Secret "
+            f"The Secret {key} was another cluster's, and its readers may still take it for that one. Rename "
+            f"this cluster or, to reuse the name, remove the key {name} from the Secret "
             f"{namespace}/{names.RELEASED_NAMES_SECRET}.",
         )
 

@@ -1,7 +1,13 @@
 """Judges how one grant stands in one Cluster. Ready means that the grant's tool can do its work."""
 
+from collections.abc import Sequence
+from ipaddress import IPv4Address
+
 from credhealer.core.api.reasons import Reason
+from credhealer.core.facts import Subject
+from credhealer.core.kubeconfig.address import is_loopback_host, parse_address
 from credhealer.core.models import Verdict
+from credhealer.probe.guard import Network, evident_address, permitted
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.grant import messages
 from credhealer.remedies.accounts.grant.registrations import Clash
@@ -12,6 +18,7 @@ from credhealer.workload.service_accounts import NameTaken
 
 # Seconds for which rights may wait for the provider's token, which a renewal request brings within a few.
 RIGHTS_PATIENCE = 30
+_LOCALHOST = IPv4Address("127.0.0.1")
 
 
 def verdict(
@@ -28,6 +35,22 @@ def verdict(
         or _on_rights(source, account, now)
     )
     return found or unremoved or messages.GRANTED
+
+
+def objection_to(subject: Subject, allowed: Sequence[Network]) -> Verdict | None:
+    """Returns why a Secret that is not a Cluster's cannot be a source. Pass its `main_part`."""
+    if subject.inspection and subject.inspection.parts:
+        return messages.SEVERAL_CREDENTIALS
+    if not (credential := subject.credential):
+        return None
+    has_anothers_link = credential.has_link and not (credential.token_file or "").endswith(
+        f"/{credential.token_file_name}"
+    )
+    if credential.issued_to or has_anothers_link:
+        return messages.IS_A_COPY
+    address = parse_address(credential.server)
+    ip = address and is_loopback_host(address.host) and (evident_address(address.host) or _LOCALHOST)
+    return messages.ON_LOOPBACK if ip and not permitted(ip, allowed) else None
 
 
 def deadlines(account: Account) -> list[float]:
@@ -62,7 +85,7 @@ def _on_token(source: AccountSource, account: Account, serving: Tracked | None, 
         cause = cause or _obstacle(source, account, 0, now)
         if held.state is TokenState.REVOKED and not cause:
             return messages.ISSUING
-        return messages.token_is_dead(cause, now.wall >= held.token.end)
+        return messages.token_is_dead(cause, now.wall >= held.token.expiry)
     is_late = account.waits_since and now.wall > held.renewal_time + decisions.PROVIDERS_PATIENCE
     return cause or _obstacle(source, account, 0 if is_late else decisions.PROVIDERS_PATIENCE, now)
 
@@ -84,6 +107,8 @@ def _obstacle(source: AccountSource, account: Account, patience: float, now: Now
         return None
     if subject and subject.cluster and not (subject.inspection or subject.cluster.provisioned):
         return messages.PROVISIONING
+    if source.objection:
+        return source.objection
     if not source.is_ready:
         return messages.SOURCE_NOT_READY
     if source.unsupported:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
 from credhealer.core.api.reasons import Reason
+from credhealer.core.api.text import printable
 from credhealer.core.facts import GrantMarks, Subject
 from credhealer.core.subjects.grant_marks import annotation_for, marks_in
 from credhealer.core.subjects.inspection import inspect_secret
@@ -14,21 +15,22 @@ from credhealer.kube.client import Api
 from credhealer.kube.resources import SECRETS, Manifest
 from credhealer.remedies.accounts.grant import released_names
 from credhealer.remedies.accounts.grant.grant import Grant
+from credhealer.remedies.accounts.grant.origin import Origin
 from credhealer.remedies.accounts.grant.registrations import Clash
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.workload.tokens import AccountToken, account_token
 
 
-async def read_own(api: Api, key: str, grant: str, source_key: str) -> Manifest | None:
+async def read_own(api: Api, key: str, grant: str, source_key: str, origin: Origin) -> Manifest | None:
     """Returns the Secret, or None if there is none. Raises Clash unless this grant may write it."""
+    if key == source_key:
+        raise Clash(Reason.NAME_TAKEN, f"The Secret {key} is the grant's source. Use another secret.name.")
     found = await api.get(SECRETS, *key.split("/"))
     if found is None:
         return None
     marks = marks_in(found)
     if marks and marks.source != source_key:
-        raise Clash(
-            Reason.NAME_TAKEN, f"The Secret {key} is another Cluster's. Rename one of the two Clusters."
-        )
+        raise of_another_source(key, marks.source, origin)
     if marks and marks.grant != grant and not marks.has_ended:
         raise Clash(
             Reason.NAME_TAKEN, f"The Secret {key} is the grant {marks.grant}'s. Use another secret.name."
@@ -40,6 +42,11 @@ async def read_own(api: Api, key: str, grant: str, source_key: str) -> Manifest 
             f"over, stop whatever writes it, and annotate it with {names.ADOPT_ANNOTATION}={grant}.",
         )
     return found
+
+
+def of_another_source(key: str, other_source: str, origin: Origin) -> Clash:
+    whose = f"already for the Secret {printable(other_source)}" if origin.is_secret else "another Cluster's"
+    return Clash(Reason.NAME_TAKEN, f"The Secret {key} is {whose}. {origin.how_to_rename}")
 
 
 def text_in(secret: Manifest, key: str) -> str:
@@ -76,7 +83,7 @@ def check_adoption(found: Manifest, source: Subject) -> None:
 
 
 def desired(
-    key: str, found: Manifest | None, grant: Grant, source: Subject, data: Mapping[str, bytes]
+    key: str, found: Manifest | None, grant: Grant, source: Origin, data: Mapping[str, bytes]
 ) -> Manifest:
     """Returns the Secret with the grant's labels and that data, and all that others have put into it."""
     namespace, _, name = key.partition("/")
@@ -138,7 +145,8 @@ async def end(
         return
     version = found["metadata"]["resourceVersion"]
     if marks.is_disposable and may_delete and (not last_seen or last_seen.deletes_secrets):
-        if not last_seen or last_seen.spec.secret.namespace:  # or else no other Cluster can fill in this name
+        # In a Cluster's own namespace, no other Cluster can fill in this name.
+        if not last_seen or last_seen.spec.secret.namespace or marks.cluster_name:
             await released_names.remember(api, key, source_key)
         await api.delete(SECRETS, namespace, name, version)
     else:

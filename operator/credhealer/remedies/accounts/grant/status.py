@@ -55,10 +55,8 @@ class GrantStatuses:
 
     def refresh(self) -> None:
         """Enqueues every grant when this replica has begun to lead, or knows all the grants again."""
-        could_write, self._may_write = (
-            self._may_write,
-            self._context.election.leading and self._watch.is_complete,
-        )
+        could_write, watch = self._may_write, self._watch
+        self._may_write = self._context.election.leading and watch.is_complete and watch.clusters.is_healthy
         for name in self._watch.by_name if self._may_write and not could_write else ():
             self.enqueue(name)
 
@@ -66,7 +64,7 @@ class GrantStatuses:
         while True:
             name = await self._queue.take()
             try:
-                if self._may_write:
+                if self._may_write and self._watch.is_complete:
                     await self._reconcile(name)
             except KubeError as error:
                 log.debug("cannot write the status of the grant %s. %s", name, error)
@@ -97,24 +95,32 @@ class GrantStatuses:
             await self._context.api.update(CREDENTIAL_GRANTS, body, "status")
 
     def _clusters_of(self, grant: Grant) -> list[_Standing]:
-        found = []
+        found, selection = [], self._watch.selections.get(grant.name)
         for key, record in self._context.store.records.items():
-            if not record.subject.cluster:
+            source, cluster = self._source_of(key), record.subject.cluster
+            if not (cluster or source or record.selected_by):
                 continue
-            source, place = self._source_of(key), (record.subject.namespace, record.subject.cluster.name)
+            place = (
+                record.subject.namespace,
+                cluster.name if cluster and not selection else record.subject.name,
+            )
             account = source.accounts.get(grant.name) if source else None
             verdict = account.verdict if account else None
             is_current = account and account.verdict_version == grant.version
             # The store lacks some labels of a Cluster that has very many. The last pass has seen them all.
             subject = (
                 source.subject
-                if source and source.subject and record.subject.cluster.further_labels
+                if source and source.subject and cluster and cluster.further_labels
                 else record.subject
             )
-            if grant.covers(subject):
+            if self._watch.origin_for(grant, subject):
                 found.append(_Standing(*place, True, verdict if is_current else None))
             elif verdict:
                 found.append(_Standing(*place, False, verdict))
+        for key in selection.origins.keys() - self._context.store.records.keys() if selection else ():
+            assert selection
+            namespace, _, name = key.partition("/")
+            found.append(_Standing(namespace, name, True, selection.without_credential.get(key)))
         return found
 
 
@@ -124,7 +130,8 @@ def _status(grant: Grant, clusters: list[_Standing], before: Manifest | None) ->
     by_name = sorted(clusters, key=lambda one: (one.namespace, one.name))
     failed = [one for one in by_name if one.shown.status is False]
     waiting = [one for one in by_name if one.is_covered and one.shown.status is None]
-    summary = messages.ready(len(matched), ready, [one.shown.reason for one in failed], bool(waiting))
+    kind = "Secret" if grant.spec.secrets else "Cluster"
+    summary = messages.ready(len(matched), ready, [one.shown.reason for one in failed], bool(waiting), kind)
     last, truth = (before or {}).get("conditions", [{}])[0], TRUTHS[summary.status]
     since = last["lastTransitionTime"] if last.get("status") == truth else rfc3339(time.time())
     condition = Condition(

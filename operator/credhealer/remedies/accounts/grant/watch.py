@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -12,15 +13,21 @@ from credhealer.core.facts import GrantMarks, Subject
 from credhealer.core.subjects.grant_marks import marks_in
 from credhealer.kube.informer import Informer
 from credhealer.kube.resources import CLUSTERS, CREDENTIAL_GRANTS, SECRETS, Manifest
-from credhealer.kube.watch import Phase, WatchEvent, object_unless_deleted
-from credhealer.remedies.accounts.grant import registrations
+from credhealer.kube.watch import Phase, Watch, WatchEvent, object_unless_deleted
+from credhealer.remedies.accounts.grant import origin, registrations
 from credhealer.remedies.accounts.grant.grant import Grant, grant_of
+from credhealer.remedies.accounts.grant.origin import Origin
+from credhealer.remedies.accounts.grant.selection import Selection
 
 log = logging.getLogger(__name__)
 
 # Anybody can write a Secret that claims to be granted for a Cluster, so only this many are followed.
 _MOST_SECRETS_OF_A_CLUSTER = 32
 _NO_CRD = "the CredentialGrant CRD is missing: run `credhealer crd --grants | kubectl apply -f -`"
+
+
+def _is_listed(watch: Watch) -> bool:
+    return watch.is_healthy and watch.phase is Phase.LISTED
 
 
 class GrantWatch:
@@ -31,6 +38,7 @@ class GrantWatch:
         self.by_name: dict[str, Grant] = {}
         self.last_seen: dict[str, Grant] = {}  # deleted ones too, whose Secrets may not show their last spec
         self.stored: dict[str, Manifest] = {}  # each one's resourceVersion and status
+        self.selections: dict[str, Selection] = {}  # of the grants that select Secrets
         self.registrations = registrations.Registrations()
         self.last_source: dict[str, str] = {}  # of each Secret that has vanished while a grant kept it
         self._unreadable: set[str] = set()
@@ -51,12 +59,29 @@ class GrantWatch:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the absence of a grant or a Cluster can be trusted. Until then, nothing is changed."""
-        watches = (*self._watches, self._context.watches.get(CLUSTERS, None))
-        return not self._unreadable and all(one.is_healthy and one.phase is Phase.LISTED for one in watches)
+        """Whether the absence of a grant or a selected Secret can be trusted. Until then, nothing changes."""
+        watches = (*self._watches, *(one.watch for one in self.selections.values()))
+        return not self._unreadable and all(map(_is_listed, watches))
 
-    def covering(self, subject: Subject) -> dict[str, Grant]:
-        return {name: grant for name, grant in self.by_name.items() if grant.covers(subject)}
+    @property
+    def clusters(self) -> Watch:
+        return self._context.watches.get(CLUSTERS, None)
+
+    @property
+    def knows_clusters(self) -> bool:
+        """Whether the absence of a Cluster can be trusted too. While their CRD is missing, it cannot."""
+        return self.is_complete and _is_listed(self.clusters)
+
+    def origin_for(self, grant: Grant, subject: Subject) -> Origin | None:
+        """Returns what the grant starts from in that Secret, or None if it does not cover it."""
+        if selection := self.selections.get(grant.name):
+            return selection.origins.get(f"{subject.namespace}/{subject.name}")
+        cluster = origin.of_cluster(subject)
+        return cluster if cluster and grant.covers_cluster(cluster) else None
+
+    def covering(self, subject: Subject) -> dict[str, Origin]:
+        """Returns the names of the grants that cover that Secret, each with its origin."""
+        return {name: one for name, grant in self.by_name.items() if (one := self.origin_for(grant, subject))}
 
     def version_of(self, key: str) -> str | None:
         """Returns the resourceVersion of a Secret that a grant keeps."""
@@ -127,10 +152,22 @@ class GrantWatch:
                 "status": manifest.get("status"),
             }
         self._on_grant_change(name)
+        self._follow_selection(name, after)
         if before != after:
-            namespaces = {one for grant in (before, after) if grant for one in grant.spec.clusters.namespaces}
+            chosen = (grant.spec.clusters or grant.spec.secrets for grant in (before, after) if grant)
+            namespaces = {namespace for one in chosen if one for namespace in one.namespaces}
             # A request to revoke is also for an account that remains in a namespace no longer listed.
             is_request = before and after and before.revoke_annotation != after.revoke_annotation
             for key, record in self._context.store.records.items():
-                if record.subject.cluster and (is_request or record.subject.namespace in namespaces):
+                is_source = record.subject.cluster or record.selected_by or record.has_leftovers
+                if is_source and (is_request or record.subject.namespace in namespaces):
                     self._context.store.enqueue(key)
+
+    def _follow_selection(self, name: str, grant: Grant | None) -> None:
+        wanted = (
+            (tuple(grant.spec.secrets.namespaces), grant.selector) if grant and grant.spec.secrets else None
+        )
+        if name in self.selections and self.selections[name].spec != wanted:
+            self.selections.pop(name).stop()
+        if wanted and name not in self.selections:
+            self.selections[name] = Selection(self._context, *wanted, partial(self._on_grant_change, name))

@@ -21,6 +21,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339, seconds
 from credhealer.core.classify import token_fingerprint
 from credhealer.core.facts import Validity
+from credhealer.core.health import clean_up
 from credhealer.core.health.freshness import providers_life
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.kubeconfig.editing import with_token
@@ -36,7 +37,7 @@ from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Claim, HeldToken, Now, TokenState
 from credhealer.remedies.accounts.status_record import ISSUED_VERSION
 from credhealer.workload.rights import ADMINISTRATOR
-from credhealer.workload.service_accounts import ServiceAccount, clean_up_command
+from credhealer.workload.service_accounts import ServiceAccount
 from credhealer.workload.tokens import account_token
 
 log = logging.getLogger(__name__)
@@ -93,7 +94,14 @@ class IssuedTokens:
             return False
 
         shortest = 2 * (providers_life(subject, snapshot.history) or 0)
-        claim = Claim(ADMINISTRATOR, self._policy.life, ISSUED_VERSION, "", shortest, replaces_provider=True)
+        claim = Claim(
+            ADMINISTRATOR,
+            self._policy.life,
+            ISSUED_VERSION,
+            shortest_life=shortest,
+            replaces_provider=True,
+            token_type=self._settings.issued_token_type,
+        )
         is_news |= account.ask_for(None if place.cause else claim)
         is_news |= self._follow_withdrawal(snapshot, account, place)
         is_news |= self._follow_token(snapshot, source, account, place, now)
@@ -107,7 +115,7 @@ class IssuedTokens:
     def plan(self, snapshot: Snapshot, source: AccountSource) -> IssuedPlan | None:
         place, account, now = snapshot.leader.extras[_Place], source.accounts.get(ISSUED), Now.read()
         if unrecorded := not account and self._unrecorded_account(snapshot, source, place):
-            return IssuedPlan(messages.unrecorded(clean_up_command(unrecorded)))
+            return IssuedPlan(messages.unrecorded(clean_up.of_account(unrecorded)))
         if not account or account.is_on_hold:
             return IssuedPlan(place.cause and messages.not_issued(place.cause, source.unsupported))
         held, edit, wait, delay = account.held, None, 0.0, 0.0
@@ -221,7 +229,7 @@ class IssuedTokens:
             account.is_wanted
             and (held and held.works and held.is_usable(now))
             and not (provider and provider.is_in_secret and provider.is_refused)
-            and rules.outlasts_provider(held.token.end, snapshot.subject, snapshot.history, now.wall)
+            and rules.outlasts_provider(held.token.expiry, snapshot.subject, snapshot.history, now.wall)
         )
 
     def _unrecorded_account(self, snapshot: Snapshot, source: AccountSource, place: _Place) -> str | None:
@@ -296,7 +304,7 @@ def _reported(snapshot: Snapshot, account: Account, place: _Place) -> IssuedToke
     return IssuedToken(
         service_account=service_account.name,
         fingerprint=_fingerprint(snapshot, held.token.text) if held and held.works else None,
-        expiration_time=text(held.token.end if held else None),
+        expiration_time=text(held.token.end if held and not held.token.secret else None),
         renewal_time=text(held.renewal_time if held else None),
         provider_issue_time=text(provided.start),
         provider_expiration_time=text(provided.end),

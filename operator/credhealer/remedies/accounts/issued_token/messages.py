@@ -3,6 +3,7 @@
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import Subject
+from credhealer.core.health import clean_up
 from credhealer.core.models import Verdict
 from credhealer.core.writes.webhook import WebhookState
 from credhealer.remedies.accounts.decisions import PROVIDERS_PATIENCE, is_token_due
@@ -11,7 +12,8 @@ from credhealer.remedies.accounts.issued_token.rules import Cause
 from credhealer.remedies.accounts.messages import NOT_AN_ADMINISTRATOR, not_removed
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Account, Now, TokenState, Tracked
-from credhealer.workload.service_accounts import NameTaken, clean_up_command
+from credhealer.workload.service_accounts import NameTaken
+from credhealer.workload.tokens import AccountToken
 
 ISSUING = Verdict(None, Reason.ISSUING, "A token is being requested from the workload cluster.")
 AWAITING_PROVIDER = Verdict(
@@ -87,8 +89,8 @@ def kept(
     if held and held.is_usable(now) and is_in_place:
         is_late = now.wall > held.renewal_time + PROVIDERS_PATIENCE
         if is_late or (error and is_token_due(account, serving, now)):
-            return _renewal_failing(held.token.end, account.ensuring.failure)
-        return issued(held.token.end)
+            return _renewal_failing(held.token, account.ensuring.failure)
+        return issued(held.token.end, bool(held.token.secret))
     if error or (held and held.state is TokenState.UNKNOWN and held.failure):
         reason = Reason.NAME_TAKEN if isinstance(error, NameTaken) else Reason.ISSUE_FAILED
         return Verdict(False, reason, str(error or (held and held.failure)))
@@ -102,7 +104,7 @@ def withdrawing(subject: Subject, account: Account) -> Verdict:
     if failure := not_removed(account, account.tracked):
         return failure
     if subject.holds_issued_token or not subject.credential:
-        return _awaiting_token(clean_up_command(account.tracked[0].service_account.name))
+        return _awaiting_token(clean_up.of_account(account.tracked[0].service_account.name))
     return WITHDRAWAL_PAUSED if subject.is_paused else DRAINING
 
 
@@ -115,9 +117,10 @@ def contested(webhook_state: WebhookState) -> Verdict:
     return Verdict(False, Reason.CONTESTED, message + advice.get(webhook_state, ""))
 
 
-def _renewal_failing(end: float, failure: str) -> Verdict:
+def _renewal_failing(token: AccountToken, failure: str) -> Verdict:
     cause = failure or "The provider has written no token with which to renew it: see Fresh."
-    message = f"The issued token ends at {rfc3339(end)}, and has not been renewed. {cause}"
+    ending = "is Secret-based and keeps working" if token.secret else f"ends at {rfc3339(token.end)}"
+    message = f"The issued token {ending}, and has not been renewed. {cause}"
     return Verdict(False, Reason.RENEWAL_FAILING, message)
 
 

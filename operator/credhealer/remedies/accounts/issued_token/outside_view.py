@@ -6,17 +6,17 @@ from credhealer.core.facts import Subject
 from credhealer.core.models import Status, Verdict
 
 
-def issued(end: float) -> Verdict:
-    message = (
-        f"The Secret holds a ServiceAccount token in place of the provider's. It ends at {rfc3339(end)}."
-    )
+def issued(end: float, is_secret_based: bool) -> Verdict:
+    ending = "credhealer replaces it, and then deletes it at" if is_secret_based else "It ends at"
+    message = f"The Secret holds a ServiceAccount token in place of the provider's. {ending} {rfc3339(end)}."
     return Verdict(True, Reason.TOKEN_ISSUED, message)
 
 
 def seen_from_outside(subject: Subject, previous: Status | None) -> Verdict | None:
     """Returns `Issued` for `check`: the operator's last report, if the Secret agrees with it."""
-    end = subject.credential and subject.credential.validity.end
+    planned = subject.credential and subject.credential.planned
+    end = subject.credential and (planned or subject.credential.validity).end
     reported = previous and previous.condition("Issued")
     if reported and (reported.reason == Reason.TOKEN_ISSUED) <= subject.holds_issued_token:
         return reported.verdict
-    return issued(end) if end and subject.holds_issued_token else None
+    return issued(end, planned is not None) if end and subject.holds_issued_token else None

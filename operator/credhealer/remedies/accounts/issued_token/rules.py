@@ -71,7 +71,10 @@ def obstacle(
         return Cause.CLUSTER_UNKNOWN
     if not (policy.is_on and matches(policy.selector, dict(cluster.all_labels))):
         return Cause.NOT_SELECTED
-    if opts_out(subject, history):
+    is_self_renewed = (
+        secret and secret.renews and credential and credential.token_type and not credential.issued_to
+    )
+    if opts_out(subject, history) or is_self_renewed:
         return Cause.OPTED_OUT
     if not (secret and credential) or (findings and findings[0].severity is Severity.ERROR):
         return Cause.NOT_READY

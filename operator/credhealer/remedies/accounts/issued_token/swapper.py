@@ -98,9 +98,8 @@ class Swapper:
         policy = self._policy._replace(selector=()) if sent.cluster.further_labels else self._policy
         if issuing_rules.obstacle(sent, findings, history, policy, WebhookState.WORKING):
             return None
-        if not issuing_rules.outlasts_provider(stored.validity.end or 0, sent, history, now):
-            return None
-        return account_token(before.token, self._context.settings.stamp)
+        token = account_token(before.token, self._context.settings.stamp)
+        return token if token and issuing_rules.outlasts_provider(token.expiry, sent, history, now) else None
 
     async def _may_swap(self, record: Record, token: AccountToken, provider: Login) -> bool:
         """Asks the workload cluster, and returns False if it has not said yes in time.

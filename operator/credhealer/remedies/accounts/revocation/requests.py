@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339, seconds
 from credhealer.core.facts import Subject
+from credhealer.core.health import clean_up
 from credhealer.core.health.verdict import StatusPart
 from credhealer.core.models import ReportedRevocation, Status, Verdict
 from credhealer.core.revocation import RevokeRequest
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import Deletion, Now, TokenState
-from credhealer.workload.service_accounts import Found, clean_up_command
+from credhealer.workload.service_accounts import Found
 
 # Of the requests whose annotation has been changed or removed. Git or a restore may bring such a value back.
 _MOST_REMEMBERED = 8
@@ -63,7 +64,8 @@ def track(source: AccountSource, annotated: Iterable[RevokeRequest], now: Now) -
         del requests[request]
 
 
-def report(source: AccountSource) -> StatusPart:
+def report(source: AccountSource, not_revocable: str | None) -> StatusPart:
+    """`not_revocable` says which self-renewed credential no request can end, if there is one."""
     listed = [
         ReportedRevocation(
             kind=request.kind,
@@ -74,7 +76,8 @@ def report(source: AccountSource) -> StatusPart:
         )
         for request, completed in source.revocations.requests.items()
     ]
-    said = unfinished(source) or (_REVOKED if listed else None)
+    done = Verdict(False, Reason.CANNOT_REVOKE, not_revocable) if not_revocable else _REVOKED
+    said = unfinished(source) or (done if listed else None)
     return StatusPart({"Revoked": said}, {"revocations": listed or None})
 
 
@@ -103,6 +106,7 @@ def _is_in_doubt(source: AccountSource, request: RevokeRequest) -> bool:
     covered = (one for one in source.accounts.values() if request.covers(one.grant))
     return (
         revocations.is_search_due
+        or revocations.of_self_renewal(request) is not None
         or any(_strays_of(source, request))
         or any(one.grant is None or request.covers(one.grant) for one in revocations.deletions)
         or any(one.claim and not (one.has_loaded_token or one.tracked) for one in covered)
@@ -122,6 +126,8 @@ def _failure(source: AccountSource, request: RevokeRequest) -> str:
             return _not_revoked(tracked.service_account.name, tracked.address.server, cause)
     for stray in _strays_of(source, request):
         return _not_revoked(stray.service_account.name, source.address.server, _ANOTHERS)
+    if cause := revocations.of_self_renewal(request) or "":
+        return cause
     cause = revocations.confirming.failure or (
         revocations.deleting.failure if revocations.is_search_due else ""
     )
@@ -131,5 +137,5 @@ def _failure(source: AccountSource, request: RevokeRequest) -> str:
 def _not_revoked(name: str, server: str, cause: str) -> str:
     return (
         f"The tokens of {name} at {server} have not been revoked. {cause} To revoke them by hand, run in "
-        f"that cluster: {clean_up_command(name)}"
+        f"that cluster: {clean_up.of_account(name)}"
     )

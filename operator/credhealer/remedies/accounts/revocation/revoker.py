@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 # Seconds. An API server goes on accepting a token for 10 from its last look at the ServiceAccount. A cluster
 # can have several servers, so an earlier refusal by one of them would prove nothing.
-_TOKEN_CACHE = 11.0
+TOKEN_CACHE = 11.0
 # Seconds between tries. A leaked token is in use meanwhile, so this is shorter than the usual back-off.
 _LONGEST_PAUSE = 20.0
 _STILL_ACCEPTED = (
@@ -61,7 +61,7 @@ class Revoker:
         return revocations.searched_at + _LONGEST_PAUSE if revocations.strays else math.inf
 
     def _confirming_at(self) -> float:
-        return max((one.at for one in self.source.revocations.deletions), default=math.inf) + _TOKEN_CACHE
+        return max((one.at for one in self.source.revocations.deletions), default=math.inf) + TOKEN_CACHE
 
     async def _delete_all(self) -> None:
         source = self.source

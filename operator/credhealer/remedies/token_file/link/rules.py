@@ -127,8 +127,14 @@ def _is_left_to_its_grant(inputs: RuleInput) -> bool:
 
 
 def _is_long_lived(inputs: RuleInput) -> bool:
-    start, end = inputs.credential.validity
-    return not inputs.history.rotates and end is not None and end - (start or inputs.now) > SHORT_LIFE
+    """A token that we renew has rotated without being short-lived."""
+    start, end = inputs.credential.planned or inputs.credential.validity
+    is_self_renewed = inputs.secret.renews and inputs.credential.token_type
+    return (
+        bool(is_self_renewed or not inputs.history.rotates)
+        and end is not None
+        and end - (start or inputs.now) > SHORT_LIFE
+    )
 
 
 def _is_too_large(inputs: RuleInput) -> bool:

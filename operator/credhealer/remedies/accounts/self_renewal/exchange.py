@@ -1,0 +1,177 @@
+"""The ServiceAccount that we make in exchange for an administrator's certificate, and its tokens."""
+
+import asyncio
+import math
+import re
+import secrets
+import time
+
+from credhealer.core.api.times import rfc3339
+from credhealer.core.expiry import read_token
+from credhealer.core.health import clean_up
+from credhealer.core.models import RenewalAccount
+from credhealer.remedies.accounts import decisions, removal
+from credhealer.remedies.accounts.self_renewal import messages, successors
+from credhealer.remedies.accounts.self_renewal.credentials import Credential, Kind, account_prefix
+from credhealer.remedies.accounts.self_renewal.request import Policy, Request
+from credhealer.remedies.accounts.self_renewal.state import Part, Successor
+from credhealer.remedies.accounts.source import SignIn
+from credhealer.remedies.accounts.state import Address
+from credhealer.workload import rights, service_accounts, tokens
+from credhealer.workload.client import Connector, WorkloadCluster, WorkloadError
+from credhealer.workload.rights import ADMINISTRATOR
+from credhealer.workload.service_accounts import Found, Marks, ServiceAccount
+
+# Seconds by which a token is asked to outlast its predecessor, in case the two clocks disagree.
+_MARGIN = 600
+_EVERYTHING = {"verb": "*", "group": "*", "resource": "*"}
+
+
+class AwaitingStatus(Exception):
+    """No account is made until the status lists it. The pass that writes that status enqueues the Secret."""
+
+
+async def successor(cluster: WorkloadCluster, connect: Connector, request: Request) -> Successor:
+    """Returns a token of our account, which is made if there is none or the present one is to be revoked."""
+    present, policy = request.present, request.policy
+    if present.kind is Kind.CERTIFICATE:
+        await _check_certificate(cluster, present)
+    found = await _find_or_create(cluster, request)
+    account, end = found.service_account, present.validity.end or 0
+    life = max(policy.token_life, end - time.time() + _MARGIN)
+    made, granted = await successors.time_bound(cluster, request, account, life)
+    is_too_short = granted < policy.token_life or not successors.outlasts(made, end)
+    is_secret_based = is_too_short and policy.may_be_secret_based
+    # A revocation cannot wait. It is the one case in which a successor may end sooner.
+    if not (is_secret_based or successors.outlasts(made, end) or (request.to_revoke and present.claims)):
+        raise messages.life_too_short(granted, end, may_be_secret_based=True)
+    token_end = max(read_token(made.login.token).validity.end or 0, found.marks.token_end or 0)
+    has_secrets = found.marks.has_token_secrets or is_secret_based
+    await service_accounts.mark(
+        cluster, found, found.marks._replace(token_end=token_end, has_token_secrets=has_secrets)
+    )
+    stored = await rights.stored_objects(cluster, account)
+    await rights.set_rights(cluster, account, stored, ADMINISTRATOR, may_give=True)
+    await _wait_for_rights(connect, made)
+    if present.kind is Kind.CERTIFICATE:
+        request.part.reported.certificate_expiration_time = rfc3339(end)
+    return await successors.secret_based(cluster, request, account, found.uid) if is_secret_based else made
+
+
+async def is_present_to_revoke(cluster: WorkloadCluster, request: Request) -> bool:
+    found = await service_accounts.find(cluster, request.service_account)
+    return found is None or request.is_to_revoke(found.marks.revocations)
+
+
+async def record_all(cluster: WorkloadCluster, request: Request) -> list[Found]:
+    """Puts this credential's accounts on record, and returns them.
+
+    Another management cluster may have a Secret of the same name. Its account is left alone until all its
+    tokens have ended.
+    """
+    present, policy = request.present, request.policy
+    pattern = re.compile(f"{account_prefix(present.owner)}[0-9a-f]{{6}}")
+    listed = await service_accounts.find_all(cluster, policy.install, policy.source, False, pattern)
+    known = {one.name for one in request.part.accounts} | {present.claims and present.claims.name}
+    holders = {policy.holder, *(one.marks.holder for one in listed if one.service_account.name in known)}
+    ours = [
+        one
+        for one in listed
+        if one.marks.holder in holders
+        or not (one.marks.has_token_secrets or cluster.time < decisions.in_use_until(one))
+    ]
+    for one in ours:
+        record(request.part, one.service_account.namespace, one.service_account.name, present.address)
+    return ours
+
+
+def record(part: Part, namespace: str, name: str, address: Address) -> None:
+    account = RenewalAccount(namespace=namespace, name=name, server=address.server, endpoint=address.digest)
+    part.reported.accounts = sorted(
+        [*(one for one in part.accounts if one.name != name), account], key=lambda one: one.name
+    )
+
+
+async def delete_others(connect: Connector, policy: Policy, part: Part, present: Credential | None) -> None:
+    """Deletes our accounts whose token the Secret no longer holds. Raises WorkloadError."""
+    latest = part.latest and read_token(part.latest.login.token).claims
+    for one in [one for one in part.accounts if one.name not in policy.held]:
+        account, address = ServiceAccount(one.namespace, one.name, policy.install), Address(one.endpoint)
+        logins = (
+            [SignIn(present.login, address, math.inf)]
+            if present and present.address.digest == one.endpoint
+            else []
+        )
+        if part.latest and latest and latest.name == one.name:
+            logins.append(SignIn(part.latest.login, address, math.inf, account))
+
+        async def delete(
+            cluster: WorkloadCluster, sign_in: SignIn, account: ServiceAccount = account
+        ) -> None:
+            if (found := await service_accounts.find(cluster, account)) and found.has_finalizers:
+                await service_accounts.drop_finalizers(cluster, found)
+            await removal.delete_as(cluster, sign_in, account)
+
+        try:
+            await removal.as_administrator(connect, logins, delete)
+        except WorkloadError as error:
+            raise WorkloadError(
+                f"The ServiceAccount {one.name} at {one.server} has not been deleted. {error} To delete it "
+                f"by hand, run in that cluster: {clean_up.of_account(one.name)}"
+            ) from None
+        part.reported.accounts = [other for other in part.accounts if other.name != one.name] or None
+        if latest and latest.name == one.name:
+            part.latest = None
+
+
+async def _check_certificate(cluster: WorkloadCluster, present: Credential) -> None:
+    kubeconfig = present.kubeconfig
+    sharing = (
+        one
+        for one in kubeconfig.config.get("contexts", {}).values()
+        if one.get("user") == kubeconfig.context.get("user")
+    )
+    if any(one.get("cluster") != kubeconfig.context.get("cluster") for one in sharing):
+        raise messages.cannot_renew(
+            "Another context uses its certificate for another cluster, which would refuse a token.",
+            "Keep only one context: kubectl config view --raw --minify.",
+        )
+    if not await tokens.is_allowed(cluster, **_EVERYTHING):
+        raise messages.cannot_renew(
+            "Its certificate is not an administrator's, so a token in its place would have more rights."
+        )
+
+
+async def _find_or_create(cluster: WorkloadCluster, request: Request) -> Found:
+    """Returns the present account, or one that an earlier try has left, or else a new one."""
+    part, present, policy = request.part, request.present, request.policy
+    listed, current = await record_all(cluster, request), present.claims and present.claims.name
+    usable = [one for one in listed if not request.is_to_revoke(one.marks.revocations)]
+    if usable:
+        return max(usable, key=lambda one: one.service_account.name == current)
+    made = {one.service_account.name for one in listed} | {current}
+    planned = [
+        one for one in part.accounts if one.name not in made and one.endpoint == present.address.digest
+    ]
+    if not planned:
+        # A new name each time: for some seconds a revoked token still signs in under its old one.
+        name = account_prefix(present.owner) + secrets.token_hex(3)
+        record(part, policy.account_namespace, name, present.address)
+        part.unrecorded.add(name)
+    if not planned or planned[0].name in part.unrecorded:
+        raise AwaitingStatus
+    account = ServiceAccount(planned[0].namespace, planned[0].name, policy.install)
+    marks = Marks(policy.source, holder=policy.holder, revocations=policy.revocations)
+    return await service_accounts.create(cluster, account, marks)
+
+
+async def _wait_for_rights(connect: Connector, made: Successor) -> None:
+    # On a connection of its own, since a server goes by a client certificate even beside a token.
+    async with connect(made.login) as cluster:
+        for pause in tokens.SETTLING if await successors.works_soon(cluster) else ():
+            if await tokens.is_allowed(cluster, **_EVERYTHING):
+                return
+            await asyncio.sleep(pause)
+    raise WorkloadError(
+        "The server does not accept the new token as an administrator's. A proxy may be in the way."
+    )

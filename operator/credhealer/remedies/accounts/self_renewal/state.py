@@ -1,0 +1,101 @@
+"""What the leader knows of a self-renewed Secret, and how that is kept in its status."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from credhealer.core.api.reasons import Reason
+from credhealer.core.api.times import rfc3339, seconds
+from credhealer.core.health.renewals import has_something_to_revoke
+from credhealer.core.models import Overwrites, RenewalAccount, ReportedRenewal, Status, Verdict
+from credhealer.remedies.accounts.state import Attempts
+from credhealer.workload.login import Login
+
+# Of the credentials that a restore or Git may bring back, and that we then recognise.
+_MOST_PREDECESSORS = 16
+
+
+class Successor(NamedTuple):
+    login: Login
+    renewal_time: float
+    revocations: tuple[str, ...]  # digests of the requests to revoke that came before it was made
+
+
+class Revoking(NamedTuple):
+    """The deletions for some requests are done, and the old token has yet to be seen refused."""
+
+    requests: tuple[str, ...]
+    deleted_at: float
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """One of the Secret's credentials. `reported` is all that the next leader starts from."""
+
+    reported: ReportedRenewal
+    verdict: Verdict | None = None  # None until this leader has looked
+    attempts: Attempts = field(default_factory=Attempts)
+    next_time: float = 0  # of its next reconcile, on the wall clock
+
+    digest: str | None = None  # of the credential that the Secret held at the last look
+    is_ours: bool = False
+    changed_time: float = 0  # since when it has held that credential, as far as this leader knows
+    latest: Successor | None = None  # the last that we made, whether or not it is in the Secret
+    predecessors: deque[str] = field(default_factory=lambda: deque(maxlen=_MOST_PREDECESSORS))
+
+    unrecorded: set[str] = field(default_factory=set)  # the accounts that the stored status does not list yet
+    tokens_in_use: tuple[str, ...] | None = None
+    clean_up_failure: str = ""
+
+    revoked: set[str] = field(default_factory=set)  # digests of the requests that are done
+    revoked_login: Login | None = None
+    revoking: Revoking | None = None
+
+    @property
+    def accounts(self) -> list[RenewalAccount]:
+        return self.reported.accounts or []
+
+    @property
+    def renewal_time(self) -> float:
+        return seconds(self.reported.renewal_time) or 0
+
+    @renewal_time.setter
+    def renewal_time(self, moment: float) -> None:
+        self.reported.renewal_time = rfc3339(moment) if moment else None
+
+    @property
+    def has_leftovers(self) -> bool:
+        """Whether the Secret or the workload cluster has anything that we made."""
+        return bool(self.reported.fingerprint or self.accounts or self.reported.replaced_tokens)
+
+    @property
+    def is_to_revoke(self) -> bool:
+        """Whether a request to revoke has work to do here, or may have once we have looked."""
+        is_renewing = self.verdict is None or self.verdict.status is None
+        return has_something_to_revoke(self.reported) or (is_renewing and self.digest != "")
+
+    def note_departure(self) -> None:
+        """Notes that the Secret no longer holds the credential that is reported."""
+        one = self.reported
+        replaced = [*(one.replaced_tokens or ()), *filter(None, [one.token_secret])]
+        one.replaced_tokens = list(dict.fromkeys(replaced)) or None
+        one.fingerprint = one.token_secret = one.renewal_time = one.expiration_time = None
+        one.service_account = one.token_type = None
+
+
+@dataclass(slots=True, eq=False)
+class Renewal:
+    parts: dict[str, Part] = field(default_factory=dict)  # by the key that holds each
+    overwrites: Overwrites | None = None
+    is_on: bool = False
+    requests: set[str] = field(default_factory=set)  # digests of the pending requests to revoke
+    inputs: object = None  # of the Secret, at the last reconcile. None before the first
+    verdict: Verdict | None = None  # on the Secret as a whole, if that stands in the way
+
+    @classmethod
+    def recalled(cls, status: Status | None) -> Self:
+        parts = {one.key: Part(one.model_copy(deep=True)) for one in (status and status.renewals) or ()}
+        for part in parts.values():
+            if part.reported.reason == Reason.LIFE_TOO_SHORT:  # the server may grant more by now
+                part.renewal_time = 0
+        return cls(parts, status.overwrites if status else None)
