@@ -143,6 +143,10 @@ issuing:
   # How long an issued token should last. credhealer renews it halfway through. A workload cluster may grant
   # less.
   tokenLife: 24h
+  # `TimeBound` or `SecretBased`. A time-bound token ends by itself, and EKS grants it at most 24 hours. A
+  # Secret-based token has no such cap, and ends only when credhealer deletes its Secret in the workload cluster.
+  # So it keeps working while the operator is down, and so does a leaked one. Read docs/security.md first.
+  tokenType: TimeBound
 
 grants:
   # Reconcile CredentialGrants, which give tools such as Argo CD their own Secrets. It cannot be used with
@@ -150,10 +154,20 @@ grants:
   # the tools that use them. Their Secrets are kept.
   enabled: false
 
+selfRenewal:
+  # Renew the credential in each Secret that is labelled `credhealer.io/renew=true`. credhealer uses that
+  # credential to get its successor from the workload cluster, and writes the successor into the same Secret. It
+  # needs no Cluster API. Turning it off leaves each Secret with its present credential, which nothing then renews.
+  enabled: false
+  # The life of a Secret-based token, and of a token that replaces a client certificate. credhealer renews it
+  # halfway through. The successor of a time-bound token has that token's own life instead.
+  tokenLife: 90d
+
 accounts:
-  # The namespace in each workload cluster that holds credhealer's ServiceAccounts, for issued tokens and grants.
-  # Change it if your platform protects kube-system. The operator creates the namespace if it is missing, and moves
-  # existing accounts there without a gap. Whoever administers that namespace can use those accounts.
+  # The namespace in each workload cluster that holds credhealer's ServiceAccounts: those of issued tokens, of
+  # grants, and of the tokens that self-renewal gets in exchange for certificates. Change it if your platform
+  # protects kube-system. The operator creates the namespace if it is missing, and moves the accounts of issued
+  # tokens and grants there without a gap. Whoever administers that namespace can use those accounts.
   namespace: kube-system
 
 probing:
@@ -162,7 +176,8 @@ probing:
   # The time between probes of one credential. While probing is on, it is also an upper bound on the time between
   # checks of a grant's rights.
   intervalSeconds: 300
-  # Loopback and link-local CIDRs in which a workload cluster may be contacted. Issuing and grants obey it too.
+  # Loopback and link-local CIDRs in which a workload cluster may be contacted. Issuing, grants and self-renewal
+  # obey it too.
   allow: []
 
 log:
@@ -234,7 +249,8 @@ networkPolicy:
   enabled: false
   # Peers that may scrape. Empty means any.
   metricsFrom: []
-  # Empty means DNS and TCP 443 and 6443, or everything with probing, issuing or grants. In a mesh, add its control plane.
+  # Empty means DNS and TCP 443 and 6443, or everything with probing, issuing, grants or self-renewal. In a mesh,
+  # add its control plane.
   egress: []
 
 # The requests cover 1,000 clusters. At 10,000, request 350m and 240Mi.

@@ -1,8 +1,8 @@
-{{/* Issued tokens and grants, which both make ServiceAccounts in workload clusters. */}}
+{{/* Issued tokens, grants and self-renewal, which all make ServiceAccounts in workload clusters. */}}
 
-{{/* Prints something if either is on. */}}
+{{/* Prints something if any of them is on. */}}
 {{- define "credhealer.issues" -}}
-{{- if and (eq .Values.mode "heal") (or (.Values.issuing).enabled (.Values.grants).enabled) }}true{{ end }}
+{{- if and (eq .Values.mode "heal") (or (.Values.issuing).enabled (.Values.grants).enabled (.Values.selfRenewal).enabled) }}true{{ end }}
 {{- end }}
 
 {{/* Takes text as for `kubectl -l`, or a LabelSelector, and prints the text. */}}
@@ -42,18 +42,23 @@
   verbs: [update]
 {{- end }}
 
+{{/* Values that are reused from 0.3.0 have no `accounts`, `selfRenewal` or `issuing.tokenType`. */}}
 {{- define "credhealer.issuingArguments" -}}
 {{- if include "credhealer.grants" . }}
 - --grants
 {{- end }}
-{{- if or (include "credhealer.grants" .) (.Values.issuing).enabled }}
-{{- /* Values that are reused from 0.3.0 have no `accounts`. */}}
+{{- if or (include "credhealer.grants" .) (.Values.issuing).enabled (.Values.selfRenewal).enabled }}
 - --account-namespace={{ (.Values.accounts).namespace | default "kube-system" }}
+{{- end }}
+{{- if (.Values.selfRenewal).enabled }}
+- --self-renewal
+- --self-renewal-token-life={{ .Values.selfRenewal.tokenLife | default "90d" }}
 {{- end }}
 {{- with .Values.issuing }}
 {{- if .enabled }}
 - --issue-tokens
 - --issued-token-life={{ .tokenLife | default "24h" }}
+- --issued-token-type={{ .tokenType | default "TimeBound" }}
 {{- with include "credhealer.selectorText" .clusterSelector }}
 - {{ print "--issue-selector=" . | quote }}
 {{- end }}

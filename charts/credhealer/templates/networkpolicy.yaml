@@ -24,7 +24,7 @@ spec:
     {{- if .Values.networkPolicy.egress }}
     {{- toYaml .Values.networkPolicy.egress | nindent 4 }}
     {{- else if or .Values.probing.enabled (include "credhealer.issues" .) (include "credhealer.previousScope" . | fromJson).issues }}
-    # A kubeconfig may name any address and port. After issuing is turned off, its accounts have yet to be deleted.
+    # A kubeconfig may name any address and port. After a remedy is turned off, its accounts have yet to be deleted.
     - {}
     {{- else }}
     # The API server has no label to select it by, and its address differs in every cluster.
