@@ -333,3 +333,69 @@ def test_a_revocation_that_keeps_failing_pages_and_one_that_is_soon_done_does_no
     history |= during(condition("Revoked", "False", "RevokeFailed"), 5)
     history |= during(condition("Revoked", "False", "RevokeFailed", "blip"), 5, 9)
     expect_firing(history, {12: [], 17: ["RevocationFails severity=critical reason=RevokeFailed"]})
+
+
+def secret_based(replaced_at=math.inf):
+    """A Secret-based token, which has no series for its expiry."""
+    return {
+        of("info", auth_type="JWT", owner_kind="Talos"): always(1),
+        of("changes_total", type="TokenOnly"): lambda minute: int(minute >= replaced_at),
+    }
+
+
+def test_self_renewed_tokens_of_both_types_fire_nothing_while_they_are_replaced_on_time():
+    history = replica() | secret_based(replaced_at=5) | condition("Fresh", "True", "OnTime")
+    history |= condition("Renewed", "True", "Renewed") | condition("Reloadable", "False", "NoAgent")
+    history |= token("argo") | condition("Renewed", "True", "Renewed", "argo")
+    history |= condition("Reloadable", "False", "OptedOut", "argo")
+    expect_firing(history, {minute: [] for minute in range(0, 60, 2)})
+
+
+def test_an_overdue_secret_based_token_only_warns_and_an_opaque_token_still_pages():
+    overdue = replica() | condition("Fresh", "False", "RotationOverdue")
+    expect_firing(overdue | secret_based(), {6: ["RenewalOverdue severity=warning owner_kind=Talos"]})
+    opaque = {of("info", auth_type="OpaqueToken", owner_kind="GKE"): always(1)}
+    expect_firing(overdue | opaque, {6: ["RotationOverdue severity=critical owner_kind=GKE"]})
+
+
+def test_self_renewal_warns_for_each_reason_that_needs_a_person_and_not_for_a_choice_or_a_blip():
+    faults = ["NotEnabled", "CannotRenew", "NotPermitted", "LifeTooShort"]
+    faults += ["Contested", "RenewalFailing", "WriteFailed", "Immutable"]
+    history = replica() | during(condition("Renewed", "False", "RenewalFailing", "blip"), 0, 12)
+    for reason in (*faults, "OptedOut", "ObserveOnly"):
+        history |= condition("Renewed", "False", reason, reason.lower())
+    failing = [f"SelfRenewalFails severity=warning reason={reason}" for reason in faults]
+    expect_firing(history, {15: [], 25: failing})
+
+
+@pytest.mark.parametrize(("readers", "named"), [("Argo CD", "Argo CD"), ("", "whatever reads that Secret")])
+def test_a_replaced_token_that_is_in_use_says_which_reader_to_restart(readers, named):
+    source = {"read_secret": "argocd/prod"} | ({"readers": readers} if readers else {})
+    history = replica() | during({of("replaced_token_in_use", **source): always(1)}, 0, 30)
+    credential = {"cluster_namespace": "ns-prod", "cluster_name": "prod", "secret": "prod-kubeconfig"}
+    alert = {
+        "exp_labels": {"severity": "warning", **credential, **source},
+        "exp_annotations": {
+            "summary": "A reader still uses a token that has been replaced.",
+            "description": "An earlier token from argocd/prod is due for deletion, but is kept because it is "
+            f"still in use. Restart {named}, so that it loads the present token.",
+            "runbook_url": "docs/runbooks.md#credhealerreplacedtokeninuse",
+        },
+    }
+    checks = [
+        {"eval_time": f"{minute}m", "alertname": "CredhealerReplacedTokenInUse", "exp_alerts": alerts}
+        for minute, alerts in ((15, []), (25, [alert]), (40, []))
+    ]
+    play(history, 40, alert_rule_test=checks)
+
+
+def test_a_replaced_token_that_cannot_be_deleted_warns_and_one_in_use_does_not_warn_twice():
+    history = replica() | condition("Retired", "False", "RevokeFailed")
+    history |= during(condition("Retired", "False", "RevokeFailed", "blip"), 0, 12)
+    history |= condition("Retired", "False", "TokenInUse", "used")
+    expect_firing(history, {15: [], 25: ["ReplacedTokenNotDeleted severity=warning reason=RevokeFailed"]})
+
+
+def test_a_request_to_revoke_what_cannot_be_revoked_pages():
+    history = replica() | condition("Revoked", "False", "CannotRevoke")
+    expect_firing(history, {5: [], 13: ["RevocationFails severity=critical reason=CannotRevoke"]})

@@ -11,6 +11,7 @@ groups:
     interval: 15s
     rules:
       # It goes on firing after they expire. A token with more than a day left can wait for the morning.
+      # So can a JWT with no expiry, such as a Secret-based token, which works until it is deleted.
       # An operator that cannot watch Secrets sees no rotations: CredhealerOperatorBlind pages for that.
       - alert: CredhealerRotationOverdue
         expr: |
@@ -19,6 +20,10 @@ groups:
             and on (cluster_namespace, secret)
             credhealer_credential_condition{type="Fresh", status="False", reason="RotationOverdue"}
             unless on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds - time() > 86400
+            unless on (cluster_namespace, secret) (
+              credhealer_credential_info{auth_type="JWT"}
+              unless on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds
+            )
             unless on (job, instance) credhealer_watch_healthy{resource="secrets"} == 0
           )
         for: 30s
@@ -97,7 +102,11 @@ groups:
             and on (cluster_namespace, secret) (
               credhealer_credential_condition{type="Fresh", status="False", reason="RenewalOverdue"}
               or credhealer_credential_condition{type="Fresh", status="False", reason="RotationOverdue"}
-              and on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds - time() > 86400
+              and on (cluster_namespace, secret) (
+                credhealer_credential_expiry_timestamp_seconds - time() > 86400
+                or credhealer_credential_info{auth_type="JWT"}
+                unless on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds
+              )
             )
           )
         for: 5m
@@ -254,9 +263,59 @@ groups:
         annotations:
           summary: A CredentialGrant is failing for a cluster.
           description: >-
-            A grant's Secret for {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} cannot be written,
-            renewed or revoked, for the reason {{ $labels.reason }}.
+            A grant's Secret for {{ $labels.cluster_namespace }}/{{ or $labels.cluster_name $labels.secret }} cannot
+            be written, renewed or revoked, for the reason {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealergrantfails
+
+      # The present credential still works, and other alerts page before it ends. The reasons left out are choices.
+      - alert: CredhealerSelfRenewalFails
+        expr: |
+          group by (cluster_namespace, cluster_name, secret, reason) (
+            credhealer_credential_condition{type="Renewed", status="False", reason!~"OptedOut|ObserveOnly"}
+          )
+        for: 20m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A Secret is labelled for self-renewal, and is not being renewed.
+          description: >-
+            credhealer cannot renew the credential in {{ $labels.cluster_namespace }}/{{ $labels.secret }}, for the
+            reason {{ $labels.reason }}.
+          runbook_url: docs/runbooks.md#credhealerselfrenewalfails
+
+      # There is one for each Secret that such a token was read from, because each has readers of its own.
+      - alert: CredhealerReplacedTokenInUse
+        expr: |
+          group by (cluster_namespace, cluster_name, secret, read_secret, readers) (
+            credhealer_credential_replaced_token_in_use
+          )
+        for: 20m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A reader still uses a token that has been replaced.
+          description: >-
+            An earlier token from {{ $labels.read_secret }} is due for deletion, but is kept because it is still in
+            use. Restart {{ or $labels.readers "whatever reads that Secret" }}, so that it loads the present token.
+          runbook_url: docs/runbooks.md#credhealerreplacedtokeninuse
+
+      - alert: CredhealerReplacedTokenNotDeleted
+        expr: |
+          group by (cluster_namespace, cluster_name, secret, reason) (
+            credhealer_credential_condition{type="Retired", status="False", reason!="TokenInUse"}
+          )
+        for: 20m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A replaced token cannot be deleted, so it still works.
+          description: >-
+            credhealer cannot delete a Secret-based token that it has replaced, in the cluster that
+            {{ $labels.cluster_namespace }}/{{ $labels.secret }} is for. Such a token never expires by itself.
+          runbook_url: docs/runbooks.md#credhealerreplacedtokennotdeleted
 
       # It pages, because somebody believes that a token has leaked and may think that it is dead.
       - alert: CredhealerRevocationFails
@@ -271,11 +330,12 @@ groups:
         annotations:
           summary: Tokens that should be revoked may still work.
           description: >-
-            The request to revoke the tokens of {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} has
-            not been carried out, for the reason {{ $labels.reason }}.
+            The request to revoke the tokens of
+            {{ $labels.cluster_namespace }}/{{ or $labels.cluster_name $labels.secret }} has not been carried out, for the reason {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealerrevocationfails
 
       # Two hours take in hourly tokens. The reasons left out are choices, or have an alert of their own.
+      # A JWT with no expiry disconnects nobody: CredhealerReplacedTokenInUse finds a reader that keeps one.
       - alert: CredhealerNotReloadable
         expr: |
           group by (cluster_namespace, cluster_name, secret, reason) (
@@ -283,6 +343,10 @@ groups:
               type="Reloadable", status="False", reason!~"OptedOut|ObserveOnly|NotReady|AgentStuck|Disconnected"
             }
             and on (cluster_namespace, secret) changes(credhealer_credential_changes_total{type="TokenOnly"}[2h]) > 0
+            unless on (cluster_namespace, secret) (
+              credhealer_credential_info{auth_type="JWT"}
+              unless on (cluster_namespace, secret) credhealer_credential_expiry_timestamp_seconds
+            )
           )
         for: 15m
         keep_firing_for: 5m

@@ -50,7 +50,7 @@ def by_the_dashboard(prometheus):
     return {title: numbers(title).get(()) for title in stats} | {
         "by remedy": numbers("Healed clusters, by remedy", "remedy"),
         "why not": set(numbers("Why clusters are not healed", "cluster_name", "state", "reason")),
-        "renewed": set(numbers("Issued tokens due for renewal", "cluster_name")),
+        "renewed": set(numbers("Credentials due for renewal", "cluster_name")),
         "grants": numbers("Grants", "grant", "state"),
         "failing": set(numbers("Where grants fail", "grant", "cluster_name", "reason")),
         "attention": set(numbers("Needs attention", "secret")),
