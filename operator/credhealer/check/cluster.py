@@ -14,7 +14,7 @@ from credhealer.core.health.freshness import renewal_due
 from credhealer.core.health.history import recall
 from credhealer.core.kubeconfig.address import is_loopback
 from credhealer.core.models import Status
-from credhealer.core.sources import SELECTORS
+from credhealer.core.sources import ALL_OTHERS, SELECTORS
 from credhealer.core.subjects.authority import CLUSTER_CA_SUFFIX
 from credhealer.core.subjects.census import Census, Scope
 from credhealer.core.subjects.inspection import inspect_secret
@@ -32,6 +32,7 @@ from credhealer.remedies.inspector import Inspector
 _CLUSTERS_UNSEEN = (
     "You may not list Clusters, so a missing or unlabelled Secret of theirs goes unseen: ask for that right."
 )
+_ONLY_RENEWED = f"{names.RENEW_SELECTOR},{ALL_OTHERS}"
 # Seconds in which a running operator brings a mirror up to date after a rotation.
 _TIME_TO_FOLLOW = 2.0
 
@@ -153,7 +154,7 @@ class Scan:
         lists = (
             [{"fields": NO_HELM_RELEASES}]
             if self.census.scope.discover
-            else [{"labels": one} for one in (*SELECTORS, names.MIRROR_SELECTOR)]
+            else [{"labels": one} for one in (*SELECTORS, _ONLY_RENEWED, names.MIRROR_SELECTOR)]
         )
         for query in lists:
             async for manifest in api.list(SECRETS, scope, query.get("labels", ""), query.get("fields", "")):

@@ -282,3 +282,15 @@ def test_status_shows_every_credential_for_a_cluster_and_no_other(site):
     # In another namespace, the same name alone may mean another cluster.
     shown = json.loads(status(site, name, "-n", site.namespace, "-ojson"))["items"]
     assert {one["metadata"]["name"] for one in shown} == {f"{name}-kubeconfig", "cluster-4711"}
+
+
+@pytest.mark.parametrize("flag", ["--discover", "--no-discover"])
+def test_check_reads_each_secret_that_is_labelled_for_self_renewal_once(site, flag):
+    renew, at = {"credhealer.io/renew": "true"}, site.namespace
+    site.api.create(secret(at, "alone", {"east": kubeconfig()}, labels=renew))
+    site.api.create(
+        secret(at, "both", {"value": kubeconfig()}, labels=renew | {"credhealer.io/watch": "true"})
+    )
+    site.api.create(manifests.cluster_secret(at, "prod", kubeconfig(), labels=renew))
+    found = [health["metadata"]["name"] for health in items_of(scan(site, f"--namespace={at}", flag))]
+    assert found == ["alone", "both", "prod-kubeconfig"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from credhealer.core import names
-from credhealer.core.api.metadata import Manifest, key_of
+from credhealer.core.api.metadata import Manifest, key_of, label
 from credhealer.core.extension.reader import Kind, Reader, Use, in_order
 from credhealer.core.extension.source import Source
 from credhealer.core.facts import ClusterFacts, Subject
@@ -162,6 +162,8 @@ class Census:
         return in_order(self._uses.get(key, ()), self._uses.get(key + names.MIRROR_SUFFIX, ()))
 
     def _source_of(self, manifest: Manifest, uses: tuple[Use, ...], is_given: bool) -> Source | None:
+        if label(manifest, names.RENEW_LABEL) == "true":  # the operator reads it even without discovery
+            return secret.by_content(manifest, uses) or secret.layout_of(manifest, uses)
         claimed, may_discover = (
             secret.claimant(manifest, uses),
             self.scope.discover and not secret.is_exempt(manifest),
