@@ -1,16 +1,21 @@
-"""Says how to get a credential renewed, in terms of the controller that produces it."""
+"""Says how to get a credential renewed: by the controller that produces it, by self-renewal or by a grant."""
 
 import json
 import re
 import shlex
 
 from credhealer.core import names
+from credhealer.core.extension.source import Maker
 from credhealer.core.facts import AuthType, Subject
+from credhealer.core.upkeep import Upkeep, never_expires, upkeep_of, writer_of
 
 _KAMAJI_KINDS = ("KamajiControlPlane", "TenantControlPlane")
 _UNPAUSE = {"metadata": {"annotations": {names.PAUSED_ANNOTATION: None}}, "spec": {"paused": False}}
 # An owner reference may hold any text, and a command must not get an option from it.
 _REFERENCE = re.compile(r"[A-Za-z][A-Za-z0-9.-]*/[a-z0-9][-a-z0-9.]*")
+_OPT_IN = "set the chart's selfRenewal.enabled, and label the Secret"
+_IMMUTABLE = "The Secret is immutable, so self-renewal cannot write it."
+_SEE_RENEWED = "It is labelled for self-renewal: see its condition Renewed, which `credhealer status` shows."
 
 
 def kubectl(verb: str, kind: str, name: str, namespace: str, *options: str) -> str:
@@ -21,8 +26,91 @@ def kubectl(verb: str, kind: str, name: str, namespace: str, *options: str) -> s
     return " Run: " + shlex.join(["kubectl", verb, kind.lower(), name, *place, *options])
 
 
+def standing_advice(subject: Subject) -> str:
+    """Returns how to get a credential renewed that is not late, but that nothing renews. Otherwise ""."""
+    upkeep, secret = upkeep_of(subject), subject.secret
+    if not secret or secret.renews:
+        return _SEE_RENEWED if secret and never_expires(subject) else ""
+    if never_expires(subject):
+        return {Upkeep.SELF_RENEWAL: _self_renewal, Upkeep.GRANT: _grant}.get(upkeep, lambda _: "")(subject)
+    return _self_renewal(subject) if upkeep is Upkeep.SELF_RENEWAL and not subject.cluster_name else ""
+
+
 def renewal_advice(subject: Subject, has_expired: bool) -> str:
     """Returns what to do about a late renewal. Deleting a Secret is advised only once it is useless."""
+    upkeep, secret = upkeep_of(subject), subject.secret
+    if secret and secret.renews and not (secret.granted or subject.is_paused):
+        if upkeep is Upkeep.SIGNING or (upkeep is Upkeep.SELF_RENEWAL and not has_expired):
+            return _SEE_RENEWED
+        cannot = " An expired credential cannot renew itself." * (upkeep is Upkeep.SELF_RENEWAL)
+        return f"{_SEE_RENEWED}{cannot} {_from_its_producer(subject, has_expired)}"
+    kind = (subject.producer or "").partition("/")[0]
+    if upkeep is Upkeep.SIGNING and not subject.is_paused and kind not in _KAMAJI_KINDS:
+        return _signing(subject, has_expired)
+    usual = _from_its_producer(subject, has_expired)
+    if subject.is_paused or (subject.producer and (subject.cluster or writer_of(subject))):
+        return usual
+    match upkeep:
+        case Upkeep.SELF_RENEWAL if has_expired:
+            first = f"An expired credential cannot renew itself, so replace it first. {usual}"
+            return f"{first} Then, so that this does not recur, {_OPT_IN}.{_label(subject)}"
+        case Upkeep.SELF_RENEWAL:
+            return _self_renewal(subject)
+        case Upkeep.OTHER_CREDENTIAL if not subject.cluster_name:
+            return (
+                f"{usual} This kind of token cannot renew itself. For self-renewal, store a ServiceAccount's "
+                "token instead. Or use a CredentialGrant, if some Secret always has a working "
+                "administrator's credential for this cluster."
+            )
+        case Upkeep.GRANT if secret and secret.source.maker is Maker.PERSON and not subject.cluster_name:
+            return f"{usual} {_grant(subject)}"
+    return usual
+
+
+def _label(subject: Subject) -> str:
+    return kubectl("label", "secret", subject.name, subject.namespace, names.RENEW_SELECTOR, "--overwrite")
+
+
+def _self_renewal(subject: Subject) -> str:
+    if subject.credential and subject.credential.auth_type is AuthType.CLIENT_CERTIFICATE:
+        offer = "If it is an administrator's, credhealer can exchange it for a token that it keeps renewing"
+    else:
+        offer = (
+            "credhealer can replace it on a schedule, and says if its ServiceAccount needs a Role for that"
+        )
+    return f"{offer}. Unless Git or a script keeps writing this Secret, {_OPT_IN}.{_label(subject)}"
+
+
+def _signing(subject: Subject, has_expired: bool) -> str:
+    unowned = "The Secret has no owner, and a provider renews only what it owns."
+    if (subject.producer or "").startswith("KubeadmControlPlane/"):
+        unowned = f"The Secret has no owner, and {subject.producer} renews only a Secret that it owns."
+        delete = kubectl("delete", "secret", subject.name, subject.namespace).removeprefix(" Run: ")
+        unowned += f" With the CA's key, it writes its own once you run `{delete}`." * bool(
+            has_expired and delete
+        )
+    return (
+        f"{unowned} If the Secret {subject.cluster_name}-ca holds the key that signed this certificate, "
+        f"self-renewal can sign new ones, even after the expiry: {_OPT_IN}.{_label(subject)}"
+    )
+
+
+def _grant(subject: Subject) -> str:
+    writer, source = writer_of(subject), subject.secret and subject.secret.source
+    why = f"{writer} writes this Secret, and would undo self-renewal." if writer else _IMMUTABLE
+    if source and source.reader:
+        return (
+            f"{why} A CredentialGrant can give {source.reader.name} a Secret that credhealer renews instead, "
+            "starting from another Secret that holds an administrator's credential."
+        )
+    selects = "its Cluster" if subject.cluster else "this Secret in spec.secrets"
+    return (
+        f"{why} If this is an administrator's credential, a CredentialGrant that selects {selects} can give "
+        "its readers a Secret of their own, which credhealer renews for as long as this one works."
+    )
+
+
+def _from_its_producer(subject: Subject, has_expired: bool) -> str:
     namespace, secret, cluster = subject.namespace, subject.secret, subject.cluster
     kind, _, name = (subject.producer or "").partition("/")
     describe = kubectl("describe", kind, name, namespace)
@@ -66,9 +154,9 @@ def renewal_advice(subject: Subject, has_expired: bool) -> str:
             "one is deleted, it writes its own from the cluster's CA Secret, which must hold the CA's "
             f"key.{delete}"
         )
-    if secret and secret.owner:
+    if secret and secret.owner and secret.owner == writer_of(subject):
         return f"Look at the Secret's owner, {subject.producer}, and at the logs of its controller.{describe}"
-    if subject.producer:
+    if subject.producer and not (secret and secret.owner):
         unowned = "The Secret has no owner, and a provider renews only what it owns"
         return f"{unowned}: look at {subject.producer}.{describe}"
     return secret.source.renewal if secret else "Get a new one from its issuer."

@@ -55,6 +55,8 @@ class Trait(Flag):
     REMOVED_PLUGIN = auto()  # an auth-provider other than oidc
     NO_VERIFICATION = auto()
     PASSWORD = auto()
+    PROXY = auto()
+    IMPERSONATION = auto()
 
 
 NO_TRAITS = Trait(0)

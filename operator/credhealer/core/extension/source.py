@@ -1,6 +1,7 @@
 """The type that describes a source: one kind of Secret that holds credentials, and how to read it."""
 
 from collections.abc import Callable, Mapping
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from credhealer.core.api.metadata import Manifest, label
@@ -12,6 +13,14 @@ MAY_BE_PROVIDED = (Reason.FILE_REFERENCE, Reason.EXEC_PLUGIN, Reason.AUTH_PROVID
 
 # Builds a kubeconfig from a key, the Secret's decoded data, and the cluster fields of a reader's object.
 Layout = Callable[[str, Mapping[str, bytes], dict[str, Any]], bytes]
+
+
+class Maker(Enum):
+    """Who writes a source's Secrets, which decides whether self-renewal or a grant is advised."""
+
+    PERSON = auto()  # or a command that is run once, unless the Secret shows an owner or an applier
+    CONTROLLER = auto()  # which would undo self-renewal, so a grant starts from the Secret instead
+    CLOSED = auto()  # neither is: it is a copy, or a tool renews it for its own use alone
 
 
 class Source(NamedTuple):
@@ -39,6 +48,8 @@ class Source(NamedTuple):
     is_one_for_each_server: bool = False  # of a namespace's Secrets with one server, its reader uses only one
 
     # What to tell its users.
+    maker: Maker = Maker.PERSON
+    passive_owner: str = ""  # the API group of an owner that does not keep writing the Secret
     no_key: str = "The Secret has no key {keys}; {found}. Have its producer write it again."
     renewal: str = "Get a new one from its issuer."
     words: tuple[tuple[str, str], ...] = ()  # (kubeconfig term, this layout's term), replaced in messages

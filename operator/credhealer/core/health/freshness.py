@@ -3,7 +3,7 @@
 import statistics
 from typing import NamedTuple
 
-from credhealer.core.advice import renewal_advice
+from credhealer.core.advice import renewal_advice, standing_advice
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import AuthType, CredentialFacts, Subject, Validity
@@ -11,6 +11,7 @@ from credhealer.core.health.history import INTERVALS_KEPT, SHORT_LIFE, History
 from credhealer.core.limits import REREAD
 from credhealer.core.models import Verdict
 from credhealer.core.producers import Producer, producer_of, secrets_producer
+from credhealer.core.upkeep import never_expires, renews_own_token
 
 _YEAR = 365 * 24 * 3600
 # What is left of an EKS token when it is due.
@@ -88,7 +89,7 @@ def renewal_schedule(subject: Subject, history: History) -> Schedule | None:
     if end is None:
         return _without_an_end(start, history, producer) if credential.has_inline_token else None
     life = max(end - start, 0)
-    if credential.issued_to and not subject.cluster:
+    if (credential.issued_to and not subject.cluster) or renews_own_token(subject):
         due = start + life * _OUR_TOKENS_SHARE
     elif margin := subject.secret and subject.secret.source.margin:
         due = end - margin(life)
@@ -152,6 +153,16 @@ def _without_an_end(start: float, history: History, producer: Producer) -> Sched
     return Schedule(renewed + min(patience, overdue), renewed + overdue)
 
 
+def unrenewed_advice(subject: Subject, history: History) -> str:
+    """Returns how to get the credential renewed, or "" if something seems to rotate it or nothing could."""
+    return "" if is_rotated_by_another(subject, history) else standing_advice(subject)
+
+
+def is_rotated_by_another(subject: Subject, history: History) -> bool:
+    """Returns whether the token has changed too often to be replaced by hand, and is not credhealer's."""
+    return len(history.intervals) >= 2 and not (subject.credential and subject.credential.planned)
+
+
 def freshness(subject: Subject, history: History, now: float) -> Verdict:
     credential, cluster = subject.credential, subject.cluster
     if not credential:
@@ -159,6 +170,9 @@ def freshness(subject: Subject, history: History, now: float) -> Verdict:
     if subject.has_lost_its_grant:
         return Verdict(None, Reason.NOT_READY, "Its grant has ended, so no renewal is due: see Ready.")
     schedule = renewal_schedule(subject, history)
+    offer = unrenewed_advice(subject, history)
+    if schedule is None and never_expires(subject):
+        return Verdict(None, Reason.NO_EXPIRY, f"The token never expires. {offer}".rstrip())
     if schedule is None:
         return Verdict(
             None,
@@ -168,7 +182,7 @@ def freshness(subject: Subject, history: History, now: float) -> Verdict:
     due, end, asked = rfc3339(schedule.due), lifetime(subject, history).end, _requests_made(subject, history)
     it = "The provider's own token, which the issued one replaces," if subject.holds_issued_token else "It"
     if now < schedule.due:
-        return Verdict(True, Reason.ON_TIME, f"{it} should be renewed by {due}.{asked}")
+        return Verdict(True, Reason.ON_TIME, f"{it} should be renewed by {due}.{asked} {offer}".rstrip())
     late = f"{it} should have been renewed by {due}" + (f", and ends at {rfc3339(end)}." if end else ".")
     if cluster and cluster.deleting:
         return Verdict(None, Reason.DELETING, "Its Cluster is being deleted, so nothing renews it.")

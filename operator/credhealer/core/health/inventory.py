@@ -8,6 +8,7 @@ from credhealer.core.api.times import rfc3339
 from credhealer.core.facts import AuthType, Finding, Severity, Subject
 from credhealer.core.health.freshness import lifetime
 from credhealer.core.health.history import SHORT_LIFE, History
+from credhealer.core.upkeep import renews_own_token
 
 _AUTHORITY = "certificate authority"
 
@@ -45,8 +46,9 @@ def endings(subject: Subject, history: History, until: float) -> Iterator[Ending
         is_short = bool(start and end and end - start <= SHORT_LIFE)
         # In a Cluster's Secret, these are the dates of the provider's token, and not of the issued one.
         is_ours = bool(credential.issued_to) and not part.holds_issued_token
+        is_kept_fresh = ((is_short or is_ours) and is_renewed) or renews_own_token(part)
         for moment, what, is_routine in (
-            (end, kinds[is_certificate], (is_short or is_ours) and not is_certificate and is_renewed),
+            (end, kinds[is_certificate], is_kept_fresh and not is_certificate),
             (credential.spare and credential.spare.end, kinds[not is_certificate], False),
             (credential.ca_validity.end, _AUTHORITY, False),
         ):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from credhealer.core.api.metadata import annotation
-from credhealer.core.extension.source import Source
+from credhealer.core.extension.source import Maker, Source
 from credhealer.core.kubeconfig import Fields
 from credhealer.core.sources.contents import NO_KUBECTL, assembled
 
@@ -33,4 +33,5 @@ SOURCE = Source(
             "Look at the logs of Gardener's token requestor",
         ),
     ),
+    maker=Maker.CLOSED,
 )

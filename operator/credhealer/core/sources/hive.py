@@ -1,7 +1,11 @@
 """The administrator's kubeconfig of a cluster that Hive has installed."""
 
-from credhealer.core.extension.source import Source
+from credhealer.core.extension.source import Maker, Source
 
 SOURCE = Source(
-    "Hive", keys=lambda _: ("kubeconfig",), label="hive.openshift.io/secret-type", label_value="kubeconfig"
+    "Hive",
+    keys=lambda _: ("kubeconfig",),
+    label="hive.openshift.io/secret-type",
+    label_value="kubeconfig",
+    maker=Maker.CONTROLLER,
 )

@@ -2,7 +2,7 @@
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, label
-from credhealer.core.extension.source import Source
+from credhealer.core.extension.source import Maker, Source
 
 
 def _is_named_like_a_copy(manifest: Manifest) -> bool:
@@ -19,4 +19,5 @@ SOURCE = Source(
     renewal=(
         "Look at the Cluster's own Secret, from which k0rdent copies this one, and at the logs of k0rdent."
     ),
+    maker=Maker.CLOSED,
 )

@@ -1,6 +1,6 @@
 """The administrator's kubeconfigs of a Kamaji control plane."""
 
-from credhealer.core.extension.source import Source
+from credhealer.core.extension.source import Maker, Source
 
 SOURCE = Source(
     "Kamaji",
@@ -11,4 +11,5 @@ SOURCE = Source(
     label_value="admin-kubeconfig",
     margin=lambda life: min(life / 10, 12 * 3600),  # by default it renews a day before the end
     renewal="Look at its TenantControlPlane, and at the logs of Kamaji.",
+    maker=Maker.CONTROLLER,
 )

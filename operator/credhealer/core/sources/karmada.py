@@ -8,12 +8,12 @@ from credhealer.core.extension.source import Source
 from credhealer.core.kubeconfig import Fields, UnreadableKubeconfig
 from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config, has_key
 
+_GROUP = "cluster.karmada.io"
+
 
 def _is_member_secret(manifest: Manifest) -> bool:
     metadata = manifest["metadata"]
-    is_owned = any(
-        api_group(owner) == "cluster.karmada.io" for owner in metadata.get("ownerReferences") or ()
-    )
+    is_owned = any(api_group(owner) == _GROUP for owner in metadata.get("ownerReferences") or ())
     is_labelled = "karmada.io/system" in (metadata.get("labels") or ())
     return is_owned or is_labelled or metadata.get("namespace") == "karmada-cluster"
 
@@ -35,6 +35,7 @@ SOURCE = Source(
     claims=_is_member_secret,
     holds=lambda manifest: has_key(manifest, "token", "caBundle"),
     as_kubeconfig=_as_kubeconfig,
+    passive_owner=_GROUP,
     no_key="The Secret has no key {keys}, which Karmada reads; {found}. Store the member's token there.",
     renewal="Store a new token of the member's ServiceAccount under `token`.",
     words=(

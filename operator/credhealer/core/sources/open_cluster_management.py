@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.reader import Reader
-from credhealer.core.extension.source import Source
+from credhealer.core.extension.source import Maker, Source
 from credhealer.core.kubeconfig import Fields, UnreadableKubeconfig, parse
 from credhealer.core.sources.contents import NO_KUBECTL, assembled, has_key
 
@@ -61,4 +61,5 @@ SOURCE = Source(
     margin=lambda life: life / 10,  # it renews by 80% of a life
     renewal="Look at the logs of the registration agent, and for a signing request that waits on the hub.",
     words=(*NO_KUBECTL, ("client-certificate-data", "key tls.crt"), ("client-key-data", "key tls.key")),
+    maker=Maker.CLOSED,
 )

@@ -2,7 +2,7 @@
 
 from credhealer.core.api.metadata import Manifest, label
 from credhealer.core.api.reasons import Reason
-from credhealer.core.extension.source import Source
+from credhealer.core.extension.source import Maker, Source
 from credhealer.core.sources.contents import has_key, resembles_kubeconfig
 
 
@@ -33,4 +33,5 @@ SOURCE = Source(
             "with its Service's address: exportKubeConfig.additionalSecrets",
         ),
     ),
+    maker=Maker.CONTROLLER,
 )

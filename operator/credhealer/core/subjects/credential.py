@@ -130,6 +130,8 @@ def _traits_of(cluster: Fields, user: Fields) -> Trait:
         (Trait.REMOVED_PLUGIN, "auth-provider" in user and user["auth-provider"]["name"] != "oidc"),
         (Trait.NO_VERIFICATION, "insecure-skip-tls-verify" in cluster),
         (Trait.PASSWORD, "username" in user or "password" in user),
+        (Trait.PROXY, "proxy-url" in cluster),
+        (Trait.IMPERSONATION, "as" in user),
     ):
         if has_it:
             traits |= trait

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, key_of, label
 from credhealer.core.classify import fingerprints
-from credhealer.core.extension.source import Source
+from credhealer.core.extension.source import Maker, Source
 from credhealer.core.facts import Fingerprints
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.names import TOKEN_KEY
@@ -18,6 +18,7 @@ SOURCE = Source(
     keys=lambda _: (names.CLUSTER_SECRET_KEY,),
     no_key="The mirror has no key {keys}; {found}. " + ASK_THE_OPERATOR,
     renewal=ASK_THE_OPERATOR,
+    maker=Maker.CLOSED,
 )
 
 

@@ -51,7 +51,10 @@ _FIXED = {
     ),
     Cause.LONG_LIVED: Verdict(True, Reason.NOT_NEEDED, "The token lasts for more than a day."),
     Cause.REPORTED_ONLY: Verdict(
-        False, Reason.OPTED_OUT, "Secrets of this kind are only reported on, and never written."
+        False,
+        Reason.OPTED_OUT,
+        "Secrets of this kind get no token file. They are only reported on, unless they are labelled for "
+        "self-renewal or handed to a grant.",
     ),
     Cause.TOKEN_TOO_LONG: Verdict(
         False, Reason.TOO_LARGE, "The token is too long for an agent to keep: see Ready."
