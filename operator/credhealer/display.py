@@ -15,7 +15,14 @@ from credhealer.core.api.times import seconds
 from credhealer.core.models import Status
 
 ABSENT = "-"
-_COLOURS = {"True": "green", "False": "red", "Error": "red", "Unknown": "yellow", "Warning": "yellow"}
+_COLOURS = {
+    "True": "green",
+    "False": "red",
+    "Error": "red",
+    "Unknown": "yellow",
+    "Warning": "yellow",
+    "Hint": "cyan",
+}
 _UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _INDENT = "    "
 _COMMAND = " Run: "

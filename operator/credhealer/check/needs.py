@@ -11,6 +11,7 @@ from credhealer.core.health.history import SHORT_LIFE, advance, opts_out, recall
 from credhealer.core.producers import secrets_producer
 from credhealer.core.sources import argo_cd, istio
 from credhealer.core.subjects import mirror
+from credhealer.core.upkeep import Upkeep, never_expires, upkeep_of
 
 # An issued token must last twice as long as the provider's. With this life, every short-lived token gets one.
 LONGEST_TOKEN_LIFE = 2 * SHORT_LIFE
@@ -33,8 +34,11 @@ class Need(Enum):
     MOVE = auto()  # from a link that works to an issued token, before Cluster API is upgraded
     TOKEN_FILE = auto()  # it can get no issued token
     GRANT = auto()
+    GRANT_FROM_SECRET = auto()  # another writer's token is short-lived, or never expires
+    SELF_RENEWAL = auto()
+    NOT_RENEWING = auto()  # it is labelled for self-renewal, which cannot renew it
     ATTENTION = auto()  # its token is short-lived, and no Helm value alone heals it
-    NO_REMEDY = auto()  # its token is short-lived, in a kind of Secret that credhealer only reports on
+    NO_REMEDY = auto()  # its token is short-lived, and neither self-renewal nor a grant could help
     UNKNOWN = auto()
     LINKED = auto()  # it is healed by a link, and can get no issued token
     HEALED = auto()
@@ -48,16 +52,19 @@ def need_of(row: Row, now: float) -> Need:
         return Need.NOTHING  # its source has a row of its own
     if not (secret and credential):
         return Need.UNKNOWN
-    if subject.holds_issued_token and not row.is_reported:
+    if subject.holds_issued_token and row.reported is None:
         return Need.ISSUED_TOKEN  # an uninstall left it there, and nothing renews it
     if subject.holds_issued_token or secret.granted:
         return Need.HEALED if row.is_ready else Need.ATTENTION
     is_short_lived = _is_short_lived(row, now)
+    # Cluster API reconnects at each expiry, however the token is renewed.
+    if not (is_short_lived and subject.cluster_name) and (need := _need_of_upkeep(row, is_short_lived)):
+        return need
     if is_short_lived is None:
         return Need.UNKNOWN if subject.cluster_name else Need.NOTHING
     if not is_short_lived:
         return Need.NOTHING
-    if secret.source.name in (argo_cd.SOURCE.name, istio.SOURCE.name):
+    if _rebuilds_caches(row):
         return Need.GRANT
     reloadable = row.status.condition("Reloadable")
     # Without the operator's report, `Reloadable` is Unknown for a linked Secret.
@@ -81,6 +88,33 @@ def need_of(row: Row, now: float) -> Need:
     return Need.ATTENTION if credential.has_link and not is_contested else Need.TOKEN_FILE
 
 
+def _need_of_upkeep(row: Row, is_short_lived: bool | None) -> Need | None:
+    """Returns the need that concerns self-renewal or a grant from this Secret, or None if there is none."""
+    subject, upkeep = row.subject, upkeep_of(row.subject)
+    if subject.secret and subject.secret.renews:
+        renewed = row.reported and row.reported.condition("Renewed")
+        if renewed and renewed.reason not in (Reason.NOT_ENABLED, Reason.OBSERVE_ONLY):
+            return Need.NOT_RENEWING if renewed.status == "False" else Need.HEALED
+        return Need.SELF_RENEWAL if upkeep in (Upkeep.SELF_RENEWAL, Upkeep.SIGNING) else Need.NOT_RENEWING
+    if upkeep is Upkeep.SIGNING:
+        fresh = row.status.condition("Fresh")
+        return Need.SELF_RENEWAL if fresh and fresh.reason == Reason.RENEWAL_OVERDUE else None
+    is_rotated = freshness.is_rotated_by_another(subject, recall(row.status))
+    if upkeep is Upkeep.SELF_RENEWAL and not is_rotated:
+        return Need.SELF_RENEWAL if never_expires(subject) or not subject.cluster_name else None
+    if upkeep is Upkeep.NONE or subject.cluster_name or (is_short_lived and _rebuilds_caches(row)):
+        return None
+    if not (is_short_lived or never_expires(subject)):
+        return None
+    if not (grants := row.reported and row.reported.grants):
+        return Need.GRANT_FROM_SECRET
+    return Need.HEALED if all(one.reason == Reason.GRANTED for one in grants) else Need.ATTENTION
+
+
+def _rebuilds_caches(row: Row) -> bool:
+    return row.subject.source_name in (argo_cd.SOURCE.name, istio.SOURCE.name)
+
+
 def providers_life(row: Row, now: float) -> float | None:
     """Returns how many seconds the provider's token lasts, as the operator will judge it."""
     return freshness.providers_life(row.subject, advance(recall(row.status), row.subject, now))
@@ -101,7 +135,7 @@ def _is_short_lived(row: Row, now: float) -> bool | None:
     credential, producer = row.subject.credential, secrets_producer(row.subject)
     if not (credential and credential.has_inline_token):
         return False
-    if credential.auth_type is AuthType.CLIENT_CERTIFICATE:
+    if credential.auth_type is AuthType.CLIENT_CERTIFICATE or credential.planned:
         return False
     start, end = lifetime(row.subject, recall(row.status))
     if life := end - (start or now) if end else producer.token_life:

@@ -6,8 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from credhealer.check.needs import LONGEST_TOKEN_LIFE, Need, need_of, needs_webhook_for_a_link, providers_life
 from credhealer.check.rows import Row
+from credhealer.core import names
+from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
 from credhealer.core.readers import sveltos
+from credhealer.core.upkeep import Upkeep, upkeep_of
 
 _WIDTH = 100
 _MOST_NAMED = 3
@@ -39,8 +42,32 @@ _TEXTS = {
         "Use a CredentialGrant",
         "Argo CD and Istio rebuild their caches whenever a token changes, and cannot use a token file. "
         "Create a CredentialGrant, and credhealer writes and renews a Secret with a longer-lived token for "
-        "each Cluster API Cluster that it selects. Those Secrets replace the ones named here. Take care "
-        "when you remove an old one: an ApplicationSet that selects it deletes its Applications.",
+        "each Cluster API Cluster that it selects. Without Cluster API, have it select Secrets that hold an "
+        "administrator's kubeconfig, such as Crossplane's, in spec.secrets. The grant's Secrets replace the "
+        "ones named here. Take care when you remove an old one: an ApplicationSet that selects it deletes "
+        "its Applications.",
+    ),
+    Need.GRANT_FROM_SECRET: (
+        "Use a CredentialGrant with spec.secrets",
+        "The token is short-lived or never expires. It cannot renew itself, or something else writes the "
+        "Secret, or that is immutable, so self-renewal does not fit. A grant starts from a Secret that keeps "
+        "a working administrator's credential, and never writes that one. It gives a tool such as Argo CD or "
+        "Flux a Secret of its own, with a token that credhealer renews. A tool that rereads its Secret at "
+        "each use needs no grant for a short-lived token.",
+    ),
+    Need.SELF_RENEWAL: (
+        "Use self-renewal",
+        "Nothing is seen to renew these, so each will expire, or is a token that is never replaced. "
+        f"Label each Secret {names.RENEW_SELECTOR}, with the command shown for it above, unless it has that "
+        "label already. credhealer then uses its credential to get a successor, and writes that in place. "
+        "The condition Renewed says whether that works, and which Role the account lacks if not. If Git or "
+        "a script keeps writing a Secret, use a CredentialGrant instead.",
+    ),
+    Need.NOT_RENEWING: (
+        "Self-renewal does not work",
+        "These are labelled for self-renewal, but no Helm value alone will get them renewed. With "
+        "self-renewal on, the condition Renewed says why, and what would help: see it with "
+        "`credhealer status NAME -n NAMESPACE`.",
     ),
     Need.ATTENTION: (
         "Look more closely",
@@ -49,8 +76,8 @@ _TEXTS = {
     ),
     Need.NO_REMEDY: (
         "Only monitoring is offered",
-        "The token is short-lived, but the Secret is not a Cluster API Cluster's kubeconfig, so credhealer "
-        "does not change it by default. It alerts if the token is not renewed on time.",
+        "The token is short-lived, but it cannot renew itself, and the Secret is no starting point for a "
+        "grant. credhealer alerts if the token is not renewed on time.",
     ),
     Need.UNKNOWN: (
         "One scan is not enough",
@@ -63,8 +90,8 @@ _TEXTS = {
     ),
     Need.HEALED: (
         "Healing is already set up",
-        "A token file, an issued token or a CredentialGrant is in place. To confirm that the operator is "
-        "running and that clients take up new tokens, run `credhealer status -A`.",
+        "A token file, an issued token, a CredentialGrant or self-renewal is in place. To confirm that the "
+        "operator is running and that clients take up new tokens, run `credhealer status -A`.",
     ),
 }
 _TO_OBSERVE = (
@@ -109,8 +136,10 @@ def _values(groups: Mapping[Need, Sequence[Row]], now: float) -> dict[str, str]:
             values["consumers.presets.sveltos"] = "true"
         if any(map(needs_webhook_for_a_link, linked)):
             values["webhook.enabled"] = "true"
-    if Need.GRANT in groups:
+    if groups.keys() & {Need.GRANT, Need.GRANT_FROM_SECRET}:
         values["grants.enabled"] = "true"
+    if Need.SELF_RENEWAL in groups:
+        values["selfRenewal.enabled"] = "true"
     return {"mode": "heal", **values} if values else {}
 
 
@@ -119,6 +148,12 @@ def _headline(groups: Mapping[Need, Sequence[Row]]) -> str:
         return "This cluster needs credhealer: it has short-lived tokens that are not healed."
     if Need.MOVE in groups:
         return "This cluster is healed by token files, which newer releases of Cluster API refuse."
+    if Need.SELF_RENEWAL in groups:
+        return "This cluster needs credhealer: it has credentials that nothing renews."
+    if Need.GRANT_FROM_SECRET in groups:
+        return "This cluster can use credhealer: a grant can give its tools tokens that are renewed for them."
+    if Need.NOT_RENEWING in groups:
+        return "This cluster has Secrets that are labelled for self-renewal, and are not being renewed."
     if Need.ATTENTION in groups:
         return "This cluster has short-lived tokens that credhealer cannot heal as they are."
     if groups.keys() & {Need.HEALED, Need.LINKED}:
@@ -126,7 +161,9 @@ def _headline(groups: Mapping[Need, Sequence[Row]]) -> str:
     if Need.UNKNOWN in groups:
         return "It is not yet clear whether this cluster needs credhealer."
     if Need.NO_REMEDY in groups:
-        return "There is nothing for credhealer to heal: no Cluster's kubeconfig has a short-lived token."
+        return (
+            "There is nothing for credhealer to heal: no remedy fits the short-lived tokens that were found."
+        )
     return "There is nothing to heal: no short-lived token was found, so this cluster needs no remedy."
 
 
@@ -155,15 +192,20 @@ def recommendation(rows: Sequence[Row], now: float, is_partial: bool = False) ->
         paragraphs += [_paragraph(_ISSUING_EVERYWHERE)] if "issuing.enabled" in values else []
         paragraphs += [_paragraph(_LONG_TOKENS)] if "issuing.tokenLife" in values else []
         paragraphs += [_paragraph(_LINKING_EVERYWHERE)] if Need.TOKEN_FILE in groups else []
-    elif rows and not groups.keys() & {Need.HEALED, Need.LINKED, Need.ATTENTION}:
+    elif rows and not groups.keys() & {Need.HEALED, Need.LINKED, Need.ATTENTION, Need.NOT_RENEWING}:
         paragraphs.append([*_paragraph(f"{_TO_OBSERVE} Its Helm value is:"), _flags({"mode": "observe"})])
-    if any(row.fails(on_warning=False) for row in rows):
+    if any(row.fails(on_warning=False) and not _is_repaired_by_signing(row) for row in rows):
         paragraphs.append(["Fix the errors above in any case: no remedy repairs a broken credential."])
     if is_partial:
         paragraphs.append(
             ["The scan may have missed some Secrets or their readers, which could change this."]
         )
     return "\n\n".join("\n".join(lines) for lines in paragraphs)
+
+
+def _is_repaired_by_signing(row: Row) -> bool:
+    errors = {note.reason for note in row.notes() if note.tone == "Error"}
+    return errors == {Reason.CERTIFICATE_EXPIRED} and upkeep_of(row.subject) is Upkeep.SIGNING
 
 
 def _flags(values: Mapping[str, str]) -> str:

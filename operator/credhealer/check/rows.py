@@ -10,6 +10,8 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import Subject
 from credhealer.core.health import duplicates, verdict
+from credhealer.core.health.freshness import unrenewed_advice
+from credhealer.core.health.history import recall
 from credhealer.core.health.inventory import Ending, endings
 from credhealer.core.models import Status, Verdict
 from credhealer.core.subjects.census import Census
@@ -21,7 +23,7 @@ class Row(NamedTuple):
     subject: Subject
     status: Status
     endings: Sequence[Ending]
-    is_reported: bool  # an operator has written a CredentialHealth for it
+    reported: Status | None  # what an operator has written in its CredentialHealth
     inspectors: Mapping[str, Inspector]
 
     def could_be_healed_by(self, remedy: str, now: float) -> bool:
@@ -36,6 +38,20 @@ class Row(NamedTuple):
     def is_ready(self) -> bool:
         ready = self.status.condition("Ready")
         return ready is not None and ready.status == "True"
+
+    @property
+    def hint(self) -> Note | None:
+        """How to get a sound credential renewed that nothing renews. It is no fault, so it fails no gate."""
+        fresh = self.status.condition("Fresh")
+        if (
+            not (fresh and self.is_ready)
+            or fresh.status == "False"
+            or (self.reported and self.reported.grants)
+        ):
+            return None
+        has_advice = unrenewed_advice(self.subject, recall(self.status))
+        reason = "NeverExpires" if fresh.reason == Reason.NO_EXPIRY else "NotRenewed"
+        return Note("Hint", reason, fresh.message) if has_advice else None
 
     def notes(self) -> Iterator[Note]:
         findings = self.status.findings
@@ -52,6 +68,8 @@ class Row(NamedTuple):
         for use in (use for use in self.subject.uses if use.state is State.FAILING and self.is_ready):
             message = f"{use.by} has failed on this kubeconfig: see its status, or try --probe."
             yield Note("Warning", "ReaderFailing", message)
+        if hint := self.hint:
+            yield hint
 
     def fails(self, on_warning: bool) -> bool:
         subject = self.subject
@@ -92,8 +110,9 @@ def judged(
                 )
             ending = [] if within is None else list(endings(subject, assessment.history, now + within))
             ahead = [one for one in ending if one.moment > now]
-            census.passed_over["short-lived token{s} in --expires-within, since Fresh judges renewal"] += sum(
-                one.is_routine for one in ahead
+            routine = "self-renewed" if subject.secret and subject.secret.renews else "short-lived"
+            census.passed_over[f"{routine} token{{s}} in --expires-within, since Fresh judges renewal"] += (
+                sum(one.is_routine for one in ahead)
             )
             census.passed_over["credential{s} in --expires-within, for stating no end"] += sum(
                 within is not None and part.credential is not None and part.credential.validity.end is None
@@ -108,6 +127,6 @@ def judged(
                 None  # a file has no UID to key them with, so a weak password could be guessed
             )
             shown = [one for one in ending if one.moment <= now or not one.is_routine]
-            rows.append(Row(subject, status, shown, key in reported, inspectors))
+            rows.append(Row(subject, status, shown, reported.get(key), inspectors))
             show(f"Judged {len(rows):,} of {len(found):,}")
     return rows
