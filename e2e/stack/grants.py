@@ -12,6 +12,7 @@ from functools import partial
 from credhealer.core.expiry import read_token
 from e2e.cluster import EXAMPLES
 from e2e.local import manifests
+from e2e.local.hand_made import answer_to
 from e2e.local.manifests import Manifest
 from e2e.local.plane import ControlPlane
 from e2e.local.provider import Provider, wait_for_condition
@@ -138,7 +139,7 @@ def _beside_argo_cd(
 ) -> Iterator[Claim]:
     leaked = manifests.kubeconfig(workload.server, workload.ca, _argos_token(site))
     yield from revoking
-    answer = revocation.answer_to(leaked)
+    answer = answer_to(leaked, "/api")
     argo.push("prod", 1)
     is_synced = _comes_true(lambda: _has(workload, "prod", 1))
     yield premise(

@@ -34,8 +34,8 @@ def plan(planned: RevokePlan, is_whole: bool) -> Iterator[str]:
     if ours:
         clusters = counted(len({target.name for target, _ in ours}), "cluster")
         yield (
-            f"This replaces {counted(len(ours), 'ServiceAccount')} in {clusters}, so that no token from before "
-            "works any more."
+            f"This replaces {counted(len(ours), 'ServiceAccount')} in {clusters}, so that no token from "
+            "before works any more."
         )
     if others:
         yield f"This replaces {counted(len(others), 'self-renewed token')}, and deletes all that came before."

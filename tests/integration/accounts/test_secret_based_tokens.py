@@ -33,6 +33,7 @@ def test_a_grants_token_is_replaced_at_half_and_deleted_at_its_end_unless_it_is_
     clock.skew(90.2 * DAY)
     fleet.start(env=clock.environment)
     assert f"{site.namespace}/stuck-tool" in site.becomes("stuck", "Retired", "TokenInUse")["message"]
+    wait_for(lambda: not renewing.token_secret(fleet, first["reloads"]), "the unused token to be deleted")
     wait_for(lambda: fleet.answer_to_token(first["reloads"]) == 401, "the unused token to be refused")
     assert [fleet.answer_to_token(one) for one in (first["stuck"], *second.values())] == [200] * 3
     assert condition(site.find("CredentialHealth", "reloads"), "Retired") == {}

@@ -10,7 +10,7 @@ from tests.integration.accounts.conftest import fleet, site
 __all__ = ["fleet", "site"]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def management():
     with ControlPlane(audit=True) as plane:
         plane.api.install_crds(one for one in all_crds() if one["spec"]["group"] == "credhealer.io")

@@ -3,12 +3,16 @@
 import json
 import time
 
+import pytest
+
 from credhealer.core.expiry import read_token
 from e2e.local import manifests
 from e2e.local.hand_made import ARGO_CD, RENEW, HandMadeAccount, answer_to, argo_cd_data
 from e2e.local.wait import holds_for, wait_for
 from tests.integration.hand_made import renewing
 from tests.integration.hand_made.renewing import DAY, next_token, renewal, seconds, token_in
+
+pytestmark = pytest.mark.xdist_group(__name__)
 
 SECRET_BASED = {"credhealer.io/token-type": "SecretBased"}
 
@@ -109,7 +113,7 @@ def test_revoke_ends_what_can_be_ended_and_names_what_cannot(fleet, site):
     assert [fleet.answer_to_token(one) for one in present.values()] == [200, 200, 200]
     assert (len(account.token_secrets()), len(fleet.ours("ServiceAccount", "ClusterRoleBinding"))) == (1, 2)
 
-    # A restore without the reports shows the request again. It must cost no token, least of all a later original.
+    # A restore without the reports shows the request again. That must not delete a later original.
     later = account.secret_based_token("later")
     site.write("lasting", fleet.kubeconfig(later))
     present["lasting"] = next_token(site, "lasting", later)

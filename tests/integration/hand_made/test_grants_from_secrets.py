@@ -11,6 +11,8 @@ from e2e.local.hand_made import answer_to
 from e2e.local.wait import holds_for, wait_for
 from tests.integration.accounts.granting import ADMIN, KIND, SOURCE
 
+pytestmark = pytest.mark.xdist_group(__name__)
+
 CROSSPLANE = "connection.crossplane.io/v1alpha1"
 NAME = "credhealer.io/cluster-name"
 

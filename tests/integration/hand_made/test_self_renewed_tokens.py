@@ -1,6 +1,5 @@
 """A labelled Secret's token gets its own successor, and nothing else in the Secret changes."""
 
-import subprocess
 import time
 
 import pytest
@@ -11,11 +10,12 @@ from e2e.local import manifests
 from e2e.local.eks import eks_token
 from e2e.local.hand_made import ARGO_CD, ISTIO, RENEW, HandMadeAccount, argo_cd_data
 from e2e.local.wait import holds_for, wait_for
-from e2e.tools import tool
 from tests import fleets
 from tests.integration.hand_made import renewing
 from tests.integration.hand_made.renewing import DAY, next_token, renewal, seconds, token_in
 from tests.integration.rig import is_secret_write
+
+pytestmark = pytest.mark.xdist_group(__name__)
 
 READ_PODS = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
 AUDIENCES = ["https://kubernetes.default.svc", "vault"]
@@ -55,7 +55,7 @@ def test_a_time_bound_token_is_replaced_at_once_and_at_half_of_its_life(fleet, s
 def test_each_layout_keeps_all_but_its_tokens(fleet, site):
     workload, account = fleet.workload, HandMadeAccount(fleet.workload)
     tokens = {name: account.secret_based_token(name) for name in ("argo", "east", "west", "karmada")}
-    site.api.install_crds([fleets.crd_for(fleets.karmada(site.namespace, "member"))])
+    site.api.install_crds(one for one in fleets.reader_crds() if "karmada" in one["spec"]["group"])
     member = fleets.karmada(site.namespace, "member", apiEndpoint=workload.server)
     site.api.request("POST", "/apis/cluster.karmada.io/v1alpha1/clusters", member)
     site.cleanup.callback(site.api.request, "DELETE", "/apis/cluster.karmada.io/v1alpha1/clusters")
@@ -126,8 +126,8 @@ def test_the_role_in_the_message_lets_an_account_renew_itself(fleet, site, make)
         int(not read_token(original).validity.end),
     )
 
-    script = f'kubectl() {{ {tool("kubectl")} --kubeconfig={fleet.workload.kubeconfig} --cache-dir={site.folder} "$@"; }}; '
-    subprocess.run(["sh", "-c", script + message.partition("run in its cluster: ")[2]], check=True)
+    for command in message.partition("run in its cluster: ")[2].split(" && "):
+        fleet.workload.kubectl(*command.split()[1:])
     site.becomes(name, "Renewed", "Renewed")
     assert token_in(site, name) != original
 

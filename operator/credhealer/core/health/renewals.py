@@ -34,7 +34,7 @@ def why_not_revocable(renewal: ReportedRenewal) -> str | None:
             f"self-renewal on for it again, or cut its readers off by running in its cluster: {command}"
         )
     if renewal.reason == Reason.CONTESTED and renewal.original_tokens and not renewal.fingerprint:
-        return "Something else writes the original token into the Secret, so its readers depend on it."
+        return "Something else keeps writing the original token, so its readers depend on it."
     if not renewal.fingerprint or renewal.token_secret or is_of_our_account(renewal):
         return None
     if not renewal.service_account:

@@ -115,7 +115,9 @@ class CredentialReconciler:
     async def _renew_with_itself(self, request: Request) -> None:
         present = request.present
         async with self.connect(present.login) as cluster:
-            if not (self._is_due() or await self._is_to_revoke(cluster, request)):
+            if await self._is_to_revoke(cluster, request):
+                self.part.revoked_login = present.login
+            elif not self._is_due():
                 if not await successors.is_accepted(cluster):
                     raise WorkloadError("", 401)
                 return
@@ -170,8 +172,6 @@ class CredentialReconciler:
         part.latest = successor
         if present.digest not in part.predecessors:
             part.predecessors.append(present.digest)
-        if self._to_revoke and present.kind in (Kind.OWN_ACCOUNT, Kind.SECRET_BASED):
-            part.revoked_login = present.login
         self.present, policy = await self.write(present, successor.login)
         self.policy = self.policy._replace(held=policy.held)
         follow(part, self.present)
