@@ -41,8 +41,8 @@ def why_not_revocable(renewal: ReportedRenewal) -> str | None:
         return f"It is a certificate, which works until {renewal.expiration_time}, or until the CA changes."
     return (
         f"It is a time-bound token of the ServiceAccount {renewal.service_account}, which is not "
-        f"credhealer's, and works until {renewal.expiration_time}. To end it sooner, delete and recreate that "
-        "ServiceAccount, and put a new token into the Secret."
+        f"credhealer's, and works until {renewal.expiration_time}. To end it sooner, delete and recreate "
+        "that ServiceAccount, and put a new token into the Secret."
     )
 
 
