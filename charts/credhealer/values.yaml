@@ -159,8 +159,9 @@ selfRenewal:
   # credential to get its successor from the workload cluster, and writes the successor into the same Secret. It
   # needs no Cluster API. Turning it off leaves each Secret with its present credential, which nothing then renews.
   enabled: false
-  # The life of a Secret-based token, and of a token that replaces a client certificate. credhealer renews it
-  # halfway through. The successor of a time-bound token has that token's own life instead.
+  # The life of a Secret-based token, which credhealer renews halfway through. A token that replaces a client
+  # certificate gets this life too, or a longer one if it needs that to outlast the certificate. The successor of
+  # a time-bound token has that token's own life.
   tokenLife: 90d
 
 accounts:

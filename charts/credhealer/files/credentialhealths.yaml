@@ -489,9 +489,27 @@ spec:
                       enum: *id002
                       type: string
                     tokenSecret:
-                      type: string
-                      description: The Secret in the workload cluster that holds it, as namespace/name,
-                        if credhealer made that.
+                      properties:
+                        namespace:
+                          description: Its namespace in the workload cluster.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        server:
+                          description: The API server of the cluster that it is in.
+                          type: string
+                        endpoint:
+                          description: A digest of that server's address.
+                          type: string
+                      required: &id003
+                      - namespace
+                      - name
+                      - server
+                      - endpoint
+                      type: object
+                      description: The Secret in the workload cluster that holds it, if credhealer made
+                        that.
                     fingerprint:
                       type: string
                       description: A digest of the credential, if credhealer wrote it. It is keyed with
@@ -509,10 +527,10 @@ spec:
                       items:
                         properties:
                           namespace:
-                            description: The ServiceAccount's namespace in the workload cluster.
+                            description: Its namespace in the workload cluster.
                             type: string
                           name:
-                            description: The ServiceAccount's name.
+                            description: Its name.
                             type: string
                           server:
                             description: The API server of the cluster that it is in.
@@ -520,11 +538,7 @@ spec:
                           endpoint:
                             description: A digest of that server's address.
                             type: string
-                        required:
-                        - namespace
-                        - name
-                        - server
-                        - endpoint
+                        required: *id003
                         type: object
                       type: array
                       description: The ServiceAccounts that credhealer may have made in exchange for a
@@ -552,10 +566,24 @@ spec:
                         Only `credhealer revoke` deletes them.
                     replacedTokens:
                       items:
-                        type: string
+                        properties:
+                          namespace:
+                            description: Its namespace in the workload cluster.
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                          server:
+                            description: The API server of the cluster that it is in.
+                            type: string
+                          endpoint:
+                            description: A digest of that server's address.
+                            type: string
+                        required: *id003
+                        type: object
                       type: array
-                      description: The Secrets in the workload cluster that hold credhealer's earlier
-                        tokens, as namespace/name.
+                      description: The Secrets in the workload cluster that may hold other tokens which
+                        credhealer made for it.
                   required:
                   - key
                   - reason

@@ -107,12 +107,17 @@ class Reversal:
     of_other_installs: set[str] = field(default_factory=set)  # the keys of credentials to leave alone
     # The keys of credentials that keep something of ours outside this cluster. Their reports are its record.
     unfinished: set[str] = field(default_factory=set)
+    kept_reports: set[str] = field(default_factory=set)  # of others, which are the only record of something
     is_worth_repeating: bool = False  # nothing is known to remain, but some place could not be searched
 
     @property
     def stamp(self) -> str | None:
         """The mark of the install that is being undone, or None for every install."""
         return f"{self.own_namespace}/{self.install_name}" if self.install_name else None
+
+    def covers(self, key: str) -> bool:
+        """Returns whether that credential is in a namespace that is being reverted."""
+        return not self.namespaces or key.partition("/")[0] in self.namespaces
 
     def is_abandoned(self, key: str) -> bool:
         """Returns whether no operator will look after that credential once the revert is over."""

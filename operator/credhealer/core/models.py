@@ -238,15 +238,19 @@ class ReportedAccount(Model):
     """Digests of the requests to revoke that came before it was made, and so do not apply to it."""
 
 
-class RenewalAccount(Model):
+class WorkloadObject(Model):
     namespace: str
-    """The ServiceAccount's namespace in the workload cluster."""
+    """Its namespace in the workload cluster."""
     name: str
-    """The ServiceAccount's name."""
+    """Its name."""
     server: str
     """The API server of the cluster that it is in."""
     endpoint: str
     """A digest of that server's address."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 class OriginalToken(Model):
@@ -267,15 +271,15 @@ class ReportedRenewal(Model):
     """The ServiceAccount whose token it is, as namespace/name."""
     token_type: TokenType | None = None
     """The type of that token."""
-    token_secret: str | None = None
-    """The Secret in the workload cluster that holds it, as namespace/name, if credhealer made that."""
+    token_secret: WorkloadObject | None = None
+    """The Secret in the workload cluster that holds it, if credhealer made that."""
     fingerprint: str | None = None
     """A digest of the credential, if credhealer wrote it. It is keyed with the Secret's UID."""
     renewal_time: Time | None = None
     """When credhealer will replace it."""
     expiration_time: Time | None = None
     """When it expires. For a Secret-based token, when credhealer means to delete it, once it is replaced."""
-    accounts: list[RenewalAccount] | None = None
+    accounts: list[WorkloadObject] | None = None
     """The ServiceAccounts that credhealer may have made in exchange for a certificate. Each is listed before
     it is created, and until it is seen to be gone."""
     certificate_expiration_time: Time | None = None
@@ -283,8 +287,8 @@ class ReportedRenewal(Model):
     original_tokens: list[OriginalToken] | None = None
     """The Secret-based tokens that were in the Secret before credhealer's. Only `credhealer revoke` deletes
     them."""
-    replaced_tokens: list[str] | None = None
-    """The Secrets in the workload cluster that hold credhealer's earlier tokens, as namespace/name."""
+    replaced_tokens: list[WorkloadObject] | None = None
+    """The Secrets in the workload cluster that may hold other tokens which credhealer made for it."""
 
 
 class Overwrites(Model):

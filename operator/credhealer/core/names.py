@@ -102,6 +102,7 @@ MAKES_ACCOUNTS_ANNOTATION = f"{GROUP}/makes-accounts"
 # After the install's name: the ConfigMap that lists the accounts which a revert could not delete.
 REMAINING_ACCOUNTS_SUFFIX = "-remaining-accounts"
 REMAINING_ACCOUNTS_LABEL, REMAINING_ACCOUNTS_KEY = f"{GROUP}/remaining-accounts", "record.json"
+SELF_RENEWED_KEY = "self-renewed.json"
 
 FIELD_MANAGER = "credhealer"
 # Of the empty patches by which the operator asks its webhook for a change.

@@ -63,11 +63,10 @@ async def run(reversal: Reversal, operator: str | None) -> None:
     if reversal.install_name and not reversal.failures:
         # With no operator to keep them, the reports would soon be false. But a second revert needs the record
         # of each ServiceAccount that this one could not delete.
-        reports = [key for key in reports if key not in reversal.unfinished]
-        if reversal.unfinished:
-            reversal.say(
-                f"Keeping {len(reversal.unfinished)} CredentialHealth objects, which record those accounts."
-            )
+        kept = reversal.unfinished | reversal.kept_reports
+        reports = [key for key in reports if key not in kept]
+        if kept:
+            reversal.say(f"Keeping {len(kept)} CredentialHealth objects, which record those accounts.")
         reversal.tell("delete", "deleting", f"{len(reports)} CredentialHealth objects")
         if not reversal.dry_run:
             await in_parallel(reports, lambda key: reversal.api.delete(CREDENTIAL_HEALTHS, *key.split("/")))

@@ -84,8 +84,13 @@ class RevokePlan(NamedTuple):
         commands: dict[str, list[str]] = {}
         for one in self.left:
             name = f"{one.namespace}/{one.cluster} (left by an uninstall)"
-            commands.setdefault(name, []).append(clean_up.of_account(one.account.name))
-        left = {name: _LEFT.format("; ".join(its)) for name, its in commands.items()}
+            command = (
+                renewals.clean_up_command(one.renewal)
+                if one.renewal
+                else clean_up.of_account(one.account.name)
+            )
+            commands.setdefault(name, []).append(command)
+        left = {name: _LEFT.format("; ".join(dict.fromkeys(its))) for name, its in commands.items()}
         unread = {_UNREAD: " ".join(self.unread)} if self.unread else {}
         lasting = {
             f"{one.name} (its self-renewed key {row.renewal.key})": why
@@ -172,7 +177,7 @@ def _named(
             raise CannotRun(no_account) if found else unknown_cluster(name, searched)
         if ours[1:] and None in searched:
             places = ", ".join(one.namespace for one in ours)
-            raise CannotRun(f"There is a Cluster {name} in each of {places}. Choose with -n.")
+            raise CannotRun(f"There is a cluster {name} in each of {places}. Choose with -n.")
         chosen |= {one.key: one for one in ours}
     return list(chosen.values())
 

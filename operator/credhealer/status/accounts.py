@@ -11,7 +11,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
 from credhealer.core.facts import TokenType
 from credhealer.core.health import renewals
-from credhealer.core.health.accounts import REMAINING_ACCOUNTS, listed_accounts
+from credhealer.core.health.accounts import REMAINING_ACCOUNTS, SELF_RENEWED, listed_accounts
 from credhealer.core.models import AccountState, ReportedAccount, ReportedRenewal
 from credhealer.errors import CannotRun
 from credhealer.kube.client import Api, connect
@@ -23,6 +23,13 @@ from credhealer.status.reports import Report
 from credhealer.status.survey import NO_CRD, read_reports
 
 _ADMINISTRATOR = "cluster-admin"
+# Of a self-renewed credential, by its reason.
+_STATES: dict[str, AccountState] = {
+    **dict.fromkeys((Reason.RENEWED, Reason.LIFE_TOO_SHORT), AccountState.ACTIVE),
+    **dict.fromkeys(
+        (Reason.RENEWAL_FAILING, Reason.WRITE_FAILED, Reason.NOT_PERMITTED), AccountState.ISSUE_FAILED
+    ),
+}
 
 
 class AccountRow(NamedTuple):
@@ -106,53 +113,39 @@ class Listing(NamedTuple):
 
 def access_in(report: Report) -> list[AccountRow]:
     accounts = listed_accounts(report.key, report.install or "", "", report.status)
-    renewed = (row for one in report.status.renewals or () for row in _rows_of_renewal(report, one))
+    renewed = (row for one in report.status.renewals or () for row in _rows_of_renewal(report.key, one))
     return [*(AccountRow(report.key, one) for one in accounts), *renewed]
 
 
-def _rows_of_renewal(report: Report, renewal: ReportedRenewal) -> Iterator[AccountRow]:
+def _rows_of_renewal(secret: str, renewal: ReportedRenewal) -> Iterator[AccountRow]:
     """Yields a row for the credential in the Secret, if we wrote it, and for each further account of ours."""
 
-    def row(key: str, server: str | None, **fields: Any) -> AccountRow:
-        namespace, _, name = key.partition("/")
-        account = ReportedAccount(
-            namespace=namespace,
-            name=name,
-            server=server or "",
-            endpoint=renewal.key,
-            holder="",
-            secret=report.key,
-            **fields,
-        )
-        return AccountRow(report.key, account, renewal)
+    def row(key: str | None, server: str | None, **fields: Any) -> AccountRow:
+        namespace, _, name = (key or "").partition("/")
+        place: dict[str, Any] = {
+            "server": server or "",
+            "endpoint": renewal.key,
+            "holder": "",
+            "secret": secret,
+        }
+        return AccountRow(secret, ReportedAccount(namespace=namespace, name=name, **place, **fields), renewal)
 
-    is_renewed = renewal.reason in (Reason.RENEWED, Reason.LIFE_TOO_SHORT)
-    is_failing = renewal.reason in (Reason.RENEWAL_FAILING, Reason.WRITE_FAILED, Reason.NOT_PERMITTED)
-    is_in_secret = renewal.fingerprint or renewals.is_of_our_account(renewal)
-    if is_in_secret:
+    is_of_our_account = renewals.is_of_our_account(renewal)
+    if renewal.fingerprint or is_of_our_account:
         yield row(
-            renewal.service_account or "",
+            renewal.service_account,
             renewal.server,
-            role=_ADMINISTRATOR if renewals.is_of_our_account(renewal) else None,
+            role=_ADMINISTRATOR if is_of_our_account else None,
             expiration_time=renewal.expiration_time,
             token_type=renewal.token_type,
-            state=AccountState.ACTIVE
-            if is_renewed
-            else AccountState.ISSUE_FAILED
-            if is_failing
-            else AccountState.NOT_RENEWED,
+            state=_STATES.get(renewal.reason, AccountState.NOT_RENEWED),
         )
     elif renewal.replaced_tokens and not renewal.accounts:
-        yield row(
-            renewal.service_account or "",
-            renewal.server,
-            token_type=TokenType.SECRET_BASED,
-            state=AccountState.WITHDRAWING,
-        )
-    for one in renewal.accounts or ():
-        if f"{one.namespace}/{one.name}" != renewal.service_account:
-            state = AccountState.ISSUING if renewal.reason == Reason.RENEWING else AccountState.WITHDRAWING
-            yield row(f"{one.namespace}/{one.name}", one.server, role=_ADMINISTRATOR, state=state)
+        server, token_type = renewal.replaced_tokens[0].server, TokenType.SECRET_BASED
+        yield row(renewal.service_account, server, token_type=token_type, state=AccountState.WITHDRAWING)
+    for one in (one for one in renewal.accounts or () if one.key != renewal.service_account):
+        state = AccountState.ISSUING if renewal.reason == Reason.RENEWING else AccountState.WITHDRAWING
+        yield row(one.key, one.server, role=_ADMINISTRATOR, state=state)
 
 
 def is_called(name: str, source: str, rows: Sequence[AccountRow]) -> bool:
@@ -226,14 +219,23 @@ async def left_by_reverts(
     try:
         async for stored in api.list(CONFIG_MAPS, None, f"{names.REMAINING_ACCOUNTS_LABEL}=true"):
             try:
-                text = stored.get("data", {}).get(names.REMAINING_ACCOUNTS_KEY, "")
-                left = REMAINING_ACCOUNTS.validate_json(text)
+                data = stored.get("data", {})
+                left = REMAINING_ACCOUNTS.validate_json(data.get(names.REMAINING_ACCOUNTS_KEY, ""))
+                renewed = SELF_RENEWED.validate_json(data.get(names.SELF_RENEWED_KEY, "{}"))
             except ValidationError:
                 listing.problems.append(f"The ConfigMap {key_of(stored)} cannot be read. Look at it.")
                 continue
-            for source, accounts in left.items():
-                for one in accounts if None in scopes or source.partition("/")[0] in scopes else ():
-                    yield AccountRow(source, one.model_copy(update={"state": AccountState.NOT_REMOVED}))
+            rows = [
+                AccountRow(source, one.model_copy(update={"state": AccountState.NOT_REMOVED}))
+                for source, accounts in left.items()
+                for one in accounts
+            ]
+            for source, its in renewed.items():
+                rows += [
+                    row for one in its if renewals.objects_of(one) for row in _rows_of_renewal(source, one)
+                ]
+            for row in (one for one in rows if None in scopes or one.namespace in scopes):
+                yield row
     except Forbidden:
         listing.notes.append(
             "You may not list ConfigMaps in all namespaces, so any accounts that an uninstall has left are "

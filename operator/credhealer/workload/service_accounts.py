@@ -166,7 +166,7 @@ def _metadata(account: ServiceAccount, marks: Marks) -> Manifest:
         names.FORMER_HOLDER_ANNOTATION: marks.former_holder,
         names.TOKEN_END_ANNOTATION: rfc3339(marks.token_end) if marks.token_end else "",
         names.REVOCATIONS_ANNOTATION: ",".join(marks.revocations),
-        names.HAS_TOKEN_SECRETS_ANNOTATION: "true" * marks.has_token_secrets,
+        names.HAS_TOKEN_SECRETS_ANNOTATION: "true" if marks.has_token_secrets else "",
     }
     return {
         "labels": account.labels | {key: value for key, value in labels.items() if value},

@@ -31,10 +31,7 @@ _LONGEST_SILENCE = 24 * 3600
 # Seconds between looks at a token that is being watched, which is how soon a reader's restart is noticed.
 _LOOK_INTERVAL = 3600
 _MOST_ORIGINALS = 8
-_NOT_TRACKED = (
-    "The workload cluster does not record when a token is used, which takes Kubernetes 1.27, so credhealer "
-    "cannot tell that no reader needs it."
-)
+_FIRST_TO_RECORD = 27  # the minor version of Kubernetes from which that label is on by default
 
 
 class TokenSecret(NamedTuple):
@@ -46,9 +43,7 @@ class TokenSecret(NamedTuple):
     watched_since: float | None  # when we last removed that label
     was_used: bool  # it had the label again at that time
     originals: tuple[str, ...]  # the names of the token Secrets that were there before ours
-    revokes: tuple[
-        str, ...
-    ]  # those of them that are to be deleted, since it was made for a request to revoke
+    revokes: tuple[str, ...]  # those of them to delete, if it was made for a request to revoke
     holder: str  # what it calls the management cluster that uses it
     revocations: tuple[str, ...]  # digests of the requests to revoke that came before it was made
 
@@ -60,29 +55,32 @@ class TokenSecret(NamedTuple):
 class Retirement(NamedTuple):
     """How the replaced tokens of one owner stand."""
 
-    remaining: tuple[str, ...] = ()  # as namespace/name
-    in_use: tuple[str, ...] = ()  # those of them that are past their end, and still used
+    remaining: tuple[str, ...] = ()  # by name
+    in_use: tuple[str, ...] = ()  # as namespace/name, those of them that are past their end and still used
     next_time: float = math.inf  # on the wall clock
+
+
+def new_name(owner: str, life: float) -> str:
+    """Returns a name that no Secret has had. `owner` is a digest by which to find the token again."""
+    start = int(time.time())
+    return Schedule(owner, start, start + int(life)).secret_name(secrets.token_hex(4))
 
 
 async def create(
     cluster: WorkloadCluster,
     account: ServiceAccount,
     uid: str,
-    owner: str,
-    life: float,
+    name: str,
     annotations: Mapping[str, str] = {},
 ) -> str:
-    """Returns a new token of the ServiceAccount with that UID. `owner` is a digest by which to find it."""
-    start = int(time.time())
-    name = Schedule(owner, start, start + int(life)).secret_name(secrets.token_hex(4))
+    """Returns a new token of the ServiceAccount with that UID. If it raises, `discard` that name."""
     of_account = {
         "kubernetes.io/service-account.name": account.name,
         "kubernetes.io/service-account.uid": uid,
     }
     metadata = {
         "name": name,
-        "labels": MANAGED | {names.OWNER_LABEL: owner},
+        "labels": MANAGED | {names.OWNER_LABEL: _schedule(name).owner},
         "annotations": {key: value for key, value in (of_account | dict(annotations)).items() if value},
     }
     body = {"type": _TYPE, "metadata": metadata}
@@ -93,7 +91,6 @@ async def create(
         if token := stored.get("data", {}).get("token"):
             with contextlib.suppress(ValueError):
                 return base64.b64decode(token).decode().strip()
-    await discard(cluster, account.namespace, name)
     raise WorkloadError("The workload cluster put no token into a new Secret. See that its controllers run.")
 
 
@@ -104,7 +101,7 @@ async def find(cluster: WorkloadCluster, namespace: str, name: str) -> TokenSecr
 
 
 async def find_all(cluster: WorkloadCluster, namespace: str, owner: str) -> list[TokenSecret]:
-    """Returns that owner's token Secrets, the oldest first."""
+    """Returns that owner's token Secrets."""
     path = f"{_path(namespace)}?limit={MOST_LISTED}&labelSelector={names.OWNER_LABEL}%3D{owner}"
     listed = await cluster.request("GET", path, "list Secrets", only_metadata=True)
     found = (_token_secret(namespace, one) for one in listed["items"] or ())
@@ -115,39 +112,46 @@ async def delete(cluster: WorkloadCluster, namespace: str, name: str) -> None:
     await cluster.delete(_path(namespace, name), "Secret")
 
 
-async def discard(cluster: WorkloadCluster, namespace: str, name: str) -> None:
-    """Deletes a token that nobody has been given. If that fails, `retire` deletes it at its end."""
+async def discard(cluster: WorkloadCluster, namespace: str, name: str) -> bool:
+    """Deletes a token that nobody has been given, and returns whether it could. If not, `retire` will."""
     with contextlib.suppress(WorkloadError):
         await delete(cluster, namespace, name)
+        return True
+    return False
 
 
 async def retire(
-    cluster: WorkloadCluster, listed: list[TokenSecret], current: str, not_before: float, spares_used: bool
+    cluster: WorkloadCluster, replaced: list[TokenSecret], not_before: float, spares_used: bool
 ) -> Retirement:
-    """Deletes each token but the `current` one at its end, or at `not_before` if that is later.
+    """Deletes each of those tokens at its end, or at `not_before` if that is later.
 
     With `spares_used`, a token must also have been watched for a while, and not used in that time.
     """
     remaining, in_use, next_time, now = [], [], math.inf, time.time()
-    # We have used the current token ourselves, so a server that records any use has recorded that.
-    is_tracked = any(one.last_used or one.watched_since or not current for one in listed)
-    for one in (one for one in listed if one.name != current):
-        _, start, end = schedule_of(one.name) or Schedule("", 0, 0)
+    for one in replaced:
+        _, start, end = _schedule(one.name)
         silence = min((end - start) / 4, _LONGEST_SILENCE) if spares_used else 0
         due, is_used = max(end - silence, not_before), False
         if spares_used and (one.watched_since or now >= due):
-            if not is_tracked:
-                raise WorkloadError(
-                    f"{_NOT_TRACKED} Restart them, and run there: {clean_up.of_token_secrets([one.key])}"
-                )
             due, is_used = await _watch(cluster, one, max(end, not_before), silence, now)
         if now >= due:
             await delete(cluster, one.namespace, one.name)
             continue
-        remaining.append(one.key)
+        remaining.append(one.name)
         in_use += [one.key] if is_used and now >= end else []
         next_time = min(next_time, due)
     return Retirement(tuple(remaining), tuple(in_use), next_time)
+
+
+async def _check_use_is_recorded(cluster: WorkloadCluster, one: TokenSecret) -> None:
+    """Raises WorkloadError if the absence of the label would say nothing."""
+    version = await cluster.request("GET", "/version", "tell its version")
+    if not ((minor := re.match("[0-9]{1,4}", version["minor"])) and int(minor[0]) >= _FIRST_TO_RECORD):
+        raise WorkloadError(
+            f"Kubernetes records a token's use only from 1.{_FIRST_TO_RECORD} on, so credhealer cannot tell "
+            "whether a reader still needs this one. Restart the Secret's readers, and then run in the "
+            f"workload cluster: {clean_up.of_token_secrets([one.key])}"
+        )
 
 
 async def _watch(
@@ -159,6 +163,8 @@ async def _watch(
         return since + interval, one.was_used
     if since and not one.last_used:
         return min(now + interval, max(end, since + silence)), False
+    if not (since or one.last_used):
+        await _check_use_is_recorded(cluster, one)
     noted = {
         names.WATCHED_SINCE_ANNOTATION: rfc3339(now),
         names.WAS_USED_ANNOTATION: "true" if since else None,
@@ -166,6 +172,12 @@ async def _watch(
     patch = {"metadata": {"labels": {_LAST_USED: None}, "annotations": noted}}
     await cluster.request("PATCH", _path(one.namespace, one.name), "label a token's Secret", patch)
     return now + interval, since is not None
+
+
+def _schedule(name: str) -> Schedule:
+    schedule = schedule_of(name)
+    assert schedule
+    return schedule
 
 
 def _path(namespace: str, name: str = "") -> str:

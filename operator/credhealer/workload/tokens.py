@@ -124,7 +124,7 @@ async def is_administrator(cluster: WorkloadCluster, token: str) -> bool:
 
 
 async def is_allowed(cluster: WorkloadCluster, **right: str) -> bool:
-    """Returns whether the signed-in user has that right, given as a review's resourceAttributes."""
-    review = {"spec": {"resourceAttributes": right}}
+    """Returns whether the signed-in user has that right, given as the attributes of an access review."""
+    review = {"spec": {"nonResourceAttributes" if "path" in right else "resourceAttributes": right}}
     answer = await cluster.request("POST", _REVIEWS, "review the credential's rights", review)
     return answer["status"]["allowed"] is True

@@ -46,7 +46,7 @@ def test_too_short_a_life_is_reported_and_only_the_annotation_allows_a_secret_ba
     renewing.start(fleet, clock=clock)
     for name in ("waits", "allowed"):
         message = site.becomes(name, "Renewed", "LifeTooShort")["message"]
-        assert ("at most 3600 s" in message, "token-type=SecretBased" in message) == (True, True)
+        assert ("at most 1h" in message, "token-type=SecretBased" in message) == (True, True)
     assert (fleet.ours("ClusterRoleBinding"), site.value("waits")) == ([], value)
     fleet.wait_until_clean()
     assert (

@@ -1,5 +1,6 @@
 """A labelled Secret's token gets its own successor, and nothing else in the Secret changes."""
 
+import json
 import time
 
 import pytest
@@ -9,6 +10,7 @@ from e2e.chaos.proxy import Proxy
 from e2e.local import manifests
 from e2e.local.eks import eks_token
 from e2e.local.hand_made import ARGO_CD, ISTIO, RENEW, HandMadeAccount, argo_cd_data
+from e2e.local.invariants import condition
 from e2e.local.wait import holds_for, wait_for
 from tests import fleets
 from tests.integration.hand_made import renewing
@@ -226,7 +228,10 @@ def test_an_opt_out_and_a_revert_leave_the_credential_and_say_when_it_ends(fleet
     tokens = {name: next_token(site, name, token) for name, token in tokens.items()}
     site.becomes("lasting", "Renewed", "Renewed")
     site.becomes("short", "Renewed", "Renewed")
-    end, secret = site.status("short")["expirationTime"], renewal(site, "lasting")["tokenSecret"]
+    end, secret = (
+        site.status("short")["expirationTime"],
+        "{namespace}/{name}".format(**renewal(site, "lasting")["tokenSecret"]),
+    )
     site.patch("Secret", "short", {"metadata": {"labels": None}})
     assert f"works until {end}" in site.becomes("short", "Renewed", "OptedOut")["message"]
     assert operator.stop() == 0
@@ -238,3 +243,63 @@ def test_an_opt_out_and_a_revert_leave_the_credential_and_say_when_it_ends(fleet
         assert (f"works until {end}" in said, f"until the Secret {secret} is deleted" in said) == (True, True)
     assert {name: token_in(site, name) for name in tokens} == tokens
     assert [fleet.answer_to_token(one) for one in tokens.values()] == [200, 200]
+
+    assert fleet.revert().returncode == 0  # the reports are gone, and this must not lose their record
+    (listed,) = json.loads(fleet.run("access", "-n", site.namespace, "-o", "json").stdout)["accounts"]
+    assert (listed["cluster"], listed["state"]) == ("lasting", "NotRenewed")
+    done = fleet.run("revoke", "lasting", "--yes")
+    assert (done.returncode, "kubectl delete secret -n" in done.stdout) == (1, True)
+
+
+def test_a_token_stays_on_record_when_its_secret_goes_or_points_elsewhere(fleet, site):
+    account, proxy = HandMadeAccount(fleet.workload), fleet.proxy()
+    originals = {name: account.secret_based_token(name) for name in ("deleted", "repointed")}
+    for name, token in originals.items():
+        fleet.store(name, {"value": fleet.kubeconfig(token)}, RENEW)
+    renewing.start(fleet)
+    ours = {
+        name: read_token(next_token(site, name, token)).claims.secret for name, token in originals.items()
+    }
+    site.becomes("deleted", "Renewed", "Renewed")
+
+    site.delete("Secret", "deleted")
+    site.write("repointed", fleet.kubeconfig(HandMadeAccount(fleet.workload).secret_based_token(), at=proxy))
+    assert ours["deleted"] in site.becomes("deleted", "Renewed", "OptedOut")["message"]
+    assert ours["repointed"] in site.becomes("repointed", "Retired", "RevokeFailed")["message"]
+    assert set(ours.values()) <= set(account.token_secrets())
+    for name in ours:
+        site.delete("CredentialHealth", name)
+    site.becomes("repointed", "Renewed", "Renewed")
+    holds_for(
+        lambda: (
+            not (site.status("deleted") or condition(site.find("CredentialHealth", "repointed"), "Retired"))
+        ),
+        2,
+    )
+
+
+def test_failing_checks_and_reads_make_no_more_tokens_and_no_flood_of_requests(fleet, site, cleanup):
+    account, proxy, management = (
+        HandMadeAccount(fleet.workload),
+        fleet.proxy(),
+        cleanup.enter_context(Proxy(site.plane)),
+    )
+    original = account.secret_based_token()
+    name = fleet.store("prod", {"value": fleet.kubeconfig(original, at=proxy)}, RENEW)
+
+    def is_read(request):
+        return request.method == "GET" and request.path.endswith(f"/secrets/{name}")
+
+    def count(requests, match):
+        return sum(map(match, list(requests)))
+
+    with proxy.refusing(503, lambda request: request.path == "/api"):
+        with management.refusing(403, is_read):
+            renewing.start(fleet, "--no-discover", via=management)
+            wait_for(lambda: count(management.requests, is_read), "a read")
+            holds_for(lambda: count(management.requests, is_read) < 5, 3)
+        site.becomes(name, "Renewed", "RenewalFailing")
+        wait_for(lambda: count(proxy.requests, lambda request: request.path == "/api") > 1, "a second check")
+        (made,) = renewal(site, name)["replacedTokens"]
+    assert read_token(next_token(site, name, original)).claims.secret == made["name"]
+    assert len(account.token_secrets()) == 2

@@ -28,3 +28,9 @@ def rfc3339(moment: float) -> str:
 def duration(text: str) -> int:
     """Returns the seconds in such text as `1h30m`, whose form the caller has checked."""
     return sum(int(number) * _UNITS[unit] for number, unit in re.findall(r"(\d+)(.)", text))
+
+
+def spelt(length: float) -> str:
+    """Returns those seconds in the largest unit up to a day that divides them, such as `90m`."""
+    unit = next(one for one in "dhms" if int(length) % _UNITS[one] == 0)
+    return f"{int(length) // _UNITS[unit]}{unit}"

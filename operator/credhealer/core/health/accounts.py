@@ -4,10 +4,12 @@ from pydantic import TypeAdapter
 
 from credhealer.core import names
 from credhealer.core.api.reasons import Reason
-from credhealer.core.models import ReportedAccount, Status
+from credhealer.core.models import ReportedAccount, ReportedRenewal, Status
 
 # The accounts that a revert has left, by the key of their Cluster's Secret, as its ConfigMap stores them.
 REMAINING_ACCOUNTS = TypeAdapter(dict[str, list[ReportedAccount]])
+# The credentials that self-renewal had written by then, by the key of their Secret.
+SELF_RENEWED = TypeAdapter(dict[str, list[ReportedRenewal]])
 
 
 def listed_accounts(key: str, install: str, holder: str, status: Status) -> list[ReportedAccount]:

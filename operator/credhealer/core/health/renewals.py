@@ -3,25 +3,24 @@
 from collections.abc import Iterator
 
 from credhealer.core.api.reasons import Reason
-from credhealer.core.facts import TokenType
 from credhealer.core.health import clean_up
-from credhealer.core.models import ReportedRenewal
+from credhealer.core.models import ReportedRenewal, WorkloadObject
 
 _NOT_RENEWED = (Reason.OPTED_OUT, Reason.NOT_ENABLED, Reason.OBSERVE_ONLY)
 
 
 def is_of_our_account(renewal: ReportedRenewal) -> bool:
-    return any(f"{one.namespace}/{one.name}" == renewal.service_account for one in renewal.accounts or ())
+    return any(one.key == renewal.service_account for one in renewal.accounts or ())
 
 
-def has_something_to_revoke(renewal: ReportedRenewal) -> bool:
-    """Returns whether the workload cluster has an account or a token Secret of ours for it."""
-    return bool(renewal.accounts or renewal.token_secret or renewal.replaced_tokens)
+def objects_of(renewal: ReportedRenewal) -> list[WorkloadObject]:
+    """Returns the accounts and the token Secrets that we may have made for it."""
+    return [*(renewal.accounts or ()), *_token_secrets(renewal)]
 
 
 def clean_up_command(renewal: ReportedRenewal) -> str:
     """Returns the command that deletes all that we made for it in its cluster, or "" if there is nothing."""
-    tokens = [*(renewal.replaced_tokens or ()), *filter(None, [renewal.token_secret])]
+    tokens = [one.key for one in _token_secrets(renewal)]
     commands = [clean_up.of_account(one.name) for one in renewal.accounts or ()]
     return "; ".join(commands + ([clean_up.of_token_secrets(tokens)] if tokens else []))
 
@@ -33,8 +32,9 @@ def why_not_revocable(renewal: ReportedRenewal) -> str | None:
             "credhealer no longer renews this Secret, so it cannot give its readers another token. Turn "
             f"self-renewal on for it again, or cut its readers off by running in its cluster: {command}"
         )
-    if renewal.reason == Reason.CONTESTED and renewal.original_tokens and not renewal.fingerprint:
-        return "Something else keeps writing the original token, so its readers depend on it."
+    is_stuck = renewal.reason not in (*_NOT_RENEWED, Reason.RENEWING)
+    if is_stuck and renewal.service_account and not (renewal.fingerprint or is_of_our_account(renewal)):
+        return "The Secret has a token that credhealer did not write and has not replaced: see Renewed."
     if not renewal.fingerprint or renewal.token_secret or is_of_our_account(renewal):
         return None
     if not renewal.service_account:
@@ -52,16 +52,20 @@ def about_originals(renewal: ReportedRenewal) -> Iterator[str]:
         used = f", and was last used on {one.last_used}" if one.last_used else ""
         yield f"The original token, in the Secret {one.secret} of its cluster, still works{used}."
     if renewal.original_tokens:
-        yield "Only `credhealer revoke` deletes it."
+        yield "Only `credhealer revoke` deletes an original."
     if renewal.certificate_expiration_time and is_of_our_account(renewal):
         yield f"Nothing revokes the original certificate, whose end is {renewal.certificate_expiration_time}."
 
 
 def after_the_end(renewal: ReportedRenewal) -> Iterator[str]:
     """Yields sentences on what works and what remains once we no longer renew it. A command comes last."""
-    if renewal.fingerprint and renewal.token_type is TokenType.SECRET_BASED:
-        yield f"Its token works until the Secret {renewal.token_secret} is deleted in its cluster."
+    if renewal.token_secret:
+        yield f"Its token works until the Secret {renewal.token_secret.key} is deleted in its cluster."
     elif renewal.fingerprint:
         yield f"Its credential works until {renewal.expiration_time}, and nothing will renew it."
     if command := clean_up_command(renewal):
         yield f"Once its readers have another credential, run in that cluster: {command}"
+
+
+def _token_secrets(renewal: ReportedRenewal) -> list[WorkloadObject]:
+    return [*(renewal.replaced_tokens or ()), *filter(None, [renewal.token_secret])]

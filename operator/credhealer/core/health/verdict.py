@@ -204,7 +204,7 @@ def _not_ready(subject: Subject, findings: list[Finding]) -> Verdict | None:
     if subject.inspection is None and findings:
         return Verdict(None, findings[0].reason, findings[0].message)
     if subject.inspection is None and not subject.uses:
-        message = "The Secret is gone. This report stays because it records accounts that are not."
+        message = "The Secret is gone. This report lists what credhealer has left in its cluster."
         return Verdict(None, Reason.SECRET_MISSING, message)
     return None
 

@@ -187,8 +187,15 @@ class AccountController:
                 source.key,
                 clean_up.of_account(name),
             )
+        for name in (one.service_account.name for one, seconds in found.in_use if seconds == math.inf):
+            log.warning(
+                "the cluster of %s has an account with Secret-based tokens that nothing here uses. Unless "
+                "another management cluster does, run there: %s",
+                source.key,
+                clean_up.of_account(name),
+            )
         delay = min((seconds + 1 for _, seconds in found.in_use), default=math.inf)
-        if found.in_use and source.survey_at is None:
+        if delay < math.inf and source.survey_at is None:
             source.survey_at = now.monotonic + delay
         return RequeueAfter(delay, None)
 

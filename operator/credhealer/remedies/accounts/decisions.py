@@ -1,5 +1,6 @@
 """What the account controller decides. These functions only read their arguments."""
 
+import math
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -246,6 +247,8 @@ def work_for(claim: Claim, account: Account, serving: Tracked | None, now: Now) 
 
 def in_use_until(found: Found) -> float:
     """Returns when the last token ends that any management cluster got for that ServiceAccount."""
+    if found.marks.has_token_secrets:  # such a token is meant to outlast any outage of its operator
+        return math.inf
     return found.marks.token_end or found.created + _TO_GET_A_TOKEN
 
 

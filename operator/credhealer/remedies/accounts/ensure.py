@@ -198,9 +198,15 @@ class Ensurer:
         account, life = found.service_account, self.claim.life
         if self.claim.token_type is TokenType.TIME_BOUND:
             return await tokens.request_token(cluster, account, life)
-        with refusals.explained(refusals.OF_TOKEN_SECRETS):
-            text = await token_secrets.create(cluster, account, found.uid, retirement.owner_of(account), life)
-        return tokens.new_token_of(account, text)
+        name = token_secrets.new_name(retirement.owner_of(account), life)
+        try:
+            with refusals.explained(refusals.OF_TOKEN_SECRETS):
+                return tokens.new_token_of(
+                    account, await token_secrets.create(cluster, account, found.uid, name)
+                )
+        except WorkloadError:
+            await token_secrets.discard(cluster, account.namespace, name)
+            raise
 
     def _token_of(self, service_account: ServiceAccount) -> HeldToken | None:
         held = self.account.held

@@ -39,6 +39,9 @@ from credhealer.remedies.accounts.state import Account, Now, Tracked
 
 log = logging.getLogger(__name__)
 
+# Of deleting an account whose source Secret is gone, in a cluster that does not answer. That is 4 minutes.
+_MOST_TRIES = 7
+
 
 @dataclass(slots=True)
 class AccountsPlan(Plan):
@@ -211,13 +214,16 @@ class Accounts(Remedy[AccountsPlan]):
         record, drain, now = snapshot.record, self._settings.issued_token_drain, Now.read()
         is_missing = snapshot.subject.secret is None
         accounts = list(source.accounts.values()) if source.cluster_name else []
-        of_self_renewal = self._self_renewal.has_leftovers(record)
-        if source.may_return(drain, now) and (accounts or of_self_renewal):
+        if source.may_return(drain, now):
             snapshot.requeue.after(source.vanished_at + drain - now.monotonic)
-            snapshot.is_status_postponed |= is_missing and not snapshot.subject.cluster
+            snapshot.is_status_postponed |= (
+                is_missing and record.has_leftovers and not snapshot.subject.cluster
+            )
         elif is_missing:
-            # A cluster that does not answer has most likely gone with its Secret.
-            of_self_renewal, accounts = False, [one for one in accounts if not _is_given_up(one, record)]
+            accounts = [one for one in accounts if not _is_given_up(one, record)]
+        of_self_renewal = self._self_renewal.has_leftovers(record) or (
+            record.has_leftovers and source.may_return(drain, now)
+        )
         if record.has_leftovers != (has_leftovers := bool(accounts or of_self_renewal)):
             record.has_leftovers = has_leftovers
             snapshot.requeue.after(0)
@@ -256,9 +262,17 @@ class Accounts(Remedy[AccountsPlan]):
 
 
 def _is_given_up(account: Account, record: Record) -> bool:
-    """Returns whether its deletion has failed, and either no server answered or a user deleted the report."""
-    error = account.removing.error
-    return error is not None and (not error.status or record.report is None)
+    """Returns whether to forget an account that cannot be deleted, and whose source Secret is gone.
+
+    A cluster that keeps giving no answer has most likely gone with its Secret. But a token that never
+    expires stays on record until a user deletes the report.
+    """
+    error, is_lasting = account.removing.error, any(one.has_token_secrets for one in account.tracked)
+    if error is None:
+        return False
+    return record.report is None or not (
+        error.status or is_lasting or account.removing.failures < _MOST_TRIES
+    )
 
 
 def _merged(parts: list[StatusPart]) -> StatusPart:

@@ -11,8 +11,10 @@ from pydantic import ValidationError
 from credhealer.controller.reversal import Reversal
 from credhealer.core import names
 from credhealer.core.api.metadata import annotation, key_of
-from credhealer.core.health.accounts import REMAINING_ACCOUNTS
-from credhealer.core.models import ReportedAccount, Status
+from credhealer.core.api.reasons import Reason
+from credhealer.core.health import renewals
+from credhealer.core.health.accounts import REMAINING_ACCOUNTS, SELF_RENEWED
+from credhealer.core.models import ReportedAccount, ReportedRenewal, Status
 from credhealer.errors import CannotRun
 from credhealer.kube.client import APPLY_PATCH
 from credhealer.kube.errors import Forbidden, KubeError
@@ -70,6 +72,14 @@ class Remains(NamedTuple):
     lines: list[str]  # for people. Each starts with the source's key and a colon
 
 
+def describe_self_renewed(key: str, listed: list[ReportedRenewal]) -> list[str]:
+    return [
+        f"The Secret {key} is no longer renewed (its key {one.key}, for {one.server}). "
+        + " ".join(renewals.after_the_end(one))
+        for one in listed
+    ]
+
+
 class RemainingAccounts:
     """A ConfigMap that outlives the install and its reports. It lists what a revert has left."""
 
@@ -79,6 +89,7 @@ class RemainingAccounts:
         self._is_usable = bool(reversal.install_name) and not reversal.dry_run
         self._exists = False
         self._out_of_scope: dict[str, Remains] = {}  # which this revert must pass on as it found them
+        self.self_renewed: dict[str, list[ReportedRenewal]] = {}  # by the Secret's key, earlier reverts' too
 
     async def read(self) -> dict[str, list[ReportedAccount]]:
         """Returns the accounts that an earlier revert has left, by their source's key."""
@@ -89,33 +100,51 @@ class RemainingAccounts:
         self._exists, data = stored is not None, (stored or {}).get("data", {})
         try:
             left = REMAINING_ACCOUNTS.validate_json(data.get(_RECORD_KEY, "{}"))
+            self.self_renewed = SELF_RENEWED.validate_json(data.get(names.SELF_RENEWED_KEY, "{}"))
         except ValidationError:
-            raise CannotRun(
-                f"The key {_RECORD_KEY} of the ConfigMap {self} cannot be read: delete it."
-            ) from None
+            raise CannotRun(f"The ConfigMap {self} cannot be read: delete it.") from None
         for key in list(left):
-            if reversal.namespaces and key.partition("/")[0] not in reversal.namespaces:
+            if not reversal.covers(key):
                 lines = [one for one in data.get(_TEXT_KEY, "").splitlines() if one.startswith(f"{key}:")]
                 self._out_of_scope[key] = Remains(left.pop(key), lines)
         return {key: accounts for key, accounts in left.items() if reversal.is_abandoned(key)}
+
+    def add_self_renewed(self, reports: Mapping[str, Report]) -> None:
+        """Lists the credentials that we wrote, since their reports are about to go."""
+        for key, report in reports.items():
+            written = [
+                one for one in report.status.renewals or () if one.fingerprint or renewals.objects_of(one)
+            ]
+            if written:
+                self.self_renewed[key] = [
+                    one.model_copy(update={"reason": Reason.OPTED_OUT}) for one in written
+                ]
 
     async def write(self, remains: Mapping[str, Remains]) -> bool:
         """Stores what remains, or deletes the ConfigMap if nothing does. Returns whether it is kept."""
         reversal, listed = self._reversal, sorted((self._out_of_scope | dict(remains)).items())
         sizes = itertools.accumulate(len(one.lines) for _, one in listed)
         listed = [one for one, size in zip(listed, sizes, strict=True) if size <= _MOST_ACCOUNTS]
-        if not (self._is_usable and (listed or self._exists)):
+        renewed = self._self_renewed_that_fit(_MOST_ACCOUNTS - sum(len(one.lines) for _, one in listed))
+        is_needed = bool(listed or renewed)
+        if not (self._is_usable and (is_needed or self._exists)):
             return False
         record = {key: [account.manifest() for account in one.accounts] for key, one in listed}
         text = "".join(f"{line}\n" for _, one in listed for line in one.lines)
+        text += "".join(f"{line}\n" for one in renewed.items() for line in describe_self_renewed(*one))
+        of_renewals = {key: [one.manifest() for one in its] for key, its in renewed.items()}
         manifest = {
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {"name": self._name, "labels": {names.REMAINING_ACCOUNTS_LABEL: "true"}},
-            "data": {_TEXT_KEY: text, _RECORD_KEY: json.dumps(record)},
+            "data": {
+                _TEXT_KEY: text,
+                _RECORD_KEY: json.dumps(record),
+                names.SELF_RENEWED_KEY: json.dumps(of_renewals),
+            },
         }
         try:
-            if listed:
+            if is_needed:
                 await reversal.api.patch(
                     CONFIG_MAPS, reversal.own_namespace, self._name, manifest, style=APPLY_PATCH
                 )
@@ -124,8 +153,18 @@ class RemainingAccounts:
         except KubeError as error:
             reversal.say(f"The ConfigMap {self} was not updated. {error}")
             self._is_usable = False
-        self._exists = self._is_usable and bool(listed)
+        self._exists = self._is_usable and is_needed
         return self._exists
+
+    def _self_renewed_that_fit(self, room: int) -> dict[str, list[ReportedRenewal]]:
+        """Those with something to delete come first. Each takes twice the room of an account."""
+        ranked = sorted(self.self_renewed.items(), key=lambda one: not any(map(renewals.objects_of, one[1])))
+        sizes = itertools.accumulate(2 * len(its) for _, its in ranked)
+        fitting = dict(one for one, size in zip(ranked, sizes, strict=True) if size <= room)
+        for key, its in ranked[len(fitting) :]:
+            if any(map(renewals.objects_of, its)):
+                self._reversal.kept_reports.add(key)
+        return fitting
 
     def __str__(self) -> str:
         return f"{self._reversal.own_namespace}/{self._name}"

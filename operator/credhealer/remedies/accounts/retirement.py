@@ -55,9 +55,8 @@ async def retire(env: Environment, source: AccountSource, account: Account) -> N
 
     async def act(cluster: WorkloadCluster, _: SignIn) -> Retirement:
         listed = await token_secrets.find_all(cluster, service_account.namespace, owner_of(service_account))
-        return await token_secrets.retire(
-            cluster, listed, held.token.secret, not_before, account.grant != ISSUED
-        )
+        replaced = [one for one in listed if one.name != held.token.secret]
+        return await token_secrets.retire(cluster, replaced, not_before, spares_used=account.grant != ISSUED)
 
     held.retirement = await removal.as_administrator(
         env.connect, source.administrators(source.address, now), act

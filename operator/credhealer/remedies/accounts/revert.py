@@ -26,13 +26,12 @@ from credhealer.remedies.accounts.grant.blockers import kept_secrets
 from credhealer.remedies.accounts.reports import (
     Install,
     RemainingAccounts,
-    Remains,
     Report,
+    describe_self_renewed,
     own_reports,
     read_install,
 )
 from credhealer.remedies.accounts.reverted_cluster import NO_CLUSTER, RevertedCluster, remains_of
-from credhealer.remedies.accounts.self_renewal.revert import what_stays
 from credhealer.remedies.accounts.state import ISSUED, Account, HeldToken, Now
 from credhealer.remedies.accounts.survey import survey
 from credhealer.workload.client import WorkloadError, connect
@@ -52,22 +51,23 @@ class AccountsRevert:
         self._connect = partial(connect, allowed=reversal.probe_allow)
         self._facts: dict[str, ClusterFacts] = {}  # of every Cluster, by its Secret's key
         self._selected: set[str] = set()  # the keys of the other Secrets that grants start from
-        self._self_renewed: dict[str, Remains] = {}
         self._lacks_reports = False
         self._recorded: set[str] = set()  # the names of the ServiceAccounts in any report
 
     async def run(self) -> None:
         reversal = self._reversal
         clusters = await self._find_clusters()
-        for line in (line for one in self._self_renewed.values() for line in one.lines):
-            reversal.say(line)
+        # These stay on purpose, since their Secrets have nothing to go back to. So they fail no revert.
+        for key, renewals in self._remaining.self_renewed.items():
+            for line in describe_self_renewed(key, renewals) if reversal.covers(key) else ():
+                reversal.say(line)
         if reversal.dry_run:
             for cluster in clusters:
                 for account in cluster.unfinished:
                     self._tell(cluster, account)
             return
         # First, in case the revert is cut off.
-        await self._remaining.write(self._with_self_renewed(remains_of(clusters)))
+        await self._remaining.write(remains_of(clusters))
         await in_parallel(clusters, self._revoke_grants, _AT_ONCE)
         await self._withdraw_issued_tokens([one for one in clusters if one.may_sign_in])
         remains = remains_of(clusters)
@@ -81,15 +81,8 @@ class AccountsRevert:
         for line in (line for one in remains.values() for line in one.lines):
             reversal.say(line)
         reversal.unfinished |= remains.keys()
-        if await self._remaining.write(self._with_self_renewed(remains)):
+        if await self._remaining.write(remains):
             reversal.say(f"The ConfigMap {self._remaining} lists what remains, and is kept.")
-
-    def _with_self_renewed(self, remains: dict[str, Remains]) -> dict[str, Remains]:
-        """Those stay on purpose, so they fail no revert. They are listed since Helm hides its output."""
-        listed = dict(self._self_renewed)
-        for key, one in remains.items():
-            listed[key] = one._replace(lines=one.lines + listed[key].lines) if key in listed else one
-        return listed
 
     async def _find_clusters(self) -> list[RevertedCluster]:
         """Returns the clusters to contact. Only our own records say which, never a Secret's own claim."""
@@ -97,10 +90,10 @@ class AccountsRevert:
         if (reports := await own_reports(reversal)) is None:
             reversal.say("There is no right to list CredentialHealths, so no ServiceAccount is deleted.")
             reports, self._lacks_reports = {}, True
-        self._self_renewed = what_stays(reports)
         stamps = {report.install for report in reports.values()} | set(filter(None, [reversal.stamp]))
         installs = {stamp: await read_install(reversal, stamp) for stamp in stamps}
         left = await self._remaining.read()
+        self._remaining.add_self_renewed(reports)
         keys = left.keys() | {
             key for key, report in reports.items() if status_record.has_accounts(report.status)
         }

@@ -210,7 +210,7 @@ class SecretDelivery(Delivery):
             labels=tuple(grant.labels(self.origin).items()),
             is_disposable=grant.deletes_secrets,
             proof=proof_for(key, self.origin.uid),
-            cluster_name=self.origin.name * self.origin.is_secret,
+            cluster_name=self.origin.name if self.origin.is_secret else "",
             awaits_revocation=False,
         )
 

@@ -36,5 +36,5 @@ def of_secret(secret: Manifest) -> Origin:
     )
     labels = tuple(sorted(metadata.get("labels", {}).items()))[:MOST_CLUSTER_LABELS]
     return Origin(
-        True, metadata["namespace"], name * bool(names.DNS_NAME.fullmatch(name)), metadata["uid"], labels
+        True, metadata["namespace"], name if names.DNS_NAME.fullmatch(name) else "", metadata["uid"], labels
     )

@@ -69,6 +69,7 @@ class Selection:
         else:
             self._store.deselect(self.watch, key)
         if before != (self.origins.get(key), self.without_credential.get(key)):
+            self._store.enqueue(key)  # another watch may have brought this version first
             self._on_change()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339, seconds
 from credhealer.core.facts import Subject
@@ -23,6 +24,7 @@ _ANOTHERS = (
     "It was made for this Cluster from another management cluster, or from this one before a restore. That "
     "one may be using it, so credhealer leaves it."
 )
+_TO_CLEAR = f"To clear this condition, remove the annotation {names.REVOKE_ANNOTATION}."
 _REVOKING = Verdict(None, Reason.REVOKING, "The tokens from before the request are being revoked.")
 
 
@@ -76,7 +78,7 @@ def report(source: AccountSource, not_revocable: str | None) -> StatusPart:
         )
         for request, completed in source.revocations.requests.items()
     ]
-    done = Verdict(False, Reason.CANNOT_REVOKE, not_revocable) if not_revocable else _REVOKED
+    done = Verdict(False, Reason.CANNOT_REVOKE, f"{not_revocable} {_TO_CLEAR}") if not_revocable else _REVOKED
     said = unfinished(source) or (done if listed else None)
     return StatusPart({"Revoked": said}, {"revocations": listed or None})
 

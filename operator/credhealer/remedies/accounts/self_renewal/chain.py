@@ -9,11 +9,11 @@ import time
 
 from credhealer.core import names
 from credhealer.core.account_tokens import schedule_of
-from credhealer.core.health import clean_up
 from credhealer.core.models import OriginalToken
 from credhealer.remedies.accounts.self_renewal.request import Request
+from credhealer.remedies.accounts.self_renewal.state import placed
 from credhealer.workload import token_secrets
-from credhealer.workload.client import WorkloadCluster, WorkloadError
+from credhealer.workload.client import WorkloadCluster
 from credhealer.workload.token_secrets import TokenSecret
 
 
@@ -32,22 +32,25 @@ async def marks_for_successor(cluster: WorkloadCluster, request: Request) -> dic
         names.HOLDER_ANNOTATION: (present and present.holder) or request.policy.holder,
         names.ORIGINALS_ANNOTATION: ",".join(originals),
         # Noted here, so that a request that is seen again after a restore deletes no later original.
-        names.REVOKES_ANNOTATION: ",".join(originals) if request.to_revoke else "",
+        names.REVOKES_ANNOTATION: ",".join(originals) if request.owed else "",
         names.REVOCATIONS_ANNOTATION: ",".join(request.policy.revocations),
     }
 
 
-async def tidy(cluster: WorkloadCluster, request: Request, namespace: str) -> float:
-    """Deletes the tokens that are due or revoked, and reports the others. Returns when to look again."""
-    part, current, policy = request.part, request.present.token_secret, request.policy
+async def tidy(cluster: WorkloadCluster, request: Request, namespace: str) -> list[str]:
+    """Deletes that namespace's tokens that are due or revoked, and puts the others on record.
+
+    Returns the keys of those that a revocation has left, because another management cluster may use them.
+    """
+    part, policy, address = request.part, request.policy, request.present.address
     listed = await token_secrets.find_all(cluster, namespace, request.present.owner)
-    present = next((one for one in listed if one.name == current), None)
-    held = [one.key for one in listed if one.name in policy.held and one is not present]
-    listed = [one for one in listed if one.key not in held]
+    present = next((one for one in listed if one.name == request.present.token_secret), None)
+    held = [one for one in listed if one.name in policy.held and one is not present]
+    replaced = [one for one in listed if not (one.name in policy.held or one is present)]
     strays: list[str] = []
-    if request.to_revoke:
-        listed, strays = await _revoke(cluster, request, listed, present)
-    if request.present.claims and request.claims.namespace == namespace:
+    if request.owed:
+        replaced, strays = await _revoke(cluster, request, replaced, present)
+    if present:
         originals = [
             await token_secrets.find(cluster, namespace, one)
             for one in _originals(request, present, namespace)
@@ -55,16 +58,16 @@ async def tidy(cluster: WorkloadCluster, request: Request, namespace: str) -> fl
         part.reported.original_tokens = [
             OriginalToken(secret=one.key, last_used=one.last_used or None) for one in originals if one
         ] or None
-    retirement = await token_secrets.retire(cluster, listed, current, part.changed_time + policy.drain, True)
-    elsewhere = [one for one in part.reported.replaced_tokens or () if not one.startswith(f"{namespace}/")]
-    part.reported.replaced_tokens = [*elsewhere, *held, *retirement.remaining] or None
-    part.tokens_in_use = retirement.in_use
-    if strays:
-        raise WorkloadError(
-            "It has tokens that were made from another management cluster, or from this one before a "
-            f"restore. Unless they are in use there, run in its cluster: {clean_up.of_token_secrets(strays)}"
-        )
-    return retirement.next_time
+    retirement = await token_secrets.retire(
+        cluster, replaced, part.changed_time + policy.drain, spares_used=True
+    )
+    for one in part.replaced_tokens:
+        if (one.namespace, one.endpoint) == (namespace, address.digest):
+            part.forget_token(one.name)
+    for name in (*retirement.remaining, *(one.name for one in held)):
+        part.record_token(placed(namespace, name, address))
+    part.tokens_in_use, part.next_time = retirement.in_use, min(part.next_time, retirement.next_time)
+    return strays
 
 
 async def _revoke(
@@ -77,7 +80,7 @@ async def _revoke(
     holders, remaining, strays = {request.policy.holder, present and present.holder}, [], []
     for one in listed:
         schedule = schedule_of(one.name)
-        if one is present or not request.is_to_revoke(one.revocations):
+        if not request.is_too_old(one.revocations):
             remaining.append(one)
         elif one.holder in holders or (schedule and schedule.end < time.time()):
             await token_secrets.delete(cluster, one.namespace, one.name)

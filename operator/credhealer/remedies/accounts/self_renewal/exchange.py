@@ -5,16 +5,16 @@ import math
 import re
 import secrets
 import time
+from typing import NamedTuple
 
 from credhealer.core.api.times import rfc3339
 from credhealer.core.expiry import read_token
 from credhealer.core.health import clean_up
-from credhealer.core.models import RenewalAccount
 from credhealer.remedies.accounts import decisions, removal
 from credhealer.remedies.accounts.self_renewal import messages, successors
 from credhealer.remedies.accounts.self_renewal.credentials import Credential, Kind, account_prefix
 from credhealer.remedies.accounts.self_renewal.request import Policy, Request
-from credhealer.remedies.accounts.self_renewal.state import Part, Successor
+from credhealer.remedies.accounts.self_renewal.state import Part, Successor, placed
 from credhealer.remedies.accounts.source import SignIn
 from credhealer.remedies.accounts.state import Address
 from credhealer.workload import rights, service_accounts, tokens
@@ -25,6 +25,11 @@ from credhealer.workload.service_accounts import Found, Marks, ServiceAccount
 # Seconds by which a token is asked to outlast its predecessor, in case the two clocks disagree.
 _MARGIN = 600
 _EVERYTHING = {"verb": "*", "group": "*", "resource": "*"}
+
+
+class Listing(NamedTuple):
+    ours: list[Found]
+    of_others: list[Found]  # another management cluster has a Secret of the same name, and may be using them
 
 
 class AwaitingStatus(Exception):
@@ -43,7 +48,7 @@ async def successor(cluster: WorkloadCluster, connect: Connector, request: Reque
     is_too_short = granted < policy.token_life or not successors.outlasts(made, end)
     is_secret_based = is_too_short and policy.may_be_secret_based
     # A revocation cannot wait. It is the one case in which a successor may end sooner.
-    if not (is_secret_based or successors.outlasts(made, end) or (request.to_revoke and present.claims)):
+    if not (is_secret_based or successors.outlasts(made, end) or (request.owed and present.claims)):
         raise messages.life_too_short(granted, end, may_be_secret_based=True)
     token_end = max(read_token(made.login.token).validity.end or 0, found.marks.token_end or 0)
     has_secrets = found.marks.has_token_secrets or is_secret_based
@@ -58,38 +63,28 @@ async def successor(cluster: WorkloadCluster, connect: Connector, request: Reque
     return await successors.secret_based(cluster, request, account, found.uid) if is_secret_based else made
 
 
-async def is_present_to_revoke(cluster: WorkloadCluster, request: Request) -> bool:
+async def made_after(cluster: WorkloadCluster, request: Request) -> tuple[str, ...]:
+    """Returns the digests of the requests to revoke that came before the present token's account."""
     found = await service_accounts.find(cluster, request.service_account)
-    return found is None or request.is_to_revoke(found.marks.revocations)
+    return found.marks.revocations if found else ()
 
 
-async def record_all(cluster: WorkloadCluster, request: Request) -> list[Found]:
-    """Puts this credential's accounts on record, and returns them.
-
-    Another management cluster may have a Secret of the same name. Its account is left alone until all its
-    tokens have ended.
-    """
-    present, policy = request.present, request.policy
+async def record_all(cluster: WorkloadCluster, request: Request) -> Listing:
+    """Finds this credential's accounts, and puts ours on record."""
+    present, policy, listing = request.present, request.policy, Listing([], [])
     pattern = re.compile(f"{account_prefix(present.owner)}[0-9a-f]{{6}}")
     listed = await service_accounts.find_all(cluster, policy.install, policy.source, False, pattern)
-    known = {one.name for one in request.part.accounts} | {present.claims and present.claims.name}
+    known = {one.name for one in request.part.accounts}
     holders = {policy.holder, *(one.marks.holder for one in listed if one.service_account.name in known)}
-    ours = [
-        one
-        for one in listed
-        if one.marks.holder in holders
-        or not (one.marks.has_token_secrets or cluster.time < decisions.in_use_until(one))
-    ]
-    for one in ours:
-        record(request.part, one.service_account.namespace, one.service_account.name, present.address)
-    return ours
-
-
-def record(part: Part, namespace: str, name: str, address: Address) -> None:
-    account = RenewalAccount(namespace=namespace, name=name, server=address.server, endpoint=address.digest)
-    part.reported.accounts = sorted(
-        [*(one for one in part.accounts if one.name != name), account], key=lambda one: one.name
-    )
+    for one in listed:
+        if one.marks.holder not in holders and cluster.time < decisions.in_use_until(one):
+            listing.of_others.append(one)
+        else:
+            listing.ours.append(one)
+            request.part.record_account(
+                placed(one.service_account.namespace, one.service_account.name, present.address)
+            )
+    return listing
 
 
 async def delete_others(connect: Connector, policy: Policy, part: Part, present: Credential | None) -> None:
@@ -136,7 +131,10 @@ async def _check_certificate(cluster: WorkloadCluster, present: Credential) -> N
             "Another context uses its certificate for another cluster, which would refuse a token.",
             "Keep only one context: kubectl config view --raw --minify.",
         )
-    if not await tokens.is_allowed(cluster, **_EVERYTHING):
+    if not (
+        await tokens.is_allowed(cluster, **_EVERYTHING)
+        and await tokens.is_allowed(cluster, verb="*", path="*")
+    ):
         raise messages.cannot_renew(
             "Its certificate is not an administrator's, so a token in its place would have more rights."
         )
@@ -145,8 +143,8 @@ async def _check_certificate(cluster: WorkloadCluster, present: Credential) -> N
 async def _find_or_create(cluster: WorkloadCluster, request: Request) -> Found:
     """Returns the present account, or one that an earlier try has left, or else a new one."""
     part, present, policy = request.part, request.present, request.policy
-    listed, current = await record_all(cluster, request), present.claims and present.claims.name
-    usable = [one for one in listed if not request.is_to_revoke(one.marks.revocations)]
+    listed, current = (await record_all(cluster, request)).ours, present.claims and present.claims.name
+    usable = [one for one in listed if not request.is_too_old(one.marks.revocations)]
     if usable:
         return max(usable, key=lambda one: one.service_account.name == current)
     made = {one.service_account.name for one in listed} | {current}
@@ -156,7 +154,7 @@ async def _find_or_create(cluster: WorkloadCluster, request: Request) -> Found:
     if not planned:
         # A new name each time: for some seconds a revoked token still signs in under its old one.
         name = account_prefix(present.owner) + secrets.token_hex(3)
-        record(part, policy.account_namespace, name, present.address)
+        part.record_account(placed(policy.account_namespace, name, present.address))
         part.unrecorded.add(name)
     if not planned or planned[0].name in part.unrecorded:
         raise AwaitingStatus

@@ -3,7 +3,7 @@
 from credhealer.core import names
 from credhealer.core.account_tokens import AccountClaims
 from credhealer.core.api.reasons import Reason
-from credhealer.core.api.times import rfc3339
+from credhealer.core.api.times import rfc3339, spelt
 from credhealer.core.models import Verdict
 from credhealer.workload import token_secrets
 from credhealer.workload.client import WorkloadError
@@ -11,6 +11,10 @@ from credhealer.workload.client import WorkloadError
 _USE_A_GRANT = (
     "Give its readers a CredentialGrant instead, whose spec.secrets selects a Secret that has an "
     "administrator's credential for this cluster."
+)
+_ANNOTATE = f"For Secret-based tokens, annotate the Secret with {names.TOKEN_TYPE_ANNOTATION}=SecretBased."
+NOT_SEEN_TO_WORK = (
+    "The server refuses the new credential, so the present one stays. A proxy may be in the way."
 )
 NO_SERVER = (
     "It names no server. For Karmada, credhealer reads that from the member's Cluster, which takes the "
@@ -23,6 +27,7 @@ NOT_ENABLED = Verdict(
 )
 OBSERVING = Verdict(False, Reason.OBSERVE_ONLY, "The operator only observes, so it renews nothing.")
 OPTED_OUT = Verdict(False, Reason.OPTED_OUT, f"The Secret is no longer labelled {names.RENEW_SELECTOR}.")
+SECRET_GONE = Verdict(False, Reason.OPTED_OUT, "The Secret is gone. To forget it, delete this report.")
 IMMUTABLE = Verdict(False, Reason.IMMUTABLE, "The Secret is immutable. Create it again without that.")
 NO_CREDENTIAL = Verdict(
     False, Reason.CANNOT_RENEW, "The Secret holds no credential that can be read: see Ready."
@@ -48,7 +53,9 @@ def too_many(most: int) -> Verdict:
 
 def contested(writer: str, has_tried: bool) -> Verdict:
     what = "keeps replacing the credential that credhealer writes" if has_tried else "would undo any write"
-    resume = f" If it has stopped, remove the label {names.RENEW_LABEL} and set it again." * has_tried
+    resume = (
+        f" If it has stopped, remove the label {names.RENEW_LABEL} and set it again." if has_tried else ""
+    )
     message = (
         f"{writer} {what}, so credhealer leaves the Secret alone. Give its readers a CredentialGrant whose "
         f"spec.secrets selects this Secret.{resume}"
@@ -73,14 +80,14 @@ def may_not_make_secrets(account: AccountClaims) -> Obstacle:
 def life_too_short(granted: float, end: float, may_be_secret_based: bool) -> Obstacle:
     until = end - granted / 2
     advice = (
-        f"For a Secret-based token now, annotate the Secret with {names.TOKEN_TYPE_ANNOTATION}=SecretBased."
+        _ANNOTATE
         if may_be_secret_based
         else "To renew it sooner, raise the server's --service-account-max-token-expiration."
     )
     message = (
-        f"The server grants tokens for at most {granted:.0f} s, and the present credential lasts until "
+        f"The server grants tokens for at most {spelt(granted)}, and the present credential lasts until "
         f"{rfc3339(end)}. credhealer will replace it only at {rfc3339(until)}, and then every "
-        f"{granted / 2:.0f} s. {advice}"
+        f"{spelt(granted / 2)}. {advice}"
     )
     return Obstacle(Reason.LIFE_TOO_SHORT, message, until)
 
@@ -95,10 +102,15 @@ def failure(error: WorkloadError, expiry: float | None) -> Verdict:
     return Verdict(False, Reason.RENEWAL_FAILING, message)
 
 
-def renewed(renewal_time: float) -> Verdict:
-    return Verdict(
-        True, Reason.RENEWED, f"credhealer wrote it, and will replace it at {rfc3339(renewal_time)}."
-    )
+def renewed(renewal_time: float, capped_life: float | None) -> Verdict:
+    """`capped_life` is given if the server grants the tokens of our account less than we ask for."""
+    message = f"credhealer wrote it, and will replace it at {rfc3339(renewal_time)}."
+    if capped_life:
+        message += (
+            f" The server grants tokens for only {spelt(capped_life)}, so an outage of the operator for half "
+            f"of that can lock readers out. {_ANNOTATE}"
+        )
+    return Verdict(True, Reason.RENEWED, message)
 
 
 def renewable(renewal_time: float) -> Verdict:

@@ -22,7 +22,8 @@ from credhealer.remedies.accounts.reconcile import RequeueAfter
 from credhealer.remedies.accounts.self_renewal import credentials, layouts, messages, writers
 from credhealer.remedies.accounts.self_renewal.credentials import Credential, Kind
 from credhealer.remedies.accounts.self_renewal.messages import Obstacle
-from credhealer.remedies.accounts.self_renewal.reconcile import CredentialReconciler, follow
+from credhealer.remedies.accounts.self_renewal.observation import follow, is_overwritten
+from credhealer.remedies.accounts.self_renewal.reconcile import CredentialReconciler
 from credhealer.remedies.accounts.self_renewal.request import Policy
 from credhealer.remedies.accounts.self_renewal.state import Part, Renewal
 from credhealer.remedies.accounts.settings import AccountSettings
@@ -106,19 +107,23 @@ class Renewer:
         for key in list(keys)[:MOST_LISTED]:
             renewal.parts.setdefault(key, Part(ReportedRenewal(key=key, reason=Reason.RENEWING)))
         read = {key: self._credential(keys.get(key), key) for key in renewal.parts}
-        overwritten = [key for key, (present, _) in read.items() if follow(renewal.parts[key], present)]
-        if overwritten and overwritten[0] in keys:
+        overwritten = [
+            key for key, (present, _) in read.items() if is_overwritten(renewal.parts[key], present)
+        ]
+        if overwritten:
             renewal.overwrites = writers.counted(
                 renewal.overwrites, self._secret, overwritten[0], subject, time.time()
             )
-        for part in renewal.parts.values() if has_changed else ():
-            _wake(part)
+        for key, part in renewal.parts.items():
+            follow(part, read[key][0])
+            if has_changed:
+                _wake(part)
         for key, part in sorted(renewal.parts.items(), key=lambda one: one[1].next_time):
             present, refusal = read[key]
             if time.monotonic() - started < _TURN and _is_due(part):
                 await self._reconcile(part, present, renewal.verdict or self._contention(present) or refusal)
             if not (key in keys or part.has_leftovers):
-                del renewal.parts[key]
+                renewal.parts.pop(key, None)
 
     async def _reconcile(self, part: Part, present: Credential | None, refusal: Verdict | None) -> None:
         await self.wait_for_turn()
@@ -163,14 +168,13 @@ class Renewer:
             held=credentials.names_held(self._secret),
         )
 
-    async def _write(self, present: Credential, successor: Login) -> tuple[Credential, Policy]:
+    async def _write(self, present: Credential, successor: Login) -> tuple[Credential, frozenset[str]]:
         """Writes the successor over the version that was read, and returns it as it is stored."""
         subject = self._subject
         assert subject.secret
         source, key, record = subject.secret.source, present.key, self.context.store.records[self.source.key]
-        record.is_being_written = (
-            True  # so that the next pass comes after this reconcile, and writes one status
-        )
+        # So that the next pass comes after this reconcile, and writes one status.
+        record.is_being_written = True
         try:
             value = layouts.with_successor(self._secret, source, key, present.kubeconfig, successor)
             self._secret = await amend_key(
@@ -186,7 +190,9 @@ class Renewer:
         finally:
             record.is_being_written = False
         self.renewal.inputs = inputs_of(self._subject)
-        return credentials.read(self._secret, key, subject, present.owner), self._policy()
+        return credentials.read(self._secret, key, subject, present.owner), credentials.names_held(
+            self._secret
+        )
 
     async def _read_authority(self) -> tuple[Manifest | None, str]:
         subject = self._subject
@@ -207,8 +213,8 @@ def _wake(part: Part) -> None:
     if part.verdict and not part.verdict.status:
         part.attempts.hurry()
         part.next_time = 0
-        if part.verdict.reason == Reason.LIFE_TOO_SHORT:
-            part.renewal_time = 0
+    if part.waiting:
+        part.waiting, part.renewal_time = None, 0
 
 
 def _is_due(part: Part) -> bool:

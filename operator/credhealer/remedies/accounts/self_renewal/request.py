@@ -20,9 +20,11 @@ class Policy(NamedTuple):
     may_be_secret_based: bool
     revocations: tuple[str, ...]  # digests of all known requests to revoke
     pending: tuple[str, ...]  # of those that are not done
-    held: frozenset[
-        str
-    ]  # the accounts and token Secrets whose tokens were in the Secret when it was last read
+    held: frozenset[str]  # the accounts and token Secrets that have a token in the Secret
+
+    def owed_by(self, part: Part) -> tuple[str, ...]:
+        """Returns the digests of the requests that have yet to be carried out for that credential."""
+        return tuple(one for one in self.pending if one not in part.revoked)
 
 
 class Request(NamedTuple):
@@ -40,10 +42,9 @@ class Request(NamedTuple):
         return ServiceAccount(self.claims.namespace, self.claims.name, self.policy.install)
 
     @property
-    def to_revoke(self) -> tuple[str, ...]:
-        """The digests of the requests that have yet to be carried out for this credential."""
-        return tuple(one for one in self.policy.pending if one not in self.part.revoked)
+    def owed(self) -> tuple[str, ...]:
+        return self.policy.owed_by(self.part)
 
-    def is_to_revoke(self, made_after: tuple[str, ...]) -> bool:
-        """Returns whether something that is marked with those digests is older than such a request."""
-        return any(one not in made_after for one in self.to_revoke)
+    def is_too_old(self, made_after: tuple[str, ...]) -> bool:
+        """Returns whether something that is marked with those digests came before a request that is owed."""
+        return any(one not in made_after for one in self.owed)

@@ -61,7 +61,9 @@ class SelfRenewal:
             renewal = extras[Renewal] = Renewal.recalled(snapshot.assessment.previous)
             source.revocations.of_self_renewal = partial(_owed, renewal)
         was_on, renewal.is_on = renewal.is_on, self._why_off(subject) is None
-        if renewal.is_on and not (was_on and renewal.inputs == inputs_of(subject)):
+        inputs = inputs_of(subject)
+        if renewal.is_on and not (was_on and inputs in (renewal.inputs, renewal.enqueued_inputs)):
+            renewal.enqueued_inputs = inputs
             self._controller.enqueue(source.key, RENEW)
         if not renewal.is_on and subject.secret:
             _forget_what_is_gone(renewal, subject)
@@ -122,7 +124,10 @@ class SelfRenewal:
 
     def has_leftovers(self, record: Record) -> bool:
         renewal = _renewal_of(record)
-        return renewal is not None and any(one.has_leftovers for one in renewal.parts.values())
+        parts = renewal.parts.values() if renewal else ()
+        if not record.subject.secret:  # it may have been moved, so what we made for it is only kept on record
+            return any(renewals.objects_of(one.reported) for one in parts)
+        return any(one.has_leftovers for one in parts)
 
     def note_revision(self, record: Record) -> None:
         """Setting the label again resumes after a stop, even if no pass has seen it absent."""
@@ -153,7 +158,7 @@ class SelfRenewal:
 
     def _why_off(self, subject: Subject) -> Verdict | None:
         if not (subject.secret and subject.secret.renews):
-            return messages.OPTED_OUT
+            return messages.OPTED_OUT if subject.secret else messages.SECRET_GONE
         if self._context.api.is_read_only:
             return messages.OBSERVING
         return None if self._settings.self_renewal else messages.NOT_ENABLED
@@ -201,7 +206,7 @@ def _verdict(renewal: Renewal, previous: Verdict | None) -> Verdict:
             parts[one].renewal_time,
         ),
     )
-    said = [f"Key {key}:"] * (len(parts) > 1) + [judged[key].message]
+    said = [f"Key {key}:", judged[key].message] if len(parts) > 1 else [judged[key].message]
     if judged[key].status:
         said += renewals.about_originals(parts[key].reported)
     return judged[key]._replace(message=" ".join(said))
@@ -229,10 +234,10 @@ def _owed(renewal: Renewal, request: RevokeRequest) -> str | None:
     if request.grant:
         return None
     if not renewal.is_on:
-        has_any = any(renewals.has_something_to_revoke(one.reported) for one in renewal.parts.values())
+        has_any = any(renewals.objects_of(one.reported) for one in renewal.parts.values())
         return (_why_not_revocable(renewal) or "") if has_any else None
     unfinished = [
-        one for one in renewal.parts.values() if request.digest not in one.revoked and one.is_to_revoke
+        one for one in renewal.parts.values() if request.digest not in one.revoked and one.may_have_revocable
     ]
     if renewal.inputs is not None and not unfinished:
         return None

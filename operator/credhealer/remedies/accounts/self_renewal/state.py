@@ -6,13 +6,21 @@ from typing import NamedTuple, Self
 
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339, seconds
-from credhealer.core.health.renewals import has_something_to_revoke
-from credhealer.core.models import Overwrites, RenewalAccount, ReportedRenewal, Status, Verdict
-from credhealer.remedies.accounts.state import Attempts
+from credhealer.core.health.renewals import objects_of
+from credhealer.core.models import Overwrites, ReportedRenewal, Status, Verdict, WorkloadObject
+from credhealer.remedies.accounts.state import Address, Attempts
 from credhealer.workload.login import Login
 
 # Of the credentials that a restore or Git may bring back, and that we then recognise.
 _MOST_PREDECESSORS = 16
+
+
+def placed(namespace: str, name: str, address: Address) -> WorkloadObject:
+    return WorkloadObject(namespace=namespace, name=name, server=address.server, endpoint=address.digest)
+
+
+def _with(listed: list[WorkloadObject], new: WorkloadObject) -> list[WorkloadObject]:
+    return sorted([*(one for one in listed if one.name != new.name), new], key=lambda one: one.name)
 
 
 class Successor(NamedTuple):
@@ -34,6 +42,7 @@ class Part:
 
     reported: ReportedRenewal
     verdict: Verdict | None = None  # None until this leader has looked
+    waiting: Verdict | None = None  # why its renewal is put off until `renewal_time`
     attempts: Attempts = field(default_factory=Attempts)
     next_time: float = 0  # of its next reconcile, on the wall clock
 
@@ -52,8 +61,12 @@ class Part:
     revoking: Revoking | None = None
 
     @property
-    def accounts(self) -> list[RenewalAccount]:
+    def accounts(self) -> list[WorkloadObject]:
         return self.reported.accounts or []
+
+    @property
+    def replaced_tokens(self) -> list[WorkloadObject]:
+        return self.reported.replaced_tokens or []
 
     @property
     def renewal_time(self) -> float:
@@ -66,19 +79,34 @@ class Part:
     @property
     def has_leftovers(self) -> bool:
         """Whether the Secret or the workload cluster has anything that we made."""
-        return bool(self.reported.fingerprint or self.accounts or self.reported.replaced_tokens)
+        return bool(self.reported.fingerprint or objects_of(self.reported))
 
     @property
-    def is_to_revoke(self) -> bool:
+    def may_have_revocable(self) -> bool:
         """Whether a request to revoke has work to do here, or may have once we have looked."""
         is_renewing = self.verdict is None or self.verdict.status is None
-        return has_something_to_revoke(self.reported) or (is_renewing and self.digest != "")
+        return bool(objects_of(self.reported)) or (is_renewing and self.digest != "")
+
+    def record_account(self, account: WorkloadObject) -> None:
+        self.reported.accounts = _with(self.accounts, account)
+
+    def record_token(self, secret: WorkloadObject) -> None:
+        self.reported.replaced_tokens = _with(self.replaced_tokens, secret)
+
+    def forget_token(self, name: str) -> None:
+        self.reported.replaced_tokens = [one for one in self.replaced_tokens if one.name != name] or None
+
+    def remember(self, successor: Successor, predecessor: str) -> None:
+        """Called before the successor is checked and written, so that a retry of either makes no other."""
+        self.latest = successor
+        if predecessor not in self.predecessors:
+            self.predecessors.append(predecessor)
 
     def note_departure(self) -> None:
         """Notes that the Secret no longer holds the credential that is reported."""
-        one = self.reported
-        replaced = [*(one.replaced_tokens or ()), *filter(None, [one.token_secret])]
-        one.replaced_tokens = list(dict.fromkeys(replaced)) or None
+        one, self.waiting = self.reported, None
+        if one.token_secret:
+            self.record_token(one.token_secret)
         one.fingerprint = one.token_secret = one.renewal_time = one.expiration_time = None
         one.service_account = one.token_type = None
 
@@ -90,6 +118,7 @@ class Renewal:
     is_on: bool = False
     requests: set[str] = field(default_factory=set)  # digests of the pending requests to revoke
     inputs: object = None  # of the Secret, at the last reconcile. None before the first
+    enqueued_inputs: object = None  # for which a reconcile was last asked. One that fails retries by itself
     verdict: Verdict | None = None  # on the Secret as a whole, if that stands in the way
 
     @classmethod

@@ -8,7 +8,7 @@ from credhealer.core.expiry import read_token
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.self_renewal import chain, messages
 from credhealer.remedies.accounts.self_renewal.request import Request
-from credhealer.remedies.accounts.self_renewal.state import Successor
+from credhealer.remedies.accounts.self_renewal.state import Successor, placed
 from credhealer.remedies.accounts.settings import SHORTEST_TOKEN_LIFE
 from credhealer.workload import token_secrets, tokens
 from credhealer.workload.client import WorkloadCluster, WorkloadError
@@ -63,7 +63,14 @@ async def secret_based(
     cluster: WorkloadCluster, request: Request, account: ServiceAccount, uid: str
 ) -> Successor:
     life, annotations = request.policy.token_life, await chain.marks_for_successor(cluster, request)
-    text = await token_secrets.create(cluster, account, uid, request.present.owner, life, annotations)
+    name = token_secrets.new_name(request.present.owner, life)
+    request.part.record_token(placed(account.namespace, name, request.present.address))
+    try:
+        text = await token_secrets.create(cluster, account, uid, name, annotations)
+    except WorkloadError:
+        if await token_secrets.discard(cluster, account.namespace, name):
+            request.part.forget_token(name)
+        raise
     return _successor(request, account, text, life)
 
 
