@@ -45,7 +45,7 @@ def issuing_options(command: Command) -> Command:
             type=DURATION,
             default="90d",
             callback=_token_life,
-            help="The life of a self-renewed Secret-based token. A certificate's successor gets at least this.",
+            help="The life of a self-renewed Secret-based token. A certificate's successor gets no less.",
         ),
         option(
             "--self-renewal",

@@ -285,7 +285,9 @@ def test_failing_checks_and_reads_make_no_more_tokens_and_no_flood_of_requests(f
         cleanup.enter_context(Proxy(site.plane)),
     )
     original = account.secret_based_token()
-    name = fleet.store("prod", {"value": fleet.kubeconfig(original, at=proxy)}, RENEW)
+    name = "prod"
+    renewing.start(fleet, "--no-discover", via=management)
+    wait_for(lambda: site.running.metric("credhealer_leader") == 1, "a leader")
 
     def is_read(request):
         return request.method == "GET" and request.path.endswith(f"/secrets/{name}")
@@ -295,7 +297,7 @@ def test_failing_checks_and_reads_make_no_more_tokens_and_no_flood_of_requests(f
 
     with proxy.refusing(503, lambda request: request.path == "/api"):
         with management.refusing(403, is_read):
-            renewing.start(fleet, "--no-discover", via=management)
+            fleet.store(name, {"value": fleet.kubeconfig(original, at=proxy)}, RENEW)
             wait_for(lambda: count(management.requests, is_read), "a read")
             holds_for(lambda: count(management.requests, is_read) < 5, 3)
         site.becomes(name, "Renewed", "RenewalFailing")

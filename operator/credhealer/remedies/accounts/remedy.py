@@ -226,6 +226,7 @@ class Accounts(Remedy[AccountsPlan]):
         )
         if record.has_leftovers != (has_leftovers := bool(accounts or of_self_renewal)):
             record.has_leftovers = has_leftovers
+            snapshot.is_status_postponed |= not record.is_in_scope(self.context.settings.discover)
             snapshot.requeue.after(0)
 
     def _follow_secret(self, snapshot: Snapshot, source: AccountSource) -> None:
