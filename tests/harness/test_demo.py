@@ -57,6 +57,10 @@ def test_the_plain_client_gets_401s_the_healed_ones_none_and_one_can_look_around
     assert re.search(r"linked-kubeconfig .* Linked +Reloading +[1-9]", demo.log)
     assert re.search(r"3 clusters: 2 healed of 3 that need healing. [1-9] reconnects? avoided", demo.log)
     assert "3 credentials: 0 with a problem." in demo.log
+    assert re.search(r"renewed-kubeconfig got a 401 for 1 of \d+ requests, and works", demo.log)
+    assert re.search(r"forgotten-kubeconfig got a 401 for \d+ of \d+ requests, and is locked out", demo.log)
+    assert re.search(r"^forgotten-kubeconfig +False +TokenExpired", demo.log, re.MULTILINE)
+    assert "renewed-kubeconfig has Renewed=True" in demo.log
     assert "not as it should be" not in demo.log
     assert "Contested" not in demo.log
     suggested = re.findall(r"^    ((?:export|kubectl|ls) .*)$", demo.log, re.MULTILINE)

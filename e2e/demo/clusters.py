@@ -1,85 +1,37 @@
-"""Shows three client-go clients outliving a token: one plain, one with an issued token, one with a token
-file."""
+"""Three Clusters whose tokens expire: one plain, one with an issued token, and one with a token file."""
 
-import argparse
 import base64
 import json
 import secrets
-import shlex
-import signal
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from typing import NoReturn
 
-from rich.console import Console
 from rich.text import Text
 
+from e2e.demo.output import console, show_kubectl, step
 from e2e.local import manifests
-from e2e.local.base import ENDING_SIGNALS, LocalCluster, LocalInstall, ignore_ending_signals, new_folder
+from e2e.local.base import LocalCluster
 from e2e.local.consumers import Poller, Report
 from e2e.local.plane import ControlPlane
-from e2e.local.process import free_port
 from e2e.local.provider import Provider, Rotation
 from e2e.local.services import CREDHEALER
 from e2e.local.wait import wait_for
-from e2e.stack.fleet import workload
-from e2e.tools import MissingTool, prefetch, tool
 
 # client-go rereads a token file every 50 s, so a token must outlast that and one rotation, with a margin.
 LIFETIME, ROTATION_PERIOD = 75, 5
 # The API server remembers a good token for 10 s; the rest is time to see the 401s add up.
 AFTER_EXPIRY = 20
 NAMESPACE = "fleet"
-CORE = "capi-controller-manager"
-
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-def step(message: str) -> None:
-    console.print(f"\n==> {message}", style="bold")
-
-
-def show_health(plane: ControlPlane) -> None:
-    step("kubectl get credentialhealth -A")
-    console.print(plane.kubectl("get", "credentialhealth", "-A"), end="")
 
 
 def show_status(plane: ControlPlane, linked: Provider) -> None:
     step("Waiting for the agent to see the client of `linked` read its token file again")
     wait_for(lambda: (linked.health() or {})["status"].get("expiriesSurvived"), "a reconnect to be counted")
-    step("credhealer status -A")
-    command = [*CREDHEALER, "status", "-A", f"--kubeconfig={plane.kubeconfig}"]
+    step(f"credhealer status -n {NAMESPACE}")
+    command = [*CREDHEALER, "status", "-n", NAMESPACE, f"--kubeconfig={plane.kubeconfig}"]
     shown = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     console.print(shown.stdout, end="")
-
-
-def declare_cluster_api(plane: ControlPlane, namespace: str) -> str:
-    """Creates Cluster API's Deployment and pod, which nothing here runs, and returns the pod's UID.
-
-    A connected Cluster gets a token file only if the operator can see that Cluster API's version accepts one.
-    """
-    template = plane.api.create(workload("Deployment", namespace, CORE, "manager", "v1.14.2"))["spec"][
-        "template"
-    ]
-    template["metadata"] |= {"namespace": namespace, "name": CORE}
-    made = plane.api.create({"apiVersion": "v1", "kind": "Pod", **template})
-    return str(made["metadata"]["uid"])
-
-
-def start_services(cluster: LocalCluster) -> None:
-    install, port = LocalInstall(cluster, cluster.folder / "tokens"), free_port()
-    install.register_webhook(port)
-    flags = ["--issue-tokens", "--issue-selector=tokens=issued", "--probe-allow=127.0.0.1"]
-    flags += [f"--consumer={install.own_namespace}/{CORE}", "--agent-image=credhealer:demo"]
-    pod_uid = declare_cluster_api(cluster.plane, install.own_namespace)
-    operator = install.start("run", *flags, name="operator", webhook_port=port)
-    agent = install.start("agent", f"--pod-name={CORE}", f"--pod-uid={pod_uid}")
-    agent.wait_until_ready()
-    operator.wait_until_ready()
 
 
 def create_clusters(plane: ControlPlane) -> tuple[Provider, Provider, Provider]:
@@ -152,78 +104,29 @@ def conclude(plain: Report, issued: Report, linked: Report) -> bool:
         one["ok"] > 0 and not one["unauthorized"] + one["failed"] for one in (issued, linked)
     )
     console.print("Issued tokens work with every Cluster API. Its newest releases refuse a token file.")
-    if not shown:
-        console.print("That is not as it should be. Run make demo ARGS=--keep to see the logs.", style="red")
     return shown
 
 
-def linger(plane: ControlPlane, folder: Path) -> NoReturn:
-    step("Still running, until Ctrl-C. In another terminal:")
-    for command in (
-        f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
-        f'export PATH={shlex.quote(str(tool("kubectl").parent))}:"$PATH"',
-        "kubectl get credentialhealth -A -o wide",
-        f"ls -l {shlex.quote(str(folder / 'tokens'))}",
-        f"tail -f {shlex.quote(str(folder))}/*.log",
-    ):
-        console.print(f"    {command}")
-    while True:
-        signal.pause()
-
-
-def run(stack: ExitStack, keep: bool) -> bool:
-    step("Getting etcd, kube-apiserver, kubectl, Helm and a client-go program (slow only the first time)")
-    prefetch(["demo"])
-    folder = new_folder("demo", stack)
-    step("Starting a control plane on loopback, whose tokens expire")
-    cluster = LocalCluster(folder, stack)
+def show(cluster: LocalCluster) -> bool:
+    """Returns whether only the plain client got a 401."""
     plane = cluster.plane
-    step("Starting the operator with its webhook, and an agent for token files")
-    start_services(cluster)
     step(
         "Creating three Clusters: `plain` opts out, `issued` gets an issued token, and `linked` a token file"
     )
     providers = create_clusters(plane)
-    show_health(plane)
+    show_kubectl(plane, "get", "credentialhealth", "-n", NAMESPACE)
 
     step(f"Starting a client for each. Tokens live {LIFETIME} s and rotate every {ROTATION_PERIOD} s")
     sources = [source(provider) for provider in providers]
-    clients = stack.enter_context(
-        Poller(folder / "clients.log", secrets=sources, kubeconfig=plane.kubeconfig)
+    clients = cluster.cleanup.enter_context(
+        Poller(cluster.logs / "clients.log", secrets=sources, kubeconfig=plane.kubeconfig)
     )
     for one in sources:
         clients.latest(one)
     expiry = max(plane.tokens.end_of(provider.token) for provider in providers)
-    stack.enter_context(Rotation(providers, ROTATION_PERIOD))
+    cluster.cleanup.enter_context(Rotation(providers, ROTATION_PERIOD))
     watch_clients(clients, providers, expiry)
-    show_health(plane)
+    show_kubectl(plane, "get", "credentialhealth", "-n", NAMESPACE)
     shown = conclude(*map(clients.latest, sources))
     show_status(plane, providers[2])
-    if keep:
-        linger(plane, folder)
     return shown
-
-
-def interrupt(number: int, _frame: object) -> NoReturn:
-    ignore_ending_signals()
-    raise SystemExit(128 + number)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="make demo", description=__doc__)
-    parser.add_argument("--keep", action="store_true", help="keep running afterwards, to look around")
-    keep = parser.parse_args().keep
-    for number in ENDING_SIGNALS:
-        signal.signal(number, interrupt)
-    with ExitStack() as stack:
-        try:
-            sys.exit(0 if run(stack, keep) else 1)
-        except (MissingTool, ChildProcessError, TimeoutError) as error:
-            sys.exit(f"The demo could not run: {error}")
-        finally:
-            ignore_ending_signals()
-            step("Stopping everything and removing its files")
-
-
-if __name__ == "__main__":
-    main()
