@@ -73,9 +73,12 @@ class Fleet:
         relative = {"tokenFile": "./token-file"}
         self._relative = manifests.kubeconfig(self._server, plane.ca, relative, "$name").decode()
 
-    async def create_clusters(self) -> None:
+    async def create_namespaces(self) -> None:
         for namespace in self.namespaces:
             await self.create({"kind": "Namespace", "apiVersion": "v1", "metadata": {"name": namespace}})
+
+    async def create_clusters(self) -> None:
+        await self.create_namespaces()
         await in_parallel(self._create_cluster, self.members)
 
     async def create_secrets(self) -> None:

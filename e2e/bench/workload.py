@@ -5,11 +5,11 @@ import itertools
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from e2e.bench.stage import PATIENCE, Stage
-from e2e.local.manifests import dump
+from e2e.local.manifests import Manifest, dump
 from e2e.local.plane import ControlPlane
 
 ALLOW = "--probe-allow=127.0.0.1"
@@ -33,11 +33,25 @@ def requests_made(workload: ControlPlane) -> int:
     return (workload.folder / "requests.log").read_text().count('"userAgent":"credhealer/')
 
 
+def writes_made(workload: ControlPlane) -> int:
+    """Returns how many writes credhealer has tried there. A TokenRequest is one, and a review is not."""
+    return sum(
+        event["verb"] not in ("get", "list", "watch")
+        and event["objectRef"].get("apiGroup") != "authorization.k8s.io"
+        for event in _events(workload)
+        if event.get("userAgent", "").startswith("credhealer/")
+    )
+
+
+def tokens_checked(workload: ControlPlane) -> int:
+    """Returns how often /api has been read there, which is how self-renewal sees that a token works."""
+    return (workload.folder / "requests.log").read_text().count('"requestURI":"/api",')
+
+
 def longest_time_unchecked(workload: ControlPlane) -> float:
     """Returns the most seconds that any token of credhealer's has gone without a request, until now."""
     now, uses = time.time(), defaultdict[str, list[float]](list)
-    *lines, _unfinished = (workload.folder / "requests.log").read_text().split("\n")
-    for event in map(json.loads, lines):
+    for event in _events(workload):
         if ":credhealer-" in (user := event["user"].get("username", "")):
             uses[user].append(datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp())
     return max(end - start for times in uses.values() for start, end in itertools.pairwise([*times, now]))
@@ -48,3 +62,8 @@ async def until(condition: Callable[[], object]) -> None:
     async with asyncio.timeout(2 * PATIENCE):
         while not await asyncio.to_thread(condition):
             await asyncio.sleep(4)
+
+
+def _events(workload: ControlPlane) -> Iterator[Manifest]:
+    *lines, _unfinished = (workload.folder / "requests.log").read_text().split("\n")
+    return map(json.loads, lines)

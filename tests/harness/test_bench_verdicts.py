@@ -2,16 +2,19 @@
 
 import asyncio
 import itertools
+import json
 import time
+from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
 
 from e2e.bench import routine, scale, soak
 from e2e.bench.__main__ import PARTS, fleet_rows
-from e2e.bench.parts import FleetPart, rebuilds, webhook
+from e2e.bench.parts import FleetPart, rebuilds, self_renewal, webhook
 from e2e.bench.stage import Options
 from e2e.bench.targets import p99_ms
+from e2e.bench.workload import writes_made
 from e2e.local.process import Process
 
 
@@ -136,3 +139,25 @@ def test_writes_through_the_two_webhooks_alternate_over_the_same_secrets():
 
 def test_the_p99_of_200_leaves_out_the_two_slowest():
     assert p99_ms(range(200, 0, -1)) == 198_000
+
+
+@pytest.mark.parametrize(
+    ("key", "budget"),
+    [("idle_writes", 0), ("restart_writes", 0), ("time_bound_1000_s", 300), ("certificate_1000_mib", 150)],
+)
+def test_a_budget_of_self_renewal_is_met_at_its_figure_and_missed_just_above(key, budget):
+    assert missed(self_renewal.rows(defaultdict(int, {key: budget}))) == []
+    assert len(missed(self_renewal.rows(defaultdict(int, {key: budget + 1})))) == 1
+
+
+def test_a_token_request_is_a_write_to_a_workload_cluster_and_a_review_is_not(tmp_path):
+    ours = {"userAgent": "credhealer/1"}
+    events = [
+        ours | {"verb": "create", "objectRef": {"resource": "serviceaccounts", "subresource": "token"}},
+        ours | {"verb": "delete", "objectRef": {"resource": "secrets"}},
+        ours | {"verb": "create", "objectRef": {"apiGroup": "authorization.k8s.io"}},
+        ours | {"verb": "get"},
+        {"userAgent": "e2e", "verb": "create", "objectRef": {"resource": "secrets"}},
+    ]
+    (tmp_path / "requests.log").write_text("".join(f"{json.dumps(event)}\n" for event in events))
+    assert writes_made(SimpleNamespace(folder=tmp_path)) == 2

@@ -16,18 +16,21 @@ from e2e.local import manifests
 CLUSTERS, ROTATED = 1000, 300
 GRANTS = ("argo-cd", "flux", "cluster-autoscaler")
 _CHARTS_LIMIT_MIB = 440
+_SOURCES = {"matchExpressions": [{"key": manifests.CLUSTER_LABEL, "operator": "Exists"}]}
 
 
-async def measure(stage: Stage, _options: Options) -> Figures:
+async def measure(stage: Stage, _options: Options, from_secrets: bool = False) -> Figures:
     workload = await new_workload(stage)
     stage.api.new_namespace("argocd")
     # Argo CD takes each URL only once. These all differ, and lead to the same server.
     fleet = Fleet(workload, stage.session, CLUSTERS, server=f"{workload.server}/$name/..")
-    await fleet.create_clusters()
+    await (fleet.create_namespaces() if from_secrets else fleet.create_clusters())
     await fleet.create_secrets()
     for name in GRANTS:
         grant = manifests.load((EXAMPLES / "grants" / f"{name}.yaml").read_text())
         grant["spec"]["clusters"] = {"namespaces": fleet.namespaces}
+        if from_secrets:
+            grant["spec"]["secrets"] = grant["spec"].pop("clusters") | {"selector": _SOURCES}
         # One server stands in for every cluster, so each list of RoleBindings would scan the whole fleet's.
         grant["spec"]["access"].pop("namespaces", None)
         stage.api.create(grant)
@@ -54,11 +57,11 @@ async def measure(stage: Stage, _options: Options) -> Figures:
     }
 
 
-def rows(figures: Figures) -> Iterator[Row]:
-    yield Row(CLUSTERS, f"Start to {len(GRANTS)} grants ready", figures["converged_s"], "s", limit=15 * 60)
-    yield Row(CLUSTERS, "Secret writes, with grants", figures["writes"], "", f"in {ROTATED} rotations", 0)
+def rows(figures: Figures, name: str = "grants") -> Iterator[Row]:
+    yield Row(CLUSTERS, f"Start to {len(GRANTS)} {name} ready", figures["converged_s"], "s", limit=15 * 60)
+    yield Row(CLUSTERS, f"Secret writes, with {name}", figures["writes"], "", f"in {ROTATED} rotations", 0)
     yield Row(
-        CLUSTERS, "Operator's peak memory, with grants", figures["peak_mib"], "MiB", limit=_CHARTS_LIMIT_MIB
+        CLUSTERS, f"Operator's peak memory, with {name}", figures["peak_mib"], "MiB", limit=_CHARTS_LIMIT_MIB
     )
 
 
