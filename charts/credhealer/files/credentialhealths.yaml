@@ -67,6 +67,9 @@ spec:
     - name: Granted
       type: string
       jsonPath: .status.conditions[?(@.type=="Granted")].reason
+    - name: Renewed
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Renewed")].reason
     schema:
       openAPIV3Schema:
         description: The health of the kubeconfig Secret of the same name. credhealer writes it, and undoes
@@ -543,6 +546,27 @@ spec:
                       type: array
                       description: The ServiceAccounts that credhealer may have made in exchange for a
                         certificate. Each is listed before it is created, and until it is seen to be gone.
+                    otherAccounts:
+                      items:
+                        properties:
+                          namespace:
+                            description: Its namespace in the workload cluster.
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                          server:
+                            description: The API server of the cluster that it is in.
+                            type: string
+                          endpoint:
+                            description: A digest of that server's address.
+                            type: string
+                        required: *id003
+                        type: object
+                      type: array
+                      description: Those that were made for a Secret of this name by another management
+                        cluster, or by this one before a restore. They may be in use, so credhealer deletes
+                        one only after its tokens have expired.
                     certificateExpirationTime:
                       format: date-time
                       type: string

@@ -1,6 +1,7 @@
 """Builds TLS contexts from PEM bytes, with the same trust rules as client-go."""
 
 import contextlib
+import functools
 import os
 import re
 import ssl
@@ -40,15 +41,17 @@ def context(
     return made
 
 
-def certificates_in(pem: bytes) -> Iterator[str]:
-    """Yields the certificates of a bundle that can be loaded. Like Go, it passes over the others."""
-    scratch = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+@functools.lru_cache(maxsize=32)  # a connection asks twice, and is often followed by another to that cluster
+def certificates_in(pem: bytes) -> tuple[str, ...]:
+    """Returns the certificates of a bundle that can be loaded. Like Go, it passes over the others."""
+    scratch, usable = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), []
     for block in _CERTIFICATE.findall(pem.decode("ascii", "ignore")):
         try:
             scratch.load_verify_locations(cadata=block)
         except ssl.SSLError:
             continue
-        yield f"{block}\n"
+        usable.append(f"{block}\n")
+    return tuple(usable)
 
 
 def server_context(certificate: bytes, key: bytes) -> ssl.SSLContext:

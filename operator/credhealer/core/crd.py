@@ -33,6 +33,7 @@ _COLUMNS = [
     {"name": "Connected", "type": "string", "jsonPath": condition_path("Connected", "status")},
     {"name": "Issued", "type": "string", "jsonPath": condition_path("Issued", "reason")},
     {"name": "Granted", "type": "string", "jsonPath": condition_path("Granted", "reason")},
+    {"name": "Renewed", "type": "string", "jsonPath": condition_path("Renewed", "reason")},
 ]
 
 

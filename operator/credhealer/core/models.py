@@ -282,6 +282,9 @@ class ReportedRenewal(Model):
     accounts: list[WorkloadObject] | None = None
     """The ServiceAccounts that credhealer may have made in exchange for a certificate. Each is listed before
     it is created, and until it is seen to be gone."""
+    other_accounts: list[WorkloadObject] | None = None
+    """Those that were made for a Secret of this name by another management cluster, or by this one before a
+    restore. They may be in use, so credhealer deletes one only after its tokens have expired."""
     certificate_expiration_time: Time | None = None
     """When the certificate that was exchanged for a token expires. Nothing can revoke it before then."""
     original_tokens: list[OriginalToken] | None = None

@@ -76,7 +76,9 @@ def _certificates(accounts: list[tuple[Target, AccountRow]]) -> dict[str, str]:
     return {
         target.name: f"The certificate that its Secret once held works until {end}. Nothing can revoke it."
         for target, row in accounts
-        if row.renewal and (seconds(end := row.renewal.certificate_expiration_time) or 0) > time.time()
+        if row.renewal
+        and renewals.is_of_our_account(row.renewal)
+        and (seconds(end := row.renewal.certificate_expiration_time) or 0) > time.time()
     }
 
 

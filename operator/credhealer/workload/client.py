@@ -204,7 +204,7 @@ async def connect(
     except tls.Unusable as error:
         raise WorkloadError(f"The kubeconfig's {error}") from None
     # The library builds a context of its own, which goes unused. With no CA it would load every public one.
-    configuration = Configuration(ca_cert_data=next(tls.certificates_in(login.ca), None))
+    configuration = Configuration(ca_cert_data=next(iter(tls.certificates_in(login.ca)), None))
     configuration.tls_server_name, configuration.proxy = login.tls_name or None, None
     connector = aiohttp.TCPConnector(ssl=context, resolver=_Resolver(), socket_factory=guarded_socket)
     configuration.client_session_kwargs = {

@@ -190,6 +190,7 @@ def test_kubectl_shows_the_columns_and_explains_the_fields(healing):
         "CONNECTED": "Unknown",
         "ISSUED": "",
         "GRANTED": "",
+        "RENEWED": "",
     }
     wide = row("credh", "-o", "wide")
     assert (wide["FRESH"], wide["SERVER"]) == ("OnTime", samples.SERVER)

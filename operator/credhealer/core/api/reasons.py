@@ -147,8 +147,8 @@ class Reason(StrEnum):
     link was there."""
     NOT_NEEDED = "NotNeeded"
     """True. No link is needed, because the kubeconfig has no inline token, has one that lasts over a day and
-    has not rotated, has an issued token, or was written by a grant. It is also a reason of `Issued`, for a
-    certificate or a token that lasts long enough."""
+    has not rotated, has an issued token, is self-renewed, or was written by a grant. It is also a reason of
+    `Issued`, for a certificate or a token that lasts long enough."""
     OPTED_OUT = "OptedOut"
     """False. The Secret or its Cluster is annotated `credhealer.io/link: never`, or the kubeconfig has a
     `tokenFile` of its own. A Secret that is not a Cluster's also has this reason, unless it is annotated

@@ -55,6 +55,11 @@ def about_originals(renewal: ReportedRenewal) -> Iterator[str]:
         yield "Only `credhealer revoke` deletes an original."
     if renewal.certificate_expiration_time and is_of_our_account(renewal):
         yield f"Nothing revokes the original certificate, whose end is {renewal.certificate_expiration_time}."
+    for other in renewal.other_accounts or ():
+        yield (
+            "Another management cluster, or this one before a restore, has an account for a Secret of this "
+            f"name. Unless it is in use, run in the cluster: {clean_up.of_account(other.name)}"
+        )
 
 
 def after_the_end(renewal: ReportedRenewal) -> Iterator[str]:

@@ -3,6 +3,7 @@
 `check` reads every Secret. The operator reads only those whose name or keys suggest a kubeconfig.
 """
 
+import hashlib
 import re
 
 from credhealer.core import names
@@ -15,6 +16,9 @@ from credhealer.core.sources.contents import resembles_kubeconfig
 
 _KUBECONFIG = re.compile(r"kube.?c(on)?fi?g", re.IGNORECASE)
 _USUAL_KEY = re.compile(r"f:((value|config)(\.ya?ml)?|.*\.conf)")
+# One version of a Secret is asked for its keys several times. By digest, so that no credential is kept.
+_verdicts: dict[bytes, bool] = {}
+_MOST_REMEMBERED = 1024
 
 
 def may_hold_kubeconfig(manifest: Manifest) -> bool:
@@ -39,6 +43,15 @@ def _is_kubeconfig(key: str, value: str | None) -> bool:
     """
     if key == "kubeconfig":
         return bool(value)
+    digest = hashlib.sha256((value or "").encode(errors="replace")).digest()
+    if digest not in _verdicts:
+        if len(_verdicts) >= _MOST_REMEMBERED:
+            _verdicts.clear()
+        _verdicts[digest] = _parses(value)
+    return _verdicts[digest]
+
+
+def _parses(value: str | None) -> bool:
     try:
         return resembles_kubeconfig(value, may_be_disguised=False) and bool(parse(base64_bytes(value or "")))
     except UnreadableKubeconfig as error:

@@ -28,7 +28,7 @@ SURVEY, REVOKE, RENEW = "*", "!", "~"
 # A cluster that does not answer holds a worker for one timeout, and then moves to the slow queue.
 # Each busy worker's connection takes a third of a MiB.
 _WORKERS, _SLOW_WORKERS = 32, 8
-# Of the connections that may make an account or get a token. Checks and revocations are not limited.
+# Of the connections that may make an account or get a token. Checks and the revoker are not limited.
 _CONNECTIONS_A_SECOND = 50
 # Seconds. The least time between two reconciles that no event asked for, and the time after one that crashed.
 _SHORTEST_DELAY, _AFTER_A_CRASH = 0.1, 30.0

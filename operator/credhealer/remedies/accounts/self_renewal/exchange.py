@@ -41,6 +41,7 @@ async def successor(cluster: WorkloadCluster, connect: Connector, request: Reque
     present, policy = request.present, request.policy
     if present.kind is Kind.CERTIFICATE:
         await _check_certificate(cluster, present)
+        request.part.reported.certificate_expiration_time = rfc3339(present.validity.end or 0)
     found = await _find_or_create(cluster, request)
     account, end = found.service_account, present.validity.end or 0
     life = max(policy.token_life, end - time.time() + _MARGIN)
@@ -55,11 +56,10 @@ async def successor(cluster: WorkloadCluster, connect: Connector, request: Reque
     await service_accounts.mark(
         cluster, found, found.marks._replace(token_end=token_end, has_token_secrets=has_secrets)
     )
-    stored = await rights.stored_objects(cluster, account)
+    # It is bound only after the mark above, so one without that mark has no rights yet.
+    stored = await rights.stored_objects(cluster, account) if found.marks.token_end else {}
     await rights.set_rights(cluster, account, stored, ADMINISTRATOR, may_give=True)
     await _wait_for_rights(connect, made)
-    if present.kind is Kind.CERTIFICATE:
-        request.part.reported.certificate_expiration_time = rfc3339(end)
     return await successors.secret_based(cluster, request, account, found.uid) if is_secret_based else made
 
 
@@ -84,6 +84,8 @@ async def record_all(cluster: WorkloadCluster, request: Request) -> Listing:
             request.part.record_account(
                 placed(one.service_account.namespace, one.service_account.name, present.address)
             )
+    others = [placed(*one.service_account[:2], present.address) for one in listing.of_others]
+    request.part.reported.other_accounts = others or None
     return listing
 
 

@@ -46,7 +46,9 @@ class Tidier:
         namespaces = {one.namespace for one in part.replaced_tokens if one.endpoint == present.address.digest}
         if present.token_secret:
             namespaces.add(request.claims.namespace)
-        has_accounts_to_find = request.owed and present.kind is Kind.OWN_ACCOUNT
+        has_accounts_to_find = present.kind is Kind.OWN_ACCOUNT and (
+            request.owed or part.reported.other_accounts
+        )
         if not namespaces:
             part.tokens_in_use = ()
         if namespaces or has_accounts_to_find:

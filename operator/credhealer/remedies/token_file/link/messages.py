@@ -49,6 +49,9 @@ _FIXED = {
         Reason.NOT_NEEDED,
         "credhealer renews the token for a CredentialGrant, at half of its life, so it needs no token file.",
     ),
+    Cause.SELF_RENEWED: Verdict(
+        True, Reason.NOT_NEEDED, "The Secret is labelled for self-renewal, so it needs no token file."
+    ),
     Cause.LONG_LIVED: Verdict(True, Reason.NOT_NEEDED, "The token lasts for more than a day."),
     Cause.REPORTED_ONLY: Verdict(
         False,

@@ -50,6 +50,7 @@ class Cause(Enum):
     NO_TOKEN = auto()
     NOT_A_SECRET = auto()
     GRANTED = auto()
+    SELF_RENEWED = auto()
     LONG_LIVED = auto()
     REPORTED_ONLY = auto()
     OPTED_OUT = auto()
@@ -126,6 +127,14 @@ def _is_left_to_its_grant(inputs: RuleInput) -> bool:
     return inputs.subject.grant is not None and not (inputs.is_forced and inputs.secret.source.allows_links)
 
 
+def _is_left_to_self_renewal(inputs: RuleInput) -> bool:
+    """A Cluster's Secret is not, since Cluster API reconnects at each expiry unless it has a link."""
+    is_self_renewed = inputs.secret.renews and inputs.credential.token_type is not None
+    return is_self_renewed and not (
+        inputs.subject.cluster_name or (inputs.is_forced and inputs.secret.selector)
+    )
+
+
 def _is_long_lived(inputs: RuleInput) -> bool:
     """A token that we renew has rotated without being short-lived."""
     start, end = inputs.credential.planned or inputs.credential.validity
@@ -161,6 +170,7 @@ def _is_replaced_by_issued_token(inputs: RuleInput) -> bool:
 # The first rule that applies decides.
 _RULES: tuple[tuple[Cause, Action, Callable[[RuleInput], object]], ...] = (
     (Cause.GRANTED, Action.UNLINK, _is_left_to_its_grant),
+    (Cause.SELF_RENEWED, Action.UNLINK, _is_left_to_self_renewal),
     (Cause.LONG_LIVED, Action.UNLINK, _is_long_lived),
     (Cause.REPORTED_ONLY, Action.UNLINK, lambda c: not c.secret.source.allows_links),
     (Cause.OPTED_OUT, Action.UNLINK, lambda c: opts_out(c.subject, c.history)),
