@@ -4,6 +4,7 @@ import http.client
 import json
 import socket
 import ssl
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,9 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 from urllib.parse import parse_qsl
+
+from cryptography import x509
+from cryptography.x509.oid import NameOID
 
 from e2e.local.plane import ControlPlane
 
@@ -27,6 +31,7 @@ class Request:
     time: float = field(default_factory=time.monotonic)
     status: int | None = None
     swallowed: bool = False  # nothing more is passed on, and the connection stays open
+    body: bytes = field(default=b"", repr=False)  # kept only while it is under way
 
     @property
     def is_watch(self) -> bool:
@@ -51,9 +56,12 @@ def scans(request: Request) -> bool:
 
 
 class Proxy:
-    """It has a certificate from the plane's own CA, and passes bearer tokens on."""
+    """It has a certificate from the plane's own CA, and passes bearer tokens on.
 
-    def __init__(self, plane: ControlPlane) -> None:
+    With `takes_certificates`, it verifies a client's certificate and signs in with one of the same subject.
+    """
+
+    def __init__(self, plane: ControlPlane, takes_certificates: bool = False) -> None:
         self.requests: list[Request] = []
         self.under_way: set[Request] = set()
         self.rules: list[Rule] = []
@@ -61,6 +69,7 @@ class Proxy:
         self._plane = plane
         self._compacted = 0
         self._trust = ssl.create_default_context(cadata=plane.ca.decode())
+        self._as_subject: dict[x509.Name, ssl.SSLContext] = {}
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.proxy = self
         self.server = f"https://127.0.0.1:{self._server.server_port}"
@@ -68,6 +77,9 @@ class Proxy:
         pair = plane.folder / f"proxy-{self._server.server_port}.pem"
         pair.write_bytes(b"".join(plane.authority.server("127.0.0.1")))
         self.tls.load_cert_chain(pair)
+        if takes_certificates:
+            self.tls.load_verify_locations(cadata=plane.ca.decode())
+            self.tls.verify_mode = ssl.CERT_OPTIONAL
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -78,8 +90,24 @@ class Proxy:
         self._server.server_close()
         self.cut()
 
-    def upstream(self) -> http.client.HTTPConnection:
-        return http.client.HTTPSConnection("127.0.0.1", self._plane.port, context=self._trust)
+    def upstream(self, certificate: bytes | None = None) -> http.client.HTTPConnection:
+        """`certificate` is the client's, as DER."""
+        context = self._signing_in_like(certificate) if certificate else self._trust
+        return http.client.HTTPSConnection("127.0.0.1", self._plane.port, context=context)
+
+    def _signing_in_like(self, certificate: bytes) -> ssl.SSLContext:
+        subject = x509.load_der_x509_certificate(certificate).subject
+        if subject not in self._as_subject:
+            (user,), groups = (
+                [str(one.value) for one in subject.get_attributes_for_oid(oid)]
+                for oid in (NameOID.COMMON_NAME, NameOID.ORGANIZATION_NAME)
+            )
+            context = ssl.create_default_context(cadata=self._plane.ca.decode())
+            with tempfile.NamedTemporaryFile(buffering=0) as pair:
+                pair.write(b"".join(self._plane.authority.client(user, groups)))
+                context.load_cert_chain(pair.name)
+            self._as_subject[subject] = context
+        return self._as_subject[subject]
 
     def cut(self, match: Match = anything) -> None:
         """Breaks the connections of the requests that are under way."""
@@ -165,7 +193,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def setup(self) -> None:
         self.request = self.server.proxy.tls.wrap_socket(self.request, server_side=True)
-        self._upstream = self.server.proxy.upstream()
+        self._upstream = self.server.proxy.upstream(self.request.getpeercert(binary_form=True))
         super().setup()
 
     def finish(self) -> None:
@@ -180,7 +208,7 @@ class _Handler(BaseHTTPRequestHandler):
         proxy = self.server.proxy
         path, _, query = self.path.partition("?")
         request = Request(self.command, path, dict(parse_qsl(query)), self.request)
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = request.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         proxy.requests.append(request)
         proxy.under_way.add(request)
         try:
@@ -193,6 +221,7 @@ class _Handler(BaseHTTPRequestHandler):
             elif not request.swallowed:
                 self._forward(request, body)
         finally:
+            request.body = b""
             if request.swallowed:
                 self.close_connection = True
                 with suppress(OSError):

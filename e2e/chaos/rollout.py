@@ -10,37 +10,24 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from e2e.chaos.accounts import KIND, WORKLOAD_FLAGS, AccountsRig, grant
-from e2e.chaos.proxy import Proxy, Request
-from e2e.chaos.rig import FLEET, SYSTEM
-from e2e.local import manifests
-from e2e.local.base import LocalInstall
+from e2e.chaos.accounts import KIND, WORKLOAD_FLAGS, grant
+from e2e.chaos.killing import KillingRig, is_write
+from e2e.chaos.proxy import Request
+from e2e.chaos.rig import FLEET
 from e2e.local.invariants import condition
-from e2e.local.plane import ControlPlane
 from e2e.local.provider import Provider
-from e2e.local.services import Service
 from e2e.local.wait import wait_for
 
 _FLAGS = (*WORKLOAD_FLAGS, "--issued-token-drain=0")
 _OPERATOR_FLAGS = (*_FLAGS, "--issue-tokens", "--grants", "--no-discover", "--no-find-providers")
 
 
-class RolloutRig(AccountsRig):
+class RolloutRig(KillingRig):
     def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
         self.kills = 0
         with ExitStack() as cleanup:
             super().__init__(folder, cleanup, say)
-            self.workload = cleanup.enter_context(ControlPlane(folder / "workload"))
-            self._to_workload, self._to_management = (
-                cleanup.enter_context(Proxy(plane)) for plane in (self.workload, self.plane)
-            )
-            self.install, self.replicas = LocalInstall(self, folder / "tokens", SYSTEM), []
-            self._kubeconfig = folder / "operator.kubeconfig"
-            token = self.install.account("run").token
-            self._kubeconfig.write_bytes(
-                manifests.kubeconfig(self._to_management.server, self.plane.ca, token)
-            )
-            place = (self._to_workload.server, self.workload.ca)
+            place = (self.to_workload.server, self.workload.ca)
             self._provider = Provider(self.api, self.api.new_namespace(FLEET), "prod", *place).create()
             self.cleanup = cleanup.pop_all()
 
@@ -62,9 +49,6 @@ class RolloutRig(AccountsRig):
                 return
             self.kills += 1
 
-    def _start(self) -> Service:
-        return self.install.start("run", *_OPERATOR_FLAGS, kubeconfig=self._kubeconfig)
-
     def _roll_out(self, kill_at: int) -> str:
         """Returns the request at which the operator was killed. The server still carries that one out."""
         numbers, fatal, is_dead = itertools.count(1), list[str](), threading.Event()
@@ -76,25 +60,24 @@ class RolloutRig(AccountsRig):
                 is_dead.set()
 
         def count_writes(request: Request) -> None:
-            if request.method != "GET" and "/leases" not in request.path:
+            if is_write(request):
                 count(request)
 
         def is_over() -> bool:
             reasons = [condition(self._provider.health(), one).get("reason") for one in ("Issued", "Granted")]
             return is_dead.is_set() or reasons == ["TokenIssued", "Granted"]
 
-        self._to_workload.rules[:], self._to_management.rules[:] = [count], [count_writes]
-        operator = self._start()
+        self.to_workload.rules[:], self.to_management.rules[:] = [count], [count_writes]
+        operator = self.start_operator(*_OPERATOR_FLAGS)
         wait_for(is_over, "the kill, or the end of the rollout")
-        self._to_workload.rules[:] = self._to_management.rules[:] = []
+        self.to_workload.rules[:] = self.to_management.rules[:] = []
         operator.close()
-        wait_for(lambda: not self._to_workload.under_way, "the last request to be carried out")
+        self.wait_for_last_requests()
         return fatal[0] if fatal else ""
 
     def _let_a_new_operator_clean_up(self) -> None:
-        # As the last one would have on a SIGTERM, so that the new one need not wait for the Lease.
-        self.api.patch("Lease", SYSTEM, "credhealer-leader", {"spec": {"holderIdentity": ""}})
-        with self._start():
+        self.release_lease()
+        with self.start_operator(*_OPERATOR_FLAGS):
             with suppress(TimeoutError):
                 wait_for(
                     lambda: (
