@@ -2,19 +2,27 @@
 
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 
 import click
 
 from e2e.chaos import issuing
 from e2e.chaos.faults import FAULTS
+from e2e.chaos.renewal.rig import RenewalRig
+from e2e.chaos.renewal.story import Story
 from e2e.chaos.rig import BaseRig, Rig
 from e2e.chaos.rollout import RolloutRig
 from e2e.chaos.run import Run, Step, plan, webhook_plan
 from e2e.local.base import interrupt_on_ending_signals, new_folder
+from e2e.local.process import Process
 from e2e.tools import MissingTool, prefetch
 
 say = partial(print, flush=True)
+
+_RUNS = ["token-files", "issuing", "rollouts", "self-renewal"]
+_LONGEST_WAIT = 900  # seconds, for a run that is beside the others
 
 
 def summary(run: Run) -> dict[str, str]:
@@ -81,6 +89,28 @@ def run_rollouts(keep: bool) -> bool:
     return conclude(rig, "The rollouts", figures, keep)
 
 
+def run_self_renewal(keep: bool) -> bool:
+    folder = new_folder("chaos-self-renewal")
+    say(f"Self-renewal through kills, restores and an outage; logs are in {folder}")
+    with RenewalRig(folder, say) as rig:
+        figures = Story(rig).play()
+    figures["Broken invariants"] = ", ".join(rig.violations) or "none"
+    return conclude(rig, "Self-renewal", figures, keep)
+
+
+@contextmanager
+def beside(run: str, keep: bool, passed: list[bool]) -> Iterator[None]:
+    """Has another process do that run during the block. Then prints its output, and adds its result."""
+    command = [sys.executable, "-m", "e2e.chaos", f"--only={run}", *(["--keep"] if keep else [])]
+    with ExitStack() as cleanup:
+        process = cleanup.enter_context(Process(command, new_folder("chaos-beside", cleanup) / "output"))
+        try:
+            yield
+            passed.append(process.wait(_LONGEST_WAIT) == 0)
+        finally:
+            say(process.log, end="")
+
+
 def conclude(rig: BaseRig, title: str, figures: dict[str, str], keep: bool) -> bool:
     say("".join(f"  {name:48}{value}\n" for name, value in figures.items()))
     if rig.violations:
@@ -97,7 +127,7 @@ def conclude(rig: BaseRig, title: str, figures: dict[str, str], keep: bool) -> b
     "--kind", "kinds", type=click.Choice(list(FAULTS)), multiple=True, help="Only these, without it."
 )
 @click.option("--webhook-faults", type=click.IntRange(0), default=0, help="With it, after the first four.")
-@click.option("--only", type=click.Choice(["token-files", "issuing", "rollouts"]), help="Only this run.")
+@click.option("--only", type=click.Choice(_RUNS), help="Only this run.")
 @click.option("--keep", is_flag=True, help="Keep the logs of a run that passes too.")
 def main(
     seeds: tuple[int, ...],
@@ -110,7 +140,7 @@ def main(
     """Injects seeded random faults into credhealer while tokens rotate, and checks its invariants."""
     interrupt_on_ending_signals()
     try:
-        prefetch(["etcd", "kube-apiserver", "kubeclient", "helm"])
+        prefetch(["etcd", "kube-apiserver", "kube-controller-manager", "kubeclient", "helm"])
     except MissingTool as missing:
         sys.exit(str(missing))
     passed = [
@@ -118,8 +148,11 @@ def main(
         for seed in seeds
         if only in (None, "token-files")
     ]
-    passed += [run_issuing(seed, keep) for seed in seeds if only in (None, "issuing")]
-    passed += [run_rollouts(keep)] if only in (None, "rollouts") else []
+    # Not beside the token files' run, whose invariants are deadlines of a few seconds.
+    with nullcontext() if only else beside("self-renewal", keep, passed):
+        passed += [run_issuing(seed, keep) for seed in seeds if only in (None, "issuing")]
+        passed += [run_rollouts(keep)] if only in (None, "rollouts") else []
+    passed += [run_self_renewal(keep)] if only == "self-renewal" else []
     sys.exit(0 if all(passed) else 1)
 
 

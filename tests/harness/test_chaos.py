@@ -1,15 +1,24 @@
 """The chaos run can fail: each of its invariants catches the misdeed that it is there for."""
 
+import json
+
 import pytest
 
 from e2e.chaos.accounts import unnamed
 from e2e.chaos.faults import FAULTS
 from e2e.chaos.fleet import APPLIED_SELDOM, MIRRORED, MOVING, STRICT
-from e2e.chaos.proxy import watches
+from e2e.chaos.proxy import Request, watches
+from e2e.chaos.renewal import backups
+from e2e.chaos.renewal.access import token_secret_of
+from e2e.chaos.renewal.invariants import Invariants, held
+from e2e.chaos.renewal.readers import LIFE, Kind, Readers
+from e2e.chaos.renewal.rig import RenewalRig
+from e2e.chaos.renewal.stops import Stops
 from e2e.chaos.rig import FLEET, WEBHOOK, Rig
 from e2e.chaos.run import Run, plan
 from e2e.chaos.tokens import token_files
 from e2e.local import manifests
+from e2e.local.hand_made import RENEW
 from e2e.local.wait import wait_for
 
 
@@ -125,3 +134,79 @@ def test_an_account_that_is_left_must_be_named_by_a_revert_that_fails():
         ["ours"],
         [],
     ]
+
+
+def test_each_secret_stops_at_another_request_and_none_is_served_after_its_stop():
+    requests = [Request(method, "/api/v1/secrets", {}, None) for method in ("POST", "GET", "POST")]
+
+    def play(count):
+        kinds = {f"reader-{number:03}": "token" for number in range(count)}
+        stops = Stops(kinds)
+        served = [sum(not stops.meet(reader, "workload", one) for one in requests) for reader in kinds]
+        return served, stops.uncovered()
+
+    assert (play(5), play(6)) == (([0, 1, 1, 2, 3], {"token"}), ([0, 1, 1, 2, 3, 3], set()))
+
+
+@pytest.mark.timeout(600)
+def test_each_invariant_of_self_renewal_catches_its_misdeed(tmp_path):
+    with RenewalRig(tmp_path, print) as rig:
+        readers = Readers(rig)
+        lasting, short, exchanged = map(
+            readers.add, (Kind.SECRET_BASED, Kind.TIME_BOUND, Kind.ADMINISTRATORS)
+        )
+        check, hasty = Invariants(rig, readers.all), Invariants(rig, readers.all, patience=0)
+        before = check.look()
+        for one in readers.all:
+            rig.api.patch("Secret", FLEET, one.secret, {"metadata": {"labels": RENEW}})
+        rig.start()
+        check.reach(check.renewed, readers.all)
+        check.check_listed()
+        rig.kill()
+        check.check_readers(must_work=readers.all)
+        check.check_outputs()
+        assert not rig.violations
+
+        def caught(invariant, *texts):
+            found = "\n".join(rig.violations.pop(invariant))
+            assert [one for one in texts if one not in found] == []
+
+        def delete(token):
+            rig.workload.api.delete("Secret", *token_secret_of(token).split("/"))
+
+        state = check.look()
+        for one in (lasting, exchanged):
+            rig.api.delete("CredentialHealth", FLEET, one.secret)
+        hasty.check_listed()
+        caught("unlisted", "the Secret", "the ServiceAccount", "the ClusterRoleBinding")
+        backups.restore(rig.api, before, short.secret, with_report=False, in_place=True)
+        hasty.reach(hasty.renewed, readers.all)
+        caught("convergence", "has not been replaced", "Renewed has the reason None")
+        hasty.check_refused([(lasting, lasting.original)])
+        caught("not-ended", lasting.name)
+
+        # The server's cache still accepts both of these.
+        delete(held(state, lasting.secret))
+        delete(lasting.original)
+        check.check_readers()
+        caught("lockout", "its control is not")
+        caught("original", lasting.name)
+        rig.set_clock(2 * LIFE)
+        check.check_readers()
+        caught("lockout", "certificate) is refused, though it has been renewed")
+
+        token, log = held(state, short.secret).token, rig.operator.log_file
+        key = manifests.secret_value({"data": {"value": exchanged.original.key}}).decode()
+        encoded = (before.secrets[one.secret]["data"]["value"] for one in (lasting, exchanged))
+        for leaked in (token, token.rpartition(".")[2], key, *encoded):
+            log.write_text(f"Traceback: {leaked}")
+            check.check_outputs()
+            caught("leak", "the log")
+            caught("crash")
+        event = {"metadata": {"namespace": FLEET, "name": "leak"}, "involvedObject": {"namespace": FLEET}}
+        rig.api.create(event | {"apiVersion": "v1", "kind": "Event", "message": token})
+        status = json.dumps({"status": {"message": token}}).encode()
+        for rule in rig.to_management.rules:
+            rule(Request("PUT", "/status", {}, None, body=status))
+        check.check_outputs()
+        caught("leak", "Event", "PUT /status")
