@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from e2e.chaos.accounts import AccountsRig
 from e2e.chaos.proxy import Proxy, Request
 from e2e.chaos.rig import SYSTEM
 from e2e.local import manifests
 from e2e.local.base import LocalInstall
-from e2e.local.pki import Authority
 from e2e.local.plane import ControlPlane
 from e2e.local.services import Service
 from e2e.local.wait import wait_for
@@ -23,12 +23,10 @@ def is_write(request: Request) -> bool:
 
 
 class KillingRig(AccountsRig):
-    def __init__(
-        self, folder: Path, cleanup: ExitStack, say: Callable[[str], None], authority: Authority | None = None
-    ) -> None:
-        """`authority` is the workload cluster's."""
+    def __init__(self, folder: Path, cleanup: ExitStack, say: Callable[[str], None], **settings: Any) -> None:
+        """`settings` go to the workload cluster's ControlPlane."""
         super().__init__(folder, cleanup, say)
-        self.workload = cleanup.enter_context(ControlPlane(folder / "workload", authority=authority))
+        self.workload = cleanup.enter_context(ControlPlane(folder / "workload", **settings))
         self.to_workload = cleanup.enter_context(Proxy(self.workload, takes_certificates=True))
         self.to_management = cleanup.enter_context(Proxy(self.plane))
         self.install, self.replicas = LocalInstall(self, folder / "tokens", SYSTEM), []

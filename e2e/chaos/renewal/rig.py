@@ -9,6 +9,7 @@ from e2e.chaos.accounts import WORKLOAD_FLAGS
 from e2e.chaos.clock import Clock
 from e2e.chaos.killing import KillingRig, is_write
 from e2e.chaos.proxy import Request
+from e2e.chaos.renewal.readers import LIFE
 from e2e.chaos.renewal.stops import READER, Stops
 from e2e.chaos.rig import FLEET
 from e2e.local.pki import YEAR, Authority
@@ -36,7 +37,11 @@ class RenewalRig(KillingRig):
         self.outputs: list[tuple[str, str]] = []  # where, and what, apart from the log
         self.looked_at: set[str] = set()  # the readers whose Secret the present operator has read
         with ExitStack() as cleanup:
-            super().__init__(folder, cleanup, say, Authority(start=time.time() - 2 * YEAR))
+            # Without a cap, an operator whose clock is behind would get tokens of a longer life.
+            cap = f"--service-account-max-token-expiration={LIFE}s"
+            super().__init__(
+                folder, cleanup, say, authority=Authority(start=time.time() - 2 * YEAR), args=[cap]
+            )
             self.workload.start_token_controller()
             self.api.new_namespace(FLEET)
             self._clock = Clock(folder / "skew")

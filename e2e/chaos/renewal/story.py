@@ -22,7 +22,7 @@ from e2e.local.hand_made import RENEW
 from e2e.local.invariants import condition
 
 # In LIFEs from the real time. The first successors end at 0.2, and the second are due at 0.48.
-_OPT_IN, _AFTER_OUTAGE, _AFTER_FIRST_END = -0.8, 0, 0.3
+_OPT_IN, _AFTER_OUTAGE, _AFTER_FIRST_END, _AFTER_SILENCE = -0.8, 0, 0.3, 0.33
 # More of each kind than a step has stops. The run fails if they are too few.
 _TO_STOP = {
     Kind.TIME_BOUND: 14,
@@ -33,6 +33,7 @@ _TO_STOP = {
 }
 _ROTATED = [one for one in Kind if one is not Kind.OVERDUE]
 _REVOCABLE = (Kind.SECRET_BASED, Kind.ADMINISTRATORS)
+_WATCHED = "credhealer.io/watched-since"
 _REQUEST = {"credhealer.io/revoke-requested-at": "2026-01-01T00:00:00Z"}
 
 
@@ -128,6 +129,13 @@ class Story:
         stopped = [one for one in self._stopped if one.kind is Kind.SECRET_BASED]
         replaced = {one: held(self._before_rotation, one.secret) for one in stopped}
 
+        def watched(reader: Reader, state: Backup) -> str:
+            key = token_secret_of(replaced[reader]) if reader in replaced else None
+            namespace, _, name = (key or "").partition("/")
+            stored = self._rig.workload.api.find("Secret", namespace, name) if key else None
+            is_left = stored and _WATCHED not in stored["metadata"]["annotations"]
+            return "its replaced token is not watched" if is_left else self._check.renewed(reader, state)
+
         def deleted(reader: Reader, state: Backup) -> str:
             listed = renewal_of(state, reader).get("replacedTokens", ())
             is_left = reader in replaced and token_secret_of(replaced[reader]) in listed
@@ -135,7 +143,9 @@ class Story:
                 "its replaced token has not been deleted" if is_left else self._check.renewed(reader, state)
             )
 
-        self._kill_at_each_request("deletion", lambda: self._move_on(_AFTER_FIRST_END), deleted, stopped)
+        # A replaced token is deleted only after it has been watched for a day, and not used.
+        self._kill_at_each_request("watch", lambda: self._move_on(_AFTER_FIRST_END), watched, stopped)
+        self._kill_at_each_request("deletion", lambda: self._move_on(_AFTER_SILENCE), deleted, stopped)
         self._check.check_refused(list(replaced.items()))
         healed = self._check.check_readers(must_work=self._all)
         self._figures["Readers that outlast their control"] = str(len(healed))
