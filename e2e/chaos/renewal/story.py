@@ -26,8 +26,8 @@ _OPT_IN, _AFTER_OUTAGE, _AFTER_FIRST_END, _AFTER_SILENCE = -0.8, 0, 0.3, 0.33
 # More of each kind than a step has stops. The run fails if they are too few.
 _TO_STOP = {
     Kind.TIME_BOUND: 14,
-    Kind.SECRET_BASED: 32,
-    Kind.ADMINISTRATORS: 42,
+    Kind.SECRET_BASED: 36,
+    Kind.ADMINISTRATORS: 52,
     Kind.OVERDUE: 12,
     Kind.EXPIRED: 12,
 }
