@@ -27,6 +27,11 @@ def held(state: Backup, secret: str) -> Credential:
     return credential_in(state.secrets[secret]["data"]["value"])
 
 
+def key_of(listed: Manifest | None) -> str | None:
+    """Returns "namespace/name" of an object that a report lists."""
+    return f"{listed['namespace']}/{listed['name']}" if listed else None
+
+
 def renewal_of(state: Backup, reader: Reader) -> Manifest:
     renewals: list[Manifest] = state.reports.get(reader.secret, {}).get("status", {}).get("renewals", [{}])
     return renewals[0]
@@ -80,7 +85,7 @@ class Invariants:
         is_described = (
             _seconds(renewal.get("expirationTime")) == end
             if end
-            else renewal.get("tokenSecret") == token_secret_of(present)
+            else key_of(renewal.get("tokenSecret")) == token_secret_of(present)
         )
         is_planned = _seconds(renewal.get("renewalTime")) > self._rig.now
         return "" if is_described and is_planned else "its status is not that of its credential"
@@ -104,9 +109,9 @@ class Invariants:
             made = [one for kind in _MADE for one in self._rig.workload.api.items(kind)]
             state, listed = self.look(), set()
             for renewal in (renewal_of(state, one) for one in self._readers):
-                tokens = [renewal.get("tokenSecret", ""), *renewal.get("replacedTokens", ())]
-                listed |= {one.partition("/")[2] for one in tokens}
-                listed |= {one["name"] for one in renewal.get("accounts", ())}
+                fields = ("accounts", "otherAccounts", "replacedTokens")
+                listed |= {one["name"] for field in fields for one in renewal.get(field, ())}
+                listed.add(renewal.get("tokenSecret", {}).get("name"))
             for one in made:
                 if (name := one["metadata"]["name"]).startswith("credhealer") and name not in listed:
                     marks = json.dumps(one["metadata"].get("annotations"))

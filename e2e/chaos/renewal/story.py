@@ -13,7 +13,7 @@ from e2e.chaos.killing import LEASE
 from e2e.chaos.renewal import backups
 from e2e.chaos.renewal.access import token_secret_of
 from e2e.chaos.renewal.backups import Backup
-from e2e.chaos.renewal.invariants import Goal, Invariants, held, renewal_of
+from e2e.chaos.renewal.invariants import Goal, Invariants, held, key_of, renewal_of
 from e2e.chaos.renewal.readers import LIFE, Kind, Reader, Readers
 from e2e.chaos.renewal.rig import RenewalRig
 from e2e.chaos.renewal.stops import Stops
@@ -67,7 +67,7 @@ class Story:
         self._before_opt_in = self._before_rotation = self._check.look()
 
     def play(self) -> dict[str, str]:
-        """Returns the figures. It ends at a step that breaks an invariant on which later steps depend."""
+        """Returns the figures. It ends at the first step that breaks an invariant."""
         rig, check = self._rig, self._check
         for step in (
             self._renew,
@@ -76,7 +76,7 @@ class Story:
             self._delete_replaced,
             self._revoke,
         ):
-            if set(rig.violations) <= {"unlisted"}:
+            if not rig.violations:
                 step()
         rig.kill()
         check.check_outputs()
@@ -137,7 +137,7 @@ class Story:
             return "its replaced token is not watched" if is_left else self._check.renewed(reader, state)
 
         def deleted(reader: Reader, state: Backup) -> str:
-            listed = renewal_of(state, reader).get("replacedTokens", ())
+            listed = map(key_of, renewal_of(state, reader).get("replacedTokens", ()))
             is_left = reader in replaced and token_secret_of(replaced[reader]) in listed
             return (
                 "its replaced token has not been deleted" if is_left else self._check.renewed(reader, state)

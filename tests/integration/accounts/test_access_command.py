@@ -48,7 +48,7 @@ def test_each_row_agrees_with_the_workload_cluster_and_with_its_token(fleet, sit
     assert [one.split()[0] for one in table[1:]] == [prod.name] * 3 + [other.name] * 3
     assert f"view in default   {elsewhere}/{prod.name}-view" in table[3]
     unknown = fleet.run("access", "typo")
-    assert (unknown.returncode, "no report on a Cluster typo" in unknown.stderr) == (2, True)
+    assert (unknown.returncode, "no report on a Cluster or Secret typo" in unknown.stderr) == (2, True)
 
     assert operator.stop() == 0
     stale = fleet.run("access", prod.name, "-n", site.namespace)

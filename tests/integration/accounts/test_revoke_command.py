@@ -333,7 +333,7 @@ def test_bad_input_gets_a_clear_error_and_revokes_nothing(fleet, site):
         (("--grant=", "-y"), {}, 2, "is not the name of a CredentialGrant"),
         (("", "-y"), {}, 2, "is not the name of a Cluster"),
         ((prod.name, "--timeout=5"), {}, 2, "a time with its unit"),
-        ((prod.name, "typo", "-y", *here), {}, 2, "no report on a Cluster typo"),
+        ((prod.name, "typo", "-y", *here), {}, 2, "no report on a Cluster or Secret typo"),
         ((prod.name, plain.name, "-y", *here), {}, 2, f"no account in {plain.name}"),
         (("--all", "-y", "-n", "typo"), {}, 2, "The namespace typo does not exist"),
         (("--grant=typo", "-y"), {}, 2, "There is no CredentialGrant typo"),
