@@ -4,6 +4,7 @@ repository."""
 import json
 import os
 import subprocess
+import threading
 from pathlib import Path
 
 from e2e.local import manifests
@@ -32,6 +33,7 @@ def _object(kind: str, name: str, spec: Manifest) -> Manifest:
 class ArgoCd:
     def __init__(self, site: Site) -> None:
         self._api, self._repository = site.api, site.folder / "repository"
+        self._pushing = threading.Lock()
         files = (download() / "manifests/crds").glob("*-crd.yaml")
         site.api.install_crds(crd for file in files for crd in upstream.documents(file.read_text()))
         site.api.new_namespace(NAMESPACE)
@@ -109,12 +111,13 @@ class ArgoCd:
     def push(self, name: str, revision: int) -> None:
         """Commits a ConfigMap of that name, which holds the revision."""
         settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}
-        (self._repository / name).mkdir(exist_ok=True)
-        (self._repository / name / "settings.yaml").write_bytes(
-            manifests.dump(settings | {"data": {"revision": str(revision)}})
-        )
-        self._git("add", ".")
-        self._git("commit", f"--message=Revision {revision} of {name}")
+        with self._pushing:
+            (self._repository / name).mkdir(exist_ok=True)
+            (self._repository / name / "settings.yaml").write_bytes(
+                manifests.dump(settings | {"data": {"revision": str(revision)}})
+            )
+            self._git("add", ".")
+            self._git("commit", f"--message=Revision {revision} of {name}")
 
     def register(self, name: str, server: str, ca: bytes, token: str, labels: dict[str, str]) -> None:
         """Writes a cluster Secret with a copy of the provider's token, as capi2argo does."""

@@ -6,7 +6,7 @@ with grants serves every namespace, so these cannot share the other scenarios' s
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from credhealer.core.expiry import read_token
@@ -19,7 +19,7 @@ from e2e.local.provider import Provider, wait_for_condition
 from e2e.local.wait import wait_for
 from e2e.stack import revocation, say
 from e2e.stack.argo_cd import APPLICATION, NAMESPACE, TARGET, ArgoCd
-from e2e.stack.claims import Claim, claim, premise
+from e2e.stack.claims import Claim, claim, comes_true, premise
 from e2e.stack.fleet import EksCluster
 from e2e.stack.flux import Flux
 from e2e.stack.install import Install
@@ -28,18 +28,10 @@ from e2e.stack.stack import Stack
 
 _ROTATIONS = 20
 _SHORTEST_LIFE = 600  # that the TokenRequest API grants
-_PATIENCE = 60
 
 
-def _example(name: str) -> Manifest:
+def example(name: str) -> Manifest:
     return manifests.load((EXAMPLES / "grants" / f"{name}.yaml").read_text())
-
-
-def _comes_true(condition: Callable[[], object], timeout: float = _PATIENCE) -> bool:
-    try:
-        return bool(wait_for(condition, timeout=timeout))
-    except TimeoutError:
-        return False
 
 
 def _has(workload: ControlPlane, name: str, revision: int | None) -> bool:
@@ -91,7 +83,7 @@ def _with_flux(site: Site, flux: Flux, prod: Provider, workload: ControlPlane) -
         metadata = {"namespace": namespace, "name": "by-flux"}
         return flux.push("fleet", "prod", [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}])
 
-    site.api.create(_example("flux"))
+    site.api.create(example("flux"))
     prod.wait_for_condition("Granted", "Granted")
     flux.add("fleet", "prod", "prod-flux")
     _, refused = apply(TARGET), apply("default")["message"]
@@ -109,7 +101,7 @@ def _with_argo_cd(site: Site, argo: ArgoCd, prod: Provider, workload: ControlPla
     def has_rebuilt_since(count: int) -> bool:
         return argo.rebuilds(copied) > count
 
-    grant = _example("argo-cd")
+    grant = example("argo-cd")
     site.api.create(grant | {"spec": grant["spec"] | {"tokenLife": f"{_SHORTEST_LIFE}s"}})
     wait_for(lambda: site.api.find("Secret", NAMESPACE, "fleet-prod"), "the grant's Secret")
     # Argo CD knows a cluster by its URL, so the control is the same server under another name.
@@ -117,14 +109,14 @@ def _with_argo_cd(site: Site, argo: ArgoCd, prod: Provider, workload: ControlPla
     argo.register("copied", copied, workload.ca, prod.token, {"env": "copied"})
     for name in ("prod", "copied"):
         argo.deploy_to(name, {"env": name})
-    synced = [_comes_true(partial(_has, workload, name, 0), 120) for name in ("prod", "copied")]
+    synced = [comes_true(partial(_has, workload, name, 0), 120) for name in ("prod", "copied")]
     yield premise("It syncs an Application to the granted cluster, and to the control", all(synced), synced)
 
     say(f"The provider rotates {_ROTATIONS} times")
     for _ in range(_ROTATIONS):
         before = argo.rebuilds(copied)
         argo.register("copied", copied, workload.ca, prod.rotate(), {"env": "copied"})
-        _comes_true(partial(has_rebuilt_since, before), 10)
+        comes_true(partial(has_rebuilt_since, before), 10)
     yield claim(
         f"In {_ROTATIONS} rotations it never rebuilds that cluster's cache",
         lambda count: count == 0,
@@ -141,7 +133,7 @@ def _beside_argo_cd(
     yield from revoking
     answer = answer_to(leaked, "/api")
     argo.push("prod", 1)
-    is_synced = _comes_true(lambda: _has(workload, "prod", 1))
+    is_synced = comes_true(lambda: _has(workload, "prod", 1))
     yield premise(
         "Argo CD's old token is refused, and it still syncs", answer == 401 and is_synced, (answer, is_synced)
     )
@@ -153,13 +145,13 @@ def _renewal(site: Site, argo: ArgoCd, install: Install, workload: ControlPlane)
     say("Waiting for the renewal, and then for the first token to end")
     yield premise(
         "The token is renewed",
-        _comes_true(lambda: _argos_token(site) != first, _SHORTEST_LIFE),
+        comes_true(lambda: _argos_token(site) != first, _SHORTEST_LIFE),
         "at half of 600 s",
     )
     install.operator.kill()
     time.sleep(max(first_ends + 75 - time.time(), 0))  # an API server allows a minute for clocks
     argo.push("prod", 2)
-    is_synced = _comes_true(lambda: _has(workload, "prod", 2))
+    is_synced = comes_true(lambda: _has(workload, "prod", 2))
     yield premise("With the first token ended and the operator killed, it still syncs", is_synced, is_synced)
     rebuilds = argo.rebuilds(workload.server) - before
     yield premise("The renewal cost one rebuild", rebuilds == 1, rebuilds)
@@ -189,7 +181,7 @@ def _moving_and_deleting(site: Site, argo: ArgoCd) -> Iterator[Claim]:
     site.api.delete("Secret", NAMESPACE, "cluster-deleted")
     site.api.patch("Secret", NAMESPACE, "cluster-relabelled", {"metadata": {"labels": {"case": None}}})
     for name, what in (("deleted", "is deleted"), ("relabelled", "loses its label")):
-        is_gone = _comes_true(partial(is_deleted, name))
+        is_gone = comes_true(partial(is_deleted, name))
         is_emptied = _is_going(other.api.find("ConfigMap", TARGET, name))
         figure = f"Application deleted: {is_gone}; its ConfigMap deleted: {is_emptied}"
         yield premise(
@@ -198,7 +190,7 @@ def _moving_and_deleting(site: Site, argo: ArgoCd) -> Iterator[Claim]:
 
     adoption = {"metadata": {"annotations": {"credhealer.io/adopt-by-grant": "moved"}}}
     site.api.patch("Secret", NAMESPACE, "cluster-moving", adoption)
-    grant = _example("argo-cd")
+    grant = example("argo-cd")
     grant["metadata"]["name"], grant["spec"]["clusters"]["selector"] = (
         "moved",
         {"matchLabels": {"moves": "yes"}},
@@ -210,7 +202,7 @@ def _moving_and_deleting(site: Site, argo: ArgoCd) -> Iterator[Claim]:
     moving.rotate()
     time.sleep(12)  # for which the API server remembers that the copied token was good
     argo.push("moving", 1)
-    is_synced = _comes_true(lambda: _has(other, "moving", 1))
+    is_synced = comes_true(lambda: _has(other, "moving", 1))
     yield premise(
         "A grant adopts a copied Secret. The same Application goes on syncing once the copied token is dead",
         is_synced and application("moving") == before,
@@ -219,7 +211,7 @@ def _moving_and_deleting(site: Site, argo: ArgoCd) -> Iterator[Claim]:
 
     site.api.delete("CredentialGrant", None, "moved")
     wait_for_condition(site.api, NAMESPACE, "cluster-moving", "Ready", "GrantEnded")
-    is_lost = _comes_true(lambda: application("moving") != before or not _has(other, "moving", 1), 20)
+    is_lost = comes_true(lambda: application("moving") != before or not _has(other, "moving", 1), 20)
     yield claim(
         "Deleting the grant deletes no Application",
         bool,

@@ -28,8 +28,11 @@ class Site(LocalCluster):
         (self.tls / "tls.key").write_bytes(serving.key)
         (self.tls / "ca.crt").write_bytes(self.authority.certificate)
 
-    def new_plane(self, name: str, audit: bool = False) -> ControlPlane:
-        return self.cleanup.enter_context(ControlPlane(self.folder / name, audit, authority=self.authority))
+    def new_plane(
+        self, name: str, audit: bool = False, args: Sequence[str] = (), hosts: Sequence[str] = ()
+    ) -> ControlPlane:
+        plane = ControlPlane(self.folder / name, audit, args, authority=self.authority, hosts=hosts)
+        return self.cleanup.enter_context(plane)
 
     def run_without_token_files(
         self, name: str, command: Sequence[str | Path], env: Mapping[str, str], root: Path | None = None

@@ -1,11 +1,8 @@
 """Runs all the scenarios on one stack and at one time, since each mostly waits for tokens to expire."""
 
-import traceback
-from multiprocessing.pool import ThreadPool
-
 from credhealer.remedies.token_file.consumers.versions import CLUSTER_API, version_in
 from e2e.stack import say
-from e2e.stack.claims import Claim
+from e2e.stack.claims import Claim, side_by_side
 from e2e.stack.flux import Flux
 from e2e.stack.scenarios import Scenario
 from e2e.stack.scenarios.admission import Admission
@@ -55,16 +52,4 @@ def run(site: Site, without_links: bool) -> dict[str, list[Claim]]:
         scenario.prepare(stack)
     stack.connect_once_linked()
     say("Cluster API is connected. The scenarios take about seven minutes")
-
-    def play(scenario: Scenario) -> tuple[str, list[Claim]]:
-        claims: list[Claim] = []
-        try:
-            claims.extend(scenario.play(stack))
-        except Exception:
-            claims.append(Claim("It runs to its end", False, traceback.format_exc()))
-        say(f"Over: {scenario.title}")
-        return scenario.title, claims
-
-    # An interrupt does not wait for this pool's threads, as it would for an executor's.
-    with ThreadPool(len(scenarios)) as pool:
-        return dict(pool.map(play, scenarios, chunksize=1))
+    return side_by_side({scenario.title: scenario.play(stack) for scenario in scenarios})
