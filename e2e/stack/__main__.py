@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from e2e import released
 from e2e.local.base import interrupt_on_ending_signals, new_folder
-from e2e.stack import argo_cd, grants, isolation, real_time, say, sped_up, upstream
+from e2e.stack import argo_cd, grants, hand_made, isolation, real_time, say, sped_up, upstream
 from e2e.stack.claims import report
 from e2e.stack.site import Site
 from e2e.tools import MissingTool, cluster_api, flux, prefetch
@@ -31,13 +31,20 @@ def main() -> int:
         "--grants", action="store_true", help="run Flux through a CredentialGrant, and a revocation, instead"
     )
     parser.add_argument("--argo-cd", action="store_true", help="the same with Argo CD too, for 13 minutes")
+    parser.add_argument(
+        "--hand-made",
+        action="store_true",
+        help="run self-renewal, grants from Secrets and Secret-based tokens instead, for 13 minutes",
+    )
     parser.add_argument("--keep", action="store_true", help="keep the logs even if all passes")
     options = parser.parse_args()
     controllers = cluster_api(options.cluster_api), flux(options.flux)
     if not isolation.is_inside():
         prefetch(["stack"])
         upstream.download()
-        if options.argo_cd:
+        if options.hand_made:
+            prefetch(["kube-controller-manager"])
+        if options.argo_cd or options.hand_made:
             argo_cd.download()
         for control in released.ALL:
             control.program()  # while it can still be installed
@@ -49,7 +56,9 @@ def main() -> int:
     say(f"Starting the stack. Its logs are in {folder}, and stay there if it fails")
     with ExitStack() as cleanup:
         site = Site(folder, cleanup, *controllers)
-        if options.grants or options.argo_cd:
+        if options.hand_made:
+            claims = hand_made.run(site)
+        elif options.grants or options.argo_cd:
             claims = grants.run(site, options.argo_cd)
         elif options.real_time:
             claims = real_time.run(site)
