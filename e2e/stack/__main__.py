@@ -34,7 +34,7 @@ def main() -> int:
     parser.add_argument(
         "--hand-made",
         action="store_true",
-        help="run self-renewal, grants from Secrets and Secret-based tokens instead, for 13 minutes",
+        help="run self-renewal, grants from Secrets and Secret-based tokens instead, for 15 minutes",
     )
     parser.add_argument("--keep", action="store_true", help="keep the logs even if all passes")
     options = parser.parse_args()

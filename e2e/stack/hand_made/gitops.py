@@ -30,6 +30,8 @@ class GitOps:
         self._hosts = iter(_HOSTS)
         self._revisions = Counter[str]()
         flags = ["--grants", "--self-renewal", f"--self-renewal-token-life={TOKEN_LIFE}s"]
+        # No token is deleted this soon after a rotation, and the second comes just before the first's end.
+        flags.append("--issued-token-drain=30")
         self.install = Install(
             site,
             "hand-made",
