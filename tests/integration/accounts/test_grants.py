@@ -464,14 +464,18 @@ def test_the_api_server_refuses_a_bad_spec(fleet, change, message):
 
 def test_each_example_gives_its_tool_what_it_needs_and_no_more(fleet, site, workload):
     prod = fleet.cluster(name="prod", labels={"env": "prod"})
+    # At another address, since Argo CD takes only one Secret for each server.
+    of_crossplane = {"kubeconfig": fleet.kubeconfig(workload.admin_token, at=fleet.proxy())}
+    fleet.store("other-kubeconfig", of_crossplane, {"env": "prod"})
     workload.api.new_namespace("apps")
     for file in sorted((EXAMPLES / "grants").glob("*.yaml")):
         grant = manifests.load(file.read_text())
-        grant["spec"]["clusters"]["namespaces"] = [site.namespace]
+        grant["spec"].get("clusters", grant["spec"].get("secrets"))["namespaces"] = [site.namespace]
         grant["spec"]["secret"].pop("namespace", None)
         site.api.create(grant)
     fleet.start()
     prod.wait_for_condition("Granted", "Granted")
+    site.becomes("other-kubeconfig", "Granted", "Granted")
 
     def may(kubeconfig, verb, resource, namespace=""):
         attributes = {"verb": verb, "resource": resource, "namespace": namespace}
@@ -481,13 +485,14 @@ def test_each_example_gives_its_tool_what_it_needs_and_no_more(fleet, site, work
         )
         return review["status"]["allowed"]
 
-    token = json.loads(site.value(f"{site.namespace}-prod", "config"))["bearerToken"]
+    def of_argo_cd(cluster):
+        return fleet.kubeconfig(
+            json.loads(site.value(f"{site.namespace}-{cluster}", "config"))["bearerToken"]
+        )
+
     for kubeconfig, needed, needless in (
-        (
-            manifests.kubeconfig(workload.server, workload.ca, token),
-            ("create", "secrets", "apps"),
-            ("list", "pods"),
-        ),
+        (of_argo_cd("prod"), ("create", "secrets", "apps"), ("list", "pods")),
+        (of_argo_cd("other"), ("create", "secrets", "apps"), ("list", "pods")),
         (site.value("prod-flux"), ("patch", "configmaps", "apps"), ("patch", "configmaps", "default")),
         (site.value("istio-remote-secret-prod", "prod"), ("list", "secrets"), ("create", "pods")),
         (site.value("prod-autoscaler"), ("update", "nodes"), ("get", "secrets")),

@@ -187,7 +187,7 @@ class CredentialReconciler:
         self.present, held = await self.write(present, successor.login)
         self.policy = self.policy._replace(held=held)
         follow(self.part, self.present)
-        log.info("renewed the credential under %s in %s", present.key, self.policy.source)
+        log.info("renewed the credential under %s in %s", self.part.reported.key, self.policy.source)
 
     def _is_due(self) -> bool:
         return time.time() >= self.part.renewal_time

@@ -186,7 +186,7 @@ _RULES: tuple[tuple[Cause, Action, Callable[[RuleInput], object]], ...] = (
     (
         Cause.AWAITING_ROTATION,
         Action.UNLINK,
-        lambda c: c.credential.validity.end is None and not c.history.rotates,
+        lambda c: (c.credential.planned or c.credential.validity).end is None and not c.history.rotates,
     ),
     (Cause.APPLIED, Action.UNLINK, lambda c: c.secret.applied_by and not c.webhook_keeps_link),
     (Cause.STRICT_READER, Action.UNLINK, lambda c: c.subject.strict_readers),
