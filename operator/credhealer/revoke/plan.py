@@ -93,10 +93,10 @@ class RevokePlan(NamedTuple):
         left = {name: _LEFT.format("; ".join(dict.fromkeys(its))) for name, its in commands.items()}
         unread = {_UNREAD: " ".join(self.unread)} if self.unread else {}
         lasting = {
-            f"{one.name} (its self-renewed key {row.renewal.key})": why
+            f"{one.name} (its self-renewed key {renewal.key})": why
             for one in self.targets
-            for row in one.accounts
-            if row.renewal and not one.obstacle and (why := renewals.why_not_revocable(row.renewal))
+            for renewal in one.report.status.renewals or ()
+            if not (one.obstacle or self.grant) and (why := renewals.why_not_revocable(renewal))
         }
         return {one.name: one.obstacle for one in self.targets if one.obstacle} | lasting | left | unread
 

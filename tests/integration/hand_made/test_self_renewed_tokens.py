@@ -305,3 +305,34 @@ def test_failing_checks_and_reads_make_no_more_tokens_and_no_flood_of_requests(f
         (made,) = renewal(site, name)["replacedTokens"]
     assert read_token(next_token(site, name, original)).claims.secret == made["name"]
     assert len(account.token_secrets()) == 2
+
+
+def test_a_key_that_is_not_renewed_is_not_passed_off_as_revoked(fleet, site):
+    may, may_not = HandMadeAccount(fleet.workload), HandMadeAccount(fleet.workload, rules=READ_PODS)
+    originals = {"east": may.secret_based_token(), "west": may_not.secret_based_token()}
+    name = fleet.store("istio", {key: fleet.kubeconfig(one) for key, one in originals.items()}, ISTIO | RENEW)
+    renewing.start(fleet)
+    next_token(site, name, originals["east"], "east")
+    assert site.becomes(name, "Renewed", "NotPermitted")["message"].startswith("Key west:")
+
+    done = fleet.run("revoke", name, "--yes", "--timeout=1s")
+    assert (done.returncode, "its self-renewed key west" in done.stdout) == (1, True)
+    assert "may not make and delete" in site.becomes(name, "Revoked", "RevokeFailed")["message"]
+    fleet.workload.account(may_not.namespace, may_not.name)  # an administrator, from now on
+    site.annotate("Secret", name, "example.com/note", "which ends the back-off")
+    site.becomes(name, "Revoked", "Revoked")
+    assert [fleet.answer_to_token(one) for one in originals.values()] == [401, 401]
+
+
+def test_it_stops_for_a_controller_that_undoes_each_write_at_once(fleet, site):
+    value = fleet.kubeconfig(HandMadeAccount(fleet.workload).time_bound_token())
+    name = fleet.store("prod", {"value": value}, RENEW)
+    renewing.start(fleet)
+
+    def is_contested():
+        site.write(name, value)
+        return condition(site.find("CredentialHealth", name), "Renewed").get("reason") == "Contested"
+
+    wait_for(is_contested, "the operator to stop")
+    stored = [one for one in site.plane.writes(namespace=site.namespace) if one.code == 200]
+    assert sum(one.resource == "secrets" and one.user.endswith(":operator") for one in stored) == 2

@@ -6,7 +6,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.health import clean_up
 from credhealer.core.models import ReportedRenewal, WorkloadObject
 
-_NOT_RENEWED = (Reason.OPTED_OUT, Reason.NOT_ENABLED, Reason.OBSERVE_ONLY)
+NOT_RENEWED = (Reason.OPTED_OUT, Reason.NOT_ENABLED, Reason.OBSERVE_ONLY)
 
 
 def is_of_our_account(renewal: ReportedRenewal) -> bool:
@@ -27,12 +27,12 @@ def clean_up_command(renewal: ReportedRenewal) -> str:
 
 def why_not_revocable(renewal: ReportedRenewal) -> str | None:
     """Returns why a request cannot end a credential that we wrote, or None if it can or there is none."""
-    if renewal.reason in _NOT_RENEWED and (command := clean_up_command(renewal)):
+    if renewal.reason in NOT_RENEWED and (command := clean_up_command(renewal)):
         return (
             "credhealer no longer renews this Secret, so it cannot give its readers another token. Turn "
             f"self-renewal on for it again, or cut its readers off by running in its cluster: {command}"
         )
-    is_stuck = renewal.reason not in (*_NOT_RENEWED, Reason.RENEWING)
+    is_stuck = renewal.reason not in (*NOT_RENEWED, Reason.RENEWING)
     if is_stuck and renewal.service_account and not (renewal.fingerprint or is_of_our_account(renewal)):
         return "The Secret has a token that credhealer did not write and has not replaced: see Renewed."
     if not renewal.fingerprint or renewal.token_secret or is_of_our_account(renewal):

@@ -132,9 +132,6 @@ class Accounts(Remedy[AccountsPlan]):
                 snapshot.leader.extras[_BeingReported] = new
         return _merged(parts)._replace(counts_expiries=snapshot.subject.holds_issued_token)
 
-    def note_revision(self, record: Record, before: Subject) -> None:
-        self._self_renewal.note_revision(record)
-
     def note_report(self, record: Record) -> None:
         self._self_renewal.note_report(record)
         if (source := self._controller.source(record.key)) and record.leader:

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -128,6 +128,7 @@ class RemainingAccounts:
         renewed = self._self_renewed_that_fit(_MOST_ACCOUNTS - sum(len(one.lines) for _, one in listed))
         is_needed = bool(listed or renewed)
         if not (self._is_usable and (is_needed or self._exists)):
+            self._keep_reports_but({})
             return False
         record = {key: [account.manifest() for account in one.accounts] for key, one in listed}
         text = "".join(f"{line}\n" for _, one in listed for line in one.lines)
@@ -154,17 +155,20 @@ class RemainingAccounts:
             reversal.say(f"The ConfigMap {self} was not updated. {error}")
             self._is_usable = False
         self._exists = self._is_usable and is_needed
+        self._keep_reports_but(renewed if self._exists else {})
         return self._exists
 
     def _self_renewed_that_fit(self, room: int) -> dict[str, list[ReportedRenewal]]:
         """Those with something to delete come first. Each takes twice the room of an account."""
         ranked = sorted(self.self_renewed.items(), key=lambda one: not any(map(renewals.objects_of, one[1])))
         sizes = itertools.accumulate(2 * len(its) for _, its in ranked)
-        fitting = dict(one for one, size in zip(ranked, sizes, strict=True) if size <= room)
-        for key, its in ranked[len(fitting) :]:
-            if any(map(renewals.objects_of, its)):
+        return dict(one for one, size in zip(ranked, sizes, strict=True) if size <= room)
+
+    def _keep_reports_but(self, stored: Collection[str]) -> None:
+        """A report stays if it is the only record of something that self-renewal has made."""
+        for key, its in self.self_renewed.items():
+            if key not in stored and any(map(renewals.objects_of, its)):
                 self._reversal.kept_reports.add(key)
-        return fitting
 
     def __str__(self) -> str:
         return f"{self._reversal.own_namespace}/{self._name}"

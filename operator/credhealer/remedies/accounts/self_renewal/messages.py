@@ -16,6 +16,10 @@ _ANNOTATE = f"For Secret-based tokens, annotate the Secret with {names.TOKEN_TYP
 NOT_SEEN_TO_WORK = (
     "The server refuses the new credential, so the present one stays. A proxy may be in the way."
 )
+SEVERAL_STAY = (
+    "It keeps several credentials that credhealer wrote. To see when each ends, and what to delete in its "
+    "cluster, run `credhealer access` with the Secret's name."
+)
 NO_SERVER = (
     "It names no server. For Karmada, credhealer reads that from the member's Cluster, which takes the "
     "chart's discovery.enabled."

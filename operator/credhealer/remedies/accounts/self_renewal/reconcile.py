@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from credhealer.core.api.metadata import Manifest
+from credhealer.core.api.reasons import Reason
 from credhealer.core.expiry import read_token
 from credhealer.core.models import Verdict
 from credhealer.remedies.accounts.self_renewal import certificates, chain, exchange, messages, successors
@@ -57,12 +58,12 @@ class CredentialReconciler:
         part.verdict = messages.failure(obstacle, None) if obstacle else self._standing()
         # A successor that is not in the Secret yet is no reason to revoke what is.
         policy = self.policy._replace(pending=()) if obstacle else self.policy
-        failure = None
+        tidier, failure = Tidier(self.connect, policy, part, self.present, is_renewed=not self.refusal), None
         try:
-            await Tidier(self.connect, policy, part, self.present, is_renewed=not self.refusal).tidy()
+            await tidier.tidy()
         except WorkloadError as error:
             failure = error
-        part.clean_up_failure = str(failure or "")
+        part.clean_up_failure = str(failure) if failure and tidier.has_work_due() else ""
         if failure := obstacle or failure:
             part.attempts.fail(failure, Now.read(), self._longest_pause)
         else:
@@ -114,6 +115,8 @@ class CredentialReconciler:
         """Writes our last successor, if that write failed or was undone. The present one may be dead."""
         part, present, latest = self.part, request.present, self.part.latest
         if not (latest and present.digest in part.predecessors) or request.is_too_old(latest.revocations):
+            return False
+        if latest.login == present.login:  # without a `jti`, a token of the same second is the same token
             return False
         if latest.login.with_token("") != present.login.with_token(""):  # another server, or another CA
             return False
@@ -187,6 +190,8 @@ class CredentialReconciler:
         self.present, held = await self.write(present, successor.login)
         self.policy = self.policy._replace(held=held)
         follow(self.part, self.present)
+        if self.present.login != successor.login:
+            raise Obstacle(Reason.WRITE_FAILED, "Its successor was not stored. Look for a mutating webhook.")
         log.info("renewed the credential under %s in %s", self.part.reported.key, self.policy.source)
 
     def _is_due(self) -> bool:

@@ -189,7 +189,9 @@ class Renewer:
             raise Obstacle(Reason.WRITE_FAILED, f"Its successor cannot be written. {error}") from None
         finally:
             record.is_being_written = False
-        self.renewal.inputs = inputs_of(self._subject)
+        # Not from the store, which may have another writer's version by now. That must count as an overwrite.
+        written = subject.secret._replace(resource_version=self._secret["metadata"]["resourceVersion"])
+        self.renewal.inputs = inputs_of(subject._replace(secret=written))
         return credentials.read(self._secret, key, subject, present.owner), credentials.names_held(
             self._secret
         )

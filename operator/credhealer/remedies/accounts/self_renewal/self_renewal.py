@@ -9,7 +9,6 @@ from credhealer.controller.record import Record
 from credhealer.controller.snapshot import Snapshot
 from credhealer.core import names
 from credhealer.core.api.metadata import key_of
-from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Subject
 from credhealer.core.health import renewals
 from credhealer.core.health.verdict import StatusPart
@@ -65,13 +64,16 @@ class SelfRenewal:
         if renewal.is_on and not (was_on and inputs in (renewal.inputs, renewal.enqueued_inputs)):
             renewal.enqueued_inputs = inputs
             self._controller.enqueue(source.key, RENEW)
-        if not renewal.is_on and subject.secret:
+        if subject.secret and not subject.secret.renews:
+            renewal.resume()
+        if not (renewal.is_on or renewal.is_being_reconciled) and subject.secret:
             _forget_what_is_gone(renewal, subject)
         # Deleting the report is how a user gives up what we cannot delete, or no longer look after.
         if snapshot.record.report is None and snapshot.leader.last_written_status:
             for key, part in list(renewal.parts.items()):
                 if part.clean_up_failure or not renewal.is_on:
                     del renewal.parts[key]
+                    renewal.inputs = None  # so that no request to revoke counts as done before the next look
                     self._controller.enqueue(source.key, RENEW)
 
     def follow_requests(self, record: Record, source: AccountSource) -> None:
@@ -98,8 +100,9 @@ class SelfRenewal:
         if not off:
             verdict = _verdict(renewal, snapshot.assessment.previous_condition("Renewed"))
         elif listed or (secret and secret.renews):
-            said_of_each = " ".join(line for one in listed[:1] for line in renewals.after_the_end(one))
-            verdict = off._replace(message=f"{off.message} {said_of_each}".strip())
+            said_of_first = renewals.after_the_end(listed[0]) if len(listed) == 1 else ()
+            of_several = [messages.SEVERAL_STAY] if listed[1:] else []
+            verdict = off._replace(message=" ".join([off.message, *of_several, *said_of_first]))
         else:
             verdict = None
         return StatusPart(
@@ -111,7 +114,7 @@ class SelfRenewal:
         parts = renewal.parts.values() if renewal and renewal.is_on else ()
         in_use = (
             None
-            if any(one.tokens_in_use is None for one in parts)
+            if all(one.tokens_in_use is None for one in parts)
             else tuple(token for one in parts for token in one.tokens_in_use or ())
         )
         failure = next((one.clean_up_failure for one in parts if one.clean_up_failure), "")
@@ -128,13 +131,6 @@ class SelfRenewal:
         if not record.subject.secret:  # it may have been moved, so what we made for it is only kept on record
             return any(renewals.objects_of(one.reported) for one in parts)
         return any(one.has_leftovers for one in parts)
-
-    def note_revision(self, record: Record) -> None:
-        """Setting the label again resumes after a stop, even if no pass has seen it absent."""
-        if (renewal := _renewal_of(record)) and record.subject.secret and not record.subject.secret.renews:
-            renewal.overwrites = None
-            for part in renewal.parts.values():
-                part.next_time = 0
 
     def note_report(self, record: Record) -> None:
         if (
@@ -168,20 +164,27 @@ class SelfRenewal:
         renewal = _renewal_of(store.records[source.key])
         if not (renewal and renewal.is_on):
             return RequeueAfter(math.inf, None)
-        connect = controller.connector(source, RENEW)
+        connect, renewal.is_being_reconciled = controller.connector(source, RENEW), True
         try:
             return await Renewer(
                 self._context, self._settings, connect, controller.throttle.wait, source, renewal
             ).run()
         finally:
+            renewal.is_being_reconciled = False
             store.enqueue(source.key)
 
     async def _on_secret(self, event: WatchEvent, scope: str | None) -> None:
         store, watch, secret = self._context.store, self._watches[scope], object_unless_deleted(event)
+        key, uid = key_of(event["object"]), event["object"]["metadata"].get("uid")
+        renewal = _renewal_of(store.records[key]) if key in store.records else None
         if secret and not is_exempt(secret):
+            if renewal and renewal.unlabelled_uid == uid:  # no pass may have seen it without its label
+                renewal.resume()
             store.select(watch, secret)
         else:
-            store.deselect(watch, key_of(event["object"]))
+            if renewal:
+                renewal.unlabelled_uid = uid
+            store.deselect(watch, key)
 
 
 def _renewal_of(record: Record) -> Renewal | None:
@@ -195,8 +198,9 @@ def _verdict(renewal: Renewal, previous: Verdict | None) -> Verdict:
     parts = renewal.parts
     judged = {key: part.verdict for key, part in parts.items() if part.verdict}
     is_unfinished = not judged or any(part.digest != "" and not part.verdict for part in parts.values())
-    if is_unfinished:  # a restart must not take a whole fleet through Unknown
-        was_off = previous and previous.reason in (Reason.OPTED_OUT, Reason.NOT_ENABLED, Reason.OBSERVE_ONLY)
+    # A restart must not take a whole fleet through Unknown.
+    if is_unfinished and not any(one.status is False for one in judged.values()):
+        was_off = previous and previous.reason in renewals.NOT_RENEWED
         return previous if previous and not was_off else messages.RENEWING
     key = min(
         judged,

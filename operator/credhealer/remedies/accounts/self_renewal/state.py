@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.times import rfc3339, seconds
+from credhealer.core.facts import TokenType
 from credhealer.core.health.renewals import objects_of
 from credhealer.core.models import Overwrites, ReportedRenewal, Status, Verdict, WorkloadObject
 from credhealer.remedies.accounts.state import Address, Attempts
@@ -85,7 +86,8 @@ class Part:
     def may_have_revocable(self) -> bool:
         """Whether a request to revoke has work to do here, or may have once we have looked."""
         is_renewing = self.verdict is None or self.verdict.status is None
-        return bool(objects_of(self.reported)) or (is_renewing and self.digest != "")
+        has_token_secret = self.reported.token_type is TokenType.SECRET_BASED  # the original counts too
+        return has_token_secret or bool(objects_of(self.reported)) or (is_renewing and self.digest != "")
 
     def record_account(self, account: WorkloadObject) -> None:
         self.reported.accounts = _with(self.accounts, account)
@@ -116,10 +118,18 @@ class Renewal:
     parts: dict[str, Part] = field(default_factory=dict)  # by the key that holds each
     overwrites: Overwrites | None = None
     is_on: bool = False
+    is_being_reconciled: bool = False
     requests: set[str] = field(default_factory=set)  # digests of the pending requests to revoke
     inputs: object = None  # of the Secret, at the last reconcile. None before the first
     enqueued_inputs: object = None  # for which a reconcile was last asked. One that fails retries by itself
     verdict: Verdict | None = None  # on the Secret as a whole, if that stands in the way
+    unlabelled_uid: str | None = None  # of the Secret, while the watch on the label does not show it
+
+    def resume(self) -> None:
+        """Forgets that we have stopped. A user asks for that by removing the label and setting it again."""
+        self.overwrites = self.unlabelled_uid = None
+        for part in self.parts.values():
+            part.next_time = 0
 
     @classmethod
     def recalled(cls, status: Status | None) -> Self:

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from credhealer.core.account_tokens import schedule_of
 from credhealer.core.api.reasons import Reason
 from credhealer.core.health import clean_up, renewals
 from credhealer.remedies.accounts.revocation.revoker import TOKEN_CACHE
@@ -29,6 +30,8 @@ class Tidier:
             if self.present
             else []
         )
+        if not self.present:
+            self.part.tokens_in_use = ()
         await self._delete_other_accounts()
         self._check_all_tokens_are_in_reach()
         if strays:
@@ -39,6 +42,17 @@ class Tidier:
         if owed := self.policy.owed_by(self.part):
             self._check_none_is_held()
             await self._confirm(owed)
+
+    def has_work_due(self) -> bool:
+        """Returns False if a failure of `tidy` was only that of a routine look."""
+        part, here, now = self.part, self.present and self.present.address.digest, time.time()
+        ends = (one.end for token in part.replaced_tokens if (one := schedule_of(token.name)))
+        return bool(
+            self.policy.owed_by(part)
+            or any(one.name not in self.policy.held for one in part.accounts)
+            or any(one.endpoint != here for one in part.replaced_tokens)
+            or any(end <= now for end in ends)
+        )
 
     async def _tidy_present_cluster(self, request: Request) -> list[str]:
         """Returns a command for each thing that a revocation has had to leave to another install."""
