@@ -34,7 +34,16 @@ def crd(root):
 
 
 def grant_crd(root):
-    return flatten(load((root / GRANT_CRD).read_bytes())["spec"], leave_out=["description"])
+    """`secrets` may stand in for `clusters`, and a life may be in days. What was accepted still is."""
+    facts = flatten(load((root / GRANT_CRD).read_bytes())["spec"], leave_out=["description"])
+    spec = ".versions.v1alpha1.schema.openAPIV3Schema.properties.spec"
+    life, required = f"{spec}.properties.tokenLife", f"{spec}.required"
+    pattern, rule = f"{life}.pattern", f"{life}.x-kubernetes-validations.0.rule"
+    return facts | {
+        required: [one for one in facts[required] if one != "clusters"],
+        pattern: [bool(re.search(facts[pattern], one)) for one in ("24h", "600s", "1h30m15s", "h", "1.5h")],
+        rule: facts[rule].rpartition(" : ")[2],  # its branch for a life that is not in days
+    }
 
 
 def columns(root, wide):
