@@ -20,7 +20,7 @@ unit: $(READY)
 # The tests mostly wait for tokens to expire, so more workers than cores pay off.
 test: $(READY)
 	$(BIN)/python -m e2e.tools test
-	$(BIN)/pytest tests -n 4 --dist loadgroup -m "not prometheus" $(ARGS)
+	$(BIN)/pytest tests -n 5 --dist loadgroup -m "not prometheus" $(ARGS)
 
 # Apart, because `make test` needs no program that it cannot download.
 monitoring: $(READY)

@@ -66,7 +66,7 @@ def test_accounts_move_to_a_new_namespace_with_no_gap_and_a_revert_finds_them(fl
         return [one["metadata"]["namespace"] for one in fleet.our_objects("ServiceAccount")] == [home, home]
 
     wait_for(have_moved, "the accounts to move")
-    assert (read_token(fleet.issued(prod, other_than=first)).account_namespace, have_moved()) == (home, True)
+    assert (read_token(fleet.issued(prod, other_than=first)).claims.namespace, have_moved()) == (home, True)
     fleet.status(matched=1, ready=1)
     assert operator.stop() == 0
     assert (fleet.revert("--force").returncode, fleet.ours()) == (0, [])

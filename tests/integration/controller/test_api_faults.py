@@ -70,7 +70,7 @@ def test_an_object_that_came_and_went_while_its_watch_was_down_is_known_to_be_go
     site.settle()
     with proxy.refusing(503, all_but_clusters):
         proxy.cut(all_but_clusters)
-        wait_for(lambda: operator.http("/readyz")[1].count("cannot watch") == 4, "those watches to fail")
+        wait_for(lambda: operator.http("/readyz")[1].count("cannot watch") == 5, "those watches to fail")
         brief, kept = site.linked(), site.linked(annotations={MIRROR: "true"})
         site.delete("Secret", brief.secret_name)
         site.delete("Secret", f"{kept.secret_name}-mirror")

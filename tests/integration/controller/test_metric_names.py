@@ -7,13 +7,15 @@ import pytest
 import yaml
 
 from e2e import ROOT
+from e2e.chaos.clock import Clock
 from e2e.local import manifests, webhook
 from e2e.local.consumers import CapiConsumer
 from e2e.local.eks import eks_token
 from e2e.local.process import free_port
 from e2e.local.services import CREDHEALER
 from tests import fleets, samples
-from tests.integration.accounts.granting import Granting
+from tests.integration.accounts.granting import SOURCE, Granting
+from tests.integration.hand_made import renewing
 from tests.integration.rig import Site, report_connection
 
 FILES = ROOT / "charts/credhealer/files"
@@ -39,11 +41,21 @@ def grant_samples(new_plane, tmp_path, cleanup):
     plane.api.install_crds(manifests.all_crds())
     folder.mkdir()
     site = Site(plane, folder, cleanup)
-    site.api.create(manifests.cluster(site.namespace, "new", provisioned=False))
-    fleet = Granting(site, plane, CREDHEALER)
-    fleet.grant()
-    running = fleet.start()
-    return running.wait_for(lambda: running.samples("credhealer_credential_grant"), "a grant's series")
+    fleet, clock = Granting(site, plane, CREDHEALER), Clock(folder / "skew")
+    plane.start_token_controller()
+    fleet.store("prod", {"value": fleet.kubeconfig(plane.admin_token)}, SOURCE)
+    fleet.grant_from_secrets(tokenType="SecretBased", tokenLife="1h")
+    running = fleet.start(env=clock.environment)
+    fleet.status(matched=1, ready=1)
+    first = renewing.token_in(site, "prod-tool")
+    clock.skew(2800)
+    running.wait_for(lambda: renewing.is_watched(fleet, first), "the replaced token was watched")
+    renewing.use_until_recorded(fleet, first)
+    clock.skew(3800)
+    in_use = running.wait_for(
+        lambda: running.samples("credhealer_credential_replaced_token_in_use"), "its use"
+    )
+    return in_use + running.samples("credhealer_credential_grant")
 
 
 def test_every_metric_and_label_that_is_named_exists(

@@ -121,7 +121,7 @@ def test_taking_one_over_names_its_former_holder_and_never_shortens_its_use():
     source, account = healthy()
     theirs = found(account, holder="them", token_end=NOW.wall + DAY)
     marks = decisions.marks_for(source, account, theirs, NOW.wall + 60)
-    assert marks == (source.key, "tool", "us", "them", NOW.wall + DAY, ())
+    assert marks == (source.key, "tool", "us", "them", NOW.wall + DAY, (), False)
 
 
 @pytest.mark.parametrize(
