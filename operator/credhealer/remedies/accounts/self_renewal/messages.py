@@ -32,7 +32,9 @@ NOT_ENABLED = Verdict(
 OBSERVING = Verdict(False, Reason.OBSERVE_ONLY, "The operator only observes, so it renews nothing.")
 OPTED_OUT = Verdict(False, Reason.OPTED_OUT, f"The Secret is no longer labelled {names.RENEW_SELECTOR}.")
 SECRET_GONE = Verdict(False, Reason.OPTED_OUT, "The Secret is gone. To forget it, delete this report.")
-IMMUTABLE = Verdict(False, Reason.IMMUTABLE, "The Secret is immutable. Create it again without that.")
+IMMUTABLE = Verdict(
+    False, Reason.IMMUTABLE, "The Secret is immutable. Create it again without `immutable: true`."
+)
 NO_CREDENTIAL = Verdict(
     False, Reason.CANNOT_RENEW, "The Secret holds no credential that can be read: see Ready."
 )
@@ -118,7 +120,10 @@ def renewed(renewal_time: float, capped_life: float | None) -> Verdict:
 
 
 def renewable(renewal_time: float) -> Verdict:
-    message = f"Unless its provider renews it by {rfc3339(renewal_time)}, credhealer will, with the CA's key."
+    message = (
+        f"Unless its provider renews it by {rfc3339(renewal_time)}, "
+        "credhealer will renew it with the CA's key."
+    )
     return Verdict(True, Reason.RENEWABLE, message)
 
 
