@@ -31,6 +31,10 @@ CONTROLLERS = {
     "aws-provider": "sigs.k8s.io/cluster-api-provider-aws/v2",
     "kustomize-controller": "github.com/fluxcd/kustomize-controller",
     "argocd": "github.com/argoproj/argo-cd/v3/cmd",
+    "helm-controller": "github.com/fluxcd/helm-controller",
+    "istiod": "istio.io/istio/pilot/cmd/pilot-discovery",
+    "kueue": "sigs.k8s.io/kueue/cmd/kueue",
+    "clusterctl": f"{CLUSTER_API}/cmd/clusterctl",
 }
 _UNOPTIMISED = "-N -l"  # no benchmark runs the controllers
 
@@ -112,7 +116,9 @@ GROUPS = {
         "helm",
         "prometheus",
         "prometheus-alertmanager",
-        *(name for name in CONTROLLERS if name != "argocd"),
+        "cluster-api",
+        "aws-provider",
+        "kustomize-controller",
     ),
 }
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from e2e import released
 from e2e.local.base import interrupt_on_ending_signals, new_folder
-from e2e.stack import argo_cd, grants, hand_made, isolation, real_time, say, sped_up, upstream
+from e2e.stack import argo_cd, grants, hand_made, isolation, real_time, recipes, say, sped_up, upstream
 from e2e.stack.claims import report
 from e2e.stack.site import Site
 from e2e.tools import MissingTool, cluster_api, flux, prefetch
@@ -36,6 +36,9 @@ def main() -> int:
         action="store_true",
         help="run self-renewal, grants from Secrets and Secret-based tokens instead, for 15 minutes",
     )
+    parser.add_argument(
+        "--recipe", choices=recipes.NAMES, help="run one of the manual's recipes with its real tool instead"
+    )
     parser.add_argument("--keep", action="store_true", help="keep the logs even if all passes")
     options = parser.parse_args()
     controllers = cluster_api(options.cluster_api), flux(options.flux)
@@ -46,6 +49,8 @@ def main() -> int:
             prefetch(["kube-controller-manager"])
         if options.argo_cd or options.hand_made:
             argo_cd.download()
+        if options.recipe:
+            recipes.named(options.recipe).download()
         for control in released.ALL:
             control.program()  # while it can still be installed
         isolation.restart_inside()
@@ -56,7 +61,9 @@ def main() -> int:
     say(f"Starting the stack. Its logs are in {folder}, and stay there if it fails")
     with ExitStack() as cleanup:
         site = Site(folder, cleanup, *controllers)
-        if options.hand_made:
+        if options.recipe:
+            claims = recipes.named(options.recipe).run(site)
+        elif options.hand_made:
             claims = hand_made.run(site)
         elif options.grants or options.argo_cd:
             claims = grants.run(site, options.argo_cd)

@@ -12,6 +12,9 @@ class Reason(StrEnum):
     Secret that does not exist. Read the log of the controller that should write it, or restore it."""
     MISSING_CLUSTER_LABEL = "MissingClusterLabel"
     """Cluster API cannot see the Secret. The message has the `kubectl label` command."""
+    LABEL_MISSING = "LabelMissing"
+    """The Secret has the keys of an Argo CD cluster, but not the label by which Argo CD finds it. The message
+    has the `kubectl label` command."""
     KEY_MISSING = "KeyMissing"
     """The Secret does not have the data key in which its reader expects the kubeconfig."""
     MALFORMED = "Malformed"
