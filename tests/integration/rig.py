@@ -92,8 +92,11 @@ class Site:
         made = Provider(*place, samples.SERVER, samples.authority().certificate, style, lifetime)
         return made.create(cluster, **metadata)
 
-    def linked(self, name=None, style="aws", **metadata):
-        provider = self.provider(name, style, **metadata)
+    def linked(self, name=None, style="aws", cluster=True, **metadata):
+        """Returns a provider whose Secret is linked, and whose report has no further write to come."""
+        provider = self.provider(name, style, cluster=cluster, **metadata)
+        if cluster:  # it is created after the Secret, which can be linked before the operator has seen it
+            provider.wait_for_condition("Connected", "NotReported")
         provider.wait_for_condition("Reloadable", "Linked")
         return provider
 
