@@ -250,6 +250,9 @@ spec:
                       type: string
                       description: What to do about a reader that does not simply reread a short-lived
                         token.
+                    failure:
+                      type: string
+                      description: Why it is Failing, and what to do, as far as its own status shows.
                   required:
                   - kind
                   - name

@@ -210,10 +210,17 @@ def test_a_false_condition_fires_if_it_lasts_and_not_if_it_passes(kind, reason, 
     expect_firing(healthy | during(broken, 12, 13), {minute: [] for minute in range(12, 30)})
 
 
+def test_a_servers_certificate_that_is_about_to_expire_fires_a_warning():
+    expiring = replica() | token() | condition("Reachable", "True", "ServerCertificateExpiring")
+    expect_firing(expiring, {11: [], 30: ["ServerCertificateExpiring severity=warning"]})
+
+
 @pytest.mark.parametrize(
     ("kind", "status", "reason"),
     [
         ("Ready", "Unknown", "Provisioning"),
+        ("Reachable", "True", "Accepted"),
+        ("Reachable", "Unknown", "NoRights"),
         ("Reachable", "False", "ProbeNotAllowed"),
         ("Mirrored", "False", "ObserveOnly"),
         ("Reloadable", "False", "ObserveOnly"),

@@ -197,6 +197,23 @@ groups:
             Probing with {{ $labels.cluster_namespace }}/{{ $labels.secret }} fails with {{ $labels.reason }}.
           runbook_url: docs/runbooks.md#credhealerserverunreachable
 
+      # The probe judges how much of its life the certificate has left, so this needs probing.
+      - alert: CredhealerServerCertificateExpiring
+        expr: |
+          group by (cluster_namespace, cluster_name, secret) (
+            credhealer_credential_condition{type="Reachable", reason="ServerCertificateExpiring"}
+          )
+        for: 15m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: An API server's own certificate is about to expire.
+          description: >-
+            The server in {{ $labels.cluster_namespace }}/{{ $labels.secret }} has a certificate with less than
+            10% of its life left.
+          runbook_url: docs/runbooks.md#credhealerservercertificateexpiring
+
       # A mirror that cannot be written locks its readers out while nothing else is wrong, so it pages.
       - alert: CredhealerMirrorStale
         expr: |

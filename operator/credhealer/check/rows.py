@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from credhealer.check.progress import progress
 from credhealer.core.api.reasons import Reason
+from credhealer.core.api.times import rfc3339
 from credhealer.core.extension.reader import State
-from credhealer.core.facts import Subject
+from credhealer.core.facts import Severity, Subject
 from credhealer.core.health import duplicates, verdict
 from credhealer.core.health.freshness import unrenewed_advice
 from credhealer.core.health.history import recall
 from credhealer.core.health.inventory import Ending, endings
-from credhealer.core.models import Status, Verdict
+from credhealer.core.health.probes import expectation_of
+from credhealer.core.health.readers import reader_failure
+from credhealer.core.models import ReportedFinding, Status, Verdict
 from credhealer.core.subjects.census import Census
 from credhealer.display import Note
 from credhealer.remedies.inspector import Inspector, judge
@@ -65,9 +68,6 @@ class Row(NamedTuple):
                 yield Note(tone, condition.reason, condition.message)
             elif is_in_doubt and condition.reason not in explained:
                 yield Note("Unknown", condition.reason, condition.message)
-        for use in (use for use in self.subject.uses if use.state is State.FAILING and self.is_ready):
-            message = f"{use.by} has failed on this kubeconfig: see its status, or try --probe."
-            yield Note("Warning", "ReaderFailing", message)
         if hint := self.hint:
             yield hint
 
@@ -97,7 +97,8 @@ def judged(
     if probe:
         from credhealer.check.probing import probe_all
 
-        reachable = asyncio.run(probe_all([each.kubeconfig for each in found]))
+        asked = [(each.kubeconfig, expectation_of(each.subject, within or 0)) for each in found]
+        reachable = asyncio.run(probe_all(asked))
     rows: list[Row] = []
     now = time.time()
     with progress() as show:
@@ -123,6 +124,7 @@ def judged(
                 one.finding() for one in ahead if not (one.is_routine or (is_warned and one.is_of_authority))
             )
             status = judge(inspectors.values(), subject, assessment, probed)
+            _believe_readers(status, now)
             status.fingerprints = (
                 None  # a file has no UID to key them with, so a weak password could be guessed
             )
@@ -130,3 +132,17 @@ def judged(
             rows.append(Row(subject, status, shown, reported.get(key), inspectors))
             show(f"Judged {len(rows):,} of {len(found):,}")
     return rows
+
+
+def _believe_readers(status: Status, now: float) -> None:
+    """Makes a credential not Ready if a reader blames it, and no other Error explains that.
+
+    The operator does not do this, since there an Error stops the remedies that could mend the reader.
+    """
+    failures = [reader_failure(one) for one in status.readers or () if one.state == State.FAILING]
+    if not failures or any(found.severity is Severity.ERROR for found in status.findings):
+        return
+    status.findings[:0] = [ReportedFinding(**one._asdict()) for one in failures]
+    if ready := status.condition("Ready"):
+        ready.status, ready.reason, ready.message = "False", failures[0].reason, failures[0].message
+        ready.last_transition_time = rfc3339(now)

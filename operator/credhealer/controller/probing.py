@@ -13,6 +13,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.facts import Fingerprints
 from credhealer.core.health.connection import has_lost_connection
 from credhealer.core.health.history import recall
+from credhealer.core.health.probes import expectation_of
 from credhealer.core.models import Verdict
 from credhealer.core.subjects.inspection import inspect_secret
 from credhealer.kube.errors import KubeError
@@ -116,7 +117,7 @@ class Probing:
         )
         if not (kubeconfig and inspection.credential):
             return
-        verdict = await self._prober.probe(kubeconfig)
+        verdict = await self._prober.probe(kubeconfig, expectation_of(subject))
         is_same = _is_same_target(probed.fingerprints, inspection.credential.fingerprints)
         if is_same and (verdict != probed.verdict or was_outdated):
             probed.verdict, probed.is_outdated = verdict, probed.is_outdated and not was_outdated

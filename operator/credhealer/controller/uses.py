@@ -2,7 +2,7 @@
 
 from credhealer.core import names
 from credhealer.core.api.metadata import Manifest, key_of
-from credhealer.core.extension.reader import Kind, Reader, State, Use, in_order
+from credhealer.core.extension.reader import Kind, Reader, Use, in_order
 
 Identity = tuple[Kind, str]
 
@@ -30,7 +30,7 @@ class Uses:
         """Returns the Secrets that this concerns. An object keeps its state while it is reconciled."""
         identity = (kind, key_of(manifest))
         before = self._by_object.get(identity)
-        use = None if is_gone else reader.use_by(kind, manifest, before.state if before else State.UNKNOWN)
+        use = None if is_gone else reader.use_by(kind, manifest, before)
         if use and use.reference and self._served and use.reference.namespace not in self._served:
             use = None
         if use == before:

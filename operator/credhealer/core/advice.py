@@ -7,7 +7,7 @@ import shlex
 from credhealer.core import names
 from credhealer.core.extension.source import Maker
 from credhealer.core.facts import AuthType, Subject
-from credhealer.core.upkeep import Upkeep, never_expires, upkeep_of, writer_of
+from credhealer.core.upkeep import Upkeep, is_bound, never_expires, upkeep_of, writer_of
 
 _KAMAJI_KINDS = ("KamajiControlPlane", "TenantControlPlane")
 _UNPAUSE = {"metadata": {"annotations": {names.PAUSED_ANNOTATION: None}}, "spec": {"paused": False}}
@@ -31,6 +31,8 @@ def standing_advice(subject: Subject) -> str:
     upkeep, secret = upkeep_of(subject), subject.secret
     if not secret or secret.renews:
         return _SEE_RENEWED if secret and never_expires(subject) else ""
+    if is_bound(subject):
+        return ""  # its finding has the remedy
     if never_expires(subject):
         return {Upkeep.SELF_RENEWAL: _self_renewal, Upkeep.GRANT: _grant}.get(upkeep, lambda _: "")(subject)
     return _self_renewal(subject) if upkeep is Upkeep.SELF_RENEWAL and not subject.cluster_name else ""

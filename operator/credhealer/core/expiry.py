@@ -11,6 +11,8 @@ from credhealer.core import names
 from credhealer.core.account_tokens import AccountClaims, account_claims, schedule_of
 from credhealer.core.api.times import bounded, seconds
 from credhealer.core.facts import AuthType, Validity
+from credhealer.core.token_mistakes import script_mistake, stray_ending
+from credhealer.core.unstated_ends import BY_BOUND_OBJECT, UnstatedEnd, by_prefix
 
 UNKNOWN = Validity()
 
@@ -32,10 +34,9 @@ _SIGNATURE_BYTES = {
 _RSA = re.compile(r"[RP]S(256|384|512)")
 _ENTRA_ISSUER = re.compile(r"https://(sts|login)\.(windows|microsoftonline|chinacloudapi)\.[a-z]+/")
 _OKE_DATE = re.compile(r"[?&]date=([^&#]{1,100})")
-_PLACEHOLDER = re.compile(r"REDACTED|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|<.*>")
 _FROM_URL_SAFE = bytes.maketrans(b"-_+/=", b"+/!!!")
-# How `{"`, `https://`, `eyJ` and the EKS prefix begin in base64.
-_JSON, _URL, _ENCODED_AGAIN = ("eyJ", "eyA", "ewo", "ew0"), "aHR0cHM6Ly", ("ZXlKaGJHY2", "azhzLWF3cy12MS")
+# How `{"` and `https://` begin in base64.
+_JSON, _URL = ("eyJ", "eyA", "ewo", "ew0"), "aHR0cHM6Ly"
 _CONTROLS = bytes([*range(32), 127])
 _RENEW = "Have its producer write a new one."
 
@@ -46,6 +47,7 @@ class ReadToken(NamedTuple):
     defect: str | None = None  # why no server will take it, and what to do
     not_before: float | None = None  # a JWT's `nbf`, which servers enforce
     claims: AccountClaims | None = None  # if it is a ServiceAccount's
+    unstated_end: UnstatedEnd | None = None
 
     @property
     def account(self) -> str:
@@ -70,13 +72,14 @@ def read_token(token: str) -> ReadToken:
     elif word.startswith(_URL):
         read = _oke(word)
     else:
-        read = ReadToken(AuthType.OPAQUE_TOKEN, defect=_mistake(word))
+        read = ReadToken(AuthType.OPAQUE_TOKEN, defect=_mistake(word), unstated_end=by_prefix(word))
     if not token or " " in token or not _is_printable(token):
+        # Some masks, such as Terraform's, have a space in them.
         defect = (
             "The token has a space, a line break or a control character in it, so it cannot be sent. "
             "Store it on one line, without the word Bearer."
         )
-        return read._replace(defect=defect)
+        return read._replace(defect=script_mistake(word) or defect)
     return read
 
 
@@ -86,16 +89,9 @@ def _is_printable(token: str) -> bool:
 
 
 def _mistake(token: str) -> str | None:
-    if _PLACEHOLDER.fullmatch(token):
-        return (
-            "The token is a placeholder. Render the template, or export the kubeconfig again "
-            "with kubectl config view --raw."
-        )
     if len(token) > len("k8s-") and _EKS_PREFIX.startswith(token):
         return f"The EKS token is cut short, so EKS refuses it. {_RENEW}"
-    if token.startswith(_ENCODED_AGAIN):
-        return "The token is still base64, as it was in the Secret that it came from. Decode it once."
-    return None
+    return script_mistake(token)
 
 
 def _unpadded(text: str) -> bytes | None:
@@ -165,8 +161,11 @@ def _jwt(token: str) -> ReadToken:
         start = None
     is_cut_short = _is_cut_short(parts[2], str(header["alg"]))
     defect = f"The JWT's signature is cut short. {_RENEW}" if is_cut_short else None
-    not_before = _claimed_time(claims.get("nbf"))
-    return ReadToken(AuthType.JWT, Validity(start, end), defect, not_before, account_claims(claims))
+    not_before, account = _claimed_time(claims.get("nbf")), account_claims(claims)
+    bound = BY_BOUND_OBJECT.get(account.bound_to["kind"]) if account and account.bound_to else None
+    return ReadToken(
+        AuthType.JWT, Validity(start, end), stray_ending(parts[2]) or defect, not_before, account, bound
+    )
 
 
 def _is_cut_short(signature: str, algorithm: str) -> bool:

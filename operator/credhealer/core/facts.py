@@ -10,6 +10,7 @@ from credhealer.core import names
 from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.reader import NO_TRAITS, Reader, Trait, Use
 from credhealer.core.extension.source import Source
+from credhealer.core.unstated_ends import UnstatedEnd
 
 
 class AuthType(StrEnum):
@@ -98,12 +99,13 @@ class CredentialFacts(NamedTuple):
     destination: bytes = b""  # a digest of the settings that decide who receives its token
     is_token_too_long: bool = False  # for an agent to keep
     not_before: float | None = None  # a JWT's `nbf`
-    is_login_token: bool = False  # of a person who signed in to OpenShift
+    unstated_end: UnstatedEnd | None = None
     unused_traits: Trait = NO_TRAITS  # of the users and clusters that the current context does not name
     server_digest: bytes = b""  # of the whole URL, of which `server` may hide the path
     issued_to: str = ""  # our ServiceAccount in the workload cluster, if the token is that account's
     token_type: TokenType | None = None  # None unless it has a ServiceAccount's token
     planned: Validity | None = None  # of a Secret-based token of ours, which ends only when we delete it
+    plugin: str = ""  # the name of the exec plugin that signs in, if it needs one: see `plugin_name`
 
 
 class Inspection(NamedTuple):
@@ -178,6 +180,7 @@ class SecretFacts(NamedTuple):
     renews: bool = False  # it is labelled for self-renewal
     token_type_annotation: str | None = None
     main_key: str | None = None  # of several keys with a credential, the one that stands for the Secret
+    reader_namespaces: tuple[str, ...] | None = None  # see `Source.reader_namespaces`
 
 
 class ClusterFacts(NamedTuple):

@@ -122,6 +122,8 @@ class ReportedReader(Model):
     Absent for a consumer, whose state says so."""
     advice: str | None = None
     """What to do about a reader that does not simply reread a short-lived token."""
+    failure: str | None = None
+    """Why it is Failing, and what to do, as far as its own status shows."""
 
 
 class ReportedCredential(Model):

@@ -9,6 +9,7 @@ from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.reader import Trait
 from credhealer.core.extension.source import Maker
 from credhealer.core.facts import AuthType, Subject, TokenType
+from credhealer.core.unstated_ends import BY_BOUND_OBJECT
 
 # credhealer connects with no kubeconfig that has one of these.
 _UNSUPPORTED = (
@@ -72,6 +73,11 @@ def never_expires(subject: Subject) -> bool:
         return False
     is_scheduled = credential.planned and (subject.grant or (subject.secret and subject.secret.renews))
     return credential.token_type is TokenType.SECRET_BASED and not (is_scheduled or credential.issued_to)
+
+
+def is_bound(subject: Subject) -> bool:
+    """Returns whether its token ends with a pod or a node, as a self-renewed successor would too."""
+    return subject.credential is not None and subject.credential.unstated_end in BY_BOUND_OBJECT.values()
 
 
 def renews_own_token(subject: Subject) -> bool:

@@ -1,7 +1,7 @@
 """How a probe ends early.
 
-Messages go into a status. So they quote nothing that a server or an exception said, and stay the
-same from one probe to the next.
+Messages go into a status. So they quote nothing that a server or an exception said, except for a user's
+name that has been checked, and they stay the same from one probe to the next.
 """
 
 from credhealer.core.api.reasons import Reason

@@ -1,6 +1,7 @@
 """Runs probes, with limits on their duration and concurrency."""
 
 import asyncio
+import contextlib
 import errno
 import logging
 import socket
@@ -9,12 +10,14 @@ from ipaddress import ip_address
 
 from credhealer.access.threads import Threads
 from credhealer.core.api.reasons import Reason
+from credhealer.core.health.probes import Expectation
 from credhealer.core.kubeconfig import Kubeconfig
 from credhealer.core.models import Verdict
-from credhealer.probe import tls, wire
+from credhealer.probe import judge, tls, wire
 from credhealer.probe.guard import Address, Network, evident_address, permitted
 from credhealer.probe.outcome import Failed, NotProbed
-from credhealer.probe.target import Endpoint, Target, target_of
+from credhealer.probe.session import BROKEN, MAX_ANSWER
+from credhealer.probe.target import Endpoint, target_of
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +57,15 @@ class Prober:
         self._timeout = timeout
         self._resolver = resolver or system_resolver
 
-    async def probe(self, kubeconfig: Kubeconfig | Callable[[], Kubeconfig]) -> Verdict:
+    async def probe(
+        self, kubeconfig: Kubeconfig | Callable[[], Kubeconfig], expected: Expectation | None = None
+    ) -> Verdict:
         """Waits for a slot, then probes. Given a function, it fetches the kubeconfig after the wait."""
         await self._slots.acquire()
         threads = Threads()
         try:
-            return await self._probe(target_of(kubeconfig() if callable(kubeconfig) else kubeconfig), threads)
+            fetched = kubeconfig() if callable(kubeconfig) else kubeconfig
+            return await self._probe(fetched, expected or Expectation(), threads)
         except Failed as failure:
             return failure.verdict
         except Exception:
@@ -69,7 +75,8 @@ class Prober:
             # A lookup that was given up on still holds a thread and a socket, so it keeps the slot.
             threads.when_finished(self._slots.release)
 
-    async def _probe(self, target: Target, threads: Threads) -> Verdict:
+    async def _probe(self, kubeconfig: Kubeconfig, expected: Expectation, threads: Threads) -> Verdict:
+        target = target_of(kubeconfig)
         if target.proxy and (evident := evident_address(target.server.host)):
             self._screen(target.server, [evident])
         context = await threads.call(lambda: tls.context(target))
@@ -79,7 +86,14 @@ class Prober:
         reader, writer = await self._dial(first_hop, addresses, deadline)
         try:
             async with asyncio.timeout_at(deadline):
-                return _judge(target.server, *await wire.ask(reader, writer, target, context))
+                session, answer = await wire.sign_in(reader, writer, target, context)
+            judge.check_is_signed_in(target.server, kubeconfig, answer)
+            verdict = judge.accepted(target.server, session.certificate, expected)
+            # A server that has signed the user in is not at fault for leaving further questions open.
+            with contextlib.suppress(TimeoutError, *BROKEN):
+                async with asyncio.timeout_at(deadline):
+                    await judge.check_rights(session, target.server, kubeconfig, expected)
+            return verdict
         except TimeoutError:
             message = f"{first_hop} took the connection, but gave no answer within {self._timeout:g} s."
             raise Failed(Reason.TIMEOUT, f"{message} Check the server and its load balancer.") from None
@@ -122,7 +136,7 @@ class Prober:
             share = (deadline - asyncio.get_running_loop().time()) / (len(addresses) - tried)
             try:
                 async with asyncio.timeout(share):
-                    return await asyncio.open_connection(str(address), peer.port, limit=wire.MAX_ANSWER)
+                    return await asyncio.open_connection(str(address), peer.port, limit=MAX_ANSWER)
             except TimeoutError:
                 timed_out = True
             except OSError as error:
@@ -135,23 +149,3 @@ class Prober:
             )
         message = f"{peer} refused the connection, or there is no route to it."
         raise Failed(Reason.CONNECTION_REFUSED, f"{message} Check that it is running, on that port.")
-
-
-def _judge(server: Endpoint, status: int, is_kubernetes: bool) -> Verdict:
-    if is_kubernetes:
-        return Verdict(True, Reason.ACCEPTED, f"{server} accepts the credential.")
-    if status == 401:
-        remedy = "It has expired, was revoked or is for another cluster: have its producer issue a new one."
-        raise Failed(Reason.UNAUTHORIZED, f"{server} rejects the credential (401). {remedy}")
-    if status == 403:
-        remedy = "Look for a proxy that drops the credential, or a missing system:discovery binding."
-        raise Failed(
-            Reason.UNAUTHORIZED, f"{server} forbids what any signed-in user may read (403). {remedy}"
-        )
-    if status >= 500 or status == 429:
-        detail = "Check the server's health, and any proxy or mesh before it."
-    elif 300 <= status < 400:
-        detail = "Redirects are not followed: give the API server's own address."
-    else:
-        detail = "That is not a Kubernetes API's answer: check the server's address and path."
-    raise Failed(Reason.UNAVAILABLE, f"{server} answered {status}. {detail}")

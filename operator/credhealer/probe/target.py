@@ -6,7 +6,7 @@ from ipaddress import IPv6Address
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from credhealer import __version__
-from credhealer.access.headers import identity
+from credhealer.access.headers import Headers, identity
 from credhealer.core.api.reasons import Reason
 from credhealer.core.kubeconfig import Fields, Kubeconfig
 from credhealer.core.kubeconfig.address import NO_SERVER
@@ -38,7 +38,7 @@ class Endpoint:
 class Target:
     server: Endpoint
     proxy: Endpoint | None
-    request: bytes
+    headers: Headers
     tls_name: str
     insecure: bool
     ca: bytes
@@ -75,7 +75,7 @@ def target_of(kubeconfig: Kubeconfig) -> Target:
     return Target(
         server,
         proxy,
-        _request(server, user),
+        _headers(server, user),
         tls_name,
         insecure,
         ca=cluster.get("certificate-authority-data", b""),
@@ -92,7 +92,8 @@ def _endpoint(url: str, field: str, role: str) -> Endpoint:
         if parts.username is not None:
             login = unquote_to_bytes(parts.username), unquote_to_bytes(parts.password or "")
         if parts.scheme in _PORTS and _is_host(host) and not _CONTROL.search(url):
-            return Endpoint(role, parts.scheme, host, parts.port or _PORTS[parts.scheme], parts.path, login)
+            path = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
+            return Endpoint(role, parts.scheme, host, parts.port or _PORTS[parts.scheme], path, login)
     except ValueError:
         pass
     raise NotProbed(f"{field} is not a usable URL. Correct it.")
@@ -105,22 +106,15 @@ def _is_host(text: str) -> bool:
         return bool(_HOST_NAME.fullmatch(text))
 
 
-def _request(server: Endpoint, user: Fields) -> bytes:
-    """Returns the HTTP request for `GET /api`.
-
-    Kubernetes lets every authenticated user read /api, and no anonymous one, whereas /version is open to all.
-    """
+def _headers(server: Endpoint, user: Fields) -> Headers:
     headers = [
         ("Host", server.authority.removesuffix(":443")),
         ("User-Agent", f"credhealer/{__version__}"),
         ("Accept", "application/json"),
-        ("Connection", "close"),
         *identity(user),
     ]
     if any(_CONTROL.search(value) for _, value in headers):
         raise NotProbed(
             "the user has a line break or control character, which no header can carry. Remove it."
         )
-    path = quote(server.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
-    lines = [f"GET {path}/api HTTP/1.1", *(f"{name}: {value}" for name, value in headers), "", ""]
-    return "\r\n".join(lines).encode()
+    return [(name, value.strip()) for name, value in headers]

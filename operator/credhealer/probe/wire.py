@@ -1,42 +1,41 @@
-"""The bytes of a probe: a tunnel through a proxy, TLS, one request and the start of its answer.
+"""Opens a probe's way to the server: a tunnel through a proxy, and TLS.
 
 An HTTP client library would resolve names again, read whole answers and blur which step failed.
 """
 
 import asyncio
 import base64
-import re
 import ssl
 from ipaddress import ip_address
 
 from credhealer.core.api.reasons import Reason
 from credhealer.probe import tls
 from credhealer.probe.outcome import Failed
+from credhealer.probe.session import BROKEN, Answer, Session
 from credhealer.probe.target import Endpoint, Target
 
-# Ample for the headers and the first line of a discovery document. The rest is never read.
-MAX_ANSWER = 16 * 1024
 
-
-async def ask(
+async def sign_in(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, target: Target, context: ssl.SSLContext
-) -> tuple[int, bool]:
-    """Sends the request, and returns the status code and whether the response is from a Kubernetes API."""
+) -> tuple[Session, Answer]:
+    """Returns the session with the server, and its answer to `GET /api`.
+
+    Kubernetes lets every authenticated user read /api, and no anonymous one, whereas /version is open to all.
+    """
     if proxy := target.proxy:
         if proxy.scheme == "https":
             await _start_tls(writer, context, proxy, target.tls_name)
         try:
             await (_socks if proxy.scheme == "socks5" else _connect)(reader, writer, proxy, target.server)
-        except (OSError, EOFError, asyncio.LimitOverrunError):
+        except (*BROKEN, EOFError):
             raise _proxy_failure(proxy, target.server, "gave no usable answer") from None
     await _start_tls(writer, context, target.server, target.tls_name)
+    session = Session(reader, writer, target.headers, target.server.path)
     try:
-        writer.write(target.request)
-        status = await _status(reader)
-        return status, status == 200 and await _is_discovery(reader)
+        return session, await session.request("GET", "/api")
     except ssl.SSLError as error:  # In TLS 1.3, a client certificate is refused after the handshake.
         raise _tls_failure(target.server, error) from None
-    except (OSError, EOFError, asyncio.LimitOverrunError):
+    except BROKEN:
         message = f"{target.server} gave no HTTP answer. Check the server, and any proxy or mesh before it."
         raise Failed(Reason.UNAVAILABLE, message) from None
 
@@ -59,30 +58,14 @@ def _proxy_failure(proxy: Endpoint, server: Endpoint, what: str) -> Failed:
     return Failed(Reason.UNAVAILABLE, message)
 
 
-async def _status(reader: asyncio.StreamReader) -> int:
-    line = re.match(rb"HTTP/1\.\d (\d{3})\b", await reader.readuntil(b"\r\n\r\n"))
-    if not line:
-        raise EOFError
-    return int(line[1])
-
-
-async def _is_discovery(reader: asyncio.StreamReader) -> bool:
-    body = b""
-    while b'"APIVersions"' not in body:
-        if not (more := await reader.read(MAX_ANSWER - len(body))):
-            return False
-        body += more
-    return True
-
-
 async def _connect(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, proxy: Endpoint, server: Endpoint
 ) -> None:
-    request = f"CONNECT {server.authority} HTTP/1.1\r\nHost: {server.authority}\r\n".encode()
+    headers = [("Host", server.authority)]
     if proxy.login:
-        request += b"Proxy-Authorization: Basic " + base64.b64encode(b":".join(proxy.login)) + b"\r\n"
-    writer.write(request + b"\r\n")
-    if (status := await _status(reader)) != 200:
+        headers.append(("Proxy-Authorization", f"Basic {base64.b64encode(b':'.join(proxy.login)).decode()}"))
+    status = (await Session(reader, writer, headers).request("CONNECT", server.authority)).status
+    if status != 200:
         raise _proxy_failure(proxy, server, f"answered {status}")
 
 

@@ -14,7 +14,9 @@ from credhealer.core.extension.reader import State
 from credhealer.core.facts import Severity
 from credhealer.core.health.grants import GrantState, grant_state
 from credhealer.core.health.healing import Healing, healing_of
-from credhealer.core.models import ReportedReader, Status
+from credhealer.core.health.probes import PROBE_WARNINGS
+from credhealer.core.health.readers import reader_failure
+from credhealer.core.models import Status
 from credhealer.display import Note
 from credhealer.kube.resources import Manifest
 
@@ -120,7 +122,8 @@ def _problems(status: Status, now: float) -> Iterator[Problem]:
             "written since. Look at the operator, and at the clock of this machine."
         )
         yield Problem(Note("Error", "OutOfDate", message))
-    yield from (Problem(_failing(reader)) for reader in status.readers or () if reader.state == State.FAILING)
+    for failure in (reader_failure(one) for one in status.readers or () if one.state == State.FAILING):
+        yield Problem(Note("Error", failure.reason, failure.message))
     # A token that states no expiry is one that rotates, and those last about an hour.
     ends_at = expiry or now + 3600
     # Reloadable is last, because consumers that reconnect are still working.
@@ -132,6 +135,8 @@ def _problems(status: Status, now: float) -> Iterator[Problem]:
     yield from (Problem(note, ends_at) for note in _further_failing_grants(status))
     for found in (found for found in status.findings if found.reason == Reason.CA_EXPIRES_SOON):
         yield Problem(Note("Warning", found.reason, found.message), seconds(status.ca_expiration_time) or now)
+    for found in (found for found in status.findings if found.reason in PROBE_WARNINGS):
+        yield Problem(Note("Warning", found.reason, found.message), ends_at)
 
 
 def _further_failing_grants(status: Status) -> Iterator[Note]:
@@ -143,13 +148,3 @@ def _further_failing_grants(status: Status) -> Iterator[Note]:
         command = shlex.join(["kubectl", "describe", "credentialgrant", grant.name])
         message = f"CredentialGrant {grant.name} is failing here. Its status has the cause. Run: {command}"
         yield Note("Warning", grant.reason, message)
-
-
-def _failing(reader: ReportedReader) -> Note:
-    place = ["-n", reader.namespace] if reader.namespace else []
-    command = shlex.join(["kubectl", "describe", reader.kind.lower(), reader.name, *place])
-    message = (
-        f"{reader.kind} {reader.name} says that it cannot use this kubeconfig. If that has been mended, it "
-        f"is waiting for its next try. Run: {command}"
-    )
-    return Note("Error", "ReaderFailing", message)

@@ -33,7 +33,7 @@ def test_the_operator_and_check_reach_the_same_verdicts(plane, api, namespace, o
     unprivileged = manifests.certificate_user(plane.authority.client("nobody", groups=()))
     cases = {
         "token": ("Accepted", token, {}),
-        "unprivileged-certificate": ("Accepted", unprivileged, {}),
+        "unprivileged-certificate": ("NoRights", unprivileged, {}),
         "server-name": ("Accepted", token, {"cluster": {"tls-server-name": "localhost"}}),
         "revoked": ("Unauthorized", "planted-and-unknown", {}),
         "foreign-certificate": ("Unauthorized", manifests.certificate_user(stranger.client()), {}),

@@ -93,15 +93,6 @@ def test_a_name_that_no_secret_can_have_is_noted():
     assert "a/apps names 'Prod_Config', which no Secret can be" in checked(flux("Prod_Config")).stderr
 
 
-def test_a_reader_that_blames_a_valid_kubeconfig_is_a_warning():
-    message = "the server has asked for the client to provide credentials"
-    failing = flux("east") | {
-        "status": {"conditions": [{"type": "Ready", "status": "False", "message": message}]}
-    }
-    done = checked(failing, secret("a", "east", {"value": GOOD}), flags=["--fail-on=warning"])
-    assert (done.returncode, "Warning: ReaderFailing" in done.stdout) == (1, True)
-
-
 @pytest.mark.parametrize(("age_days", "exit_code"), [(250, 0), (340, 1)])
 def test_another_tools_certificate_is_not_due_at_kubeadms_pace(age_days, exit_code):
     labels = {"hive.openshift.io/secret-type": "kubeconfig"}

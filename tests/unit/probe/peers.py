@@ -37,7 +37,7 @@ class Authority:
         self.name = x509.Name.from_rfc4514_string(f"CN={name}")
         self.pem = self._sign(self.name, self.key, x509.BasicConstraints(True, None), 1)
 
-    def issue(self, *names, days=1, password=None):
+    def issue(self, *names, days=90, password=None):
         key = ec.generate_private_key(ec.SECP256R1())
         hosts = [
             x509.IPAddress(ipaddress.ip_address(n)) if n[0].isdigit() else x509.DNSName(n) for n in names
@@ -87,7 +87,7 @@ class Peers:
         }
         return parse(json.dumps(document).encode())
 
-    def tls(self, names=("api.test", "127.0.0.1"), days=1, mutual=False):
+    def tls(self, names=("api.test", "127.0.0.1"), days=90, mutual=False):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         (self._folder / "server.pem").write_bytes(b"".join(self.ca.issue(*names, days=days)))
         context.load_cert_chain(self._folder / "server.pem")

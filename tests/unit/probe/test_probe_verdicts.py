@@ -1,13 +1,15 @@
 """A probe tells failures apart, and sends the credential only where client-go would."""
 
+import json
 import socket
 
 import pytest
 
+from tests.samples import jwt
 from tests.unit.probe.peers import TOKEN, Authority, b64, prober
 
 
-async def test_a_token_goes_in_one_request_for_discovery_under_the_servers_path(peers):
+async def test_a_token_goes_in_a_request_for_discovery_under_the_servers_path(peers):
     server = await peers.https()
     verdict = await prober().probe(peers.kubeconfig(f"{server.url}/k8s/clusters/c-1/?x=y"))
     assert (verdict.status, verdict.reason, server.connections) == (True, "Accepted", 1)
@@ -56,6 +58,50 @@ async def test_an_answer_is_judged_and_never_quoted(peers, answer, reason, says)
     assert says in verdict.message
     assert TOKEN not in verdict.message
     assert "dot" not in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("path", "token", "header", "says"),
+    [
+        ("/k8s/clusters/c-1", TOKEN, "", "Rancher's proxy, which takes only its own tokens"),
+        ("/k8s/clusters/c-1", f"kubeconfig-u-1:{TOKEN}", "", "It lasts 30 days"),
+        ("/-/kubernetes-agent/k8s-proxy/", TOKEN, "", "GitLab's proxy"),
+        ("", jwt(sub="system:serviceaccount:a:b"), "", "A proxy has answered"),
+        ("", jwt(sub="system:serviceaccount:a:b"), "Audit-Id: 1\r\n", "The ServiceAccount a/b"),
+    ],
+)
+async def test_a_401_from_a_proxy_is_told_from_the_api_servers(peers, path, token, header, says):
+    server = await peers.https(f"HTTP/1.1 401 Unauthorized\r\n{header}\r\n".encode())
+    verdict = await prober().probe(peers.kubeconfig(server.url + path, {"token": token}))
+    assert (verdict.reason, says in verdict.message, TOKEN in verdict.message) == (
+        "Unauthorized",
+        True,
+        False,
+    )
+
+
+def answers(*bodies):
+    """Returns the answer to `GET /api` and then these, as a server that keeps the connection sends them."""
+    texts = [json.dumps(body).encode() for body in ({"kind": "APIVersions"}, *bodies)]
+    return b"".join(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(text), text) for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_shown"), [("ann", True), (TOKEN, False), (f"u:{TOKEN[3:]}", False), ("ann\x1b[2J", False)]
+)
+async def test_a_users_name_is_shown_only_if_it_is_plain_and_no_part_of_the_token(peers, name, is_shown):
+    who = {"status": {"userInfo": {"username": name}}}
+    server = await peers.https(answers(who, {"status": {"allowed": False}}, {"status": {}}))
+    verdict = await prober().probe(peers.kubeconfig(server.url))
+    assert (verdict.reason, name in verdict.message, server.connections) == ("NoRights", is_shown, 1)
+
+
+@pytest.mark.parametrize(
+    "rules", [[], {"status": 1}, {"status": {"resourceRules": [1]}}, {"x": "x" * 20_000}]
+)
+async def test_a_server_that_does_not_list_the_rights_is_not_taken_to_give_none(peers, rules):
+    server = await peers.https(answers({}, {"status": {"allowed": False}}, rules))
+    assert (await prober().probe(peers.kubeconfig(server.url))).reason == "Accepted"
 
 
 async def test_a_redirect_is_not_followed(peers):

@@ -33,8 +33,8 @@ class Reason(StrEnum):
     """The user has no credential, so requests would be anonymous. Check its field names, which are
     case-sensitive."""
     TOKEN_MALFORMED = "TokenMalformed"
-    """No server would accept the token. It contains white space or the word `Bearer`, is a placeholder, or is
-    a damaged EKS token or JWT."""
+    """No server would accept the token. It contains white space or the word `Bearer`, is something that a
+    script wrote by mistake (such as `null`, `***` or a placeholder), or is a damaged EKS token or JWT."""
     TOKEN_EXPIRED = "TokenExpired"
     """The token has expired. An EKS token expires 15 minutes after its `X-Amz-Date`. Check the controller
     that owns the Secret."""
@@ -42,8 +42,12 @@ class Reason(StrEnum):
     """The token is dated over 5 minutes ahead. That is an Error for a JWT's `nbf`, which servers enforce,
     and otherwise a Warning. Check the clocks."""
     LOGIN_TOKEN = "LoginToken"
-    """Warning. The token comes from a person's OpenShift login, which lasts a day by default. Store a
-    ServiceAccount's token instead."""
+    """Warning. The token comes from a person's login or from a CI job, and ends at a time that it does not
+    state. credhealer recognises those of OpenShift, Rancher and GitLab, and those of Google and DigitalOcean
+    where no controller replaces them. Store a ServiceAccount's token instead."""
+    BOUND_TOKEN = "BoundToken"
+    """Warning. The token is bound to a pod or a node, and ends when that is deleted, whatever expiry it
+    states. Store a token from `kubectl create token` instead."""
     BASIC_AUTH = "BasicAuth"
     """Warning. The user has only a password, which API servers have not accepted since Kubernetes 1.19."""
     CERTIFICATE_UNUSABLE = "CertificateUnusable"
@@ -69,7 +73,7 @@ class Reason(StrEnum):
     """The private key is absent, or is not the certificate's."""
     EXEC_PLUGIN = "ExecPlugin"
     """The kubeconfig runs an exec plugin, which Cluster API rejects and Flux ignores. Store a token or a
-    certificate instead."""
+    certificate instead. For Argo CD it is a Warning, and only if the stock image lacks the plugin."""
     AUTH_PROVIDER = "AuthProvider"
     """The kubeconfig uses a legacy auth-provider plugin. Store a token or a certificate instead."""
     INTERACTIVE_LOGIN = "InteractiveLogin"
@@ -93,6 +97,10 @@ class Reason(StrEnum):
     HTTP for a server that speaks TLS."""
     ENDPOINT_MISMATCH = "EndpointMismatch"
     """Warning. The server is not the Cluster's `controlPlaneEndpoint`, which is normal behind a proxy."""
+    READER_FAILING = "ReaderFailing"
+    """An object that reads the Secret, such as a Flux Kustomization, blames the credential in its own status.
+    The message has the cause. `credhealer check` lists it as an Error, unless another Error explains the
+    failure. The operator puts it into the report's `readers`, from which `credhealer status` shows it."""
 
     # Ready.
     VALID = "Valid"
@@ -141,7 +149,7 @@ class Reason(StrEnum):
     """False. The certificate was not renewed on time."""
     NO_EXPIRY = "NoExpiry"
     """Unknown. The credential does not say when it expires, and credhealer has not yet learned how often it
-    rotates."""
+    rotates. A token that is bound to a pod or a node has this reason too."""
 
     # Reloadable.
     LINKED = "Linked"
@@ -314,7 +322,14 @@ class Reason(StrEnum):
 
     # Reachable.
     ACCEPTED = "Accepted"
-    """True. The server answered `GET /api`."""
+    """True. The server signs the credential in. It also gives it some rights, or does not say."""
+    SERVER_CERTIFICATE_EXPIRING = "ServerCertificateExpiring"
+    """True, and also a Warning among the findings. The server accepts the credential, but the server's own
+    certificate has under 10% of its life, and under 30 days, left. Renew that certificate."""
+    NO_RIGHTS = "NoRights"
+    """The server signs the credential in, but lets it do nothing. It is False where the reader is known to
+    need the rights that were asked about. Otherwise it is Unknown, and a Warning among the findings, because
+    the credential may have rights in a namespace that nothing names. The message says who the user is."""
     NOT_PROBED = "NotProbed"
     """Unknown. The first probe is still to come."""
     PROBE_NOT_ALLOWED = "ProbeNotAllowed"
@@ -329,8 +344,8 @@ class Reason(StrEnum):
     TLS_FAILURE = "TLSFailure"
     """False. The handshake failed, and no token was sent. The message has the cause."""
     UNAUTHORIZED = "Unauthorized"
-    """False. With a 401, the credential has expired, was revoked or belongs to another cluster. With a 403,
-    the server treated the request as anonymous."""
+    """False. The server refuses the credential, or takes the request for an anonymous one. The message has
+    the likely cause for that kind of credential and of server."""
     UNAVAILABLE = "Unavailable"
     """False. Something answered, but it is not a working API server. Behind a service mesh, check whether the
     host name ends in a dot."""

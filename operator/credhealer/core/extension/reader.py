@@ -6,6 +6,7 @@ from enum import Flag, StrEnum, auto
 from typing import NamedTuple
 
 from credhealer.core.api.metadata import Manifest
+from credhealer.core.extension.failures import cause_in
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _NAMESPACE = re.compile(r"([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?")  # a manifest in a file may have none
@@ -83,6 +84,8 @@ class Reader(NamedTuple):
     field: str = ""  # in which the Secret is named, as messages give it
     refuses: Trait = NO_TRAITS
     state_of: Callable[[Manifest], State | None] = lambda _: None  # None while it has no verdict
+    error_of: Callable[[Manifest], str] = lambda _: ""  # its own words, when its state is NotReady
+    plugins: tuple[str, ...] = ()  # the programs in its stock image that can sign in, with its own first
     wake_label: tuple[str, str] | None = None  # on a Secret, has the objects that name it tried again
     home: str = ""  # the namespace of all its Secrets, if its objects do not say
     is_optional: bool = True  # not being allowed to list its objects is no fault
@@ -95,27 +98,35 @@ class Reader(NamedTuple):
         """Whether it refuses a link. A Secret that it names stays unlinked, so it should use the mirror."""
         return Trait.LINK in self.refuses
 
-    def read(self, manifest: Manifest) -> tuple[Reference | None, State | None]:
-        """Returns the Secret that the object refers to and the object's state. Either may be None.
+    def read(self, manifest: Manifest) -> tuple[Reference | None, State | None, str]:
+        """Returns the Secret that the object refers to, the object's state, and why it is Failing if it is.
 
         An object from a file is unvalidated, so a field of the wrong type is tolerated.
         """
         try:
             named, state = self.reference_of(manifest), self.state_of(manifest)
+            failure = cause_in(self.error_of(manifest)) if state is State.NOT_READY else ""
         except (AttributeError, LookupError, TypeError):
-            return None, None
+            return None, None, ""
         named = named and named._replace(namespace=named.namespace or self.home)
         is_text = named and isinstance(named.name, str) and isinstance(named.namespace, str)
-        return named if is_text else None, state
+        return named if is_text else None, State.FAILING if failure else state, failure
 
-    def use_by(self, kind: Kind, manifest: Manifest, state_before: State = State.UNKNOWN) -> "Use | None":
-        """Returns the object's use of a Secret, or None if it names no Secret that could exist."""
-        named, state = self.read(manifest)
+    def use_by(self, kind: Kind, manifest: Manifest, before: "Use | None" = None) -> "Use | None":
+        """Returns the object's use of a Secret, or None if it names no Secret that could exist.
+
+        While the object has no verdict, it keeps the state that it had `before`.
+        """
+        named, state, failure = self.read(manifest)
         if not (named and _NAME.fullmatch(named.name) and _NAMESPACE.fullmatch(named.namespace)):
             return None
+        if before and not state:
+            state, failure = before.state, before.failure
         metadata, keys = manifest["metadata"], tuple(str(key)[:253] for key in named.keys)
         place = metadata.get("namespace", "") if kind.is_namespaced else "", metadata["name"]
-        return Use(kind.title, *place, self, named._replace(keys=keys), state or state_before)
+        return Use(
+            kind.title, *place, self, named._replace(keys=keys), state or State.UNKNOWN, failure=failure
+        )
 
 
 class Use(NamedTuple):
@@ -128,6 +139,7 @@ class Use(NamedTuple):
     reference: Reference | None = None
     state: State = State.UNKNOWN
     is_of_mirror: bool = False
+    failure: str = ""  # the cause and its remedy, while it is Failing
 
     @property
     def by(self) -> str:
@@ -140,6 +152,18 @@ class Use(NamedTuple):
 def condition_of(manifest: Manifest, type_: str) -> Manifest:
     conditions = (manifest.get("status") or {}).get("conditions") or ()
     return next((one for one in conditions if one.get("type") == type_), {})
+
+
+def state_by(manifest: Manifest, type_: str) -> State | None:
+    """Returns the state that this condition of the object shows, or None if it is absent or Unknown."""
+    truth = condition_of(manifest, type_).get("status", "")
+    return {"True": State.READY, "False": State.NOT_READY}.get(truth)
+
+
+def error_in(manifest: Manifest, type_: str) -> str:
+    """Returns the reason and the message of this condition of the object."""
+    condition = condition_of(manifest, type_)
+    return f"{condition.get('reason')}: {condition.get('message')}"
 
 
 def in_order(own: Iterable[Use], of_mirror: Iterable[Use]) -> tuple[Use, ...]:

@@ -7,6 +7,7 @@ from credhealer.core.api.text import printable
 from credhealer.core.extension.reader import NO_TRAITS, State, Trait
 from credhealer.core.extension.source import MAY_BE_PROVIDED
 from credhealer.core.facts import Finding, Severity, Subject
+from credhealer.core.findings.in_plugins import in_brackets
 
 # These trouble a controller, but not a person at a workstation.
 _CONTROLLER_ONLY = (*MAY_BE_PROVIDED, Reason.INTERACTIVE_LOGIN, Reason.LOOPBACK_SERVER)
@@ -51,6 +52,8 @@ _REFUSALS = {
 
 def for_readers(subject: Subject) -> list[Finding]:
     found = list(_tolerated(subject))
+    if not any(one.reason is Reason.EXEC_PLUGIN for one in found):
+        found += _missing_plugins(subject)
     for refusal in _refusals(subject):
         if not any(one.reason == refusal.reason and one.severity is Severity.ERROR for one in found):
             found = [*(one for one in found if one.reason != refusal.reason), refusal]
@@ -86,6 +89,18 @@ def _tolerated(subject: Subject) -> Iterator[Finding]:
             yield finding._replace(severity=Severity.WARNING)
         else:
             yield finding
+
+
+def _missing_plugins(subject: Subject) -> Iterator[Finding]:
+    plugin = subject.credential.plugin if subject.credential else ""
+    for reader in (use.reader for use in subject.readers if plugin):
+        if reader.plugins and plugin not in reader.plugins:
+            message = (
+                f"It signs in with an exec plugin{in_brackets(plugin)} that {reader.name}'s stock image does "
+                f"not have. Unless you have added that program to its pods, use {reader.plugins[0]}, or "
+                "store a token."
+            )
+            yield Finding(Reason.EXEC_PLUGIN, Severity.WARNING, message)
 
 
 def _refusals(subject: Subject) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from credhealer.core.api.times import rfc3339
 from credhealer.core.extension.reader import State
 from credhealer.core.facts import AuthType, Finding, Severity, Subject, Validity
 from credhealer.core.findings.for_readers import for_readers, in_its_words
+from credhealer.core.findings.in_tokens import token_states_its_end
 from credhealer.core.kubeconfig.address import host_and_port, parse_address
 from credhealer.core.limits import LONGEST_TOKEN, MOST_LISTED
 from credhealer.core.producers import producer_of
@@ -134,16 +135,6 @@ def grant_is_in_force(subject: Subject, now: float) -> Findings:
     yield Finding(Reason.GRANT_ENDED, Severity.ERROR, printable(message + consequence))
 
 
-def token_is_not_a_persons(subject: Subject, now: float) -> Findings:
-    credential = subject.credential
-    if credential and credential.is_login_token and not producer_of(subject.producer).renews_login_tokens:
-        message = (
-            "The token comes from a person's OpenShift login. It lasts a day by default, and ends when "
-            "they log out. Store a ServiceAccount's token in its place."
-        )
-        yield Finding(Reason.LOGIN_TOKEN, Severity.WARNING, message)
-
-
 def token_fits_an_agent(subject: Subject, now: float) -> Findings:
     if subject.credential and subject.credential.is_token_too_long:
         message = (
@@ -250,7 +241,7 @@ _OF_THE_SECRET: tuple[Check, ...] = (
 _OF_EACH_CREDENTIAL: tuple[Check, ...] = (
     text_is_sound,
     link_is_its_own,
-    token_is_not_a_persons,
+    token_states_its_end,
     token_fits_an_agent,
     credential_is_in_date,
     authority_is_in_date,

@@ -13,7 +13,9 @@ _USE_A_TOKEN = "Store a token or a client certificate in its place, and have its
 _KNOWN_COMMANDS = (
     *("aws", "aws-iam-authenticator", "doctl", "gcloud", "gke-gcloud-auth-plugin", "kubectl", "kubelogin"),
     *("kubectl-oidc_login", "oci", "pinniped", "rancher", "tsh"),
+    *("argocd", "argocd-k8s-auth", "az", "bash", "cat", "curl", "echo", "env", "printf", "sh"),
 )
+UNNAMED = "another"
 _SUCCESSORS = {
     "azure": "kubelogin convert-kubeconfig",
     "gcp": "gke-gcloud-auth-plugin",
@@ -31,7 +33,7 @@ def plugin_findings(user: Fields) -> Iterator[Finding]:
         )
         yield Finding(Reason.INTERACTIVE_LOGIN, Severity.ERROR, message)
     if plugin:
-        named = f" ({_command(plugin)})" if _command(plugin) in _KNOWN_COMMANDS else ""
+        named = in_brackets(plugin_name(plugin))
         message = (
             f"The user has an exec plugin{named}, which was not run. Flux drops it, and Cluster API 1.14 "
             f"rejects it. {_USE_A_TOKEN if is_needed else 'Remove it: the user has another credential.'}"
@@ -49,6 +51,16 @@ def plugin_findings(user: Fields) -> Iterator[Finding]:
             remedy = f"For kubectl, use {successor}; for a controller, a token or a client certificate"
             message = f"The user has {fault}. {remedy}."
         yield Finding(Reason.AUTH_PROVIDER, Severity.ERROR, message)
+
+
+def plugin_name(plugin: Fields) -> str:
+    """Returns the name of an exec plugin's program if that is a well-known one, and otherwise UNNAMED."""
+    command = _command(plugin)
+    return next((known for known in _KNOWN_COMMANDS if known == command), UNNAMED)
+
+
+def in_brackets(name: str) -> str:
+    return "" if name == UNNAMED else f" ({name})"
 
 
 def _command(plugin: Fields) -> str:

@@ -6,6 +6,7 @@ from credhealer.core.facts import AuthType, Finding, Severity, Subject
 from credhealer.core.models import Verdict
 
 _LOST = "Cluster API cannot connect to the cluster."
+_BLAME_THE_CREDENTIAL = (Reason.UNAUTHORIZED, Reason.TLS_FAILURE, Reason.NO_RIGHTS)
 _CONNECTED = Verdict(True, Reason.PROBE_SUCCEEDED, "Cluster API's health probe reaches the cluster.")
 
 
@@ -52,7 +53,7 @@ def _explain_loss(subject: Subject, findings: list[Finding], probed: Verdict | N
     if findings and findings[0].severity is Severity.ERROR:
         message = f"{_LOST} The credential is the likely cause: see Ready ({findings[0].reason})."
         return Verdict(False, Reason.CREDENTIAL_SUSPECTED, message)
-    if probed and probed.reason in (Reason.UNAUTHORIZED, Reason.TLS_FAILURE):
+    if probed and probed.status is False and probed.reason in _BLAME_THE_CREDENTIAL:
         message = f"{_LOST} The credential is the likely cause: see Reachable ({probed.reason})."
         return Verdict(False, Reason.CREDENTIAL_SUSPECTED, message)
     if probed and probed.status is not None:

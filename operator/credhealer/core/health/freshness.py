@@ -11,7 +11,7 @@ from credhealer.core.health.history import INTERVALS_KEPT, SHORT_LIFE, History
 from credhealer.core.limits import REREAD
 from credhealer.core.models import Verdict
 from credhealer.core.producers import Producer, producer_of, secrets_producer
-from credhealer.core.upkeep import never_expires, renews_own_token
+from credhealer.core.upkeep import is_bound, never_expires, renews_own_token
 
 _YEAR = 365 * 24 * 3600
 # What is left of an EKS token when it is due.
@@ -181,6 +181,9 @@ def freshness(subject: Subject, history: History, now: float) -> Verdict:
         )
     due, end, asked = rfc3339(schedule.due), lifetime(subject, history).end, _requests_made(subject, history)
     it = "The provider's own token, which the issued one replaces," if subject.holds_issued_token else "It"
+    if now < schedule.due and is_bound(subject):
+        message = "The token ends with a pod or a node, so when it must be renewed is not known: see Ready."
+        return Verdict(None, Reason.NO_EXPIRY, message)
     if now < schedule.due:
         return Verdict(True, Reason.ON_TIME, f"{it} should be renewed by {due}.{asked} {offer}".rstrip())
     late = f"{it} should have been renewed by {due}" + (f", and ends at {rfc3339(end)}." if end else ".")

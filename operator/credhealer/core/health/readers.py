@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from credhealer.core.advice import kubectl
 from credhealer.core.api.reasons import Reason
 from credhealer.core.api.text import printable
 from credhealer.core.extension.reader import Rotation, State, Use
-from credhealer.core.facts import Subject
+from credhealer.core.facts import Finding, Severity, Subject
 from credhealer.core.models import ReportedReader, Verdict
 
 
@@ -28,7 +29,19 @@ def reported(use: Use, consumers: Sequence[ReportedReader], is_short_lived: bool
         state=use.state,
         rotation=rotation,
         advice=use.reader.advice if is_short_lived and rotation is not Rotation.REREADS else None,
+        failure=use.failure or None,
     )
+
+
+def reader_failure(reader: ReportedReader) -> Finding:
+    """Returns the finding about a reader that is Failing."""
+    cause = f" {reader.failure}" if reader.failure else ""
+    message = (
+        f"{reader.kind} {reader.name} says that it cannot use this kubeconfig.{cause} If that has been "
+        f"mended, it is waiting for its next try."
+        f"{kubectl('describe', reader.kind, reader.name, reader.namespace or '')}"
+    )
+    return Finding(Reason.READER_FAILING, Severity.ERROR, printable(message))
 
 
 def for_every_reader(in_use: Verdict, subject: Subject, consumers: Sequence[ReportedReader]) -> Verdict:

@@ -13,9 +13,11 @@ from credhealer.core.health.connection import connected, has_lost_connection
 from credhealer.core.health.freshness import HIBERNATED, freshness, lifetime, renewal_schedule
 from credhealer.core.health.history import SHORT_LIFE, History, advance, recall
 from credhealer.core.health.lateness import forget_answered_requests
+from credhealer.core.health.probes import probe_findings
 from credhealer.core.health.readers import reported
 from credhealer.core.limits import MOST_LISTED
 from credhealer.core.models import TRUTHS, GrantedBy, ReportedReader, Status, Verdict
+from credhealer.core.upkeep import is_bound
 
 _MOST_READERS = 20
 _ENDED = (Reason.TOKEN_EXPIRED, Reason.CERTIFICATE_EXPIRED)
@@ -76,6 +78,7 @@ def build_status(
     A probe is outdated if Cluster API has lost its connection since it was made.
     """
     findings, history, previous, now = assessment
+    findings = [*findings, *probe_findings(reachable)]
     fresh = freshness(subject, history, now)
     verdicts: dict[str, Verdict | None] = dict.fromkeys(_ORDER)
     verdicts |= {
@@ -211,7 +214,8 @@ def _not_ready(subject: Subject, findings: list[Finding]) -> Verdict | None:
 
 def _ready(subject: Subject, findings: list[Finding], fresh: Verdict, reachable: Verdict | None) -> Verdict:
     end = subject.credential.validity.end if subject.credential else None
-    said = [f"It is valid until {rfc3339(end)}." if end else "The kubeconfig is valid."]
+    at_most = " at the latest" if is_bound(subject) else ""
+    said = [f"It is valid until {rfc3339(end)}{at_most}." if end else "The kubeconfig is valid."]
     if subject.holds_issued_token:
         said.append("Its token was issued by credhealer: see Issued.")
     said *= all(found.reason not in _ENDED for found in findings)  # what is left of it may still work

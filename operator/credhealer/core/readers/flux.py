@@ -1,7 +1,5 @@
 """Flux, which from 2.9.5 refuses a kubeconfig in which any user has a `tokenFile`."""
 
-import re
-
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.extension.reader import (
     ANY_TOKEN_FILE,
@@ -11,13 +9,10 @@ from credhealer.core.extension.reader import (
     State,
     Trait,
     condition_of,
+    error_in,
+    state_by,
 )
 
-# Flux's words for a Secret that it cannot use, and client-go's for a token or a CA that is refused.
-_BLAME = re.compile(
-    r"KubeConfig (in |from )?secret|failed to build kube client|references a tokenFile"
-    r"|asked for the client to provide credentials|: Unauthorized\b|\bx509: "
-)
 # A registry may say Unauthorized too.
 _OF_ITS_SOURCE = ("ArtifactFailed", "SourceNotReady", "DependencyNotReady", "BuildFailed")
 
@@ -29,13 +24,12 @@ def _reference_of(manifest: Manifest) -> Reference:
 
 
 def _state_of(manifest: Manifest) -> State | None:
-    if manifest.get("spec", {}).get("suspend"):
-        return State.SUSPENDED
-    ready = condition_of(manifest, "Ready")
-    if ready.get("status") != "False":
-        return State.READY if ready.get("status") == "True" else None
-    is_blamed = ready.get("reason") not in _OF_ITS_SOURCE and _BLAME.search(ready.get("message", ""))
-    return State.FAILING if is_blamed else State.NOT_READY
+    return State.SUSPENDED if manifest.get("spec", {}).get("suspend") else state_by(manifest, "Ready")
+
+
+def _error_of(manifest: Manifest) -> str:
+    is_of_its_source = condition_of(manifest, "Ready").get("reason") in _OF_ITS_SOURCE
+    return "" if is_of_its_source else error_in(manifest, "Ready")
 
 
 READER = Reader(
@@ -48,6 +42,7 @@ READER = Reader(
     field="spec.kubeConfig.secretRef.name",
     refuses=ANY_TOKEN_FILE | Trait.KEY_FILE | Trait.CA_FILE | Trait.ONLY_A_PLUGIN,
     state_of=_state_of,
+    error_of=_error_of,
     wake_label=("reconcile.fluxcd.io/watch", "Enabled"),
     is_optional=False,
 )

@@ -1,7 +1,7 @@
 """Karmada's members in push mode. `sources/karmada.py` has the layout of their Secrets."""
 
 from credhealer.core.api.metadata import Manifest
-from credhealer.core.extension.reader import Kind, Reader, Reference, Rotation, State, condition_of
+from credhealer.core.extension.reader import Kind, Reader, Reference, Rotation, error_in, state_by
 
 _AS_IN_A_KUBECONFIG = {"apiEndpoint": "server", "proxyURL": "proxy-url"}
 
@@ -15,18 +15,13 @@ def _reference_of(manifest: Manifest) -> Reference:
     return Reference(spec["secretRef"]["namespace"], spec["secretRef"]["name"], ("token",), tuple(cluster))
 
 
-def _state_of(manifest: Manifest) -> State | None:
-    return {"True": State.READY, "False": State.NOT_READY}.get(
-        condition_of(manifest, "Ready").get("status", "")
-    )
-
-
 READER = Reader(
     name="Karmada",
     kinds=(Kind("cluster.karmada.io", "clusters", "Cluster", is_namespaced=False),),
     reference_of=_reference_of,
     field="spec.secretRef",
-    state_of=_state_of,
+    state_of=lambda manifest: state_by(manifest, "Ready"),
+    error_of=lambda manifest: error_in(manifest, "Ready"),
     rotation=Rotation.MAY_KEEP_FIRST_TOKEN,
     advice="Before 1.19, Karmada's informers keep their first token. Upgrade it, or restart its controller "
     "manager after each new token.",

@@ -8,9 +8,9 @@ from credhealer.core.extension.reader import (
     Reader,
     Reference,
     Rotation,
-    State,
     Trait,
-    condition_of,
+    error_in,
+    state_by,
 )
 
 
@@ -20,16 +20,6 @@ def _reference_of(manifest: Manifest) -> Reference | None:
     return Reference("", named["location"], ("kubeconfig",)) if named.get("locationType") != "Path" else None
 
 
-def _state_of(manifest: Manifest) -> State | None:
-    active = condition_of(manifest, "Active")
-    if active.get("status") != "False":
-        return State.READY if active.get("status") == "True" else None
-    is_blamed = str(active.get("reason")).endswith("KubeConfig") or "Unauthorized" in active.get(
-        "message", ""
-    )
-    return State.FAILING if is_blamed else State.NOT_READY
-
-
 _PLUGINS = Trait.EXEC | Trait.AUTH_PROVIDER
 READER = Reader(
     name="Kueue",
@@ -37,7 +27,8 @@ READER = Reader(
     reference_of=_reference_of,
     field="kubeConfig.location",
     refuses=ANY_TOKEN_FILE | _PLUGINS | Trait.CA_FILE | Trait.NO_VERIFICATION | Trait.PASSWORD,
-    state_of=_state_of,
+    state_of=lambda manifest: state_by(manifest, "Active"),
+    error_of=lambda manifest: error_in(manifest, "Active"),
     home="kueue-system",
     rotation=Rotation.RECONNECTS,
     advice=f"Kueue reconnects whenever the Secret changes. {LONG_LIVED_TOKEN}",

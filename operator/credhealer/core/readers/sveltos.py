@@ -38,6 +38,7 @@ READER = Reader(
     reference_of=_reference_of,
     field="spec.kubeconfigName",
     state_of=_state_of,
+    error_of=lambda manifest: f"Down: {manifest['status'].get('failureMessage')}",
     rotation=Rotation.KEEPS_FIRST_TOKEN,
     advice="Sveltos keeps its first token until a request fails. To heal it on a Cluster's Secret, set the "
     "chart's consumers.presets.sveltos=true.",

@@ -5,6 +5,7 @@ from credhealer.core.classify import fingerprints
 from credhealer.core.expiry import UNKNOWN, auth_provider_validity, is_entra_token, read_token
 from credhealer.core.extension.reader import NO_TRAITS, Trait
 from credhealer.core.facts import AuthType, CredentialFacts, Finding, Inspection, Severity, Validity
+from credhealer.core.findings.in_plugins import plugin_name
 from credhealer.core.findings.in_text import CHECKS, CHECKS_FOR_PLAIN_HTTP, Reading
 from credhealer.core.goyaml.tree import Limits
 from credhealer.core.kubeconfig import (
@@ -84,12 +85,13 @@ def _inspect(kubeconfig: Kubeconfig, uid: str) -> Inspection:
         destination=destination(kubeconfig),
         is_token_too_long=len(user.get("token", "").encode()) > LONGEST_TOKEN,
         not_before=reading.token.not_before if reading.token and not is_plain_http else None,
-        is_login_token=user.get("token", "").startswith("sha256~"),
+        unstated_end=reading.token.unstated_end if reading.token else None,
         unused_traits=_unused_traits(kubeconfig),
         server_digest=server_digest(cluster.get("server", "")),
         issued_to=reading.token.account if reading.token else "",
         token_type=reading.token.claims.token_type if reading.token and reading.token.claims else None,
         planned=reading.token.planned if reading.token else None,
+        plugin=plugin_name(user["exec"]) if auth_type is AuthType.EXEC else "",
     )
     checks = CHECKS_FOR_PLAIN_HTTP if is_plain_http else CHECKS
     return Inspection(facts, tuple([finding for check in checks for finding in check(reading)]))

@@ -3,6 +3,7 @@
 import pytest
 
 from credhealer.core.readers.flux import READER
+from e2e.local.manifests import flux_object
 
 
 @pytest.mark.parametrize(
@@ -26,5 +27,7 @@ from credhealer.core.readers.flux import READER
 )
 def test_the_state_follows_the_ready_condition(status, reason, message, state):
     ready = {"type": "Ready", "status": status, "reason": reason, "message": message}
-    assert READER.state_of({"status": {"conditions": [ready]}}) == state
-    assert READER.state_of({"spec": {"suspend": True}, "status": {"conditions": [ready]}}) == "Suspended"
+    made = flux_object("a", "apps", "prod") | {"status": {"conditions": [ready]}}
+    assert READER.read(made)[1] == state
+    made["spec"]["suspend"] = True
+    assert READER.read(made)[1] == "Suspended"
