@@ -129,9 +129,10 @@ webhook:
   # A Secret with your own tls.crt and tls.key, for `<full name>-webhook.<namespace>.svc`. If it is empty, the
   # operator creates its own certificate.
   certSecretName: ""
-  # That certificate's CA, as base64 PEM.
+  # That certificate's CA, as base64 PEM. Leave it empty if the CA is injected.
   caBundle: ""
   # Annotations for the webhook configuration, such as `cert-manager.io/inject-ca-from` to have the CA injected.
+  # With `namespaces`, the chart adds `admissions.enforcer/disabled` and AKS's exclusions, unless you set that here.
   annotations: {}
 
 issuing:

@@ -7,9 +7,9 @@ import pytest
 
 from credhealer.cli.revert import revert
 from e2e.cluster import CHART
-from e2e.local.api import Api, ApiError, path_of
-from e2e.local.manifests import kubeconfig
+from e2e.local.api import Api, ApiError
 from e2e.local.wait import wait_for
+from tests.chart.jobs import end_job, kubeconfig_of
 
 RECORD = "credhealer-remaining-accounts"
 ISSUING = {"issuing": {"enabled": True}}
@@ -28,13 +28,6 @@ def advice_of(job, flag):
     return text
 
 
-def client_of(plane, job):
-    """Returns a client that signs in as the Job's pod does."""
-    account = job["metadata"]["namespace"], job["spec"]["template"]["spec"]["serviceAccountName"]
-    issued = plane.api.request("POST", path_of("ServiceAccount", *account, "token"), {"spec": {}})
-    return Api.from_kubeconfig(kubeconfig(plane.server, plane.ca, issued["status"]["token"]))
-
-
 def is_allowed(request, *args):
     try:
         request(*args)
@@ -50,19 +43,6 @@ def config_map(namespace, name, accounts="one"):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"accounts": accounts}}
 
 
-def fail_job(api, job, exit_code):
-    """Writes the status that the Job controller would write once the pods have exited with that code."""
-    (rule,) = job["spec"]["podFailurePolicy"]["rules"]
-    is_final = exit_code in rule["onExitCodes"]["values"]
-    failure = {"status": "True", "reason": "PodFailurePolicy" if is_final else "BackoffLimitExceeded"}
-    status = {
-        "startTime": job["metadata"]["creationTimestamp"],
-        "failed": 1,
-        "conditions": [failure | {"type": "FailureTarget"}, failure | {"type": "Failed"}],
-    }
-    api.patch("Job", job["metadata"]["namespace"], job["metadata"]["name"], {"status": status}, "status")
-
-
 @pytest.mark.parametrize(("values", "hook"), JOBS.values(), ids=JOBS)
 def test_a_job_may_write_only_its_record_and_is_not_retried_when_accounts_remain(
     plane, api, deploy, namespace, values, hook
@@ -73,7 +53,7 @@ def test_a_job_may_write_only_its_record_and_is_not_retried_when_accounts_remain
     for manifest in chart.of("ServiceAccount", "Role", "RoleBinding", hook=hook) if hook else ():
         api.create(manifest)
     (job,) = chart.of("Job", hook=hook)
-    client, other = client_of(plane, job), api.create(config_map(namespace, "other"))
+    client, other = Api.from_kubeconfig(kubeconfig_of(plane, job)), api.create(config_map(namespace, "other"))
 
     wait_for(lambda: is_allowed(client.apply, config_map(namespace, RECORD)), "the right to create it")
     client.apply(config_map(namespace, RECORD, "two"))
@@ -109,7 +89,7 @@ def test_helm_3_says_where_the_advice_is_and_the_advice_ends_the_uninstall(plane
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(helm3, "uninstall", "credhealer", "-n", namespace)
             (job,) = wait_for(new_jobs, "the uninstall Job")
-            fail_job(api, job, exit_code)
+            end_job(api, job, exit_code)
             return job, str(running.exception())
 
     values = ISSUING | {"namespaces": [namespace]}

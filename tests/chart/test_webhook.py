@@ -53,6 +53,17 @@ def test_a_certificate_of_the_users_is_mounted_and_needs_no_right(render):
     assert pod["volumes"][0]["secret"] == {"secretName": "tls"}
     assert f"--webhook-cert-dir={pod['containers'][0]['volumeMounts'][0]['mountPath']}" in objects.args()
     assert verbs(objects) == set()
+    # Were the role dropped instead, the old replicas would keep their right until after the caBundle changed.
+    (role,) = (one for one in objects.of("ClusterRole") if one["metadata"]["name"].endswith(":webhook"))
+    assert role["rules"] == []
+
+
+def test_a_user_who_opts_out_of_the_enforcer_of_aks_gets_no_exclusions(render):
+    annotations = {"admissions.enforcer/disabled": "true"}
+    (configuration,) = render(webhook=ON | {"annotations": annotations}, namespaces=["a"]).of(KIND)
+
+    (expression,) = configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"]
+    assert (expression["values"], configuration["metadata"]["annotations"]) == (["a"], annotations)
 
 
 @pytest.mark.parametrize(
