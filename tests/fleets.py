@@ -12,11 +12,15 @@ from tests import samples
 from tests.samples import MARKER, SERVER, certificate_user, exec_user, jwt, kubeconfig
 
 KUEUE = "kueue-system"
+KUBEVELA = "cluster.core.oam.dev/cluster-credential-type"
 _VERSIONS = {
     "kueue.x-k8s.io": "v1beta2",
     "lib.projectsveltos.io": "v1beta1",
     "config.projectsveltos.io": "v1beta1",
     "kubernetes.crossplane.io": "v1alpha1",
+    "kubernetes.m.crossplane.io": "v1alpha1",
+    "helm.crossplane.io": "v1beta1",
+    "helm.m.crossplane.io": "v1beta1",
     "fleet.cattle.io": "v1alpha1",
     "cluster.karmada.io": "v1alpha1",
 }
@@ -69,9 +73,9 @@ def sveltos_summary(namespace, cluster):
     return _object("config.projectsveltos.io", "ClusterSummary", namespace, f"addons-{cluster}", **spec)
 
 
-def provider_config(namespace, name):
+def provider_config(namespace, name, group="kubernetes.crossplane.io", kind="ProviderConfig", within=None):
     credentials = {"source": "Secret", "secretRef": {"namespace": namespace, "name": name, "key": "mine"}}
-    return _object("kubernetes.crossplane.io", "ProviderConfig", None, name, credentials=credentials)
+    return _object(group, kind, within, name, credentials=credentials)
 
 
 def fleet(namespace, name, secret_name, **spec):
@@ -198,6 +202,20 @@ def mixed_fleet(good, bad):
             by_token,
             named_by=provider_config(at, objects_of),
         )
+        for name, named_namespace, *kind in (
+            (f"helm-{at}", at, "helm.crossplane.io"),
+            (f"helm-v2-{at}", at, "helm.m.crossplane.io", "ClusterProviderConfig"),
+            (f"objects-v2-{at}", at, "kubernetes.m.crossplane.io", "ClusterProviderConfig"),
+            ("own-helm", "ignored", "helm.m.crossplane.io", "ProviderConfig", at),
+            (f"own-objects-{at}", at, "kubernetes.m.crossplane.io", "ProviderConfig", good),
+        ):
+            naming = provider_config(named_namespace, name, *kind)
+            add(secret(at, name, {"mine": value}), "Crossplane", by_token, named_by=naming)
+        link = secret(at, "cluster-credentials-east", {"kubeconfig": value})
+        add(link | {"type": "mirror.linkerd.io/remote-kubeconfig"}, "Linkerd", by_token, "Linkerd")
+        keys = {"endpoint": SERVER, "ca.crt": ca, "token": token}
+        add(secret(at, "vela", keys, labels={KUBEVELA: "ServiceAccountToken"}), "KubeVela", by_token)
+        add(secret(at, "outputs", keys), "SeparateKeys", by_token)
         copy = manifests.cluster_secret(at, "east", value)
         copy["metadata"]["name"] = "team.east-kubeconfig"
         add(copy, "K0rdent", by_token)

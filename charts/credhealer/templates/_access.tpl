@@ -49,12 +49,16 @@
 {{- end }}
 {{- end }}
 
-{{/* Takes {root, namespace}. Kueue's, Karmada's and Crossplane's kinds have no namespace, so no Role can cover them. */}}
+{{/* Takes {root, namespace}. Kueue's, Karmada's and most of Crossplane's kinds have no namespace, so no Role can cover them. */}}
 {{- define "credhealer.readerRules" -}}
 {{- $kinds := ternary (list "kueue.x-k8s.io/multikueueclusters") list (empty .namespace) }}
 {{- if .root.Values.discovery.enabled }}
   {{- $kinds = concat $kinds (list "lib.projectsveltos.io/sveltosclusters" "config.projectsveltos.io/clustersummaries" "fleet.cattle.io/clusters") }}
-  {{- if not .namespace }}{{ $kinds = concat $kinds (list "cluster.karmada.io/clusters" "kubernetes.crossplane.io/providerconfigs") }}{{ end }}
+  {{- $kinds = concat $kinds (list "kubernetes.m.crossplane.io/providerconfigs" "helm.m.crossplane.io/providerconfigs") }}
+  {{- if not .namespace }}
+    {{- $kinds = concat $kinds (list "cluster.karmada.io/clusters" "kubernetes.crossplane.io/providerconfigs" "helm.crossplane.io/providerconfigs") }}
+    {{- $kinds = concat $kinds (list "kubernetes.m.crossplane.io/clusterproviderconfigs" "helm.m.crossplane.io/clusterproviderconfigs") }}
+  {{- end }}
 {{- end }}
 {{- range $kinds }}
 - apiGroups: [{{ dir . }}]

@@ -24,6 +24,11 @@ from credhealer.core.subjects.census import Scope
 from credhealer.errors import CannotRun
 from credhealer.remedies import new_inspectors
 
+_NOTHING_CHECKED = (
+    "With --fail-on warning, finding no credential is a failure, because nothing was checked. "
+    "See that the files, or the context and the namespaces, are the ones that you meant."
+)
+
 
 @click.command()
 @click.argument("arguments", nargs=-1, metavar="[FILE... | - | -n NS NAME...]")
@@ -73,6 +78,7 @@ def check(
     contain is a Warning.
 
     It exits 0 if every credential is Ready, 1 if any is not or fails its probe, and 2 if it could not run.
+    With --fail-on warning, it also exits 1 if it finds no credential at all.
     """
     logs.configure(log_level, log_format)
     within = duration(expires_within) if expires_within else None
@@ -94,16 +100,18 @@ def check(
         census, reported = scan.census, scan.reported
     rows = judged(inspectors, census, reported, probe, within)
     notes, left = [printable(note) for note in dict.fromkeys(census.notes)], passed_over(census)
-    _show(rows, output, fail_on == "warning", notes, left, within is not None)
+    on_warning = fail_on == "warning"
+    failure = [_NOTHING_CHECKED] if on_warning and not rows else []
+    _show(rows, output, on_warning, failure + notes, left, within is not None)
     if output == "table" and all_namespaces and not arguments:
         advice = recommendation(rows, time.time(), is_partial=bool(notes) or not discover)
         click.echo(f"\n{advice}" if rows else advice)
     for line in [
         *(f"Note: {note}" for note in notes),
-        *([] if rows else [_nothing_found(reads_files, all_namespaces), *left]),
+        *([] if rows else [_nothing_found(reads_files, all_namespaces), *left, *failure]),
     ]:
         click.echo(line, err=True)
-    sys.exit(1 if any(row.fails(fail_on == "warning") for row in rows) else 0)
+    sys.exit(1 if failure or any(row.fails(on_warning) for row in rows) else 0)
 
 
 def _is_given(parameter: str) -> bool:

@@ -16,11 +16,12 @@ class Kind(NamedTuple):
     plural: str
     name: str
     is_namespaced: bool = True
+    shows_group: bool = False  # because another group has a kind of that name
 
     @property
     def title(self) -> str:
         """The kind as messages show it. A Cluster gets its group, to tell it from Cluster API's."""
-        return f"{self.name}.{self.group}" if self.name == "Cluster" else self.name
+        return f"{self.name}.{self.group}" if self.shows_group or self.name == "Cluster" else self.name
 
 
 class State(StrEnum):

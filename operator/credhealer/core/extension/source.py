@@ -1,6 +1,6 @@
 """The type that describes a source: one kind of Secret that holds credentials, and how to read it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ class Maker(Enum):
 
     PERSON = auto()  # or a command that is run once, unless the Secret shows an owner or an applier
     CONTROLLER = auto()  # which would undo self-renewal, so a grant starts from the Secret instead
-    CLOSED = auto()  # neither is: it is a copy, or a tool renews it for its own use alone
+    CLOSED = auto()  # neither is: it is a copy, a tool renews it for itself, or self-renewal cannot help
 
 
 class Source(NamedTuple):
@@ -35,11 +35,13 @@ class Source(NamedTuple):
     type: str = ""
     claims: Callable[[Manifest], bool] = lambda _: True
     holds: Callable[[Manifest], bool] = lambda _: True
+    is_unmarked: bool = False  # only its data shows it, so a reader that names the Secret comes first
     precedence: int = 100  # if two sources match a Secret, the lower number wins
     allows_links: bool = False  # then it needs a label, and a kubeconfig as such. The rest are discovered
 
     # How they are read. What `as_kubeconfig` cannot read is Malformed, unless it raises more exactly.
     as_kubeconfig: Layout | None = None
+    faults: Callable[[Manifest], Iterable[tuple[Reason, str]]] = lambda _: ()  # Errors in its metadata
     reader: Reader | None = None  # who finds them by their marker
     normal: tuple[Reason, ...] = ()  # findings in the text that are no fault, until another reader comes
     doubtful: tuple[Reason, ...] = MAY_BE_PROVIDED  # and those that are only a Warning until then

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from credhealer.core.goyaml.unreadable import UnreadableKubeconfig, malformed
+from credhealer.core.goyaml.unreadable import UnreadableKubeconfig, malformed, mangled
 
 _INDENTATION = ("is not indented or punctuated as YAML needs", "Line it up with its neighbours")
 _CAUSES = {
@@ -28,6 +28,7 @@ _KUBECTLS_OWN = re.compile(
     r"^(Warning: |WARNING: |Error from server|[WEI][0-9]{4} [0-9:.]{15} )", re.MULTILINE
 )
 _JSON_COMMENT = re.compile(r"^[ \t]*+// ", re.MULTILINE)
+_KEY_OF_A_VALUE = re.compile(r"[ \t]++[-.\w]++: ")
 # For these the parser notices only further on, and the mistake is where the construct began.
 _AT_THE_START = ("end of stream", "document indicator", "expected ':'")
 
@@ -70,6 +71,10 @@ def explain(error: yaml.YAMLError, raw: bytes) -> UnreadableKubeconfig:
     if said := _KUBECTLS_OWN.search(text, 0, mark.index + 80):
         remedy = "Remove it, and save the output without standard error (2>&1)"
         return malformed("is a message from kubectl", remedy, text.count("\n", 0, said.start()) + 1)
+    # In a Secret's manifest, a flattened kubeconfig may stand unquoted after its key.
+    key = _KEY_OF_A_VALUE.match(text, text.rfind("\n", 0, mark.index) + 1)
+    if key and (flattened := mangled(text[key.end() :].partition("\n")[0].encode(), mark.line + 1)):
+        return flattened
     if text.startswith("```", mark.index):
         return malformed("is a Markdown fence", "Remove it, and the one that pairs with it", mark.line + 1)
     if comment := _JSON_COMMENT.search(text, 0, mark.index + 2):

@@ -86,6 +86,14 @@ def read_authority(pem: bytes) -> Authority | None:
     return max(found, key=lambda one: (not one.flaw, one.validity.end or 0), default=None)
 
 
+def subject_of(pem: bytes) -> str:
+    """Returns the first certificate's subject, as in `CN=admin,O=system:masters`, or "" if it has none."""
+    for certificate, _ in filter(None, map(_load, _blocks(pem, b"CERTIFICATE"))):
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError, TypeError, KeyError):
+            return certificate.subject.rfc4514_string()
+    return ""
+
+
 def _flaw(certificate: "Certificate") -> str:
     """Returns what Go refuses in any certificate: a negative serial from 1.23, and a tiny key from 1.24."""
     from cryptography.exceptions import UnsupportedAlgorithm

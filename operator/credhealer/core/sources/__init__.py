@@ -33,4 +33,6 @@ def source_of(manifest: Manifest, among: list[Source] = SOURCES) -> Source | Non
     if cluster_api.SOURCE.marks(manifest):
         return cluster_api.SOURCE
     claiming = [source for source in among if source.marks(manifest) and source.holds(manifest)]
+    if claiming and not claiming[0].allows_links:  # another tool's mark outweighs a guess from the keys
+        claiming[1:] = [source for source in claiming[1:] if not source.is_unmarked]
     return next((source for source in claiming if source.keys_in(manifest)), next(iter(claiming), None))

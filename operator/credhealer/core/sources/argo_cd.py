@@ -11,7 +11,7 @@ from credhealer.core.extension.source import MAY_BE_PROVIDED, Source
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import UnreadableKubeconfig, disguise
 from credhealer.core.kubeconfig import Fields
-from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config
+from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config, value_of
 
 _IN_CLUSTER = "https://kubernetes.default.svc"
 _OF_ITS_POD = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -113,7 +113,7 @@ def _as_kubeconfig(_key: str, data: Mapping[str, bytes], _cluster: Fields) -> by
 
 def _cluster_name(manifest: Manifest) -> str:
     try:
-        return base64_bytes((manifest.get("data") or {}).get("name") or "").decode()
+        return value_of(manifest, "name").decode()
     except ValueError:
         return ""
 

@@ -6,34 +6,37 @@
 import hashlib
 import re
 
-from credhealer.core import names
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.api.reasons import Reason
 from credhealer.core.extension.source import MAY_BE_PROVIDED, Source
 from credhealer.core.goyaml.scalars import base64_bytes
+from credhealer.core.goyaml.unreadable import mangled
 from credhealer.core.kubeconfig import UnreadableKubeconfig, parse
-from credhealer.core.sources.contents import resembles_kubeconfig
+from credhealer.core.sources import argo_cd_unlabelled, separate_keys
+from credhealer.core.sources.contents import may_be_in_use, resembles_kubeconfig
 
 _KUBECONFIG = re.compile(r"kube.?c(on)?fi?g", re.IGNORECASE)
-_USUAL_KEY = re.compile(r"f:((value|config)(\.ya?ml)?|.*\.conf)")
+_USUAL_KEY = re.compile(r"(value|config)(\.ya?ml)?|.*\.conf")
 # One version of a Secret is asked for its keys several times. By digest, so that no credential is kept.
 _verdicts: dict[bytes, bool] = {}
 _MOST_REMEMBERED = 1024
 
 
 def may_hold_kubeconfig(manifest: Manifest) -> bool:
-    """Guesses from a Secret's name, and the keys in its `managedFields`, whether it holds a kubeconfig."""
+    """Guesses from a Secret's name, and the keys in its `managedFields`, whether it holds a credential."""
     metadata = manifest["metadata"]
-    keys = (
-        key
+    keys = {
+        key.removeprefix("f:")
         for entry in metadata.get("managedFields") or ()
         for part in ("f:data", "f:stringData")
         for key in (entry.get("fieldsV1") or {}).get(part) or ()
-    )
+    }
     is_likely = _KUBECONFIG.search(metadata["name"]) or any(
         _KUBECONFIG.search(key) or _USUAL_KEY.fullmatch(key) for key in keys
     )
-    return bool(is_likely) and _may_be_in_use(manifest)
+    if argo_cd_unlabelled.is_suggested_by(manifest, keys):
+        return True
+    return bool(is_likely or separate_keys.is_suggested_by(keys)) and may_be_in_use(manifest)
 
 
 def _is_kubeconfig(key: str, value: str | None) -> bool:
@@ -55,7 +58,7 @@ def _parses(value: str | None) -> bool:
     try:
         return resembles_kubeconfig(value, may_be_disguised=False) and bool(parse(base64_bytes(value or "")))
     except UnreadableKubeconfig as error:
-        return error.reason is Reason.CONTEXT_MISSING
+        return error.reason is Reason.CONTEXT_MISSING or mangled(base64_bytes(value or "")) is not None
 
 
 def _keys(manifest: Manifest) -> tuple[str, ...]:
@@ -64,22 +67,11 @@ def _keys(manifest: Manifest) -> tuple[str, ...]:
     )
 
 
-def _may_be_in_use(manifest: Manifest) -> bool:
-    """Returns False for Secrets that no long-running client uses.
-
-    A bootstrap kubeconfig is used once and is meant to expire. Cluster API's other Secrets are not for
-    clients.
-    """
-    metadata = manifest["metadata"]
-    is_cluster_apis = names.CLUSTER_NAME_LABEL in (metadata.get("labels") or ())
-    return not (metadata["name"].startswith("bootstrap-") or is_cluster_apis)
-
-
 # Who reads it is not known, nor from where.
 BY_CONTENT = Source(
     "Kubeconfig",
     keys=_keys,
     has_several=True,
-    claims=_may_be_in_use,
+    claims=may_be_in_use,
     doubtful=(*MAY_BE_PROVIDED, Reason.INTERACTIVE_LOGIN, Reason.LOOPBACK_SERVER, Reason.NO_CREDENTIALS),
 )

@@ -3,6 +3,7 @@
 import base64
 import json
 
+from credhealer.core import names
 from credhealer.core.api.metadata import Manifest
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import SOPS_MARK, disguise
@@ -20,6 +21,25 @@ _TLS = {"certificate-authority-data", "insecure-skip-tls-verify", "client-certif
 
 def has_key(manifest: Manifest, *keys: str) -> bool:
     return any(key in (manifest.get("data") or ()) for key in keys)
+
+
+def value_of(manifest: Manifest, key: str) -> bytes:
+    """Returns the decoded value of a Secret's key. It is empty if the key is absent, or is not base64."""
+    try:
+        return base64_bytes((manifest.get("data") or {}).get(key) or "")
+    except ValueError:
+        return b""
+
+
+def may_be_in_use(manifest: Manifest) -> bool:
+    """Returns False for Secrets that no long-running client uses.
+
+    A bootstrap kubeconfig is used once and is meant to expire. Cluster API's other Secrets are not for
+    clients.
+    """
+    metadata = manifest["metadata"]
+    is_cluster_apis = names.CLUSTER_NAME_LABEL in (metadata.get("labels") or ())
+    return not (metadata["name"].startswith("bootstrap-") or is_cluster_apis)
 
 
 def resembles_kubeconfig(value: str | None, may_be_disguised: bool = True) -> bool:

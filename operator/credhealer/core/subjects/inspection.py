@@ -32,11 +32,13 @@ def inspect_secret(
     source = source or secret.layout_of(manifest, uses)
     keys = secret.credential_keys(manifest, source, uses)
     found = list(_missed_keys(manifest, source, uses))
+    faults = [Finding(reason, Severity.ERROR, message) for reason, message in source.faults(manifest)]
     if not keys:
         if source.keys(manifest) or not found:
             message = source.no_key.format(keys=_listed(source.keys(manifest)), found=_present(manifest))
             found = [Finding(Reason.KEY_MISSING, Severity.ERROR, message)]
-        return Inspection(None, tuple(found)), None
+        return Inspection(None, (*faults, *found)), None
+    found += faults
     if left_out := len(keys[MOST_CREDENTIALS_IN_A_SECRET:]):
         message = f"{left_out:,} of its {len(keys):,} keys were not checked. Split the Secret."
         found.append(Finding(Reason.TOO_LARGE, Severity.ERROR, message))

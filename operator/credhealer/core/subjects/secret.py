@@ -13,7 +13,7 @@ from credhealer.core.extension.source import Source
 from credhealer.core.facts import SecretFacts
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import SOPS_MARK, encrypted, malformed
-from credhealer.core.sources import DISCOVERED, LINKABLE, opted_in, selector_of, source_of
+from credhealer.core.sources import DISCOVERED, LINKABLE, SOURCES, opted_in, selector_of, source_of
 from credhealer.core.sources.by_content import BY_CONTENT
 from credhealer.core.subjects.client_side_apply import link_blocks_takeover
 from credhealer.core.subjects.grant_marks import marks_in
@@ -21,6 +21,7 @@ from credhealer.core.subjects.grant_marks import marks_in
 # A field selector that keeps Helm's release Secrets out of discovery, in the operator and in `check`.
 NO_HELM_RELEASES = "type!=helm.sh/release.v1"
 
+_MARKED = [source for source in SOURCES if not source.is_unmarked]
 _WITH_A_READER = [source for source in DISCOVERED if source.reader]
 
 
@@ -35,8 +36,11 @@ def is_exempt(manifest: Manifest) -> bool:
 
 
 def may_be_discovered(manifest: Manifest) -> bool:
-    """Returns whether the Secret's metadata matches one of the discovered sources."""
-    return any(source.marks(manifest) for source in DISCOVERED)
+    """Returns whether the Secret's metadata matches one of the discovered sources.
+
+    An unmarked source matches only if the Secret's data is at hand too.
+    """
+    return any(one.marks(manifest) and (not one.is_unmarked or one.holds(manifest)) for one in DISCOVERED)
 
 
 def references(uses: Sequence[Use]) -> list[tuple[Use, Reference]]:
@@ -47,13 +51,16 @@ def references(uses: Sequence[Use]) -> list[tuple[Use, Reference]]:
 def claimant(manifest: Manifest, uses: Sequence[Use] = ()) -> Source | None:
     """Returns the source that the Secret matches, or else that of the first object naming it, or None."""
     named = references(uses)
-    return source_of(manifest) or (_named_by(named[0][0].reader.name) if named else None)
+    return (
+        (source_of(manifest, _MARKED) or _named_by(named[0][0].reader.name)) if named else source_of(manifest)
+    )
 
 
 def by_content(manifest: Manifest, uses: Sequence[Use] = ()) -> Source | None:
-    """Returns the source for a kubeconfig that nothing marks or names, if this Secret is one."""
-    is_unclaimed = BY_CONTENT.marks(manifest) and not claimant(manifest, uses)
-    return BY_CONTENT if is_unclaimed and BY_CONTENT.keys_in(manifest) else None
+    """Returns the source for a credential that nothing marks or names, if this Secret holds one."""
+    if claimed := claimant(manifest, uses):
+        return claimed if claimed.is_unmarked else None
+    return BY_CONTENT if BY_CONTENT.marks(manifest) and BY_CONTENT.keys_in(manifest) else None
 
 
 @functools.cache
