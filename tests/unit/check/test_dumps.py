@@ -49,7 +49,7 @@ def test_an_argo_cd_secret_without_its_label_is_not_told_to_become_a_kubeconfig(
     unlabelled = fleets.argo_cd("a", "east", {"bearerToken": MARKER})
     del unlabelled["metadata"]["labels"]
     done = checked(unlabelled)
-    assert (done.returncode, "Passed over: 1 other Secret" in done.stderr) == (0, True)
+    assert (done.returncode, "LabelMissing" in done.stdout, "Malformed" in done.stdout) == (1, True, False)
 
 
 def test_an_add_ons_certificate_is_read_from_the_key_that_its_kubeconfig_names():
