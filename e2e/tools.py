@@ -62,7 +62,9 @@ class Controller(NamedTuple):
     version: str
 
 
-_SERVER = "kubernetes-server=1.34.3"  # it brings kubelet, kubeadm and kube-proxy
+_CHOSEN_KUBERNETES = os.environ.get("E2E_KUBERNETES")
+# It brings kubelet, kubeadm and kube-proxy.
+_SERVER = f"kubernetes-server={_CHOSEN_KUBERNETES or '1.34.3'}"
 SOURCES = {
     "etcd": Source("etcd=3.4.16", (3, 4)),
     "kube-apiserver": Source(_SERVER, (1, 31)),
@@ -248,6 +250,8 @@ def _install(prefix: str, packages: Sequence[str]) -> None:
 
 def _installed(name: str) -> Path | None:
     source = SOURCES[name]
+    if _CHOSEN_KUBERNETES and source.package == _SERVER:
+        return None
     for folders in (os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH")):
         found = shutil.which(name, path=folders) if folders else None
         # The Google Cloud SDK's kubectl is a dispatcher that picks another kubectl on each call.

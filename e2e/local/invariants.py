@@ -12,7 +12,7 @@ _TRUE_REASONS = {
     "Reloadable": {"Linked", "NotNeeded"},
     "InUse": {"Reloading"},
     "Connected": {"ProbeSucceeded"},
-    "Reachable": {"Accepted"},
+    "Reachable": {"Accepted", "ServerCertificateExpiring"},
     "Mirrored": {"Current"},
     "Granted": {"Granted"},
     "Revoked": {"Revoked"},

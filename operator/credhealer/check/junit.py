@@ -9,9 +9,10 @@ from credhealer.core.api.text import printable
 
 def junit(rows: Sequence[Row], on_warning: bool, notes: Sequence[str]) -> str:
     """Returns the rows as JUnit XML. `printable` escapes every character that XML cannot hold."""
+    is_empty = on_warning and not rows
     counts = {
-        "tests": str(len(rows)),
-        "failures": str(sum(row.fails(on_warning) for row in rows)),
+        "tests": str(len(rows) + is_empty),
+        "failures": str(sum(row.fails(on_warning) for row in rows) + is_empty),
         "errors": "0",
     }
     root = Element("testsuites", counts)
@@ -24,6 +25,9 @@ def junit(rows: Sequence[Row], on_warning: bool, notes: Sequence[str]) -> str:
             SubElement(case, "failure", type=said[0].reason, message=printable(said[0].message)).text = text
         elif said:
             SubElement(case, "system-out").text = text
+    if is_empty:
+        case = SubElement(suite, "testcase", classname="credhealer", name="A credential is found")
+        SubElement(case, "failure", type="NothingFound", message="No credential was found.")
     if notes:
         SubElement(suite, "system-out").text = "\n".join(notes)
     indent(root)

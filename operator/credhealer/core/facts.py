@@ -180,6 +180,7 @@ class SecretFacts(NamedTuple):
     renews: bool = False  # it is labelled for self-renewal
     token_type_annotation: str | None = None
     main_key: str | None = None  # of several keys with a credential, the one that stands for the Secret
+    has_token_key: bool = False  # `token-file`, which its key `relative` names for pods that mount it
     reader_namespaces: tuple[str, ...] | None = None  # see `Source.reader_namespaces`
 
 

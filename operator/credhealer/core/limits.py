@@ -25,3 +25,6 @@ LARGEST_EDITED_SECRET = (1024 - 64) * 1024
 
 # Of one Cluster, that are kept in memory. A pass reads a Cluster that has more.
 MOST_CLUSTER_LABELS = 100
+
+# Of an Argo CD Secret's `namespaces`. A probe makes up to two requests for each.
+MOST_PROBED_NAMESPACES = 3

@@ -2,12 +2,14 @@
 
 import re
 
+MISSING_VALUE = (
+    "The token is a word such as null, which a script writes for a value that is missing. Check the field "
+    "that the script reads. For example, a ServiceAccount has no token Secret unless you create one."
+)
+# The last three are the word null in base64, with and without a line break, and decoded as base64.
+_NOTHING = r"(?i:null|nil|none|undefined|false|<nil>|<no value>|<none>)|bnVsbA==|bnVsbAo=|\ufffd{1,2}e"
 _MISTAKES = {
-    # The last three are the word null in base64, with and without a line break, and decoded as base64.
-    r"(?i:null|nil|none|undefined|false|<nil>|<no value>|<none>)|bnVsbA==|bnVsbAo=|\ufffd{1,2}e": (
-        "The token is a word such as null, which a script writes for a value that is missing. Check the "
-        "field that the script reads. For one, a ServiceAccount has no token Secret unless you create one."
-    ),
+    _NOTHING: MISSING_VALUE,
     r"\*+|[xX]{3,}|DATA\+OMITTED|(?i:[\[(]?(redacted|masked|hidden|sensitive( value)?)[\])]?)": (
         "The token was masked, as it is in a CI log and by kubectl config view. Take it from its source, or "
         "export the kubeconfig again with kubectl config view --raw."

@@ -17,7 +17,6 @@ from credhealer.probe.outcome import Failed
 from credhealer.probe.session import Answer, Session
 from credhealer.probe.target import Endpoint
 
-_MOST_NAMESPACES = 3
 _PLAIN_NAME = re.compile(r"[\w:@./+=,|#-]{1,200}", re.ASCII)
 # A user's name is not shown if so many of its characters in a row are also in the credential.
 _LONGEST_OVERLAP = 12
@@ -68,8 +67,7 @@ async def check_rights(
     name = await rights.user_name(session)
     if name == "system:anonymous":
         raise Failed(Reason.UNAUTHORIZED, f"{server} takes the request for an anonymous one. {_DROPPED}.")
-    namespaces = _namespaces(kubeconfig, expected)
-    asked = namespaces[:_MOST_NAMESPACES]
+    asked = _namespaces(kubeconfig, expected)
     if not (expected.asks_for_rights and await rights.has_no_rights(session, asked)):
         return
     who = f" as {name}" if _is_safe_to_show(name, kubeconfig) else ""
@@ -77,7 +75,7 @@ async def check_rights(
         f"{server} signs the credential in{who}, but gives it no rights in the whole cluster, nor in the "
         f"namespace {' or '.join(asked)}. Bind a role to that user, or on EKS associate an access policy."
     )
-    if expected.namespaces is not None and asked == namespaces:
+    if expected.namespaces is not None:
         raise Failed(Reason.NO_RIGHTS, message)
     elsewhere = "If it is meant for another namespace, name that one in its context."
     raise Failed(Reason.NO_RIGHTS, f"{message} {elsewhere}", status=None)

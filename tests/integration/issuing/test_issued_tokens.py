@@ -54,6 +54,8 @@ def test_one_token_outlasts_the_providers_beside_flux_and_costs_one_write_for_ea
     assert operator.metric("credhealer_token_requests_total", result="issued") == 1
     (checked,) = items_of(check("-ojson", f"--kubeconfig={site.plane.kubeconfig}", "-n", site.namespace))
     assert [condition(checked, one)["reason"] for one in ("Issued", "Fresh")] == ["TokenIssued", "OnTime"]
+    assert manifests.secret_value(prod.secret(), "token-file").decode() == prod.token
+    assert "`token-file` keeps the provider's token" in condition(checked, "Issued")["message"]
 
 
 def test_the_link_travels_in_the_same_write_and_a_restart_reuses_the_token(fleet, site):

@@ -3,8 +3,9 @@
 import json
 import time
 
+import pytest
+
 from e2e.local import manifests
-from e2e.local.consumers import client_go_request
 from e2e.local.eks import eks_token
 from e2e.local.hand_made import ARGO_CD, HandMadeAccount, answer_to, argo_cd_data
 from e2e.local.invariants import condition
@@ -215,7 +216,7 @@ def test_a_servers_own_certificate_is_warned_of_before_it_ends(new_plane, operat
     (plane.folder / "server.key").write_bytes(serving.key)
     plane.start()
     assert verdict() == ("ServerCertificateExpiring", True)
-    owner = manifests.control_plane_owner("prod", "KubeadmControlPlane") | {"kind": "KamajiControlPlane"}
+    owner = manifests.control_plane_owner("prod") | {"kind": "KamajiControlPlane"}
     assert verdict(secret=manifests.cluster_secret("a", "prod", value, ownerReferences=[owner])) == (
         "Accepted",
         False,
@@ -227,20 +228,22 @@ def test_a_servers_own_certificate_is_warned_of_before_it_ends(new_plane, operat
     assert "ServerCertificateExpiring?" in summary(health)
 
 
-def test_check_believes_flux_when_it_repeats_what_client_go_says(plane):
+def test_check_believes_flux_when_it_repeats_what_client_go_says(plane, tmp_path):
     refused = {
         "not signed by the CA": manifests.kubeconfig(plane.server, Authority("other").certificate, "t"),
         "for other names": config(plane, "t", cluster={"tls-server-name": "other.test"}),
         "refuses the credential (401)": config(plane, "unknown-to-the-server"),
     }
     sound = manifests.kubeconfig("https://api.example.test", plane.ca, "t")
-    answers = client_go_request(list(refused.values()))
-    for words, answer, output in zip(refused, answers, ("table", "json", "junit"), strict=True):
+    for (words, value), output in zip(refused.items(), ("table", "json", "junit"), strict=True):
+        (tmp_path / "config").write_bytes(value)
+        with pytest.raises(ChildProcessError) as error:
+            plane.kubectl(f"--kubeconfig={tmp_path / 'config'}", "get", "namespaces")
         ready = {
             "type": "Ready",
             "status": "False",
             "reason": "ReconciliationFailed",
-            "message": answer["refused"],
+            "message": str(error.value),
         }
         reader = manifests.flux_object("a", "apps", "prod") | {"status": {"conditions": [ready]}}
         objects = [manifests.secret("a", "prod", {"value": sound}), reader]

@@ -9,7 +9,7 @@ from e2e.local.manifests import cluster_secret, control_plane_owner, flux_object
 from tests import fleets
 from tests.cases import summary
 from tests.command import check, items_of
-from tests.samples import MARKER, jwt, kubeconfig
+from tests.samples import MARKER, authority, jwt, kubeconfig
 
 
 def checked(*objects):
@@ -56,6 +56,24 @@ def test_what_a_script_wrote_by_mistake_is_no_token():
     assert findings_by_token(list(expected)) == expected
 
 
+@pytest.mark.parametrize(
+    ("token", "reason", "says"),
+    [("null", "TokenMalformed", "a script writes"), ("***", "Malformed", "masked")],
+)
+def test_such_a_mistake_is_named_even_without_quotes(token, reason, says):
+    [health] = items_of(check("-ojson", "-", stdin=kubeconfig().replace(MARKER.encode(), token.encode())))
+    assert (summary(health), says in condition(health, "Ready")["message"]) == (reason, True)
+
+
+def test_a_server_that_a_script_wrote_by_mistake_is_an_error():
+    servers = {"bare": "null", "url": "https://None:6443", "sound": "https://null.example.test"}
+    _, healths = checked(
+        *(fleets.argo_cd("a", name, {"bearerToken": MARKER}, one) for name, one in servers.items())
+    )
+    reasons = {name: condition(health, "Ready")["reason"] for name, health in healths.items()}
+    assert reasons == {"bare": "Malformed", "url": "Malformed", "sound": "Valid"}
+
+
 def test_a_plugin_that_argo_cds_image_lacks_is_warned_of():
     expected = dict.fromkeys(("aws", "/usr/local/bin/kubelogin", "gcloud", f"/opt/{MARKER}"), "ExecPlugin?")
     expected |= dict.fromkeys(("argocd-k8s-auth", "/usr/local/bin/argocd-k8s-auth", "sh", "/bin/cat"), "")
@@ -84,7 +102,7 @@ def failing_readers(error):
     return [
         *(secret("a", name, {"value": kubeconfig()}) for name in ("flux", "fleet", "sveltos")),
         secret(fleets.KUEUE, "kueue", {"kubeconfig": kubeconfig()}),
-        secret("a", "karmada", {"token": MARKER}),
+        secret("a", "karmada", {"token": MARKER, "caBundle": authority().certificate}),
         with_condition(flux_object("a", "apps", "flux"), "Ready"),
         with_condition(fleets.kueue("worker", "kueue"), "Active"),
         with_condition(fleets.karmada("a", "karmada"), "Ready"),
@@ -127,3 +145,10 @@ def test_a_reader_that_blames_the_credential_is_believed(error, cause):
 def test_a_reader_that_fails_for_another_cause_blames_no_credential(error):
     code, healths = checked(*failing_readers(error))
     assert (code, list(map(summary, healths.values()))) == (0, [""] * 5)
+
+
+@pytest.mark.parametrize(("level", "failures"), [("error", 0), ("warning", 1)])
+def test_a_strict_gate_that_finds_nothing_fails_in_junit_too(level, failures):
+    unrelated = json.dumps(secret("a", "db", {"password": MARKER})).encode()
+    done = check("-ojunit", f"--fail-on={level}", "-", stdin=unrelated)
+    assert (done.returncode, done.stdout.count("<failure ")) == (failures, failures)

@@ -47,6 +47,8 @@ class Source(NamedTuple):
     doubtful: tuple[Reason, ...] = MAY_BE_PROVIDED  # and those that are only a Warning until then
     margin: Callable[[float], float] | None = None  # from a life, what is left of it when renewal is overdue
     registered_as: Callable[[Manifest], str] = lambda _: ""  # what its reader calls the cluster
+    # The namespaces in which its reader needs rights: () for the whole cluster, and None if that is unknown.
+    reader_namespaces: Callable[[Manifest], tuple[str, ...] | None] = lambda _: None
     is_one_for_each_server: bool = False  # of a namespace's Secrets with one server, its reader uses only one
 
     # What to tell its users.

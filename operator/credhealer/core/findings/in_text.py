@@ -4,6 +4,7 @@ Severities are those for Cluster API. `for_readers` has them for other readers, 
 """
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from credhealer.core.kubeconfig.address import (
 )
 from credhealer.core.kubeconfig.certificates import Authority, ClientCertificate
 from credhealer.core.link import is_our_link
+from credhealer.core.token_mistakes import MISSING_VALUE
 
 Findings = Iterator[Finding]
 
@@ -33,6 +35,8 @@ _CREDENTIALS = frozenset(
 _CERTIFICATES = frozenset(("client-certificate", "client-certificate-data"))
 _TOKENS = frozenset(("token", "tokenFile", "exec", "auth-provider"))
 _TRUST = frozenset(("certificate-authority", "certificate-authority-data", "insecure-skip-tls-verify"))
+_MISSING_HOSTS = ("null", "nil", "none", "undefined")
+_NULL_TOKEN = re.compile(rb"\btoken: null\b")
 _TLS_PORTS = (443, 6443)
 _EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _MODES = ("Never", "IfAvailable", "Always")
@@ -63,6 +67,12 @@ def addresses_are_urls(reading: Reading) -> Findings:
         yield _refused("The current cluster has no server", "Set it to the API server's https:// URL")
     elif reading.server is None or reading.server.scheme not in ("", "http", "https"):
         yield _error(Reason.MALFORMED, "The server is not a valid URL. Write it as https://HOST:PORT.")
+    elif reading.server.host in _MISSING_HOSTS:
+        message = (
+            "The server's host is a word such as null, which a script writes for a value that is missing. "
+            "Set it to the API server's https:// URL."
+        )
+        yield _error(Reason.MALFORMED, message)
     if "proxy-url" in cluster:
         proxy = parse_address(cluster["proxy-url"])
         if proxy is None or proxy.scheme not in ("http", "https", "socks5"):
@@ -98,6 +108,8 @@ def user_has_a_credential(reading: Reading) -> Findings:
     if "user" in kubeconfig.context and kubeconfig.context["user"] not in kubeconfig.config.get("users", ()):
         message = "The current context names a user that is not listed. Add it to users, or correct the name."
         yield _error(Reason.CONTEXT_MISSING, message)
+    elif _NULL_TOKEN.search(kubeconfig.raw):  # client-go reads that as no token at all
+        yield _error(Reason.TOKEN_MALFORMED, MISSING_VALUE)
     else:
         yield _error(
             Reason.NO_CREDENTIALS,

@@ -28,6 +28,6 @@ def token_states_its_end(subject: Subject, now: float) -> Iterator[Finding]:
 
 def _is_replaced_in_time(subject: Subject, kind: UnstatedEnd) -> bool:
     if kind in _ALSO_FROM_CONTROLLERS:
-        is_watched_for_rotation = subject.secret and subject.secret.source.allows_links
-        return bool(is_watched_for_rotation or subject.producer or writer_of(subject))
+        is_said_to_rotate = subject.secret and subject.secret.link_annotation == "always"
+        return bool(is_said_to_rotate or subject.cluster_name or subject.producer or writer_of(subject))
     return kind is UnstatedEnd.OPENSHIFT and producer_of(subject.producer).renews_login_tokens

@@ -27,6 +27,7 @@ _CAUSES = {
 _KUBECTLS_OWN = re.compile(
     r"^(Warning: |WARNING: |Error from server|[WEI][0-9]{4} [0-9:.]{15} )", re.MULTILINE
 )
+_MASK = re.compile(r" \*\*\*")
 _JSON_COMMENT = re.compile(r"^[ \t]*+// ", re.MULTILINE)
 _KEY_OF_A_VALUE = re.compile(r"[ \t]++[-.\w]++: ")
 # For these the parser notices only further on, and the mistake is where the construct began.
@@ -75,6 +76,9 @@ def explain(error: yaml.YAMLError, raw: bytes) -> UnreadableKubeconfig:
     key = _KEY_OF_A_VALUE.match(text, text.rfind("\n", 0, mark.index) + 1)
     if key and (flattened := mangled(text[key.end() :].partition("\n")[0].encode(), mark.line + 1)):
         return flattened
+    if _MASK.search(text, max(mark.index - 3, 0), mark.index + 3):
+        remedy = "Take the value from its source, and not from a CI log"
+        return malformed("has *** for a value, which was masked", remedy, mark.line + 1)
     if text.startswith("```", mark.index):
         return malformed("is a Markdown fence", "Remove it, and the one that pairs with it", mark.line + 1)
     if comment := _JSON_COMMENT.search(text, 0, mark.index + 2):

@@ -1,5 +1,6 @@
 """What a probe should expect of a credential's server, and the findings that follow from its result."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -29,13 +30,12 @@ class Expectation(NamedTuple):
 def expectation_of(subject: Subject, within: float = 0) -> Expectation:
     """`within` is a time in seconds that the server's certificate should outlast in any case."""
     secret, credential = subject.secret, subject.credential
-    # Kamaji, for one, renews all its certificates on their last day.
-    is_late_by_design = producer_of(subject.producer).margin or (secret and secret.source.name == "Kamaji")
-    late_margin = producer_of(subject.producer).margin or producer_of("TenantControlPlane").margin
 
     def margin(life: float) -> float:
-        usual = _usual_margin(life)
-        return max(min(usual, late_margin) if is_late_by_design else usual, within)
+        # Kamaji, for one, renews all its certificates on their last day.
+        of_its_source = secret and secret.source.margin and secret.source.margin(life)
+        of_its_producer = of_its_source or producer_of(subject.producer).margin or math.inf
+        return max(min(_usual_margin(life), of_its_producer), within)
 
     return Expectation(
         # A grant may give rights in any namespace, and its own condition reports on them.

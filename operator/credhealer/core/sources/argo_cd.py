@@ -11,10 +11,12 @@ from credhealer.core.extension.source import MAY_BE_PROVIDED, Source
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import UnreadableKubeconfig, disguise
 from credhealer.core.kubeconfig import Fields
-from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config, value_of
+from credhealer.core.limits import MOST_PROBED_NAMESPACES
+from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config
 
 _IN_CLUSTER = "https://kubernetes.default.svc"
 _OF_ITS_POD = "/var/run/secrets/kubernetes.io/serviceaccount"
+_LONGEST_NAMESPACE = 63
 _IAM_PLUGIN = {"command": "argocd-k8s-auth", "apiVersion": "client.authentication.k8s.io/v1beta1"}
 
 _SHAPE: Fields = {
@@ -111,11 +113,17 @@ def _as_kubeconfig(_key: str, data: Mapping[str, bytes], _cluster: Fields) -> by
     return as_rest_config(cluster, _user(config) | pair)
 
 
-def _cluster_name(manifest: Manifest) -> str:
+def _text_under(manifest: Manifest, key: str) -> str:
     try:
-        return value_of(manifest, "name").decode()
+        return base64_bytes((manifest.get("data") or {}).get(key) or "").decode()
     except ValueError:
         return ""
+
+
+def _namespaces(manifest: Manifest) -> tuple[str, ...]:
+    # Argo CD needs rights in each of them, so the first few are enough to show that it has none.
+    listed = _text_under(manifest, "namespaces").replace(",", " ").split()
+    return tuple(name[:_LONGEST_NAMESPACE] for name in listed[:MOST_PROBED_NAMESPACES])
 
 
 SOURCE = Source(
@@ -127,10 +135,12 @@ SOURCE = Source(
     as_kubeconfig=_as_kubeconfig,
     reader=Reader(
         "Argo CD",
+        plugins=("argocd-k8s-auth", "argocd", "bash", "cat", "echo", "env", "printf", "sh"),
         rotation=Rotation.RECONNECTS,
         advice=f"Argo CD rebuilds its cache for the cluster whenever the token changes. {LONG_LIVED_TOKEN}",
     ),
-    registered_as=_cluster_name,
+    registered_as=lambda manifest: _text_under(manifest, "name"),
+    reader_namespaces=_namespaces,
     is_one_for_each_server=True,
     normal=MAY_BE_PROVIDED,
     doubtful=(Reason.INTERACTIVE_LOGIN,),

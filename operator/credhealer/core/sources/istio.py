@@ -16,6 +16,7 @@ SOURCE = Source(
         advice=f"Istio rebuilds its caches for the cluster whenever the Secret changes. {LONG_LIVED_TOKEN}",
     ),
     registered_as=lambda manifest: next(iter(data)) if len(data := manifest.get("data") or {}) == 1 else "",
+    reader_namespaces=lambda _: (),
     no_key="The Secret names no cluster: {found}. Make it again with `istioctl create-remote-secret`.",
     renewal="Make the Secret again with `istioctl create-remote-secret`.",
 )

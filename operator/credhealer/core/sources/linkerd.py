@@ -14,6 +14,7 @@ SOURCE = Source(
         rotation=Rotation.KEEPS_FIRST_TOKEN,
         advice=f"Linkerd does not notice a change to this Secret. After each new token, {_RESTART}.",
     ),
+    reader_namespaces=lambda _: (),
     no_key="The Secret has no key {keys}, which Linkerd reads; {found}. Link the cluster again.",
     renewal=f"Link the cluster again with `linkerd multicluster`, and then {_RESTART}.",
     maker=Maker.CLOSED,  # a renewed token would not reach Linkerd

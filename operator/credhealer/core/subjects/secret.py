@@ -149,6 +149,8 @@ def secret_facts(manifest: Manifest, source: Source | None = None, uses: Sequenc
         size=sum(len(value) for value in values if isinstance(value, str)) * 3 // 4,  # they are in base64
         link_blocks_takeover=bool(key and source.allows_links and link_blocks_takeover(manifest, key)),
         registered_as=printable(source.registered_as(manifest)[: names.LONGEST_NAME]),
+        reader_namespaces=source.reader_namespaces(manifest),
+        has_token_key=names.TOKEN_KEY in (manifest.get("data") or ()),
         granted=marks_in(manifest),
         renews=label(manifest, names.RENEW_LABEL) == "true",
         token_type_annotation=annotation(manifest, names.TOKEN_TYPE_ANNOTATION),

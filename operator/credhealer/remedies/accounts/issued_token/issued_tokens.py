@@ -30,6 +30,7 @@ from credhealer.core.writes.rate_limit import GRACE, Write
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.controller import AccountController
 from credhealer.remedies.accounts.issued_token import messages, placement, rules, survival
+from credhealer.remedies.accounts.issued_token.outside_view import with_its_reach
 from credhealer.remedies.accounts.issued_token.rules import Cause
 from credhealer.remedies.accounts.messages import not_removed
 from credhealer.remedies.accounts.settings import AccountSettings
@@ -139,7 +140,7 @@ class IssuedTokens:
                 wait = max(place.asked_at + _LONGEST_WAIT - now.monotonic, 0)
         serving = decisions.serving(source, account, self._settings.account_namespace)
         due = decisions.overdue(account, serving, self._settings.issued_token_drain, now)
-        verdict = messages.kept(source, account, serving, is_in_place, now)
+        verdict = with_its_reach(messages.kept(source, account, serving, is_in_place, now), snapshot.subject)
         if verdict.status or account.is_denied:
             verdict = not_removed(account, due) or verdict
         return IssuedPlan(verdict, edit, wait, delay)
