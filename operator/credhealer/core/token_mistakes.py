@@ -7,14 +7,20 @@ MISSING_VALUE = (
     "that the script reads. For example, a ServiceAccount has no token Secret unless you create one."
 )
 # The last three are the word null in base64, with and without a line break, and decoded as base64.
-_NOTHING = r"(?i:null|nil|none|undefined|false|<nil>|<no value>|<none>)|bnVsbA==|bnVsbAo=|\ufffd{1,2}e"
+_NOTHING = (
+    r"(?i:null|nil|none|undefined|false|<nil>|<no value>|<none>)|\[]|\{}|bnVsbA==|bnVsbAo=|\ufffd{1,2}e"
+)
+_PLACEHOLDER = (
+    r"\$\{.*\}|\$\(.*\)|\$[A-Za-z_]+|\{\{.*\}\}|<.*>|__[A-Z_]+__"
+    r"|(?i:change[-_]?me|replace[-_]?me|your[-_]token([-_]here)?)"
+)
 _MISTAKES = {
     _NOTHING: MISSING_VALUE,
     r"\*+|[xX]{3,}|DATA\+OMITTED|(?i:[\[(]?(redacted|masked|hidden|sensitive( value)?)[\])]?)": (
         "The token was masked, as it is in a CI log and by kubectl config view. Take it from its source, or "
         "export the kubeconfig again with kubectl config view --raw."
     ),
-    r"\$\{.*\}|\$\(.*\)|\$[A-Z_][A-Z0-9_]*|\{\{.*\}\}|<.*>": (
+    _PLACEHOLDER: (
         "The token is a placeholder. Render the template, or set the variable, before you store it."
     ),
     r"""b?(".*"|'.*')""": "The token is in quotes, as jq prints it without -r. Store it without them.",

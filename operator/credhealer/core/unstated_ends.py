@@ -34,6 +34,15 @@ class UnstatedEnd(Enum):
     )
     GITLAB_JOB = "The token belongs to a GitLab CI job, and ends with that job."
 
+    @property
+    def remedy(self) -> str:
+        if self.name.startswith(("RANCHER", "GITLAB")):  # their proxies refuse a ServiceAccount's token
+            return (
+                "Keep replacing it, or store a ServiceAccount's token together with the API server's own "
+                "address."
+            )
+        return "Store a ServiceAccount's token in its place."
+
 
 # By the kind in a ServiceAccount token's boundObjectRef. A token is bound to a Secret only on purpose.
 BY_BOUND_OBJECT = {"Pod": UnstatedEnd.POD, "Node": UnstatedEnd.NODE}

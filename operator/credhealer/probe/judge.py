@@ -14,6 +14,7 @@ from credhealer.core.kubeconfig.certificates import read_authority
 from credhealer.core.models import Verdict
 from credhealer.probe import refusals, rights
 from credhealer.probe.outcome import Failed
+from credhealer.probe.rights import Rights
 from credhealer.probe.session import Answer, Session
 from credhealer.probe.target import Endpoint
 
@@ -68,13 +69,18 @@ async def check_rights(
     if name == "system:anonymous":
         raise Failed(Reason.UNAUTHORIZED, f"{server} takes the request for an anonymous one. {_DROPPED}.")
     asked = _namespaces(kubeconfig, expected)
-    if not (expected.asks_for_rights and await rights.has_no_rights(session, asked)):
+    found = await rights.rights_in(session, asked) if expected.asks_for_rights else Rights.SOME
+    if found is Rights.SOME:
         return
     who = f" as {name}" if _is_safe_to_show(name, kubeconfig) else ""
     message = (
         f"{server} signs the credential in{who}, but gives it no rights in the whole cluster, nor in the "
         f"namespace {' or '.join(asked)}. Bind a role to that user, or on EKS associate an access policy."
     )
+    if found is Rights.NONE_LISTED:
+        message += (
+            " The server does not list the rights that a cloud's IAM gives, so only listing pods was tried."
+        )
     if expected.namespaces is not None:
         raise Failed(Reason.NO_RIGHTS, message)
     elsewhere = "If it is meant for another namespace, name that one in its context."

@@ -9,15 +9,11 @@ from credhealer.core.expiry import ReadToken, is_entra_token, read_token
 from credhealer.core.facts import AuthType
 from credhealer.core.kubeconfig import Fields
 from credhealer.core.kubeconfig.certificates import read_authority
-from credhealer.core.unstated_ends import UnstatedEnd
 from credhealer.probe.session import Answer
 from credhealer.probe.target import Endpoint
 
-# The paths of proxies that sign users in themselves, each with the kinds of token that it takes.
-_PROXIES = (
-    ("Rancher", re.compile(r"/k8s/clusters/"), (UnstatedEnd.RANCHER_KUBECONFIG, UnstatedEnd.RANCHER_KEY)),
-    ("GitLab", re.compile(r"/k8s-proxy$"), (UnstatedEnd.GITLAB_PERSON, UnstatedEnd.GITLAB_JOB)),
-)
+# The paths of proxies that sign users in themselves. The tokens of both have a colon in them.
+_PROXIES = {"Rancher": re.compile(r"/k8s/clusters/"), "GitLab": re.compile(r"/k8s-proxy$")}
 _OWN_ADDRESS = "or use the API server's own address."
 _EKS = (
     "The EKS token is still in date, so the likely cause is that its IAM role has no access entry in this "
@@ -45,7 +41,7 @@ def explain(server: Endpoint, user: Fields, answer: Answer) -> str:
         return token.defect
     if end and end <= time.time():
         return "It has expired: see Ready."
-    if by_a_proxy := _by_a_proxy(server, token, answer):
+    if by_a_proxy := _by_a_proxy(server, user.get("token", ""), token, answer):
         return by_a_proxy
     if token is None:
         return _CERTIFICATE if certificate else _PASSWORD
@@ -54,16 +50,16 @@ def explain(server: Endpoint, user: Fields, answer: Answer) -> str:
     if token.claims:
         return _of_an_account(token, token.claims)
     if token.unstated_end:
-        return f"{token.unstated_end.value} It has probably ended. Store a ServiceAccount's token instead."
+        return f"{token.unstated_end.value} It has probably ended. {token.unstated_end.remedy}"
     return _ENTRA if is_entra_token(user["token"]) else _UNKNOWN
 
 
-def _by_a_proxy(server: Endpoint, token: ReadToken | None, answer: Answer) -> str:
+def _by_a_proxy(server: Endpoint, text: str, token: ReadToken | None, answer: Answer) -> str:
     """Returns "" if the API server itself has answered, or the credential may be one of the proxy's own."""
     if answer.is_audited:
         return ""
-    for name, path, own in _PROXIES:
-        if path.search(server.path) and not (token and token.unstated_end in own):
+    for name, path in _PROXIES.items():
+        if path.search(server.path) and ":" not in text:
             return (
                 f"This is {name}'s proxy, which takes only its own tokens. Store one of those, {_OWN_ADDRESS}"
             )

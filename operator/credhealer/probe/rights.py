@@ -5,6 +5,7 @@ Kubernetes lets every authenticated user make these reviews, and stores nothing 
 
 import re
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from typing import Any
 
 from credhealer.probe.session import Session
@@ -14,6 +15,7 @@ _RULES = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
 _ACCESS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 # What Kubernetes gives to every user, or to every ServiceAccount.
 _EVERYONES_RESOURCES = re.compile(r"selfsubject\w*reviews|clustertrustbundles")
+_CALICO = ["projectcalico.org"]  # it passes its policies through for every user, and then decides itself
 _EVERYONES_PATHS = re.compile(r"/(api|apis|healthz|livez|readyz|version|openapi|openid|\.well-known)(/.*)?")
 
 
@@ -25,8 +27,15 @@ async def user_name(session: Session) -> str:
     return ""
 
 
-async def has_no_rights(session: Session, namespaces: Sequence[str]) -> bool:
-    """Returns True only if the server says so, for the whole cluster and for each of these namespaces."""
+class Rights(Enum):
+    SOME = auto()  # or the server does not say
+    NONE = auto()
+    NONE_LISTED = auto()  # and it may not list pods, but an authorizer such as a cloud's IAM lists no rules
+
+
+async def rights_in(session: Session, namespaces: Sequence[str]) -> Rights:
+    """Returns what the user may do in the whole cluster, and in any of these namespaces."""
+    found = Rights.NONE
     for namespace in namespaces:
         # Most users may list pods, and the answer to this is far smaller than a list of their rules.
         attributes = {"namespace": namespace, "verb": "list", "resource": "pods"}
@@ -34,21 +43,22 @@ async def has_no_rights(session: Session, namespaces: Sequence[str]) -> bool:
             case {"status": {"allowed": False, **rest}} if not rest.get("evaluationError"):
                 pass
             case _:
-                return False
+                return Rights.SOME
         match (await session.request("POST", _RULES, {"spec": {"namespace": namespace}})).json():
             case {"status": dict(rules)} if _are_everyones(rules):
-                pass
+                found = Rights.NONE_LISTED if rules.get("incomplete") else found
             case _:
-                return False
-    return True
+                return Rights.SOME
+    return found
 
 
 def _are_everyones(rules: Mapping[str, Any]) -> bool:
     try:
-        resources = [name for rule in rules.get("resourceRules") or () for name in rule["resources"]]
+        own = (rule for rule in rules.get("resourceRules") or () if rule.get("apiGroups") != _CALICO)
+        resources = [name for rule in own for name in rule["resources"]]
         paths = [path for rule in rules.get("nonResourceRules") or () for path in rule["nonResourceURLs"]]
         return all(map(_EVERYONES_RESOURCES.fullmatch, resources)) and all(
             map(_EVERYONES_PATHS.fullmatch, paths)
         )
-    except (LookupError, TypeError):
+    except (LookupError, TypeError, AttributeError):
         return False

@@ -161,6 +161,7 @@ def test_rights_that_only_a_webhook_knows_count_and_so_does_an_anonymous_user(ne
             "--probe",
         )
 
+    assert "only listing pods was tried" in reachable(healths)["unmapped-kubeconfig"]["message"]
     assert {name: one["reason"] for name, one in reachable(healths).items()} == {
         "mapped-kubeconfig": "Accepted",
         "unmapped-kubeconfig": "NoRights",

@@ -49,7 +49,16 @@ def test_a_google_token_that_a_controller_replaces_is_no_fault():
 def test_what_a_script_wrote_by_mistake_is_no_token():
     sound = jwt(sub="a")
     words = "null NULL None nil undefined false <nil> bnVsbA== *** ****** xxxx [MASKED] [REDACTED] $TOKEN"
-    mistakes = [*words.split(), "<no value>", "(sensitive value)", "\ufffd\ufffde"]
+    mistakes = [
+        *words.split(),
+        "<no value>",
+        "(sensitive value)",
+        "$token",
+        "__TOKEN__",
+        "changeme",
+        "{}",
+        "\ufffd\ufffde",
+    ]
     mistakes += [f'"{sound}"', f"b'{sound}'", f"{sound}%", f"{sound}\\n"]
     tokens = [sound, "nullable", "none-of-it", "x1", "a*b", "$2a$10$abc"]
     expected = dict.fromkeys(mistakes, "TokenMalformed") | dict.fromkeys(tokens, "")
@@ -118,6 +127,8 @@ def failing_readers(error):
         ("x509: certificate has expired or is not yet valid", "has expired, or a clock is wrong"),
         ("Unauthorized", "refuses the credential (401)"),
         ('forbidden: User "system:anonymous" cannot get path "/api"', "anonymous"),
+        ('pods is forbidden: User "system:serviceaccount:a:b" cannot list resource "pods"', "lacks a right"),
+        ("Namespace/sops-operator dry-run failed: Unauthorized", "refuses the credential (401)"),
         ("getting credentials: exec: executable aws not found", "exec plugin"),
     ],
 )
@@ -139,6 +150,8 @@ def test_a_reader_that_blames_the_credential_is_believed(error, cause):
     [
         'failed calling webhook "a.example.test": x509: certificate signed by unknown authority',
         "decryption failed for 'db': x509: certificate signed by unknown authority",
+        'admission webhook "a.test" denied the request: x509: certificate signed by unknown authority',
+        "metrics.k8s.io/v1beta1: error trying to reach service: x509: certificate has expired",
         "dial tcp 192.0.2.1:6443: i/o timeout",
     ],
 )
@@ -152,3 +165,24 @@ def test_a_strict_gate_that_finds_nothing_fails_in_junit_too(level, failures):
     unrelated = json.dumps(secret("a", "db", {"password": MARKER})).encode()
     done = check("-ojunit", f"--fail-on={level}", "-", stdin=unrelated)
     assert (done.returncode, done.stdout.count("<failure ")) == (failures, failures)
+
+
+def test_the_advice_for_a_rancher_token_does_not_lock_its_reader_out_of_ranchers_proxy():
+    _, healths = checked(argo("edge", {"bearerToken": f"token-b8n2w:{MARKER}"}))
+    assert "together with the API server's own address" in healths["edge"]["status"]["findings"][0]["message"]
+
+
+def test_other_services_in_a_cluster_are_not_taken_for_clusters_and_no_secret_stops_the_check():
+    def keys(name, address):
+        token = jwt(sub="system:serviceaccount:a:b")
+        return secret("a", name, {"url": address, "token": token, "ca.crt": authority().certificate})
+
+    labels = {"cluster.core.oam.dev/cluster-credential-type": "Dynamic"}
+    _, healths = checked(
+        keys("thanos", "https://thanos-querier.monitoring.svc:9091"),
+        keys("etcd", "https://192.0.2.1:2379,https://192.0.2.2:2379"),
+        keys("nats", "nats-0:4222"),
+        keys("cluster", "https://api.example.test:8443"),
+        secret("a", "nested", {"endpoint": "https://api.example.test", "exec": "[" * 5000}, labels=labels),
+    )
+    assert {name: summary(one) for name, one in healths.items()} == {"cluster": "", "nested": "Malformed"}

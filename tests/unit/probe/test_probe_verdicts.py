@@ -65,6 +65,7 @@ async def test_an_answer_is_judged_and_never_quoted(peers, answer, reason, says)
     [
         ("/k8s/clusters/c-1", TOKEN, "", "Rancher's proxy, which takes only its own tokens"),
         ("/k8s/clusters/c-1", f"kubeconfig-u-1:{TOKEN}", "", "It lasts 30 days"),
+        ("/k8s/clusters/c-1", f"u-62cf:{TOKEN}", "", "have its producer issue a new one"),
         ("/-/kubernetes-agent/k8s-proxy/", TOKEN, "", "GitLab's proxy"),
         ("", jwt(sub="system:serviceaccount:a:b"), "", "A proxy has answered"),
         ("", jwt(sub="system:serviceaccount:a:b"), "Audit-Id: 1\r\n", "The ServiceAccount a/b"),

@@ -6,7 +6,11 @@ A reader's own text may quote a credential, so only these fixed sentences are ev
 import re
 
 # Servers other than the workload cluster's fail with the same words.
-_OF_ANOTHER_SERVER = re.compile(r"calling webhook|conversion webhook|decrypt|\bsops\b", re.IGNORECASE)
+_OF_ANOTHER_SERVER = re.compile(
+    r"calling webhook|conversion webhook|denied the request|error trying to reach service"
+    r"|decryption failed|failed to decrypt|^HealthCheckFailed: .*x509: ",
+    re.DOTALL,
+)
 # The first that matches counts. Most are the words of client-go or of Go's TLS library.
 _CAUSES = {
     r"x509: certificate signed by unknown authority": (
@@ -26,11 +30,15 @@ _CAUSES = {
     r"asked for the client to provide credentials|: Unauthorized\b|must be logged in": (
         "The server refuses the credential (401). To learn why, run credhealer check with --probe."
     ),
-    r'User \\?"system:anonymous': (
-        "The server takes its requests for anonymous ones. Look for a proxy that drops the credential."
+    r'User \\?"system:(anonymous|unauthenticated)': (
+        "The server takes its requests for anonymous ones. Look for a proxy that drops the credential, or "
+        "that no longer knows it."
     ),
     r"cannot impersonate resource": (
         "The credential may not impersonate the user that the reader acts as. Give it that right."
+    ),
+    r"is forbidden: User \S{1,300} cannot ": (
+        "The user that it acts as lacks a right that it needs. Its status names the user and the right."
     ),
     r"getting credentials: ": (
         "It cannot run the kubeconfig's exec plugin. Store a token or a client certificate instead."

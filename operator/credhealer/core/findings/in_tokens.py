@@ -22,8 +22,7 @@ def token_states_its_end(subject: Subject, now: float) -> Iterator[Finding]:
         )
         yield Finding(Reason.BOUND_TOKEN, Severity.WARNING, f"{kind.value} {remedy}")
     else:
-        remedy = "Store a ServiceAccount's token in its place."
-        yield Finding(Reason.LOGIN_TOKEN, Severity.WARNING, f"{kind.value} {remedy}")
+        yield Finding(Reason.LOGIN_TOKEN, Severity.WARNING, f"{kind.value} {kind.remedy}")
 
 
 def _is_replaced_in_time(subject: Subject, kind: UnstatedEnd) -> bool:

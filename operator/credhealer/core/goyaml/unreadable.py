@@ -27,7 +27,7 @@ _LEAD = rf"\s*+(?:---(?:\s|{_ESCAPED_BREAK})*+)?+"
 # What a script may have done to a kubeconfig: how the text then starts, the cause, and the remedy.
 _MANGLINGS = (
     (
-        re.compile(rf"""\s*+["'](?:\s|{_ESCAPED_BREAK}|---)*+(?:{_TOP_KEY}|\{{|#)"""),
+        re.compile(rf"""\s*+b?["'](?:\s|{_ESCAPED_BREAK}|---)*+(?:{_TOP_KEY}|\{{|#)"""),
         "is a kubeconfig inside quotes, so it is read as one string",
         "Store the string's content instead, as jq -r or terraform output -raw prints it",
     ),

@@ -13,6 +13,8 @@ from credhealer.core.producers import producer_of
 PROBE_WARNINGS = (Reason.SERVER_CERTIFICATE_EXPIRING, Reason.NO_RIGHTS)
 # Tools that renew a serving certificate by themselves do so with a fifth of its life or more left.
 _WARNING_SHARE, _LONGEST_WARNING = 0.1, 30 * 86400
+# Nobody renews a certificate with so short a life by hand, as OpenShift's 30 days or Let's Encrypt's 90.
+_LONGEST_AUTOMATIC = 100 * 86400
 
 
 def _usual_margin(life: float) -> float:
@@ -28,14 +30,15 @@ class Expectation(NamedTuple):
 
 
 def expectation_of(subject: Subject, within: float = 0) -> Expectation:
-    """`within` is a time in seconds that the server's certificate should outlast in any case."""
+    """`within` is a time in seconds that the server's certificate should outlast, unless it is
+    short-lived."""
     secret, credential = subject.secret, subject.credential
 
     def margin(life: float) -> float:
         # Kamaji, for one, renews all its certificates on their last day.
         of_its_source = secret and secret.source.margin and secret.source.margin(life)
         of_its_producer = of_its_source or producer_of(subject.producer).margin or math.inf
-        return max(min(_usual_margin(life), of_its_producer), within)
+        return max(min(_usual_margin(life), of_its_producer), within if life > _LONGEST_AUTOMATIC else 0)
 
     return Expectation(
         # A grant may give rights in any namespace, and its own condition reports on them.

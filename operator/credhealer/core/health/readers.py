@@ -37,8 +37,8 @@ def reader_failure(reader: ReportedReader) -> Finding:
     """Returns the finding about a reader that is Failing."""
     cause = f" {reader.failure}" if reader.failure else ""
     message = (
-        f"{reader.kind} {reader.name} says that it cannot use this kubeconfig.{cause} If that has been "
-        f"mended, it is waiting for its next try."
+        f"{reader.kind} {reader.name} says that it cannot use this kubeconfig.{cause} If you have "
+        f"already fixed this, wait until the {reader.kind} is reconciled again."
         f"{kubectl('describe', reader.kind, reader.name, reader.namespace or '')}"
     )
     return Finding(Reason.READER_FAILING, Severity.ERROR, printable(message))

@@ -13,7 +13,7 @@ from credhealer.core.extension.source import Maker, Source
 from credhealer.core.facts import AuthType
 from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.kubeconfig import Fields
-from credhealer.core.kubeconfig.address import parse_address
+from credhealer.core.kubeconfig.address import Address, parse_address
 from credhealer.core.kubeconfig.certificates import subject_of
 from credhealer.core.sources.contents import (
     NO_KUBECTL,
@@ -32,7 +32,7 @@ _PREFIX = "(?:kubernetes|kube|k8s|eks|gke|aks)?(?:cluster)?"
 _FIELDS = {
     field: re.compile(_PREFIX + names)
     for field, names in {
-        _SERVER: "(?:api)?(?:endpoint|server|host|url)(?:url)?",
+        _SERVER: "(?:api)?(?:server(?:endpoint|address)?|endpoint|host|url|address)(?:url)?",
         _AUTHORITY: "(?:ca(?:crt|cert|certificate|bundle)?|certificateauthority)(?:data|pem)?",
         _TOKEN: "(?:bearer|access|serviceaccount)?token",
         _CERTIFICATE: "(?:tls|client)?(?:crt|cert|certificate)(?:data|pem)?",
@@ -46,6 +46,7 @@ _OTHER_SERVICES_KEYS = frozenset(("database", "db", "dbname", "port", "sslmode")
 _OTHER_SERVICES_PORTS = (2376, 2379, 3306, 5432, 6379, 8086, 8200, 9092, 9093, 9200, 26257, 27017)
 _KUBERNETES_PORTS = (6443, 16443)
 _KUBERNETES_HOST = re.compile(r"\.(eks\.amazonaws\.com(\.cn)?|azmk8s\.io|gke\.goog)$|^kubernetes\.default\b")
+_IN_CLUSTER_HOST = re.compile(r"^(?!localhost$)[-a-z0-9]+$|\.svc(\.|$)")
 _KUBERNETES_KEY = re.compile(r"kube|k8s|eks|gke|aks|clusterca|certificateauthority")
 _KUBERNETES_SUBJECT = re.compile(r"(^|,)(CN=(kubernetes(-admin)?($|,)|k3s-|rke2-)|(CN|O)=(system|kubeadm):)")
 
@@ -79,11 +80,21 @@ def _pem(value: bytes) -> bytes:
     return decoded if b"-----BEGIN" in decoded else value
 
 
+def _is_another_service(server: Address) -> bool:
+    """A ServiceAccount's token or the cluster's CA also serves to reach other services inside a cluster."""
+    is_in_cluster = _IN_CLUSTER_HOST.search(server.host) and not _KUBERNETES_HOST.search(server.host)
+    has_other_port = server.port not in (None, 443, *_KUBERNETES_PORTS)
+    is_unusual = server.port in _OTHER_SERVICES_PORTS or (is_in_cluster and has_other_port)
+    return server.scheme not in ("", "https") or bool(is_unusual)
+
+
 def _is_for_kubernetes(manifest: Manifest) -> bool:
     keys = _keys_by_field(manifest["data"])
     values = {field: value_of(manifest, keys.get(field, "")) for field in _FIELDS}
-    server = parse_address(values[_SERVER].decode(errors="replace").strip())
-    if server and (server.scheme not in ("", "https") or server.port in _OTHER_SERVICES_PORTS):
+    address = values[_SERVER].decode(errors="replace").strip()
+    server = parse_address(address)
+    # A client of etcd, for one, is given several addresses.
+    if "," in address or (server and _is_another_service(server)):
         return False
     token = read_token(values[_TOKEN].decode(errors="replace").strip())
     return bool(

@@ -108,7 +108,8 @@ def kubeconfig_bytes(manifest: Manifest, key: str, source: Source, uses: Sequenc
     cluster = next((reference.cluster for _, reference in references(uses) if reference.cluster), ())
     try:
         return source.as_kubeconfig(key, data, dict(cluster))
-    except (ValueError, LookupError, TypeError, AttributeError):  # their text may quote the credential
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        # Their text may quote the credential.
         raise malformed("is not laid out as its readers expect", "Have its producer write it again") from None
 
 
