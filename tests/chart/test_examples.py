@@ -37,6 +37,18 @@ def test_the_flux_example(api, namespace, render):
         assert_the_server_takes(api, namespace, manifest)
 
 
+def test_fluxs_lockdown_gets_the_rights_of_its_plain_grant_through_the_account_that_it_impersonates(api):
+    (plain,), (grant,) = example("grants/flux.yaml"), example("flux-lockdown/grant.yaml")
+    home, role, binding = example("flux-lockdown/workload-cluster.yaml")
+    (rule,), (account,) = grant["spec"]["access"]["rules"], binding["subjects"]
+
+    assert {"rules": role["rules"], "namespaces": [role["metadata"]["namespace"]]} == plain["spec"]["access"]
+    assert rule["resourceNames"] == [account["name"]]
+    assert grant["spec"]["access"]["namespaces"] == [account["namespace"]] == [home["metadata"]["name"]]
+    assert (grant["metadata"], grant["spec"]["secret"]) == (plain["metadata"], plain["spec"]["secret"])
+    api.create(grant, dryRun="All", fieldValidation="Strict")
+
+
 def test_the_argo_cd_example(api, namespace, render):
     argo_cd = module_folder("github.com/argoproj/argo-cd/v3", "argo-cd")
     api.install_crds(documents((argo_cd / "manifests/crds/application-crd.yaml").read_text()))

@@ -6,16 +6,11 @@ from collections.abc import Iterator
 from e2e.local.wait import wait_for
 from e2e.stack.claims import Claim, claim, premise
 from e2e.stack.fleet import EksCluster
-from e2e.stack.flux import Flux
+from e2e.stack.flux import Flux, readers_of
 from e2e.stack.install import Install
 from e2e.stack.scenarios import EXPIRIES, SHORT_LIFETIME, SHORT_SYNC_PERIOD, TIME_TO_NOTICE, Scenario
 from e2e.stack.site import Site
 from e2e.stack.stack import Stack
-
-
-def readers_of(stack: Stack, namespace: str, secret_name: str) -> list[str]:
-    health = stack.site.api.find("CredentialHealth", namespace, secret_name) or {}
-    return [f"{one['via']} {one['state']}" for one in health.get("status", {}).get("readers", ())]
 
 
 class FluxMirror(Scenario):
@@ -48,7 +43,8 @@ class FluxMirror(Scenario):
         with contextlib.suppress(TimeoutError):  # a claim below says so
             wait_for(
                 lambda: (
-                    "Mirror Ready" in readers_of(stack, self.mirrored.namespace, self.mirrored.secret_name)
+                    "Mirror Ready"
+                    in readers_of(stack.site.api, self.mirrored.namespace, self.mirrored.secret_name)
                 ),
                 timeout=20,
             )
@@ -67,8 +63,8 @@ class FluxMirror(Scenario):
         yield claim(
             "Its reader is reported as Ready, through the mirror",
             lambda readers: readers == ["Mirror Ready"],
-            readers_of(stack, self.mirrored.namespace, self.mirrored.secret_name),
-            refused := readers_of(stack, self.forced.namespace, self.forced.secret_name),
+            readers_of(stack.site.api, self.mirrored.namespace, self.mirrored.secret_name),
+            refused := readers_of(stack.site.api, self.forced.namespace, self.forced.secret_name),
             "from a linked source",
         )
         yield premise("The control's is reported as Failing", refused == ["Secret Failing"], refused)
