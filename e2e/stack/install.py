@@ -27,7 +27,8 @@ def name_of(release: released.Release) -> str:
 
 
 class Install:
-    """`values` go to the chart, and `skew` is added to the operator's wall clock.
+    """`values` go to the chart, and `skew` is added to the operator's wall clock. With a skew, even of 0,
+    `clock` can change it later.
 
     With a `release`, it is that release and not the present code, for use as a control.
     """
@@ -39,7 +40,7 @@ class Install:
         namespaces: Sequence[str],
         flags: Sequence[str] = (),
         values: Sequence[str] = (),
-        skew: float = 0,
+        skew: float | None = None,
         release: released.Release | None = None,
         token_root: Path | None = None,
         has_webhook: bool = False,
@@ -64,10 +65,10 @@ class Install:
         if has_agent:
             self.start_agent()
         environment: dict[str, str] = {}
-        if skew:
-            clock = Clock(self._folder / "skew")
-            clock.skew(skew)
-            environment = clock.environment
+        if skew is not None:
+            self.clock = Clock(self._folder / "skew")
+            self.clock.skew(skew)
+            environment = self.clock.environment
         self.operator = self._local.start(
             "run", *flags, kubeconfig=self._operator_kubeconfig(), env=environment, webhook_port=port
         )

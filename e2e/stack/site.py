@@ -38,5 +38,11 @@ class Site(LocalCluster):
         self, name: str, command: Sequence[str | Path], env: Mapping[str, str], root: Path | None = None
     ) -> Process:
         """As in a pod that has no agent."""
-        hide = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"']
-        return self.run(name, [*hide, self.decoys, root or self.token_root, *command], env)
+        return self.run_with_mount(name, command, env, self.decoys, root or self.token_root)
+
+    def run_with_mount(
+        self, name: str, command: Sequence[str | Path], env: Mapping[str, str], folder: Path, at: Path
+    ) -> Process:
+        """Starts a program that alone sees `folder` at that path, as a container sees a volume."""
+        mount = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"']
+        return self.run(name, [*mount, folder, at, *command], env)
