@@ -20,7 +20,9 @@ class GrantedCluster:
         self._api, self.workload = site.api, site.new_plane("workload", args=args)
         site.api.install_crds([manifests.cluster_crd()])
         site.api.new_namespace(NAMESPACE)
-        flags, values = ["--grants", "--probe-allow=127.0.0.1"], ["grants.enabled=true"]
+        # Setting the clock ahead would not shorten the drain.
+        flags = ["--grants", "--probe-allow=127.0.0.1", "--issued-token-drain=0"]
+        values = ["grants.enabled=true"]
         self._install = Install(
             site, "grants", [], flags, values, skew=0, has_default_rate_limit=True, has_agent=False
         )

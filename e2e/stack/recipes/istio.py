@@ -17,10 +17,8 @@ from credhealer.core.names import WATCHED_SINCE_ANNOTATION
 from e2e.local import manifests
 from e2e.local.api import Api
 from e2e.local.hand_made import ISTIO
-from e2e.local.invariants import condition
 from e2e.local.manifests import Manifest
 from e2e.local.process import free_port
-from e2e.local.provider import wait_for_condition
 from e2e.local.wait import wait_for
 from e2e.stack import say, upstream
 from e2e.stack.claims import Claim, claim, comes_true, premise
@@ -30,7 +28,7 @@ from e2e.stack.hand_made.token_uses import secret_of
 from e2e.stack.site import Site
 from e2e.tools import module_folder, prefetch, tool
 
-_SYSTEM = "istio-system"
+_SYSTEM, _SECRET = "istio-system", f"istio-remote-secret-{NAME}"
 _COPIED = "copied"  # the control that keeps the grant's first token
 _DAY = 86400
 _NEEDED_TO_SYNC = (
@@ -60,7 +58,7 @@ def download() -> None:
 
 def run(site: Site) -> dict[str, list[Claim]]:
     def granted() -> bytes:
-        return manifests.secret_value(site.api.get("Secret", _SYSTEM, f"istio-remote-secret-{NAME}"), NAME)
+        return manifests.secret_value(site.api.get("Secret", _SYSTEM, _SECRET), NAME)
 
     cluster, istiod = GrantedCluster(site), Istiod(site)
     cluster.workload.start_token_controller()
@@ -228,6 +226,12 @@ def _renewing(api: Api, cluster: GrantedCluster, istiod: Istiod, first: bytes) -
         metadata = cluster.workload.api.get("Secret", "kube-system", name)["metadata"]
         return {**metadata.get("labels", {}), **metadata["annotations"]}
 
+    def readers_to_restart() -> list[str]:
+        status = api.get("CredentialHealth", NAMESPACE, f"{NAME}-kubeconfig")["status"]
+        return [
+            one["readers"] for one in status.get("tokensInUse", []) if one["secret"] == f"{_SYSTEM}/{_SECRET}"
+        ]
+
     say("Letting 46 days pass, and then 90")
     yield from _keeps_endpoints(istiod, partial(cluster.clock.skew, 46 * _DAY))
     cluster.clock.skew(89.1 * _DAY)
@@ -235,10 +239,9 @@ def _renewing(api: Api, cluster: GrantedCluster, istiod: Istiod, first: bytes) -
     cluster.workload.restart()  # in place of the minutes after which istiod renews its watches
     wait_for(lambda: "kubernetes.io/legacy-token-last-used" in marks(), "istiod to use the first token")
     cluster.clock.skew(90.2 * _DAY)
-    health = wait_for_condition(api, NAMESPACE, f"{NAME}-kubeconfig", "Retired", "TokenInUse")
-    message = condition(health, "Retired")["message"]
+    is_reported = comes_true(readers_to_restart, 120)
     yield premise(
-        "A token that it still uses at the end of its life is reported", "Restart Istio" in message, message
+        "A token that it still uses at the end of its life is reported", is_reported, readers_to_restart()
     )
     _add_service(cluster.workload.api, "renewed")
     seen = [comes_true(partial(istiod.has_endpoints, one, "renewed"), 120) for one in (NAME, _COPIED)]

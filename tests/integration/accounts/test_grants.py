@@ -478,7 +478,8 @@ def test_each_example_gives_its_tool_what_it_needs_and_no_more(fleet, site, work
     site.becomes("other-kubeconfig", "Granted", "Granted")
 
     def may(kubeconfig, verb, resource, namespace=""):
-        attributes = {"verb": verb, "resource": resource, "namespace": namespace}
+        resource, _, group = resource.partition(".")
+        attributes = {"verb": verb, "group": group, "resource": resource, "namespace": namespace}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         review = Api.from_kubeconfig(kubeconfig).request(
             "POST", path, {"spec": {"resourceAttributes": attributes}}
@@ -495,10 +496,11 @@ def test_each_example_gives_its_tool_what_it_needs_and_no_more(fleet, site, work
         (of_argo_cd("other"), ("create", "secrets", "apps"), ("list", "pods")),
         (site.value("prod-flux"), ("patch", "configmaps", "apps"), ("patch", "configmaps", "default")),
         (site.value("istio-remote-secret-prod", "prod"), ("list", "secrets"), ("create", "pods")),
+        (site.value("prod-kueue", "kubeconfig"), ("create", "jobs.batch"), ("get", "secrets")),
         (site.value("prod-autoscaler"), ("update", "nodes"), ("get", "secrets")),
     ):
         assert (may(kubeconfig, *needed), may(kubeconfig, *needless)) == (True, False)
     assert site.value(f"{site.namespace}-prod", "namespaces") == b"apps"
-    for name in ("istio-remote-secret-prod", "prod-autoscaler", "prod-flux"):
+    for name in ("istio-remote-secret-prod", "prod-kueue", "prod-autoscaler", "prod-flux"):
         site.becomes(name, "Ready", "Valid")
         assert findings(site, name) == []
