@@ -164,7 +164,7 @@ def cluster_api(version: str | None = None) -> Controller:
 
 
 def flux(version: str | None = None) -> Controller:
-    """Flux's kustomize-controller: the pinned release, or another, such as "1.10.3"."""
+    """Flux's kustomize-controller: the pinned release, or another, such as "1.9.6"."""
     name = "kustomize-controller"
     package, module = CONTROLLERS[name], GO_MODULE / "controllers" / name
     if version:

@@ -21,7 +21,7 @@ def main() -> int:
     parser.add_argument(
         "--cluster-api", metavar="VERSION", help="another release than the pinned one: 1.13.6"
     )
-    parser.add_argument("--flux", metavar="VERSION", help="another release of kustomize-controller: 1.10.3")
+    parser.add_argument("--flux", metavar="VERSION", help="another release of kustomize-controller: 1.9.6")
     parser.add_argument(
         "--without-links",
         action="store_true",
