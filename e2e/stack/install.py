@@ -13,6 +13,7 @@ from e2e.local.base import LocalInstall
 from e2e.local.manifests import kubeconfig
 from e2e.local.process import free_port
 from e2e.local.services import CREDHEALER
+from e2e.stack import upstream
 from e2e.stack.fleet import EksCluster
 from e2e.stack.site import Site
 from e2e.tools import tool
@@ -98,16 +99,38 @@ class Install:
         environment = os.environ | access
         return subprocess.run([*self._program, *args], env=environment, capture_output=True, text=True)
 
+    def uninstall(self, *flags: str) -> subprocess.CompletedProcess[str]:
+        """Does what `helm uninstall` would, and returns the result of its Job, which also gets `flags`.
+
+        Nothing here runs pods, so the Job's command runs as a process, with the Job's rights.
+        """
+        hooks = upstream.documents(self._helm("get", "hooks", _RELEASE))
+        *rights, job = sorted(
+            (one for one in hooks if one["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete"),
+            key=lambda one: one["kind"] == "Job",
+        )
+        for manifest in rights:
+            self._site.api.apply(manifest)
+        self.operator.stop()
+        (container,) = job["spec"]["template"]["spec"]["containers"]
+        done = self.command(*container["args"], *flags, f"--kubeconfig={self._operator_kubeconfig()}")
+        if not done.returncode:
+            self._helm("uninstall", _RELEASE, "--no-hooks")
+        return done
+
     def _install_chart(self, values: Sequence[str]) -> None:
         settings = ["crds.install=false", *values]
         settings += [f"namespaces={{{','.join(self._namespaces)}}}"] if self._namespaces else []
+        chart = str(self._source / "charts/credhealer")
+        self._helm("install", _RELEASE, chart, *(f"--set={setting}" for setting in settings))
+
+    def _helm(self, *args: str) -> str:
         target = [f"--namespace={self.home}", f"--kubeconfig={self._site.plane.kubeconfig}"]
-        helm = [str(tool("helm")), "install", _RELEASE, str(self._source / "charts/credhealer"), *target]
         environment = os.environ | {"KUBECACHEDIR": str(self._folder / "cache")}
-        command = [*helm, *(f"--set={setting}" for setting in settings)]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        done = subprocess.run([tool("helm"), *args, *target], env=environment, capture_output=True, text=True)
         if done.returncode:
-            raise ChildProcessError(f"helm install: {done.stderr}")
+            raise ChildProcessError(f"helm {args[0]}: {done.stderr}")
+        return done.stdout
 
     def _move_webhook_to_loopback(self) -> int:
         """The chart's goes through a Service, which leads nowhere here."""

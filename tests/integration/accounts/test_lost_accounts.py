@@ -1,10 +1,21 @@
 """The workload cluster is the record of our accounts, whatever happens to the management cluster."""
 
+import shlex
+from dataclasses import replace
+from functools import partial
+
 import pytest
 
+from credhealer.core.health import clean_up
 from e2e.local.api import path_of
 from e2e.local.hand_made import answer_to
-from e2e.local.manifests import all_crds, aws_control_plane_crd
+from e2e.local.manifests import (
+    all_crds,
+    aws_control_plane,
+    aws_control_plane_crd,
+    cluster_secret,
+    flux_object,
+)
 from e2e.local.wait import holds_for, wait_for
 from tests.integration.accounts.granting import ADMIN, KIND, Granting
 from tests.integration.issuing.fleet import token_in
@@ -307,6 +318,72 @@ def test_a_moved_secret_hands_its_account_over_and_the_first_install_then_leaves
     assert operator.stop() == 0
     moved.rotate()
     assert (twin.revert().returncode, fleet.ours()) == (0, [])
+
+
+def move(provider, source, target):
+    """Does to a Cluster and its Secret what `clusterctl move` does, and returns them in the target."""
+    value = provider.value()
+    for kind, name in (("Secret", provider.secret_name), ("Cluster", provider.name)):
+        source.site.delete(kind, name)
+    source.site.delete("AWSManagedControlPlane", f"{provider.name}-control-plane")
+    target.site.api.create(aws_control_plane(provider.namespace, f"{provider.name}-control-plane"))
+    moved = replace(provider, api=target.site.api)
+    target.site.api.create(moved.cluster())
+    target.site.api.create(cluster_secret(moved.namespace, moved.name, value, ownerReferences=[moved.owner]))
+    return moved
+
+
+def test_a_move_and_a_move_back_hand_the_issued_token_over_and_list_what_they_leave(fleet, site, twin):
+    def listed(side):
+        accounts = side.site.status("prod-kubeconfig").get("accounts", ())
+        return {one["name"]: one["state"] for one in accounts}
+
+    def is_settled(side):
+        states = listed(side)
+        expected = ["Active", "Active", "HeldElsewhere"]
+        return sorted(states.values()) == expected and states.keys() == fleet.uids().keys()
+
+    prod, operators = fleet.cluster(name="prod"), {}
+    for side in (fleet, twin):
+        # A reader keeps the Secret's report alive after the move.
+        side.site.api.create(flux_object(site.namespace, "apps", prod.secret_name))
+        side.grant()
+        operators[side] = side.start("--issued-token-type=SecretBased", "--probe-interval=2", issuing=True)
+    token, issued = fleet.issued(prod), fleet.account(prod)
+    fleet.status(matched=1, ready=1)
+
+    for source, target in ((fleet, twin), (twin, fleet)):
+        prod = move(prod, source, target)
+        prod.wait_for_condition("Issued", "TokenIssued")
+        prod.rotate()
+        wait_for(partial(is_settled, target), "every account to be listed")
+        assert (target.issued(prod), listed(target)[issued]) == (token, "Active")
+        assert f"does, run there: {clean_up.of_account(issued)}" not in operators[target].log
+        wait_for(lambda side=source: not listed(side), "the old report to list no account")
+
+    assert operators[twin].stop() == 0
+    assert (twin.revert().returncode, len(fleet.uids())) == (0, 3)
+    (left,) = (name for name, state in listed(fleet).items() if state == "HeldElsewhere")
+    assert operators[fleet].stop() == 0
+    fleet.start("--issued-token-type=SecretBased", "--probe-interval=2", issuing=True)
+    site.api.delete(KIND, None, "tool")
+    wait_for(lambda: listed(fleet) == {issued: "Active", left: "HeldElsewhere"}, "only our own to be deleted")
+    fleet.workload.kubectl(*shlex.split(clean_up.of_account(left))[1:])
+    wait_for(lambda: listed(fleet) == {issued: "Active"}, "the deleted account to come off the list")
+
+
+def test_a_revocation_is_not_done_while_the_only_account_is_held_elsewhere(fleet, site):
+    prod, operator = granted(fleet)
+    assert operator.stop() == 0
+    account, marks = fleet.account_of(prod), {"credhealer.io/holder": "another"}
+    fleet.workload.api.patch("ServiceAccount", "kube-system", account, {"metadata": {"annotations": marks}})
+    lose_every_record(fleet, prod)
+    fleet.start()
+    wait_for(lambda: site.status(prod.secret_name).get("accounts"), "the account to be listed")
+
+    site.annotate("Cluster", prod.name, "credhealer.io/revoke-requested-at", "2030-01-01T00:00:00Z")
+
+    assert f"account={account}" in site.becomes(prod.secret_name, "Revoked", "RevokeFailed")["message"]
 
 
 def test_an_install_whose_account_a_restored_copy_has_taken_over_makes_another(fleet, site, twin):

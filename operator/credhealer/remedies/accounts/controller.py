@@ -11,14 +11,14 @@ from credhealer.controller.context import Context
 from credhealer.controller.queue import ACT, RECHECK, WorkQueue
 from credhealer.core.health import clean_up
 from credhealer.kube.throttle import Throttle
-from credhealer.remedies.accounts import decisions
+from credhealer.remedies.accounts import decisions, status_record
 from credhealer.remedies.accounts.environment import Environment
 from credhealer.remedies.accounts.reconcile import AccountReconciler, RequeueAfter
 from credhealer.remedies.accounts.revocation.revoker import Revoker
 from credhealer.remedies.accounts.settings import AccountSettings
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Now
-from credhealer.remedies.accounts.survey import NotDeleted, survey
+from credhealer.remedies.accounts.survey import NotDeleted, Survey, survey
 from credhealer.workload.client import TIMEOUT, Connector, NotLeading, WorkloadError, connect
 
 log = logging.getLogger(__name__)
@@ -187,17 +187,31 @@ class AccountController:
                 source.key,
                 clean_up.of_account(name),
             )
-        for name in (one.service_account.name for one, seconds in found.in_use if seconds == math.inf):
-            log.warning(
-                "the cluster of %s has an account with Secret-based tokens that nothing here uses. Unless "
-                "another management cluster does, run there: %s",
-                source.key,
-                clean_up.of_account(name),
-            )
+        self._note_others(source, found)
         delay = min((seconds + 1 for _, seconds in found.in_use), default=math.inf)
+        if source.held_elsewhere:  # so that one that a user deletes comes off the list
+            delay = min(delay, self._context.settings.probe_interval)
         if delay < math.inf and source.survey_at is None:
             source.survey_at = now.monotonic + delay
         return RequeueAfter(delay, None)
+
+    def _note_others(self, source: AccountSource, found: Survey) -> None:
+        """Lists the accounts that another management cluster holds, and warns of those that never lapse."""
+        # An account that came with its token may be found before its reconcile has taken it over.
+        others, before = [one for one, _ in found.in_use if not source.knows(one.uid)], source.held_elsewhere
+        source.held_elsewhere = [
+            status_record.as_held_elsewhere(source, one) for one in others if one.marks.source == source.key
+        ]
+        if source.held_elsewhere != before:
+            self._context.store.enqueue(source.key)
+        for one in others:
+            if one.marks.has_token_secrets and all(one.uid != listed.uid for listed in before):
+                log.warning(
+                    "the cluster of %s has an account with Secret-based tokens that nothing here uses. "
+                    "Unless another management cluster does, run there: %s",
+                    source.key,
+                    clean_up.of_account(one.service_account.name),
+                )
 
     def _environment(self, source: AccountSource, account: Account) -> Environment:
         self._count_fleet()

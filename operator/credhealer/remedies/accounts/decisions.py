@@ -9,7 +9,7 @@ from credhealer.core.facts import TokenType
 from credhealer.core.models import AccountState
 from credhealer.core.revocation import RevokeRequest
 from credhealer.remedies.accounts.source import TURNS, AccountSource
-from credhealer.remedies.accounts.state import Account, Address, Claim, HeldToken, Now, TokenState, Tracked
+from credhealer.remedies.accounts.state import Account, Address, Claim, Now, TokenState, Tracked
 from credhealer.workload.rights import ADMINISTRATOR, Rights
 from credhealer.workload.service_accounts import Found, Marks, ServiceAccount
 
@@ -257,16 +257,19 @@ def is_anothers(found: Found, holder: str, server_time: float) -> bool:
     return found.marks.holder not in ("", holder) and server_time < in_use_until(found)
 
 
-def may_use(found: Found, holder: str, held: HeldToken | None, server_time: float) -> bool:
+def may_use(found: Found, holder: str, account: Account, server_time: float) -> bool:
     """Returns whether the ServiceAccount is ours to use.
 
-    Having its token in our Secret hands it over, as after `clusterctl move`. But it is never taken back, or
-    two management clusters with copies of one Secret would take it from each other forever.
+    Having its token in our Secret hands it over, as after `clusterctl move`. But one that was taken from us
+    while we used it is not taken back, or two management clusters with copies of one Secret would take it
+    from each other forever. A Cluster that is moved back arrives with no such record.
     """
+    held = account.held
     is_handed_over = held is not None and held.token.service_account == found.service_account
-    return not is_anothers(found, holder, server_time) or (
-        is_handed_over and found.marks.former_holder != holder
+    was_taken_from_us = found.marks.former_holder == holder and any(
+        one.service_account == found.service_account and one.trimmed_to for one in account.tracked
     )
+    return not is_anothers(found, holder, server_time) or (is_handed_over and not was_taken_from_us)
 
 
 def has_been_taken_over(source: AccountSource, holder: str) -> bool:

@@ -79,7 +79,7 @@ class Ensurer:
             found = await service_accounts.find(cluster, candidate)
             if found and not found.is_ours:
                 break
-            if not found or decisions.may_use(found, self.source.holder, self.account.held, cluster.time):
+            if not found or decisions.may_use(found, self.source.holder, self.account, cluster.time):
                 return candidate, found
         raise NameTaken("ServiceAccount", f"{candidate.namespace}/{candidate.name}")
 

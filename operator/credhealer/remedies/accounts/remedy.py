@@ -80,6 +80,8 @@ class Accounts(Remedy[AccountsPlan]):
         if source is None or self.context.api.is_read_only:
             return
         self._follow_secret(snapshot, source)
+        if _has_left(source):
+            _forget_accounts(source)
         needs_provider_token = self._issued_tokens.track(snapshot, source)
         self._grants.track(snapshot, source)
         self._self_renewal.track(snapshot, source)
@@ -122,9 +124,8 @@ class Accounts(Remedy[AccountsPlan]):
             parts[:0] = [self._issued_tokens.apply(snapshot, source, plan.issued)] if plan.issued else []
             records.note_states(source, self._settings.account_namespace, Now.read())
             # An empty list tells this status from one of 0.3.0, which has grants and no such list.
-            parts.append(
-                StatusPart(fields={"accounts": records.reported(source) if source.accounts else None})
-            )
+            listed = records.reported(source) + source.held_elsewhere
+            parts.append(StatusPart(fields={"accounts": listed if listed or source.accounts else None}))
             parts += [self._self_renewal.report(snapshot), self._retired(snapshot, source)]
             parts.append(requests.report(source, self._self_renewal.why_not_revocable(snapshot)))
             tracked = (one for account in source.accounts.values() for one in account.tracked)
@@ -143,14 +144,8 @@ class Accounts(Remedy[AccountsPlan]):
     def note_removal(self, record: Record) -> None:
         self._grants.note_removal(record)
         self._self_renewal.note_removal(record)
-        source = self._controller.source(record.key)
-        for one in records.reported(source) if source else ():
-            log.warning(
-                "%s is gone with its report. If the cluster at %s lives on and was not moved, run there: %s",
-                record.key,
-                one.server,
-                clean_up.of_account(one.name),
-            )
+        if source := self._controller.source(record.key):
+            _forget_accounts(source)
 
     def bytes_kept(self, kubeconfig: Kubeconfig) -> int:
         return len(kubeconfig.raw) if self._settings.makes_accounts or self._settings.self_renewal else 0
@@ -237,7 +232,8 @@ class Accounts(Remedy[AccountsPlan]):
         )
         after = source.circumstances
         # With issuing and grants off, only our own record may make us contact a server.
-        may_survey = self._settings.makes_accounts or any(one.tracked for one in source.accounts.values())
+        has_record = source.held_elsewhere or any(one.tracked for one in source.accounts.values())
+        may_survey = self._settings.makes_accounts or has_record
         if may_survey and after.cluster_identity != before.cluster_identity:
             source.survey_at = 0
         for attempts in (
@@ -257,6 +253,29 @@ class Accounts(Remedy[AccountsPlan]):
         is_waiting = source.survey_at is not None or source.needs_provider_token
         if after != before or (has_new_login and is_waiting):
             self._controller.enqueue_all(source)
+
+
+def _has_left(source: AccountSource) -> bool:
+    """Returns whether a Cluster is gone with its Secret, as after `clusterctl move`.
+
+    Its report lives on while a reader names the Secret, but the accounts are no longer ours to delete.
+    """
+    is_gone = source.subject is not None and not (source.may_sign_in or source.subject.secret)
+    return is_gone and not source.revocations.are_pending
+
+
+def _forget_accounts(source: AccountSource) -> None:
+    for one in records.reported(source):
+        log.warning(
+            "%s is gone with its accounts' record. If the cluster at %s lives on and was not moved, run "
+            "there: %s",
+            source.key,
+            one.server,
+            clean_up.of_account(one.name),
+        )
+    source.accounts.clear()
+    # With the old login, a Cluster that is moved back would be searched before its Secret has arrived.
+    source.held_elsewhere, source.provider = [], None
 
 
 def _is_given_up(account: Account, record: Record) -> bool:

@@ -244,7 +244,10 @@ class AccountsRevert:
             for name in (
                 one.service_account.name for one, _ in found.in_use if one.marks.holder != source.holder
             ):
-                say(f"{name} stays in the cluster of {source.key}: another install may be using it.")
+                say(
+                    f"{name} stays in the cluster of {source.key}: another install may be using it. If none "
+                    f"is, run there: {clean_up.of_account(name)}"
+                )
             for name in found.unmarked:
                 say(
                     f"The cluster of {source.key} has an account of an earlier release that nothing here "

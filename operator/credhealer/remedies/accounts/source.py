@@ -8,7 +8,7 @@ from typing import NamedTuple
 from credhealer.core import names
 from credhealer.core.facts import CredentialFacts, Fingerprints, Subject
 from credhealer.core.kubeconfig import Kubeconfig
-from credhealer.core.models import Verdict
+from credhealer.core.models import ReportedAccount, Verdict
 from credhealer.core.producers import secrets_producer
 from credhealer.remedies.accounts.state import ISSUED, Account, Address, Attempts, Now, Revocations
 from credhealer.workload.login import Login, Unsupported, login_of
@@ -87,6 +87,8 @@ class AccountSource:
     former_logins: list[SignIn] = field(default_factory=list)  # at addresses that the Secret had before
 
     survey_at: float | None = None  # when to look for accounts that nothing here records
+    # Made for this Secret from another management cluster, as the last survey found them.
+    held_elsewhere: list[ReportedAccount] = field(default_factory=list)
     surveying: Attempts = field(default_factory=Attempts)
     revocations: Revocations = field(default_factory=Revocations)
     _fingerprints: Fingerprints | None = None
@@ -230,6 +232,16 @@ class AccountSource:
         tracked = self.accounts[grant].tracked if grant in self.accounts else ()
         is_tracked = any(one.service_account == account for one in tracked)
         return is_tracked or self.name_of(grant, account) is not None
+
+    def knows(self, uid: str | None) -> bool:
+        """Returns whether the ServiceAccount with that UID is on record, or we hold a token of it.
+
+        It goes by the UID, since whoever has its token may have changed its labels and annotations.
+        """
+        return any(
+            any(one.uid == uid for one in account.tracked) or (account.held and account.held.token.uid == uid)
+            for account in self.accounts.values()
+        )
 
     def _follow_server(self, credential: CredentialFacts, kubeconfig: Kubeconfig, now: Now) -> None:
         """If the Secret points elsewhere now, sets all its logins aside for use at the old address alone."""

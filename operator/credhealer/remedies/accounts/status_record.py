@@ -10,10 +10,12 @@ from credhealer.core.models import AccountState, ReportedAccount, Status
 from credhealer.remedies.accounts import decisions
 from credhealer.remedies.accounts.source import AccountSource
 from credhealer.remedies.accounts.state import ISSUED, Account, Address, Now, Tracked
-from credhealer.workload.service_accounts import ServiceAccount
+from credhealer.workload.service_accounts import Found, ServiceAccount
 
 # The `version` of every issued token's claim.
 ISSUED_VERSION = "cluster-admin"
+# The state of a ServiceAccount that is listed, but is not ours to use or to delete.
+HELD_ELSEWHERE = "HeldElsewhere"
 
 
 def holder_of(lease_uid: str) -> str:
@@ -30,9 +32,12 @@ def recalled(
 ) -> AccountSource:
     """Returns the source with the accounts that its status records, and `more`. They keep their holder."""
     listed = listed_accounts(key, install, holder, status) if status else []
+    held_elsewhere = [one for one in listed if one.state == HELD_ELSEWHERE]
+    listed = [one for one in listed if one.state != HELD_ELSEWHERE]
     known = {(one.name, one.endpoint) for one in listed}
     listed = [*listed, *(one for one in more if (one.name, one.endpoint) not in known)]
     source = AccountSource(key, install, listed[0].holder if listed else holder)
+    source.held_elsewhere = held_elsewhere
     source.cluster_name = next((one.cluster_name for one in listed if one.cluster_name), "")
     for one in (one for one in listed if names.OUR_ACCOUNT.fullmatch(one.name)):
         account = source.accounts.setdefault(one.grant or ISSUED, Account(one.grant or ISSUED))
@@ -58,11 +63,29 @@ def recalled(
 
 def note_states(source: AccountSource, namespace: str, now: Now) -> None:
     """Judges each ServiceAccount anew. One about which we know nothing yet keeps its last state."""
+    source.held_elsewhere = [one for one in source.held_elsewhere if not source.knows(one.uid)]
     for account in source.accounts.values():
         if account.has_loaded_token and not account.is_on_hold:
             serving = decisions.serving(source, account, namespace)
             for tracked in account.tracked:
                 tracked.state = decisions.state_of(account, tracked is serving, now)
+
+
+def as_held_elsewhere(source: AccountSource, found: Found) -> ReportedAccount:
+    marks = found.marks
+    return ReportedAccount(
+        namespace=found.service_account.namespace,
+        name=found.service_account.name,
+        uid=found.uid,
+        grant=marks.grant or None,
+        server=source.address.server,
+        endpoint=source.address.digest,
+        holder=marks.holder,
+        expiration_time=rfc3339(marks.token_end) if marks.token_end else None,
+        state=HELD_ELSEWHERE,
+        token_type=TokenType.SECRET_BASED if marks.has_token_secrets else None,
+        cluster_name=source.cluster_name or None,
+    )
 
 
 def reported(source: AccountSource) -> list[ReportedAccount]:

@@ -111,10 +111,16 @@ def test_in_a_move_the_old_one_stays_until_readers_have_the_new_token_and_is_tri
 )
 def test_anothers_account_is_used_only_once_it_has_lapsed_or_been_handed_over(marks, has_token, may_use):
     _, account = healthy()
-    assert (
-        decisions.may_use(found(account, **marks), "us", account.held if has_token else None, NOW.wall)
-        == may_use
-    )
+    stored, account.held = found(account, **marks), account.held if has_token else None
+    assert decisions.may_use(stored, "us", account, NOW.wall) == may_use
+
+
+def test_an_account_is_taken_back_only_by_a_cluster_that_arrives_with_no_record_of_it():
+    _, account = healthy()
+    stored = found(account, holder="them", token_end=NOW.wall + 60, former_holder="us")
+    assert not decisions.may_use(stored, "us", account, NOW.wall)
+    account.tracked = []
+    assert decisions.may_use(stored, "us", account, NOW.wall)
 
 
 def test_taking_one_over_names_its_former_holder_and_never_shortens_its_use():

@@ -53,6 +53,9 @@ def track(source: AccountSource, annotated: Iterable[RevokeRequest], now: Now) -
     new = [one for one in annotated if not (one in requests or one.defect)]
     requests |= dict.fromkeys(new)
     _track_held_tokens(source)
+    revocations.is_search_due |= any(
+        request.covers(one.grant) for request in new for one in source.held_elsewhere
+    )
     for request, completed in requests.items():
         if any(decisions.older_than(source, request)):
             revocations.is_search_due |= bool(completed) or request in new

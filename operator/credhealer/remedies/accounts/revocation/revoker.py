@@ -13,7 +13,6 @@ from credhealer.remedies.accounts.state import Account, Deletion, Now, TokenStat
 from credhealer.remedies.accounts.survey import put_on_record
 from credhealer.workload import refusals, rights, service_accounts, tokens
 from credhealer.workload.client import Connector, WorkloadCluster, WorkloadError
-from credhealer.workload.service_accounts import Found
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +106,7 @@ class Revoker:
             match decisions.judge_stray(found, source, has_other_source=True, server_time=cluster.time):
                 case Stray.TRACK:
                     put_on_record(source, found, sign_in)
-                case Stray.WAIT if (is_first or found.uid in known) and not _is_known(source, found):
+                case Stray.WAIT if (is_first or found.uid in known) and not source.knows(found.uid):
                     strays += [found] if any(decisions.was_made_before(found, one) for one in pending) else []
         revocations.strays, revocations.searched_at = strays, Now.read().monotonic
         revocations.is_search_due = False
@@ -120,7 +119,7 @@ class Revoker:
         found = await service_accounts.find(cluster, service_account)
         if found and found.uid != tracked.uid:
             is_anothers = decisions.is_anothers(found, source.holder, cluster.time)
-            if (is_anothers or not found.is_ours) and not _is_known(source, found):  # so ours is gone
+            if (is_anothers or not found.is_ours) and not source.knows(found.uid):  # so ours is gone
                 if not found.is_ours:
                     await rights.remove_rights(cluster, service_account)
                 return self._note_deletion(account, tracked)
@@ -180,15 +179,6 @@ class Revoker:
                         raise WorkloadError(_STILL_ACCEPTED)
         deletions.clear()
         self.has_news = True
-
-
-def _is_known(source: AccountSource, found: Found) -> bool:
-    """Goes by its UID, since whoever has its token may have changed its labels and annotations."""
-    return any(
-        any(one.uid == found.uid for one in account.tracked)
-        or (account.held and account.held.token.uid == found.uid)
-        for account in source.accounts.values()
-    )
 
 
 async def _is_of_no_use(cluster: WorkloadCluster, sign_in: SignIn, tracked: Tracked) -> bool:
