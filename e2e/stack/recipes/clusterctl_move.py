@@ -160,7 +160,9 @@ class Fleet:
         provider = Provider(api, _NAMESPACE, name, self.workload.server, self.workload.ca, owner=owner)
         cluster = provider.create(cluster=False).cluster()
         del cluster["status"]  # which is Cluster API's to write
-        cluster["metadata"]["annotations"] = {"credhealer.io/mirror": "true"}
+        # A request to revoke stays on its Cluster, and must not take effect again after a move.
+        revoked = {"credhealer.io/revoke-requested-at": "2026-01-01T00:00:00Z"}
+        cluster["metadata"]["annotations"] = {"credhealer.io/mirror": "true"} | revoked
         api.create(cluster)
         self._report_ready(provider)
         self.home.site.cleanup.enter_context(RenewalAnswers(provider))

@@ -347,6 +347,7 @@ def test_a_move_and_a_move_back_hand_the_issued_token_over_and_list_what_they_le
     for side in (fleet, twin):
         # A reader keeps the Secret's report alive after the move.
         side.site.api.create(flux_object(site.namespace, "apps", prod.secret_name))
+        side.site.cleanup.callback(side.site.delete, "Kustomization", "apps")
         side.grant()
         operators[side] = side.start("--issued-token-type=SecretBased", "--probe-interval=2", issuing=True)
     token, issued = fleet.issued(prod), fleet.account(prod)
@@ -372,16 +373,21 @@ def test_a_move_and_a_move_back_hand_the_issued_token_over_and_list_what_they_le
     wait_for(lambda: listed(fleet) == {issued: "Active"}, "the deleted account to come off the list")
 
 
-def test_a_revocation_is_not_done_while_the_only_account_is_held_elsewhere(fleet, site):
+@pytest.mark.parametrize("kind", ["Cluster", KIND])
+def test_a_revocation_fails_while_the_only_account_is_held_elsewhere(fleet, site, kind):
     prod, operator = granted(fleet)
     assert operator.stop() == 0
     account, marks = fleet.account_of(prod), {"credhealer.io/holder": "another"}
     fleet.workload.api.patch("ServiceAccount", "kube-system", account, {"metadata": {"annotations": marks}})
     lose_every_record(fleet, prod)
+    fleet.grant(selector={"env": "other"})
     fleet.start()
     wait_for(lambda: site.status(prod.secret_name).get("accounts"), "the account to be listed")
 
-    site.annotate("Cluster", prod.name, "credhealer.io/revoke-requested-at", "2030-01-01T00:00:00Z")
+    request = {"metadata": {"annotations": {"credhealer.io/revoke-requested-at": "2030-01-01T00:00:00Z"}}}
+    site.api.patch(
+        *(("Cluster", site.namespace, prod.name) if kind == "Cluster" else (KIND, None, "tool")), request
+    )
 
     assert f"account={account}" in site.becomes(prod.secret_name, "Revoked", "RevokeFailed")["message"]
 

@@ -204,7 +204,9 @@ class AccountController:
         ]
         if source.held_elsewhere != before:
             self._context.store.enqueue(source.key)
-        for one in others:
+        credential = source.subject.credential if source.subject else None
+        in_secret = credential.issued_to if credential else None
+        for one in (one for one in others if one.service_account.name != in_secret):
             if one.marks.has_token_secrets and all(one.uid != listed.uid for listed in before):
                 log.warning(
                     "the cluster of %s has an account with Secret-based tokens that nothing here uses. "

@@ -68,7 +68,9 @@ class Grants:
 
     def requests_to_revoke(self, source: AccountSource) -> Iterator[RevokeRequest]:
         """Yields what the annotations ask for on the grants that have an account in this Cluster."""
-        for name in source.accounts:
+        for name in dict.fromkeys(
+            (*source.accounts, *(one.grant or ISSUED for one in source.held_elsewhere))
+        ):
             if (
                 self._watch
                 and (grant := self._watch.by_name.get(name))
