@@ -421,8 +421,8 @@ spec:
                       description: A digest of that server's address.
                       type: string
                     holder:
-                      description: What the ServiceAccount's annotation credhealer.io/holder calls this
-                        management cluster.
+                      description: The management cluster that uses it, as the ServiceAccount's annotation
+                        credhealer.io/holder has it.
                       type: string
                     role:
                       type: string
@@ -458,7 +458,8 @@ spec:
                       description: 'Active: its Secret has a working token. Issuing, AwaitingProvider
                         or IssueFailed: its Secret has none yet. Revoking: it is about to be replaced,
                         on request. Withdrawing: it is about to be deleted. NotRemoved: deleting it has
-                        failed.'
+                        failed. HeldElsewhere: another management cluster made it for this Secret, and
+                        may be using it.'
                     revocations:
                       items:
                         type: string

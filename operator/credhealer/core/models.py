@@ -196,6 +196,7 @@ class AccountState(StrEnum):
     REVOKING = "Revoking"
     WITHDRAWING = "Withdrawing"
     NOT_REMOVED = "NotRemoved"
+    HELD_ELSEWHERE = "HeldElsewhere"
     NOT_RENEWED = "NotRenewed"  # only in `credhealer access`, for a Secret that is no longer self-renewed
 
 
@@ -218,7 +219,7 @@ class ReportedAccount(Model):
     endpoint: str
     """A digest of that server's address."""
     holder: str
-    """What the ServiceAccount's annotation credhealer.io/holder calls this management cluster."""
+    """The management cluster that uses it, as the ServiceAccount's annotation credhealer.io/holder has it."""
     role: str | None = None
     """The ClusterRole that it was last bound to. For a grant with rules, that has the ServiceAccount's own
     name. Absent if it is not known."""
@@ -235,7 +236,8 @@ class ReportedAccount(Model):
     state: str | None = None
     """Active: its Secret has a working token. Issuing, AwaitingProvider or IssueFailed: its Secret has none
     yet. Revoking: it is about to be replaced, on request. Withdrawing: it is about to be deleted. NotRemoved:
-    deleting it has failed."""
+    deleting it has failed. HeldElsewhere: another management cluster made it for this Secret, and may be
+    using it."""
     revocations: list[str] | None = None
     """Digests of the requests to revoke that came before it was made, and so do not apply to it."""
 

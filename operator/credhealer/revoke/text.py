@@ -7,6 +7,7 @@ from credhealer import display
 from credhealer.core.api.text import printable
 from credhealer.core.api.times import seconds
 from credhealer.core.health import renewals
+from credhealer.core.models import AccountState
 from credhealer.display import ABSENT, Cell
 from credhealer.revoke.plan import RevokePlan, Target
 from credhealer.revoke.standing import Standing
@@ -29,6 +30,7 @@ def plan(planned: RevokePlan, is_whole: bool) -> Iterator[str]:
         for target in planned.targets
         for one in target.accounts
         if not (one.renewal and renewals.why_not_revocable(one.renewal))
+        and one.state != AccountState.HELD_ELSEWHERE
     ]
     ours, others = ([one for one in accounts if one[1].is_ours == is_ours] for is_ours in (True, False))
     if ours:

@@ -14,8 +14,6 @@ from credhealer.workload.service_accounts import Found, ServiceAccount
 
 # The `version` of every issued token's claim.
 ISSUED_VERSION = "cluster-admin"
-# The state of a ServiceAccount that is listed, but is not ours to use or to delete.
-HELD_ELSEWHERE = "HeldElsewhere"
 
 
 def holder_of(lease_uid: str) -> str:
@@ -32,8 +30,8 @@ def recalled(
 ) -> AccountSource:
     """Returns the source with the accounts that its status records, and `more`. They keep their holder."""
     listed = listed_accounts(key, install, holder, status) if status else []
-    held_elsewhere = [one for one in listed if one.state == HELD_ELSEWHERE]
-    listed = [one for one in listed if one.state != HELD_ELSEWHERE]
+    held_elsewhere = [one for one in listed if one.state == AccountState.HELD_ELSEWHERE]
+    listed = [one for one in listed if one.state != AccountState.HELD_ELSEWHERE]
     known = {(one.name, one.endpoint) for one in listed}
     listed = [*listed, *(one for one in more if (one.name, one.endpoint) not in known)]
     source = AccountSource(key, install, listed[0].holder if listed else holder)
@@ -82,7 +80,7 @@ def as_held_elsewhere(source: AccountSource, found: Found) -> ReportedAccount:
         endpoint=source.address.digest,
         holder=marks.holder,
         expiration_time=rfc3339(marks.token_end) if marks.token_end else None,
-        state=HELD_ELSEWHERE,
+        state=AccountState.HELD_ELSEWHERE,
         token_type=TokenType.SECRET_BASED if marks.has_token_secrets else None,
         cluster_name=source.cluster_name or None,
     )
