@@ -17,8 +17,10 @@ demo: $(READY)
 unit: $(READY)
 	E2E_NO_TOOLS=1 $(BIN)/pytest tests/unit -q -n 3 --dist worksteal $(ARGS)
 
-# The tests mostly wait for tokens to expire, so more workers than cores pay off.
+# The tests mostly wait for tokens to expire, so more workers than cores pay off. They start credhealer
+# thousands of times, which must not compile it each time where PYTHONDONTWRITEBYTECODE is set.
 test: $(READY)
+	$(BIN)/python -m compileall -q operator
 	$(BIN)/python -m e2e.tools test
 	$(BIN)/pytest tests -n 5 --dist loadgroup -m "not prometheus" $(ARGS)
 
