@@ -39,7 +39,7 @@ from credhealer.remedies.accounts.state import Account, Now, Tracked
 
 log = logging.getLogger(__name__)
 
-# Of deleting an account whose source Secret is gone, in a cluster that does not answer. That is 4 minutes.
+# Of deleting an account whose source Secret is gone, in a cluster that does not answer.
 _MOST_TRIES = 7
 
 
