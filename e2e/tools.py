@@ -36,6 +36,7 @@ CONTROLLERS = {
     "kueue": "sigs.k8s.io/kueue/cmd/kueue",
     "clusterctl": f"{CLUSTER_API}/cmd/clusterctl",
 }
+PEER = "gardener"  # its token requestor, which the benchmark times, and so builds with every optimisation
 _UNOPTIMISED = "-N -l"  # no benchmark runs the controllers
 
 
@@ -127,11 +128,13 @@ GROUPS = {
 
 @functools.cache
 def tool(name: str) -> Path:
-    """A program of SOURCES, INSTALLED_ONLY, GO_PROGRAMS or CONTROLLERS."""
+    """A program of SOURCES, INSTALLED_ONLY, GO_PROGRAMS or CONTROLLERS, or the PEER."""
     if os.environ.get("E2E_NO_TOOLS"):
         raise ToolsDisabled(f"It needs {name}, and E2E_NO_TOOLS is set. `make test` runs it.")
     if name in GO_PROGRAMS:
         return _built(name, GO_MODULE, f"./{name}", "-l")
+    if name == PEER:
+        return _built(name, GO_MODULE / "controllers" / name, f"./{name}", "")
     if name in CONTROLLERS:
         return _built(name, GO_MODULE / "controllers" / name, CONTROLLERS[name], _UNOPTIMISED)
     if name in INSTALLED_ONLY:
@@ -139,7 +142,7 @@ def tool(name: str) -> Path:
             return Path(found)
         raise MissingTool(f"{name} is not on the PATH. Install it: apt-get install {INSTALLED_ONLY[name]}.")
     if name not in SOURCES:
-        known = ", ".join([*GROUPS, *SOURCES, *INSTALLED_ONLY, *GO_PROGRAMS, *CONTROLLERS])
+        known = ", ".join([*GROUPS, *SOURCES, *INSTALLED_ONLY, *GO_PROGRAMS, *CONTROLLERS, PEER])
         raise MissingTool(f"There is no tool called {name!r}. Choose from {known}.")
     return _installed(name) or _fetched(name)
 

@@ -88,7 +88,22 @@ async def _run(
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--fleet", "sizes", type=click.IntRange(20), multiple=True, default=(1000, 10000))
+@click.option(
+    "--issued-fleet",
+    "issued_fleets",
+    type=click.IntRange(6),
+    multiple=True,
+    default=(10, 1000),
+    help="Clusters with issued tokens.",
+)
+@click.option(
+    "--fleet",
+    "sizes",
+    type=click.IntRange(20),
+    multiple=True,
+    default=(1000, 10000),
+    help="Clusters with links.",
+)
 @click.option("--part", "names", type=click.Choice([START, *PARTS]), multiple=True, help="[default: all]")
 @click.option("--expiries", type=click.IntRange(1), default=2, help="That the consumers live through.")
 @click.option(
@@ -106,7 +121,8 @@ async def _run(
 def main(sizes: Sequence[int], names: Sequence[str], **settings: Any) -> None:
     """Measures credhealer on a real API server. Exits 1 if a target is missed, and 2 if it is too slow here.
 
-    --fleet and --part can be repeated. Start and memory are measured for every fleet that runs.
+    --issued-fleet, --fleet and --part can be repeated. Start and memory are measured for every fleet that
+    runs.
     """
     chosen = {name: part for name, part in PARTS.items() if name in names or not names}
     standalone = {name: part for name, part in chosen.items() if isinstance(part, StandalonePart)}

@@ -83,23 +83,28 @@ async def observing(session: aiohttp.ClientSession, token_dir: Path) -> AsyncIte
     if libc.inotify_add_watch(inotify, bytes(token_dir), _IN_MOVED_TO) < 0:
         raise OSError(ctypes.get_errno(), f"cannot watch {token_dir}")
     loop.add_reader(inotify, lambda: observer.on_renames(os.read(inotify, 1 << 20)))
-    feeds = (
-        (path_of("Secret"), CLUSTER_LABEL, observer.on_secret),
-        (path_of("CredentialHealth"), "", observer.on_health),
-    )
     try:
-        async with asyncio.TaskGroup() as tasks:
-            watches = []
-            for path, selector, handle in feeds:
-                async with session.get(path, params={"limit": 1}, raise_for_status=True) as listed:
-                    version = (await listed.json())["metadata"]["resourceVersion"]
-                watches.append(tasks.create_task(_watch(session, path, selector, version, handle)))
+        async with (
+            watching(session, path_of("Secret"), CLUSTER_LABEL, observer.on_secret),
+            watching(session, path_of("CredentialHealth"), "", observer.on_health),
+        ):
             yield observer
-            for watch in watches:
-                watch.cancel()
     finally:
         loop.remove_reader(inotify)
         os.close(inotify)
+
+
+@asynccontextmanager
+async def watching(
+    session: aiohttp.ClientSession, path: str, selector: str, handle: Callable[[str, Manifest], None]
+) -> AsyncIterator[None]:
+    """Passes each event from now on to `handle`."""
+    async with session.get(path, params={"limit": 1}, raise_for_status=True) as listed:
+        version = (await listed.json())["metadata"]["resourceVersion"]
+    async with asyncio.TaskGroup() as tasks:
+        watch = tasks.create_task(_watch(session, path, selector, version, handle))
+        yield
+        watch.cancel()
 
 
 async def _watch(

@@ -20,10 +20,10 @@ Object = dict[str, Any]
 
 _MADE = {"bench": "floor"}  # the label on all that it makes in a workload cluster
 _LABELLED = "/api/v1/secrets?labelSelector=credhealer.io/renew"
-_WORKERS = 32  # as many as the operator has
+WORKERS = 32  # as many as the operator has
 _PAUSE = 0.02
-_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_EVERYTHING = {"spec": {"resourceAttributes": {"verb": "*", "group": "*", "resource": "*"}}}
+REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+EVERYTHING = {"spec": {"resourceAttributes": {"verb": "*", "group": "*", "resource": "*"}}}
 
 
 def connect(config: Object) -> aiohttp.ClientSession:
@@ -92,27 +92,32 @@ async def secret_based(config: Object, name: str) -> str:
     return token
 
 
-async def certificate(config: Object, name: str) -> str:
+async def make_account(session: aiohttp.ClientSession, name: str, role: str, life: int) -> str:
+    """Creates a ServiceAccount with that ClusterRole, and returns a token of it."""
     metadata = {"name": name, "labels": _MADE}
     binding = {
         "metadata": metadata,
-        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        "roleRef": {"kind": "ClusterRole", "name": role},
         "subjects": [{"kind": "ServiceAccount", "namespace": "kube-system", "name": name}],
     }
+    await send(session, "POST", "/api/v1/namespaces/kube-system/serviceaccounts", {"metadata": metadata})
+    await send(session, "POST", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)
+    return await request_token(session, "kube-system", name, life)
+
+
+async def certificate(config: Object, name: str) -> str:
     async with connect(config) as session:
-        await send(session, "POST", _REVIEWS, _EVERYTHING)
-        await send(session, "POST", "/api/v1/namespaces/kube-system/serviceaccounts", {"metadata": metadata})
-        await send(session, "POST", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)
-        token = await request_token(session, "kube-system", name, 90 * 86400)
+        await send(session, "POST", REVIEWS, EVERYTHING)
+        token = await make_account(session, name, "cluster-admin", 90 * 86400)
     # This takes a second connection, since a server goes by a client certificate even beside a token.
     async with connect(config | {"users": [{"user": {"token": token}}]}) as session:
-        while not (await send(session, "POST", _REVIEWS, _EVERYTHING))["status"]["allowed"]:
+        while not (await send(session, "POST", REVIEWS, EVERYTHING))["status"]["allowed"]:
             await asyncio.sleep(_PAUSE)
     return token
 
 
 async def main(kubeconfig: Path, report: Object, successor: Callable[[Object, str], Awaitable[str]]) -> None:
-    workers = asyncio.Semaphore(_WORKERS)
+    workers = asyncio.Semaphore(WORKERS)
 
     async def renew(secret: Object) -> None:
         namespace, name = secret["metadata"]["namespace"], secret["metadata"]["name"]

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -26,6 +26,7 @@ When = Callable[[Member, float], float | None]
 class Options(NamedTuple):
     """The command line's settings: see `python -m e2e.bench --help`."""
 
+    issued_fleets: Sequence[int]
     expiries: int
     rotations: int | None
     webhook_writes: int

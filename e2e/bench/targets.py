@@ -1,6 +1,7 @@
 """Holds the figures against their targets. A measure that was not run has no row."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,15 @@ class FleetFigures(NamedTuple):
 
     size: int
     figures: Figures
+
+    @classmethod
+    def by_size(cls, figures: Figures) -> list["FleetFigures"]:
+        """Sorts figures whose names end in "@SIZE" into their fleets."""
+        fleets = defaultdict[int, Figures](dict)
+        for key, value in figures.items():
+            name, _, size = key.partition("@")
+            fleets[int(size)][name] = value
+        return [cls(*one) for one in fleets.items()]
 
     def row(self, key: str, measure: str, unit: str, limit: float | None = None) -> Iterator[Row]:
         if key in self.figures:

@@ -3,11 +3,14 @@
 import asyncio
 import itertools
 import json
+import subprocess
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
+from e2e import ROOT
 from e2e.bench.stage import PATIENCE, Stage
 from e2e.local.manifests import Manifest, dump
 from e2e.local.plane import ControlPlane
@@ -26,6 +29,25 @@ async def new_workload(stage: Stage) -> ControlPlane:
     args = [f"--audit-policy-file={policy}", "--audit-log-path=requests.log", "--audit-log-maxsize=100000"]
     plane = await asyncio.to_thread(ControlPlane, stage.folder / "workload", args=args)
     return stage.cleanup.enter_context(plane)
+
+
+def own_url(workload: ControlPlane) -> str:
+    """Returns a Fleet's `server`. It gives each Cluster a URL of its own, and all lead to this server."""
+    return f"{workload.server}/$name/.."
+
+
+async def account_floor(stage: Stage, step: str) -> tuple[float, float]:
+    """Runs that step of account_floor.py over the whole fleet, and returns its seconds and CPU seconds."""
+    command = [
+        sys.executable,
+        "-m",
+        "e2e.bench.account_floor",
+        stage.install.account("floor").kubeconfig,
+        step,
+    ]
+    said = await asyncio.to_thread(lambda: subprocess.check_output(list(map(str, command)), cwd=ROOT))
+    seconds, cpu_seconds = json.loads(said)
+    return seconds, cpu_seconds
 
 
 def requests_made(workload: ControlPlane) -> int:
@@ -57,11 +79,11 @@ def longest_time_unchecked(workload: ControlPlane) -> float:
     return max(end - start for times in uses.values() for start, end in itertools.pairwise([*times, now]))
 
 
-async def until(condition: Callable[[], object]) -> None:
+async def until(condition: Callable[[], object], interval: float = 4) -> None:
     """Looks every few seconds, since each look is a scrape of the operator that is being measured."""
     async with asyncio.timeout(2 * PATIENCE):
         while not await asyncio.to_thread(condition):
-            await asyncio.sleep(4)
+            await asyncio.sleep(interval)
 
 
 def _events(workload: ControlPlane) -> Iterator[Manifest]:

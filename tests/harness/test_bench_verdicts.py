@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from e2e.bench import routine, scale, soak
+from e2e.bench import routine, scale, soak, webhooks
 from e2e.bench.__main__ import PARTS, fleet_rows
-from e2e.bench.parts import FleetPart, rebuilds, self_renewal, webhook
+from e2e.bench.parts import FleetPart, rebuilds, self_renewal
 from e2e.bench.stage import Options
 from e2e.bench.targets import p99_ms
 from e2e.bench.workload import writes_made
@@ -27,7 +27,7 @@ def missed_by(fleets):
 
 
 def new_run(size, rotations=None):
-    options = Options(2, rotations, 400, least_rate=10, helm_secrets=0, most_bootstrap_secrets=0)
+    options = Options((), 2, rotations, 400, least_rate=10, helm_secrets=0, most_bootstrap_secrets=0)
     return scale.Run(None, SimpleNamespace(members=range(size), issued_at={}), options)
 
 
@@ -132,7 +132,7 @@ def test_an_operator_that_has_crashed_fails_the_run(tmp_path):
 
 
 def test_writes_through_the_two_webhooks_alternate_over_the_same_secrets():
-    turns = list(itertools.islice(webhook.turns(range(100)), 200))
+    turns = list(itertools.islice(webhooks.turns(range(100)), 200))
     assert sorted(turns) == list(itertools.product(range(100), (False, True)))
     assert [hooked for _, hooked in turns[:100]] == [True, False] * 50
 

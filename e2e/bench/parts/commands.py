@@ -15,7 +15,7 @@ from e2e.bench.fleet import Fleet, admin_session, in_parallel
 from e2e.bench.parts import StandalonePart
 from e2e.bench.stage import Options, Stage, say
 from e2e.bench.targets import Figures, FleetFigures, Row
-from e2e.bench.workload import ALLOW, new_workload, until
+from e2e.bench.workload import ALLOW, new_workload, own_url, until
 from e2e.local import manifests
 from e2e.local.api import path_of
 from e2e.local.manifests import Manifest
@@ -36,7 +36,10 @@ async def measure(stage: Stage, _options: Options) -> Figures:
     present = 0
     for size in SIZES:
         say(f"commands: {size:,} clusters, each with an issued token and a grant")
-        fleet, present = Fleet(workload, stage.session, size - present, f"to-{size}"), size
+        fleet, present = (
+            Fleet(workload, stage.session, size - present, f"to-{size}", server=own_url(workload)),
+            size,
+        )
         await fleet.create_clusters()
         await fleet.create_secrets()
         stage.api.create(_grant(f"view-{size}", fleet.namespaces))
@@ -147,9 +150,7 @@ async def _bare_loop(stage: Stage, workload: ControlPlane, size: int) -> float:
 
 
 def rows(figures: Figures) -> Iterator[Row]:
-    for size in SIZES:
-        own = {key.partition("@")[0]: value for key, value in figures.items() if key.endswith(f"@{size}")}
-        fleet = FleetFigures(size, own)
+    for fleet in FleetFigures.by_size(figures):
         yield from fleet.against("revoke_s", "revoke --all", "s", "bare loop", "bare_s", 3)
         yield from fleet.against(
             "gap_s", "A reader's median time with no token", "s", "longest", "longest_gap_s"

@@ -9,7 +9,7 @@ from e2e.bench.fleet import Fleet
 from e2e.bench.parts import StandalonePart
 from e2e.bench.stage import Options, Stage
 from e2e.bench.targets import Figures, Row
-from e2e.bench.workload import ALLOW, new_workload, until
+from e2e.bench.workload import ALLOW, new_workload, own_url, until
 from e2e.cluster import EXAMPLES
 from e2e.local import manifests
 
@@ -22,8 +22,8 @@ _SOURCES = {"matchExpressions": [{"key": manifests.CLUSTER_LABEL, "operator": "E
 async def measure(stage: Stage, _options: Options, from_secrets: bool = False) -> Figures:
     workload = await new_workload(stage)
     stage.api.new_namespace("argocd")
-    # Argo CD takes each URL only once. These all differ, and lead to the same server.
-    fleet = Fleet(workload, stage.session, CLUSTERS, server=f"{workload.server}/$name/..")
+    # Argo CD takes each URL only once.
+    fleet = Fleet(workload, stage.session, CLUSTERS, server=own_url(workload))
     await (fleet.create_namespaces() if from_secrets else fleet.create_clusters())
     await fleet.create_secrets()
     for name in GRANTS:

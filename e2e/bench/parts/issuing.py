@@ -10,7 +10,7 @@ from e2e.bench.fleet import Fleet
 from e2e.bench.parts import StandalonePart
 from e2e.bench.stage import Options, Stage, say
 from e2e.bench.targets import Figures, Row, number
-from e2e.bench.workload import ALLOW, longest_time_unchecked, new_workload, requests_made, until
+from e2e.bench.workload import ALLOW, longest_time_unchecked, new_workload, own_url, requests_made, until
 from e2e.local.services import Service
 
 CLUSTERS, SILENT, ROTATED = 1000, 100, 200
@@ -29,7 +29,7 @@ def _count(operator: Service, **labels: str) -> float:
 async def measure(stage: Stage, _options: Options) -> Figures:
     workload = await new_workload(stage)
     silent = stage.cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
-    fleet = Fleet(workload, stage.session, CLUSTERS)
+    fleet = Fleet(workload, stage.session, CLUSTERS, server=own_url(workload))
     dead = Fleet(
         workload, stage.session, SILENT, "dead", server=f"https://127.0.0.1:{silent.getsockname()[1]}"
     )
