@@ -28,8 +28,11 @@ SURVEY, REVOKE, RENEW = "*", "!", "~"
 # A cluster that does not answer holds a worker for one timeout, and then moves to the slow queue.
 # Each busy worker's connection takes a third of a MiB.
 _WORKERS, _SLOW_WORKERS = 32, 8
-# Of the connections that may make an account or get a token. Checks and the revoker are not limited.
+# To one server, of the connections that may make an account or get a token. Checks and the revoker are not
+# limited.
 _CONNECTIONS_A_SECOND = 50
+# Servers share these by their address's hash, so that none has to be forgotten when its cluster goes.
+_THROTTLES = 256
 # Seconds. The least time between two reconciles that no event asked for, and the time after one that crashed.
 _SHORTEST_DELAY, _AFTER_A_CRASH = 0.1, 30.0
 # Seconds between counts of the fleet, which sets the time between checks.
@@ -43,7 +46,7 @@ class AccountController:
         self._slow: set[str] = set()  # the sources whose last reconcile met a timeout
         # A source has one reconcile at a time. Each that is busy has the names that wait for it.
         self._busy: dict[str, dict[str, int]] = {}
-        self.throttle = Throttle(_CONNECTIONS_A_SECOND)
+        self._throttles = [Throttle(_CONNECTIONS_A_SECOND) for _ in range(_THROTTLES)]
         self._clusters, self._tokens, self._counted_at = 0, 0, -math.inf
         self._recorded_names: set[str] = set()
         # The work on a whole source, by what stands for it in a key. Self-renewal adds its own.
@@ -224,9 +227,12 @@ class AccountController:
             decisions.timing(
                 account.grant == ISSUED, self._clusters, self._tokens, self._context.settings.probe_interval
             ),
-            self.throttle,
+            self.throttle(source),
             self._context.counters["token_requests_total"],
         )
+
+    def throttle(self, source: AccountSource) -> Throttle:
+        return self._throttles[hash(source.address) % _THROTTLES]
 
     def connector(self, source: AccountSource, name: str = "") -> Connector:
         may_work_for: Callable[[], float] = partial(self._may_work_for, source, name)

@@ -3,6 +3,7 @@
 import logging
 import math
 import random
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 from credhealer.core.facts import TokenType
@@ -164,8 +165,7 @@ class Ensurer:
                     "out."
                 )
             await self._mark(cluster, tracked, found, token.end)
-            # On a connection of its own, since a server goes by a client certificate even beside a token.
-            async with self.env.connect(login.with_token(token.text)) as as_account:
+            async with self._connection_for(token, cluster) as as_account:
                 await tokens.wait_until_it_works(as_account, token, is_administrator)
         except WorkloadError:
             self.env.token_requests["failed"] += 1
@@ -193,6 +193,13 @@ class Ensurer:
             self.source.key,
             token.life,
         )
+
+    def _connection_for(
+        self, token: AccountToken, cluster: WorkloadCluster
+    ) -> AbstractAsyncContextManager[WorkloadCluster]:
+        """A new one is needed only beside a client certificate, by which a server goes even with a token."""
+        login = self.sign_in.login
+        return self.env.connect(login.with_token(token.text)) if login.certificate else nullcontext(cluster)
 
     async def _new_token(self, cluster: WorkloadCluster, found: Found) -> AccountToken:
         account, life = found.service_account, self.claim.life

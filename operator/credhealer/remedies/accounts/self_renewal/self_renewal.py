@@ -167,7 +167,7 @@ class SelfRenewal:
         connect, renewal.is_being_reconciled = controller.connector(source, RENEW), True
         try:
             return await Renewer(
-                self._context, self._settings, connect, controller.throttle.wait, source, renewal
+                self._context, self._settings, connect, controller.throttle(source).wait, source, renewal
             ).run()
         finally:
             renewal.is_being_reconciled = False
