@@ -49,7 +49,11 @@ _NOTHING_CHECKED = (
     help="The lowest severity that makes it exit 1.",
 )
 @option("--output", "-o", type=click.Choice(["table", "json", "junit"]), default="table")
-@option("--probe", is_flag=True, help="Also send each credential to its own server, in one request.")
+@option(
+    "--probe",
+    is_flag=True,
+    help="Also ask each credential's own server whether it accepts it, and gives it any rights.",
+)
 @options.access_options
 @options.log_options
 def check(

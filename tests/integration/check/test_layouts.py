@@ -71,7 +71,7 @@ def cases(at):
     vela("Malformed", "vela-no-scheme", "ServiceAccountToken", token | {"endpoint": "192.0.2.1:6443"})
     vela("", "vela-tunnel", "ServiceAccountToken", {"ca.crt": expired_ca, "token": MARKER}, tunnel)
     vela("TokenExpired", "vela-add-on", "ServiceAccountToken", {"token": old}, ownerReferences=[add_on])
-    vela("", "vela-plugin", "Dynamic", token | {"exec": json.dumps(plugin)})
+    vela("ExecPlugin?", "vela-plugin", "Dynamic", token | {"exec": json.dumps(plugin)})
     vela("Malformed", "vela-bad-plugin", "Dynamic", token | {"exec": "command: a"})
 
     terraform = {"host": "192.0.2.1", "cluster_ca_certificate": encode(private.certificate), "token": MARKER}

@@ -12,7 +12,7 @@ from credhealer.core.goyaml.scalars import base64_bytes
 from credhealer.core.goyaml.unreadable import UnreadableKubeconfig, disguise
 from credhealer.core.kubeconfig import Fields
 from credhealer.core.limits import MOST_PROBED_NAMESPACES
-from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config
+from credhealer.core.sources.contents import NO_KUBECTL, as_rest_config, value_of
 
 _IN_CLUSTER = "https://kubernetes.default.svc"
 _OF_ITS_POD = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -114,10 +114,7 @@ def _as_kubeconfig(_key: str, data: Mapping[str, bytes], _cluster: Fields) -> by
 
 
 def _text_under(manifest: Manifest, key: str) -> str:
-    try:
-        return base64_bytes((manifest.get("data") or {}).get(key) or "").decode()
-    except ValueError:
-        return ""
+    return value_of(manifest, key).decode(errors="replace")
 
 
 def _namespaces(manifest: Manifest) -> tuple[str, ...]:

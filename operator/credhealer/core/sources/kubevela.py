@@ -73,8 +73,7 @@ SOURCE = Source(
     claims=lambda manifest: not has_its_address_elsewhere(manifest),
     as_kubeconfig=_as_kubeconfig,
     faults=_faults,
-    normal=MAY_BE_PROVIDED,
-    doubtful=(Reason.INTERACTIVE_LOGIN,),
+    doubtful=(*MAY_BE_PROVIDED, Reason.INTERACTIVE_LOGIN),
     no_key="The Secret has no key {keys}, which KubeVela reads for its credential type; {found}. "
     f"Store the credential there, or correct the label {_CREDENTIAL_TYPE}.",
     renewal="Store a new one in the Secret, as `vela cluster join` does.",
