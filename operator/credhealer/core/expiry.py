@@ -74,11 +74,11 @@ def read_token(token: str) -> ReadToken:
     else:
         read = ReadToken(AuthType.OPAQUE_TOKEN, defect=_mistake(word), unstated_end=by_prefix(word))
     if not token or " " in token or not _is_printable(token):
-        # Some masks, such as Terraform's, have a space in them.
         defect = (
             "The token has a space, a line break or a control character in it, so it cannot be sent. "
             "Store it on one line, without the word Bearer."
         )
+        # Some masks, such as Terraform's, have a space in them, and their own remedy comes first.
         return read._replace(defect=script_mistake(word) or defect)
     return read
 

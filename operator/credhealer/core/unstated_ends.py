@@ -36,7 +36,7 @@ class UnstatedEnd(Enum):
 
     @property
     def remedy(self) -> str:
-        if self.name.startswith(("RANCHER", "GITLAB")):  # their proxies refuse a ServiceAccount's token
+        if self in _OF_A_PROXY:
             return (
                 "Keep replacing it, or store a ServiceAccount's token together with the API server's own "
                 "address."
@@ -44,6 +44,13 @@ class UnstatedEnd(Enum):
         return "Store a ServiceAccount's token in its place."
 
 
+# The proxies that take these tokens refuse a ServiceAccount's.
+_OF_A_PROXY = (
+    UnstatedEnd.RANCHER_KUBECONFIG,
+    UnstatedEnd.RANCHER_KEY,
+    UnstatedEnd.GITLAB_PERSON,
+    UnstatedEnd.GITLAB_JOB,
+)
 # By the kind in a ServiceAccount token's boundObjectRef. A token is bound to a Secret only on purpose.
 BY_BOUND_OBJECT = {"Pod": UnstatedEnd.POD, "Node": UnstatedEnd.NODE}
 # Rancher's tokens for its own use, such as `u-abcde:...` in a Cluster's Secret, do not end.

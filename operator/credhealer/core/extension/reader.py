@@ -21,8 +21,8 @@ class Kind(NamedTuple):
 
     @property
     def title(self) -> str:
-        """The kind as messages show it. A Cluster gets its group, to tell it from Cluster API's."""
-        return f"{self.name}.{self.group}" if self.shows_group or self.name == "Cluster" else self.name
+        """The kind as messages show it."""
+        return f"{self.name}.{self.group}" if self.shows_group else self.name
 
 
 class State(StrEnum):

@@ -30,15 +30,17 @@ class Expectation(NamedTuple):
 
 
 def expectation_of(subject: Subject, within: float = 0) -> Expectation:
-    """`within` is a time in seconds that the server's certificate should outlast, unless it is
-    short-lived."""
+    """Returns what a probe of this credential should expect.
+
+    `within` is the seconds of `--expires-within`. It applies only to a certificate that is renewed by hand.
+    """
     secret, credential = subject.secret, subject.credential
 
     def margin(life: float) -> float:
         # Kamaji, for one, renews all its certificates on their last day.
         of_its_source = secret and secret.source.margin and secret.source.margin(life)
-        of_its_producer = of_its_source or producer_of(subject.producer).margin or math.inf
-        return max(min(_usual_margin(life), of_its_producer), within if life > _LONGEST_AUTOMATIC else 0)
+        when_overdue = of_its_source or producer_of(subject.producer).margin or math.inf
+        return max(min(_usual_margin(life), when_overdue), within if life > _LONGEST_AUTOMATIC else 0)
 
     return Expectation(
         # A grant may give rights in any namespace, and its own condition reports on them.

@@ -19,7 +19,7 @@ def _state_of(manifest: Manifest) -> State:
 
 READER = Reader(
     name="Fleet",
-    kinds=(Kind("fleet.cattle.io", "clusters", "Cluster"),),
+    kinds=(Kind("fleet.cattle.io", "clusters", "Cluster", shows_group=True),),
     reference_of=_reference_of,
     field="spec.kubeConfigSecret",
     state_of=_state_of,

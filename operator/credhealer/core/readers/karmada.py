@@ -17,7 +17,7 @@ def _reference_of(manifest: Manifest) -> Reference:
 
 READER = Reader(
     name="Karmada",
-    kinds=(Kind("cluster.karmada.io", "clusters", "Cluster", is_namespaced=False),),
+    kinds=(Kind("cluster.karmada.io", "clusters", "Cluster", is_namespaced=False, shows_group=True),),
     reference_of=_reference_of,
     field="spec.secretRef",
     state_of=lambda manifest: state_by(manifest, "Ready"),
