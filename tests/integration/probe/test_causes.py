@@ -81,6 +81,8 @@ def test_a_token_that_is_bound_to_a_pod_or_a_node_is_warned_of_and_ends_with_it(
 def test_a_credential_without_rights_is_told_from_one_with_few(plane, namespace):
     idle, reader = HandMadeAccount(plane, "idle", []), HandMadeAccount(plane, "reader", READ_CONFIG_MAPS)
     none, few = idle.time_bound_token(), reader.time_bound_token()
+    # A grant may give its rights in a namespace that its Secret does not name.
+    granted = HandMadeAccount(plane, "credhealer-grant-0123456789ab", []).time_bound_token()
     nobody = manifests.certificate_user(plane.authority.client("nobody", groups=()))
 
     def argo(name, token, **more):
@@ -92,6 +94,7 @@ def test_a_credential_without_rights_is_told_from_one_with_few(plane, namespace)
         [
             plain("admin", config(plane, plane.admin_token)),
             plain("few", config(plane, few)),
+            plain("granted", config(plane, granted)),
             plain("none", config(plane, none)),
             plain("nobody", config(plane, nobody, namespace=namespace)),
             manifests.cluster_secret("a", "capi", config(plane, none)),
@@ -105,6 +108,7 @@ def test_a_credential_without_rights_is_told_from_one_with_few(plane, namespace)
     assert {name: (one["status"], one["reason"]) for name, one in found.items()} == {
         "admin": ("True", "Accepted"),
         "few": ("True", "Accepted"),
+        "granted": ("True", "Accepted"),
         "none": ("Unknown", "NoRights"),
         "nobody": ("Unknown", "NoRights"),
         "capi-kubeconfig": ("False", "NoRights"),
